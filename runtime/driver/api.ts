@@ -1,0 +1,64 @@
+import type { IncomingMessage, ServerResponse } from "node:http";
+import type { Plan, Pool } from "../plan/plan.ts";
+import type { Failure } from "../support/errors.ts";
+import type { Logger } from "../support/log.ts";
+import type { AttemptSpan, Snapshot } from "./snapshot.ts";
+
+export interface DriverOptions {
+  job: string;
+  plan: Plan;
+  pools: Pool[];
+  codeDir: string;
+  /** A hash of each file of the job's code, by path. A resume with other code is refused. */
+  code: Record<string, string>;
+  /** The folder that holds this job's journal and partitions, and nothing else. */
+  stateUrl: string;
+  /** Discard an earlier run instead of resuming it. */
+  fresh?: boolean;
+  /** What to do when the journal says that the job has succeeded: a pod reports it, the command line reruns. */
+  whenFinished: "report" | "runAgain";
+  /** The head of the lineage in the job's status, to notice a journal that has been lost. */
+  known?: { epoch: number; position: number };
+  /** Where executors dial in. Port 0 picks a free one. */
+  listen: { host: string; port: number };
+  token: string;
+  /** Serves every other request on that port: the page and the metrics. */
+  onRequest?: (request: IncomingMessage, response: ServerResponse) => void;
+  onSpan?: (span: AttemptSpan) => void;
+  /** Fail when nothing has run for this long because no executor can take the next task. */
+  executorWaitSeconds: number;
+  log: Logger;
+}
+
+export type Outcome =
+  | { kind: "succeeded" }
+  /** `invalid`: refused before any work began. */
+  | { kind: "failed"; failure: Failure; invalid: boolean }
+  /** Stopped by `interrupt`; the journal is committed. */
+  | { kind: "interrupted" }
+  /** A newer driver has taken the job over. */
+  | { kind: "fenced" };
+
+/** The head of the journal, as `status.lineage` shows it. Lists are bounded, with totals beside them. */
+export interface LineageHead {
+  epoch: number;
+  journal: { url: string; position: number };
+  sources: { name: string; splits: number; finishedSplits: number; finished: string }[];
+  liveTasks: number;
+  tasks: { id: number; stage: string; inputs: string; outputs: number }[];
+}
+
+export interface Driver {
+  /** The port that it listens on. */
+  readonly port: number;
+  /** Never rejects. */
+  readonly outcome: Promise<Outcome>;
+  snapshot(): Snapshot;
+  /** A snapshot and the lineage, given once the journal has committed all that they show. */
+  committed(): Promise<{ snapshot: Snapshot; lineage?: LineageHead }>;
+  /** Applies edited pool sizes. */
+  setPools(pools: Pool[]): void;
+  interrupt(): void;
+  /** Stops listening. Call it after `outcome`. */
+  close(): Promise<void>;
+}

@@ -1,0 +1,102 @@
+import type { ReadSpec, WriteSpec } from "../spec/job.ts";
+
+/** An amount of each resource. `cpu` and `gpu` may be fractions; `memory` is in bytes. */
+export interface Resources {
+  cpu: number;
+  gpu: number;
+  memory: number;
+  custom: Record<string, number>;
+}
+
+/** A group of equal executors. A local run has one pool, which stands in for every named one. */
+export interface Pool {
+  name: string;
+  /** What one executor offers. */
+  slots: Resources;
+  min: number;
+  max: number;
+}
+
+/** A built-in, or an export of a module whose path is relative to the job's code folder. */
+export type FunctionRef = { use: string } | { module: string; export: string; language: "js" | "python" };
+
+interface StepBase {
+  /** The name of the manifest's stage. */
+  name: string;
+  /** Declared column types. */
+  schema: Record<string, string>;
+  concurrency: number;
+  retries: number;
+  timeoutSeconds?: number;
+  /** Present when bad rows are skipped instead of failing the job. */
+  skip?: { maxRows: number; deadLetter?: string };
+}
+
+export interface TransformStep extends StepBase {
+  kind: "map" | "flatMap" | "filter" | "mapBatches";
+  fn: FunctionRef;
+  /** For a built-in: validated, with defaults filled in. */
+  args: Record<string, unknown>;
+  /** Set for `mapBatches` only. */
+  batchSize?: number;
+  batchFormat?: "numpy" | "pandas" | "arrow";
+}
+
+/** Paths in `read` and `write` are absolute or URLs; modules stay relative to the code folder. */
+export interface ReadStep extends StepBase {
+  kind: "read";
+  read: ReadSpec;
+}
+
+export interface WriteStep extends StepBase {
+  kind: "write";
+  write: WriteSpec;
+}
+
+/** Passes its input through. The scheduler hands it no more than `rows` rows. */
+export interface LimitStep extends StepBase {
+  kind: "limit";
+  rows: number;
+}
+
+/** Merges a sink's small files and gives them all one schema, once the sink has every row. */
+export interface RewriteStep extends StepBase {
+  kind: "rewrite";
+  write: WriteSpec;
+}
+
+/** One stage of the manifest, inside a physical stage. */
+export type Step = ReadStep | TransformStep | LimitStep | WriteStep | RewriteStep;
+
+/** A chain of fused steps that runs as one task. */
+export interface PhysicalStage {
+  /** The position in `Plan.stages`, which is in topological order. */
+  id: number;
+  /** The steps' names, joined by `+`. */
+  name: string;
+  steps: Step[];
+  /** Empty for a stage whose tasks run splits: one that starts with `read` or `rewrite`. */
+  inputs: number[];
+  consumers: number[];
+  resources: Resources;
+  pool?: string;
+  /** Present when tasks run on long-lived instances: a class, Python, a GPU, or `instances` in the manifest. */
+  instances?: { min: number; max?: number };
+  /** Tasks should get a multiple of this many rows: the batch size of the first step that batches, or 1. */
+  batchRows: number;
+  deterministic: boolean;
+  /** For a `rewrite` stage: the id of the sink stage that it tidies. */
+  rewrites?: number;
+}
+
+export type PolicyName = "optimistic" | "pessimistic" | "staged" | "static";
+
+/** Plain data, so that it can be sent and journalled as JSON. */
+export interface Plan {
+  stages: PhysicalStage[];
+  policy: PolicyName;
+  bufferLimit: number;
+  /** Already lowered so that every edge has room for a partition. */
+  partitionSize: number;
+  transport: "s3" | "direct";
+}

@@ -1,0 +1,18 @@
+import type { Resources } from "../plan/plan.ts";
+
+/** How an executor process is told what it is. The secret travels apart, in `HEADRACE_TOKEN`. */
+export interface ExecutorSettings {
+  name: string;
+  pool: string;
+  slots: Resources;
+  /** `ws://host:port`. */
+  driverUrl: string;
+  /** After SIGTERM, attempts that have not finished in this time are handed back. */
+  drainSeconds: number;
+  /** Exit when standard input closes, so that a local run that is killed leaves no process behind. */
+  exitWithParent: boolean;
+}
+
+/** Holds `ExecutorSettings` as JSON. */
+export const EXECUTOR_SETTINGS_ENV = "HEADRACE_EXECUTOR";
+export const TOKEN_ENV = "HEADRACE_TOKEN";

@@ -1,0 +1,58 @@
+export interface ObjectInfo {
+  /** An `s3://bucket/key` URL, never percent-encoded, or an absolute path. */
+  url: string;
+  size: number;
+  /** Changes when the content does: an ETag, or a file's size and modification time. */
+  version: string;
+}
+
+export interface ReadOptions {
+  /** First byte. */
+  start?: number;
+  /** One past the last byte. */
+  end?: number;
+  /** Fail with the reason `InputChanged` unless the object still has this version. */
+  version?: string;
+  signal?: AbortSignal;
+}
+
+export interface WriteOptions {
+  /** Survive a power cut, at the price of an fsync in a folder. S3 always does. */
+  durable?: boolean;
+  signal?: AbortSignal;
+}
+
+export type Body = Uint8Array | Uint8Array[] | AsyncIterable<Uint8Array>;
+
+/**
+ * A folder or S3. Transient faults are retried inside; what is thrown is a `JobError` that names the
+ * object and the fix. A missing object has the reason `ObjectNotFound`.
+ */
+export interface Storage {
+  /** The result starts at offset 0 of its own buffer, so it is aligned and can be transferred. */
+  read(url: string, options?: ReadOptions): Promise<Uint8Array>;
+  stream(url: string, options?: ReadOptions): AsyncIterable<Uint8Array>;
+  /** The object appears whole or not at all. Missing folders are made. */
+  write(url: string, body: Body, options?: WriteOptions): Promise<void>;
+  /** Durably creates the object unless it exists. Of any number of racing callers, one gets `true`. */
+  create(url: string, body: Uint8Array): Promise<boolean>;
+  stat(url: string): Promise<ObjectInfo | undefined>;
+  /** Pages of every object below a folder, at any depth, in a stable order. A missing folder is empty. */
+  list(folder: string, options?: { namePrefix?: string; signal?: AbortSignal }): AsyncIterable<ObjectInfo[]>;
+  /** Moves an object without reading it. Repeating a move that already happened succeeds. */
+  move(from: string, to: string): Promise<void>;
+  /** Missing objects are ignored. */
+  remove(urls: string[]): Promise<void>;
+  /** Removes all that is below a folder, unfinished uploads included. */
+  removeFolder(folder: string): Promise<void>;
+}
+
+/** Requests made since the counters were last taken. */
+export interface StorageUsage {
+  operation: "read" | "write" | "list" | "stat" | "move" | "remove";
+  requests: number;
+  bytes: number;
+  seconds: number;
+  throttled: number;
+  errors: number;
+}

@@ -1,0 +1,41 @@
+export interface Deferred<T> {
+  promise: Promise<T>;
+  resolve: (value: T) => void;
+  reject: (error: unknown) => void;
+}
+
+export function deferred<T = void>(): Deferred<T> {
+  let resolve!: Deferred<T>["resolve"];
+  let reject!: Deferred<T>["reject"];
+  const promise = new Promise<T>((onResolve, onReject) => {
+    resolve = onResolve;
+    reject = onReject;
+  });
+  return { promise, resolve, reject };
+}
+
+/** Runs up to `width` calls at once and yields their results in input order. */
+export async function* mapOrdered<In, Out>(
+  items: Iterable<In> | AsyncIterable<In>,
+  width: number,
+  call: (item: In) => Promise<Out>,
+): AsyncGenerator<Out> {
+  const inFlight: Promise<Out>[] = [];
+  for await (const item of items) {
+    const result = call(item);
+    // A rejection is raised when its turn comes, not as an unhandled one before that.
+    result.catch(() => {});
+    inFlight.push(result);
+    if (inFlight.length >= width) yield await inFlight.shift()!;
+  }
+  for (const result of inFlight) yield await result;
+}
+
+/** Runs up to `width` calls at once, and stops at the first failure. */
+export async function forEachConcurrently<T>(
+  items: Iterable<T> | AsyncIterable<T>,
+  width: number,
+  call: (item: T) => Promise<unknown>,
+): Promise<void> {
+  for await (const _ of mapOrdered(items, width, call));
+}

@@ -1,0 +1,24 @@
+import { defineConfig } from "vitest/config";
+
+const env = {
+  ORT_DISABLE_TELEMETRY: "1",
+  HF_HUB_DISABLE_TELEMETRY: "1",
+  AWS_EC2_METADATA_DISABLED: "true",
+};
+
+function project(name: string, include: string[], timeout: number, fileParallelism = true) {
+  return { test: { name, include, env, fileParallelism, testTimeout: timeout, hookTimeout: timeout } };
+}
+
+export default defineConfig({
+  test: {
+    maxWorkers: 2,
+    projects: [
+      project("unit", ["{runtime,operator}/**/*.test.ts"], 60_000),
+      project("integration", ["test/integration/**/*.test.ts"], 180_000),
+      project("services", ["test/services/**/*.test.ts"], 300_000),
+      project("examples", ["test/examples/**/*.test.ts"], 600_000, false),
+      project("kubernetes", ["test/kubernetes/**/*.test.ts"], 600_000, false),
+    ],
+  },
+});
