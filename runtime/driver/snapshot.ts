@@ -43,7 +43,14 @@ export interface StageSnapshot {
   waiting?: { reason: WaitReason; message: string };
   /** Wall-clock time under each reason. `NoInput` and `FillingBatch` count only while a slot was free for it. */
   waitSeconds: Partial<Record<WaitReason, number>>;
-  tasks: { pending: number; running: number; paused: number; finished: number; retried: number; replayed: number };
+  tasks: {
+    pending: number;
+    running: number;
+    paused: number;
+    finished: number;
+    retried: number;
+    replayed: number;
+  };
   instances: number;
   /** Input that no task has taken yet. */
   queue: { partitions: number; rows: number; bytes: number };

@@ -128,4 +128,3 @@ export interface Usage {
   /** Time since it began to compute, less `pausedSeconds`. Waiting behind an earlier attempt is not counted. */
   busySeconds: number;
 }
-
