@@ -1,0 +1,107 @@
+import { existsSync } from "node:fs";
+import * as nodeModule from "node:module";
+import { resolve } from "node:path";
+import { fileURLToPath, pathToFileURL } from "node:url";
+import { entryPath } from "./entry.ts";
+import { errorCode, JobError } from "./errors.ts";
+import { describeThrown } from "./user-error.ts";
+
+type Exports = Record<string, unknown>;
+
+/** What Node's own loader refuses and jiti accepts: enums, imports without an extension, `__dirname`. */
+const BEYOND_NODE = new Set([
+  "ERR_IMPORT_ATTRIBUTE_MISSING",
+  "ERR_MODULE_NOT_FOUND",
+  "ERR_UNKNOWN_FILE_EXTENSION",
+  "ERR_UNSUPPORTED_DIR_IMPORT",
+  "ERR_UNSUPPORTED_NODE_MODULES_TYPE_STRIPPING",
+]);
+
+const loaded = new Map<string, Promise<Exports>>();
+let hooked = false;
+
+/** Loads one export of a user's TypeScript or JavaScript module. Its top level runs once per process. */
+export async function importUserModule(
+  codeDir: string,
+  module: string,
+  exportName: string,
+  stage: string,
+): Promise<unknown> {
+  const path = resolve(codeDir, module);
+  if (!existsSync(path)) {
+    throw new JobError(
+      "ModuleNotFound",
+      `Stage "${stage}" names the module ${module}, but there is no file ${path}. ` +
+        "Modules resolve against the manifest's folder; on a cluster, add the file to spec.code or the image.",
+    );
+  }
+  if (!loaded.has(path)) loaded.set(path, load(path));
+  const exports = await loaded.get(path)!.catch((error: unknown) => {
+    const message = `Stage "${stage}" could not load ${module}: ${describeThrown(error, codeDir)}`;
+    throw new JobError("ModuleFailed", message, { cause: error });
+  });
+  return pickExport(exports, exportName) ?? missingExport(exports, module, exportName, stage);
+}
+
+/** Node's own loader takes a few milliseconds, and jiti's compiler a few hundred. */
+async function load(path: string): Promise<Exports> {
+  if (!hookNativeLoader()) return loadWithJiti(path);
+  try {
+    return (await import(pathToFileURL(path).href)) as Exports;
+  } catch (error) {
+    if (!isBeyondNode(error)) throw error;
+    return loadWithJiti(path);
+  }
+}
+
+function isBeyondNode(error: unknown): boolean {
+  if (error instanceof SyntaxError || BEYOND_NODE.has(errorCode(error) ?? "")) return true;
+  return error instanceof ReferenceError && error.message.includes("in ES module scope");
+}
+
+/** A user's code gets the engine's own copies, so it needs no `node_modules` and its tables are ours. */
+function providedPackages(): Record<string, string> {
+  return {
+    "apache-arrow": fileURLToPath(import.meta.resolve("apache-arrow")),
+    headrace: entryPath("index"),
+  };
+}
+
+function hookNativeLoader(): boolean {
+  if (hooked) return true;
+  if (typeof nodeModule.registerHooks !== "function") return false;
+  const provided = new Map(Object.entries(providedPackages()));
+  nodeModule.registerHooks({
+    resolve(specifier, context, next) {
+      const path = provided.get(specifier);
+      if (path) return { url: pathToFileURL(path).href, shortCircuit: true };
+      const found = next(specifier, context);
+      // Without this, Node goes by the nearest package.json, and warns when that names no type.
+      const isTypeScript = found.url.endsWith(".ts") && process.features.typescript;
+      return isTypeScript ? { ...found, format: "module-typescript" } : found;
+    },
+  });
+  hooked = true;
+  return true;
+}
+
+async function loadWithJiti(path: string): Promise<Exports> {
+  const { createJiti } = await import("jiti");
+  const jiti = createJiti(import.meta.url, { alias: providedPackages(), interopDefault: false });
+  return jiti.import<Exports>(path);
+}
+
+/** A CommonJS module's exports may all sit under `default`, or be the function itself. */
+function pickExport(exports: Exports, name: string): unknown {
+  if (Object.hasOwn(exports, name)) return exports[name];
+  if (name === "default" && typeof exports === "function") return exports;
+  const inner = Object(exports.default) as Exports;
+  return Object.prototype.propertyIsEnumerable.call(inner, name) ? inner[name] : undefined;
+}
+
+function missingExport(exports: Exports, module: string, name: string, stage: string): never {
+  const names = Object.keys(exports).filter((key) => key !== "module.exports" && key !== name);
+  const wanted = name === "default" ? "no default export" : `no export "${name}"`;
+  const fix = names.length ? `Set "export" to one of: ${names.join(", ")}.` : "It exports nothing.";
+  throw new JobError("ExportNotFound", `Stage "${stage}": ${module} has ${wanted}. ${fix}`);
+}
