@@ -1,0 +1,37 @@
+import { z } from "zod";
+
+/** What the validator, the planner and the reference know of a built-in stage, without loading it. */
+export interface Builtin {
+  kind: "map" | "flatMap" | "filter" | "mapBatches";
+  description: string;
+  /** The schema of `with`. */
+  args: z.ZodType;
+  /** Holds something costly between calls, so it runs on long-lived instances. */
+  stateful: boolean;
+  /** For `mapBatches`, when the manifest gives none. */
+  batchSize?: number;
+}
+
+export const columnName = z.string().min(1);
+
+export const keepInput = z
+  .boolean()
+  .default(false)
+  .describe("Keep the columns that the stage reads. By default its output replaces them.");
+
+export function inputColumn(name: string, holds: string): z.ZodDefault<z.ZodString> {
+  return columnName.default(name).describe(`The column that holds ${holds}.`);
+}
+
+export function outputColumn(name: string, holds: string): z.ZodDefault<z.ZodString> {
+  return columnName.default(name).describe(`The column to write ${holds} to.`);
+}
+
+const HUB_FILE = /^hf:\/\/[\w.-]+\/[\w.-]+(@[^/]+)?\/.+/;
+
+export const modelFile = z
+  .string()
+  .min(1)
+  .refine((url) => !/^[a-z][a-z0-9+.-]*:\/\//i.test(url) || url.startsWith("s3://") || HUB_FILE.test(url), {
+    message: "must be a path, s3://bucket/key or hf://owner/repo[@revision]/file",
+  });

@@ -1,0 +1,104 @@
+import { z } from "zod";
+import { GiB, MiB } from "../../support/units.ts";
+import { type Builtin, inputColumn, keepInput, outputColumn } from "./builtin.ts";
+
+const attempts = z
+  .int()
+  .min(1)
+  .max(100)
+  .default(5)
+  .describe("Tries for each request that meets a network fault, a time-out, or status 408, 429 or 5xx.");
+
+const downloadArgs = z.strictObject({
+  column: inputColumn("url", "an `s3://`, `https://` or `http://` URL. It is kept"),
+  output: outputColumn("bytes", "the content"),
+  maxBytes: z
+    .int()
+    .min(1)
+    .max(2 * GiB - 1)
+    .default(256 * MiB)
+    .describe("A larger object is an error."),
+  allowPrivate: z
+    .boolean()
+    .default(false)
+    .describe(
+      "Allow private and loopback addresses. Link-local ones and cloud metadata services are always refused.",
+    ),
+  requestTimeoutSeconds: z.number().positive().max(86_400).default(120).describe("The limit for one try."),
+  attempts: attempts.unwrap().default(3).describe(attempts.description!),
+});
+
+const server = {
+  url: z
+    .url({ protocol: /^https?$/, message: "must be an http:// or https:// URL" })
+    .refine((url) => !/^[^/]*\/\/[^/]*@/.test(url), "must not hold credentials: name the key in apiKeyEnv")
+    .describe("The base of the server's API, such as `http://vllm:8000/v1`."),
+  model: z.string().min(1).describe("The model's name on that server."),
+  apiKeyEnv: z
+    .string()
+    .regex(/^[A-Za-z_]\w*$/, "must be the name of an environment variable, not the key itself")
+    .optional()
+    .describe("The environment variable that holds the API key. Without it, no key is sent."),
+  requestsPerMinute: z
+    .number()
+    .positive()
+    .optional()
+    .describe(
+      "A limit for this stage across the whole job, retries included. It is divided among `instances.max` " +
+        "instances, or one by default.",
+    ),
+  requestTimeoutSeconds: z.number().positive().max(86_400).default(600).describe("The limit for one try."),
+  attempts,
+  extraBody: z
+    .record(z.string(), z.unknown())
+    .default({})
+    .describe("More fields for each request, such as `response_format` or `dimensions`."),
+};
+
+const llmChatArgs = z.strictObject({
+  ...server,
+  column: inputColumn("prompt", "the user's message, or a list of `{role, content}` messages"),
+  output: outputColumn("response", "the answer"),
+  system: z.string().optional().describe("A system message to put first."),
+  maxTokens: z.int().min(1).optional().describe("The most tokens in an answer."),
+  temperature: z.number().min(0).optional().describe("The sampling temperature. The server has a default."),
+  keepInput,
+});
+
+const llmEmbedArgs = z.strictObject({
+  ...server,
+  column: inputColumn("text", "the text"),
+  output: outputColumn("embedding", "the float32 vector"),
+  keepInput,
+});
+
+export type DownloadArgs = z.output<typeof downloadArgs>;
+export type LlmServerArgs = z.output<z.ZodObject<typeof server>>;
+export type LlmChatArgs = z.output<typeof llmChatArgs>;
+export type LlmEmbedArgs = z.output<typeof llmEmbedArgs>;
+
+export const NETWORK_BUILTINS = {
+  download: {
+    kind: "map",
+    description: "Fetches a column of URLs, 16 at a time in each worker unless the stage sets `concurrency`.",
+    args: downloadArgs,
+    stateful: false,
+  },
+  "llm.chat": {
+    kind: "map",
+    description:
+      "Asks an OpenAI-compatible server, such as vLLM, for a chat completion, 32 rows at a time in each " +
+      "instance unless the stage sets `concurrency`. It honours `Retry-After`.",
+    args: llmChatArgs,
+    stateful: true,
+  },
+  "llm.embed": {
+    kind: "mapBatches",
+    description:
+      "Asks an OpenAI-compatible server for embeddings: a request for each batch, 4 at a time in each " +
+      "instance unless the stage sets `concurrency`. It honours `Retry-After`.",
+    args: llmEmbedArgs,
+    stateful: true,
+    batchSize: 64,
+  },
+} satisfies Record<string, Builtin>;
