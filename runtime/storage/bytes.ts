@@ -1,0 +1,41 @@
+import { JobError } from "../support/errors.ts";
+import { formatBytes, GiB } from "../support/units.ts";
+import type { ReadOptions } from "./storage.ts";
+
+/** The longest typed array that every supported version of Node allows. */
+const MAX_READ_BYTES = 4 * GiB;
+
+/** Memory for a read, not zeroed, at offset 0 of a buffer of its own. */
+export function allocate(url: string, length: number): Uint8Array {
+  if (length > MAX_READ_BYTES) {
+    throw new JobError(
+      "ObjectTooLarge",
+      `Reading ${formatBytes(length)} of ${url} at once passes the limit of ${formatBytes(MAX_READ_BYTES)}. ` +
+        "Stream it, or read it in ranges.",
+    );
+  }
+  return new Uint8Array(Buffer.allocUnsafeSlow(length).buffer, 0, length);
+}
+
+export function totalLength(pieces: Uint8Array[]): number {
+  return pieces.reduce((sum, piece) => sum + piece.length, 0);
+}
+
+/** What is left of `pieces` after their first `bytes`. */
+export function skipBytes(pieces: Uint8Array[], bytes: number): Uint8Array[] {
+  let index = 0;
+  while (index < pieces.length && bytes >= pieces[index]!.length) bytes -= pieces[index++]!.length;
+  return index < pieces.length ? [pieces[index]!.subarray(bytes), ...pieces.slice(index + 1)] : [];
+}
+
+/** The range asked for. `end` is `Infinity` when it is open, and never before `start`. */
+export function rangeOf(url: string, { start = 0, end = Infinity }: ReadOptions): [number, number] {
+  const isOffset = (value: number) => Number.isSafeInteger(value) && value >= 0;
+  if (!isOffset(start) || !(isOffset(end) || end === Infinity)) {
+    throw new JobError(
+      "InvalidRange",
+      `Cannot read bytes ${start} to ${end} of ${url}. Offsets are whole numbers from 0.`,
+    );
+  }
+  return [start, Math.max(start, end)];
+}

@@ -1,0 +1,29 @@
+import type { StorageUsage } from "./storage.ts";
+
+export type Operation = StorageUsage["operation"];
+
+const counters = new Map<Operation, StorageUsage>();
+
+/** The live counters of an operation. Do not hold them across an `await`: taking them starts new ones. */
+export function usageOf(operation: Operation): StorageUsage {
+  let usage = counters.get(operation);
+  if (!usage) {
+    usage = { operation, requests: 0, bytes: 0, seconds: 0, throttled: 0, errors: 0 };
+    counters.set(operation, usage);
+  }
+  return usage;
+}
+
+/** Counts one request that began at `startedAt`, a reading of `performance.now()`. */
+export function countRequest(operation: Operation, startedAt: number): void {
+  const usage = usageOf(operation);
+  usage.requests++;
+  usage.seconds += (performance.now() - startedAt) / 1000;
+}
+
+/** This process's requests since the last call. */
+export function takeStorageUsage(): StorageUsage[] {
+  const taken = [...counters.values()];
+  counters.clear();
+  return taken;
+}
