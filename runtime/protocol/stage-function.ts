@@ -1,3 +1,4 @@
+import type { Columns } from "../arrow/model.ts";
 import type { Resources } from "../plan/plan.ts";
 
 /** An object in any storage, opened by `ctx.open`. */
@@ -34,6 +35,8 @@ export interface EngineContext<Args = Record<string, unknown>> extends Context<A
   readonly codeDir: string;
   /** What one task or instance of the stage holds. */
   readonly resources: Resources;
+  /** The types of the input row's columns, where they are known. */
+  readonly inputColumns?: Columns;
   /** Tells the user once for the whole job, however many workers say it. */
   notice(message: string): void;
 }
@@ -44,6 +47,8 @@ export interface StageFunction<Input = unknown, Args = Record<string, unknown>> 
   /** Takes a row, or an Arrow table for `mapBatches`, and returns what a user's function may. */
   call(input: Input, ctx: EngineContext<Args>): unknown;
   close?(): unknown;
-  /** Calls to keep in flight when the stage sets no `concurrency`, for a function that pipelines them. */
+  /** Calls to keep in flight, if more than `concurrency`, for a function that queues them. It may change. */
   readonly window?: number;
+  /** The function enforces `timeoutSeconds` itself, since only it knows when a queued call begins. */
+  readonly timesItself?: boolean;
 }
