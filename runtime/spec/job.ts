@@ -1,0 +1,129 @@
+import { z } from "zod";
+import { exactlyOne, location, MAX_POOLS, MAX_STAGES, objectName, rules, UNIQUE_NAMES } from "./fields.ts";
+import { driverSchema, envFromSchema, envVarSchema, poolSchema } from "./pods.ts";
+import { bytesSchema } from "./quantity.ts";
+import { stageSchema } from "./stage.ts";
+
+export type { ReadSpec, WriteSpec } from "./io.ts";
+export type { PoolSpec } from "./pods.ts";
+export type { StageSpec } from "./stage.ts";
+
+export const GROUP = "headrace.dev";
+export const VERSION = "v1alpha1";
+export const API_VERSION = `${GROUP}/${VERSION}`;
+export const KIND = "StreamingBatchJob";
+export const PLURAL = "streamingbatchjobs";
+
+const code = z
+  .strictObject({
+    files: z
+      .record(z.string().min(1).max(1024), z.string())
+      .optional()
+      .describe("The source of each module, by its relative path. Local runs use these too."),
+    configMap: objectName
+      .optional()
+      .describe("A ConfigMap with a key for each file. Local runs use it if it is in the manifest's file."),
+    url: location.optional().describe("A bundle that `headrace submit` uploaded."),
+  })
+  .meta(rules(exactlyOne("files", "configMap", "url")));
+
+const storage = z.strictObject({
+  url: location
+    .optional()
+    .describe(
+      "A folder or s3:// prefix. Defaults to the chart's, or locally to .headrace beside the manifest.",
+    ),
+  secretName: objectName
+    .optional()
+    .describe(
+      "A Secret of AWS variables, such as AWS_ACCESS_KEY_ID and AWS_ENDPOINT_URL, given to every pod.",
+    ),
+});
+
+const scheduling = z.strictObject({
+  policy: z
+    .enum(["optimistic", "pessimistic", "staged", "static"])
+    .optional()
+    .describe(
+      "optimistic (the default) admits source tasks at the rate the pipeline drains; pessimistic is plain " +
+        "backpressure. staged (a barrier after each stage, no cap) and static (fixed slots) are for comparison.",
+    ),
+  bufferLimit: bytesSchema
+    .optional()
+    .describe(
+      "A hard cap on the bytes between stages. Defaults to 8Gi on a cluster, and locally to a quarter of " +
+        "memory, at most 8Gi.",
+    ),
+  partitionSize: bytesSchema
+    .optional()
+    .describe(
+      "The size at which a task publishes its output. Defaults to 128Mi. It is lowered until every edge " +
+        "has room for two partitions within `bufferLimit`.",
+    ),
+});
+
+export const jobSpecSchema = z.strictObject({
+  stages: z
+    .array(stageSchema)
+    .min(1)
+    .max(MAX_STAGES)
+    .meta(
+      rules(
+        UNIQUE_NAMES,
+        ["has(self[0].read)", "the first stage must be a read"],
+        ["self.exists(stage, has(stage.write))", "add a write stage: without one the job has no output"],
+        ["self == oldSelf", "stages are immutable, because recovery replays them; create a new job"],
+      ),
+    )
+    .describe(`The pipeline, from sources to sinks: at most ${MAX_STAGES} stages. Immutable.`),
+  code: code.optional().describe("Where pods get the stages' modules. Without it they come from the image."),
+  storage: storage.optional().describe("Where partitions and the journal are kept while the job runs."),
+  executors: z
+    .array(poolSchema)
+    .min(1)
+    .max(MAX_POOLS)
+    .meta({ "x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["name"] })
+    .optional()
+    .describe("Pools of executor pods. By default they are derived from the stages' resources."),
+  driver: driverSchema.optional().describe("The pod that schedules the job. No data passes through it."),
+  scheduling: scheduling
+    .optional()
+    .describe("How work is admitted, and how much data may wait between stages."),
+  env: z.array(envVarSchema).optional().describe("Environment variables for the driver and every stage."),
+  envFrom: z
+    .array(envFromSchema)
+    .optional()
+    .describe("ConfigMaps and Secrets to add to every pod's environment."),
+  serviceAccountName: objectName.optional().describe("The pods' service account, for workload identity."),
+  suspend: z.boolean().optional().describe("While true, the job has no pods and keeps its progress."),
+  backoffLimit: z.int().min(0).default(6).describe("Driver restarts after which the job fails."),
+  activeDeadlineSeconds: z
+    .int()
+    .min(1)
+    .optional()
+    .describe("The job fails when it has run this long. Suspending it resets the clock."),
+  ttlSecondsAfterFinished: z
+    .int()
+    .min(0)
+    .optional()
+    .describe("The job is deleted this long after it ends. Its output stays. By default it is kept."),
+});
+
+export const jobSchema = z.strictObject({
+  apiVersion: z.literal(API_VERSION).describe("The version of this schema."),
+  kind: z.literal(KIND).describe("The kind of object."),
+  metadata: z
+    .looseObject({
+      name: objectName.describe("Names the job and its state folder."),
+      namespace: z.string().optional().describe("The namespace on a cluster."),
+    })
+    .describe("Standard Kubernetes metadata."),
+  spec: jobSpecSchema.describe("What to run."),
+  // A manifest saved by `kubectl get -o yaml` has a status.
+  status: z.unknown().optional().describe("Written by Headrace, and ignored in a manifest."),
+});
+
+export type Job = z.output<typeof jobSchema>;
+export type JobSpec = z.output<typeof jobSpecSchema>;
+/** A spec as users write it, before defaults are filled in. */
+export type JobSpecInput = z.input<typeof jobSpecSchema>;

@@ -1,0 +1,84 @@
+import { z } from "zod";
+import { MIN_NOT_ABOVE_MAX, objectName, openObject, poolName, rules } from "./fields.ts";
+import { bytesSchema, quantitySchema } from "./quantity.ts";
+
+const podFields = {
+  image: z.string().min(1).max(1024).optional().describe("The container image. Defaults to the chart's."),
+  template: openObject
+    .optional()
+    .describe("A partial pod template, merged over Headrace's own: selectors, volumes, labels, sidecars."),
+};
+
+const requests = z.record(z.string().max(317), quantitySchema);
+
+export const poolSchema = z.strictObject({
+  name: poolName.describe("Names the pool in a stage's `pool` and in the status. Unique in the job."),
+  replicas: z
+    .strictObject({
+      min: z.int().min(0).max(10_000).optional().describe("Pods to keep while the job runs. Defaults to 0."),
+      max: z.int().min(1).max(10_000).optional().describe("The most pods at once. Defaults to `min`, or 1."),
+    })
+    .meta(rules(MIN_NOT_ABOVE_MAX))
+    .optional()
+    .describe("The range in which the driver sizes the pool. It can be edited while the job runs."),
+  resources: requests
+    .optional()
+    .describe(
+      "Each pod's requests, which are also its slots: cpu (default 1), memory, gpu (meaning nvidia.com/gpu), " +
+        "or any other Kubernetes resource.",
+    ),
+  slots: z
+    .strictObject({
+      cpu: z
+        .number()
+        .min(0)
+        .optional()
+        .describe("CPU slots. More than the pod's CPUs suits stages that wait."),
+      gpu: z.int().min(0).optional().describe("GPU slots."),
+      memory: bytesSchema.optional().describe("Memory that stages can reserve."),
+      custom: z
+        .record(z.string().min(1).max(253), z.number().positive())
+        .optional()
+        .describe("Amounts of resources of your own naming, which stages ask for in `resources.custom`."),
+    })
+    .optional()
+    .describe("What each pod offers to stages, where that differs from `resources`."),
+  ...podFields,
+});
+
+export const driverSchema = z.strictObject({
+  resources: requests.optional().describe("The driver pod's requests, such as cpu and memory."),
+  ...podFields,
+});
+
+export const envVarSchema = z.strictObject({
+  name: z
+    .string()
+    .max(1024)
+    .regex(/^[ -<>-~]+$/, "must be printable ASCII without =.")
+    .describe("The variable's name."),
+  value: z.string().optional().describe("Its value."),
+  valueFrom: openObject
+    .optional()
+    .describe(
+      "Where a pod gets the value, such as secretKeyRef. A local run uses its own environment instead.",
+    ),
+});
+
+function envSource(kind: string) {
+  return z
+    .strictObject({
+      name: objectName.describe(`The ${kind}'s name.`),
+      optional: z.boolean().optional().describe("Whether pods may start without it."),
+    })
+    .optional()
+    .describe(`A ${kind} whose keys all become variables.`);
+}
+
+export const envFromSchema = z.strictObject({
+  prefix: z.string().max(1024).optional().describe("Put before each variable's name."),
+  configMapRef: envSource("ConfigMap"),
+  secretRef: envSource("Secret"),
+});
+
+export type PoolSpec = z.output<typeof poolSchema>;

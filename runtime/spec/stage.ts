@@ -1,0 +1,180 @@
+import { z } from "zod";
+import {
+  exactlyOne,
+  exportName,
+  location,
+  MAX_STAGES,
+  MIN_NOT_ABOVE_MAX,
+  modulePath,
+  openObject,
+  poolName,
+  rules,
+  stageName,
+} from "./fields.ts";
+import { readSchema, writeSchema } from "./io.ts";
+import { bytesSchema } from "./quantity.ts";
+
+export const TRANSFORMS = ["map", "flatMap", "filter", "mapBatches"] as const;
+export const OPERATIONS = ["read", ...TRANSFORMS, "limit", "write"] as const;
+export type TransformKind = (typeof TRANSFORMS)[number];
+
+const functionFields = {
+  use: z
+    .string()
+    .min(1)
+    .max(128)
+    .optional()
+    .describe("A built-in, such as image.decode. Set this or `module`."),
+  module: modulePath
+    .optional()
+    .describe("A .ts, .js, .mjs or .py file, relative to the manifest, or to `code` on a cluster."),
+  export: exportName
+    .optional()
+    .describe(
+      "The function or class in `module`. Defaults to its default export. A class is a stateful stage.",
+    ),
+  with: openObject
+    .optional()
+    .describe("Arguments: a built-in's options, `ctx.args` in JavaScript, or keyword arguments in Python."),
+};
+
+const useOrModule = rules(exactlyOne("use", "module"));
+const rowFunction = z.strictObject(functionFields).meta(useOrModule);
+
+const batchFunction = z
+  .strictObject({
+    ...functionFields,
+    batchSize: z
+      .int()
+      .min(1)
+      .optional()
+      .describe(
+        "Rows in each call, whatever the size of partitions. Defaults to the built-in's own, or 1024.",
+      ),
+    batchFormat: z
+      .enum(["numpy", "pandas", "arrow"])
+      .optional()
+      .describe("What a Python function gets. Defaults to numpy. JavaScript always gets an Arrow table."),
+  })
+  .meta(useOrModule);
+
+const resources = z.strictObject({
+  cpu: z
+    .number()
+    .min(0)
+    .optional()
+    .describe("CPU slots; fractions are allowed. Defaults to 1, or 0 with a GPU. 0 needs another resource."),
+  gpu: z.number().min(0).optional().describe("GPUs: a fraction of one device, or a whole number of them."),
+  memory: bytesSchema.optional().describe("Memory to reserve, such as 4Gi. It limits placement, not use."),
+  custom: z
+    .record(z.string().min(1).max(253), z.number().positive())
+    .optional()
+    .describe("Amounts of resources that pools declare in `slots.custom`, by name."),
+});
+
+const instances = z
+  .strictObject({
+    min: z.int().min(0).optional().describe("Instances to keep while the stage has work. Defaults to 1."),
+    max: z.int().min(1).optional().describe("The most instances at once. By default, as many as fit."),
+  })
+  .meta(rules(MIN_NOT_ABOVE_MAX));
+
+const onError = z.strictObject({
+  action: z.enum(["fail", "skip"]).describe("Whether a bad row fails the job or is left out."),
+  maxRows: z
+    .int()
+    .min(0)
+    .default(100_000)
+    .describe("With `skip`: the job fails when more rows than this are bad."),
+  deadLetter: location
+    .optional()
+    .describe("With `skip`: a folder that gets each bad row and its error, as JSONL."),
+});
+
+export const stageSchema = z
+  .strictObject({
+    name: stageName.describe("Names the stage in `inputs`, the status and errors. Unique in the job."),
+    inputs: z
+      .array(stageName)
+      .min(1)
+      .max(MAX_STAGES)
+      .optional()
+      .describe(
+        "Earlier stages whose rows this one takes; several are a union. Defaults to the previous stage.",
+      ),
+    read: readSchema
+      .optional()
+      .describe("Makes rows from files, a range or a custom source. Takes no inputs."),
+    map: rowFunction.optional().describe("Calls a function on each row. What it returns replaces the row."),
+    flatMap: rowFunction
+      .optional()
+      .describe("Calls a function that returns or yields any number of rows for each."),
+    filter: rowFunction.optional().describe("Keeps the rows for which a function returns true."),
+    mapBatches: batchFunction.optional().describe("Calls a function on batches of rows, as columns."),
+    limit: z
+      .strictObject({ rows: z.int().min(0).describe("The number of rows to let through.") })
+      .optional()
+      .describe("Passes on a number of rows, then stops the work that feeds only this stage."),
+    write: writeSchema.optional().describe("Writes each row exactly once, to files or a custom sink."),
+    resources: resources.optional().describe("What one task or instance holds. Defaults to one CPU."),
+    pool: poolName
+      .optional()
+      .describe("Runs the stage only on this pool of `executors`. A local run ignores it."),
+    instances: instances
+      .optional()
+      .describe("Runs the stage on long-lived workers, and bounds their number."),
+    concurrency: z
+      .int()
+      .min(1)
+      .max(10_000)
+      .optional()
+      .describe("Async calls in flight in each worker. Output order is kept. Defaults to 1."),
+    timeoutSeconds: z
+      .number()
+      .positive()
+      .max(2_000_000)
+      .optional()
+      .describe("The longest that one call may take. By default there is no limit."),
+    retries: z
+      .int()
+      .min(0)
+      .max(1000)
+      .optional()
+      .describe("Times to repeat a call that failed. Defaults to 0."),
+    onError: onError.optional().describe("What to do with a row that still fails. By default the job fails."),
+    deterministic: z
+      .boolean()
+      .optional()
+      .describe("Set false if a rerun may give other rows. Its outputs are then kept instead of replayed."),
+    fuse: z.boolean().optional().describe("Set false to keep this stage out of its neighbours' tasks."),
+    schema: z
+      .record(z.string(), z.string().max(4096))
+      .optional()
+      .describe("Types of output columns, such as int32, list<string> or tensor<float32,3,224,224>."),
+  })
+  .meta(
+    rules(exactlyOne(...OPERATIONS), [
+      "!has(self.read) || !has(self.inputs)",
+      "a read stage takes no inputs",
+    ]),
+  );
+
+export type StageSpec = z.output<typeof stageSchema>;
+export type FunctionSpec = z.output<typeof batchFunction>;
+
+/** The function of a `map`, `flatMap`, `filter` or `mapBatches` stage. */
+export function transformOf(stage: StageSpec): { kind: TransformKind; fn: FunctionSpec } | undefined {
+  for (const kind of TRANSFORMS) {
+    const fn = stage[kind];
+    if (fn) return { kind, fn };
+  }
+  return undefined;
+}
+
+/** The names of the stages that feed the one at `index`. */
+export function inputsOf(stages: Pick<StageSpec, "name" | "inputs" | "read">[], index: number): string[] {
+  const stage = stages[index];
+  const previous = stages[index - 1];
+  if (!stage || stage.read) return [];
+  return stage.inputs ?? (previous ? [previous.name] : []);
+}

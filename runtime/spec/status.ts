@@ -1,0 +1,107 @@
+import { z } from "zod";
+
+const number = (description: string) => z.int().describe(description);
+const text = (description: string) => z.string().describe(description);
+const time = (description: string) => z.string().meta({ description, format: "date-time" });
+
+/** Lets two field managers each apply their own fields of an entry. */
+const keyedBy = (key: string) => ({ "x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": [key] });
+
+const condition = z.object({
+  type: z.enum(["Complete", "Failed", "Suspended", "Progressing"]).describe("What the condition is about."),
+  status: z.enum(["True", "False", "Unknown"]).describe("Whether it holds."),
+  reason: text("The cause, as a stable CamelCase word."),
+  message: text("The cause and the fix, for people."),
+  lastTransitionTime: time("When `status` last changed."),
+  observedGeneration: number("The generation of the spec that it was computed from.").optional(),
+});
+
+const stage = z.object({
+  name: text("The stage of the manifest."),
+  rowsIn: number("Rows that it has taken."),
+  rowsOut: number("Rows that it has given."),
+  skippedRows: number("Bad rows that `onError` left out."),
+  tasks: z
+    .object({
+      pending: number("Tasks that wait to start."),
+      running: number("Tasks that compute."),
+      paused: number("Tasks that wait for room in the buffer."),
+      finished: number("Tasks that are done."),
+      retried: number("Attempts repeated after a fault."),
+      replayed: number("Finished tasks run again to rebuild a lost partition."),
+    })
+    .describe("Task counts. Fused stages share their tasks."),
+  waiting: z
+    .object({
+      reason: text("The cause, as a stable CamelCase word."),
+      message: text("The cause, for people."),
+    })
+    .optional()
+    .describe("Why the stage is not starting more tasks."),
+});
+
+const pool = z.object({
+  name: text("The pool."),
+  desired: number("Pods that the driver wants.").optional(),
+  ready: number("Pods that are ready.").optional(),
+  surplus: z.array(z.string()).optional().describe("Drained pods, which the operator may delete."),
+});
+
+const lineage = z.object({
+  epoch: number("1 for the first driver, and one more for each that took over."),
+  journal: z
+    .object({ url: text("The journal's folder."), position: number("The last committed segment.") })
+    .describe("Where the whole lineage is kept."),
+  sources: z
+    .array(
+      z.object({
+        name: text("The read stage."),
+        splits: number("Splits listed so far."),
+        finishedSplits: number("Splits that have been read."),
+        finished: text("Their numbers, as ranges. A long list is cut short."),
+      }),
+    )
+    .describe("How far each source has been read."),
+  liveTasks: number("Tasks whose lineage is still needed."),
+  tasks: z
+    .array(
+      z.object({
+        id: number("The task."),
+        stage: text("Its physical stage."),
+        inputs: text("Its split, or the partitions that it reads."),
+        outputs: number("Partitions recorded as its output."),
+      }),
+    )
+    .describe("The first of the live tasks."),
+});
+
+export const statusSchema = z
+  .object({
+    phase: z
+      .enum(["Pending", "Running", "Suspended", "Succeeded", "Failed"])
+      .describe("The job's state in a word."),
+    conditions: z.array(condition).meta(keyedBy("type")).describe("The job's state, with causes."),
+    startTime: time("When the job started, or was last resumed from suspension."),
+    completionTime: time("When the job ended."),
+    observedGeneration: number("The generation of the spec that the operator last acted on."),
+    driverRestarts: number("Times that the driver has been replaced after a failure."),
+    progress: text("An estimate of the work done, such as 42%."),
+    bottleneck: text("What limits the job's speed, and what to change."),
+    stages: z.array(stage).describe("Each stage of the manifest."),
+    buffer: z
+      .object({
+        bytes: number("Bytes between stages now."),
+        peakBytes: number("The most that there have been."),
+        limitBytes: number("The cap."),
+      })
+      .describe("Data that waits between stages."),
+    executors: z.array(pool).meta(keyedBy("name")).describe("Each pool of executors."),
+    lineage: lineage.describe("The head of the journal. A new driver starts from here."),
+  })
+  .partial();
+
+/** The resource's `.status`, and what `headrace run --json` prints. */
+export type JobStatus = z.output<typeof statusSchema>;
+export type JobCondition = z.output<typeof condition>;
+export type StageStatus = z.output<typeof stage>;
+export type PoolStatus = z.output<typeof pool>;
