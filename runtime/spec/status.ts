@@ -75,6 +75,19 @@ const lineage = z.object({
     .describe("The first of the live tasks."),
 });
 
+const driver = z.object({
+  pod: text("The pod that drives the job now, or that ended it.").optional(),
+  starts: number("Driver pods made so far, after failures and suspensions alike."),
+  lastFailure: z
+    .object({
+      reason: text("The cause, as a stable CamelCase word."),
+      message: text("The cause, for people."),
+      time: time("When the operator saw it."),
+    })
+    .optional()
+    .describe("Why the previous driver was replaced."),
+});
+
 export const statusSchema = z
   .object({
     phase: z
@@ -85,6 +98,8 @@ export const statusSchema = z
     completionTime: time("When the job ended."),
     observedGeneration: number("The generation of the spec that the operator last acted on."),
     driverRestarts: number("Times that the driver has been replaced after a failure."),
+    driver: driver.describe("The driver's pod."),
+    readyExecutors: number("Executor pods that are ready, in all pools."),
     progress: text("An estimate of the work done, such as 42%."),
     bottleneck: text("What limits the job's speed, and what to change."),
     stages: z.array(stage).describe("Each stage of the manifest."),
