@@ -1,0 +1,101 @@
+import type { Driver, Outcome } from "../../driver/api.ts";
+import { PaceMeter } from "../../monitor/pace.ts";
+import type { LogSink } from "../../support/log.ts";
+import { LiveRegion } from "./live-region.ts";
+import { liveRows, plainLine } from "./live-rows.ts";
+import { logLine, plainSink } from "./log-line.ts";
+import { summaryLines } from "./summary.ts";
+import { isTerminal, type Output, painterFor } from "./text.ts";
+
+const REDRAW_MS = 250;
+/** Log lines are gathered for this long, so that a chatty stage does not cost a redraw each. */
+const GATHER_LOGS_MS = 30;
+/** Lines in a log file start this far apart, and thin out as the job goes on. */
+const PLAIN_MS = { first: 5000, longest: 60_000 };
+
+export interface Progress {
+  /** Prints a log entry above the live rows. */
+  logSink: LogSink;
+  /** Replaces the live rows with the summary, which includes the failure if there is one. */
+  finish(outcome: Outcome): void;
+}
+
+interface Display {
+  logSink: LogSink;
+  stop(): void;
+}
+
+type Source = Pick<Driver, "snapshot">;
+
+/** Shows the job as it runs: live rows in a terminal, and a plain line now and then elsewhere. */
+export function showProgress(driver: Source, output: Output): Progress {
+  const live = isTerminal(output);
+  const display = live ? liveDisplay(driver, output) : plainDisplay(driver, output);
+  return {
+    logSink: display.logSink,
+    finish(outcome) {
+      display.stop();
+      const width = live ? sizeOf(output).width : Infinity;
+      output.write(`${summaryLines(driver.snapshot(), outcome, width, painterFor(output)).join("\n")}\n`);
+    },
+  };
+}
+
+function liveDisplay(driver: Source, output: Output): Display {
+  const paint = painterFor(output);
+  const region = new LiveRegion(output);
+  const meter = new PaceMeter();
+  let lines: string[] = [];
+  let logs = "";
+  let gathering: NodeJS.Timeout | undefined;
+  let stopped = false;
+
+  function draw(): void {
+    clearTimeout(gathering);
+    gathering = undefined;
+    region.draw(logs, lines);
+    logs = "";
+  }
+
+  function refresh(): void {
+    const snapshot = driver.snapshot();
+    lines = liveRows(snapshot, meter.measure(snapshot), sizeOf(output), paint);
+    draw();
+  }
+
+  const timer = setInterval(refresh, REDRAW_MS).unref();
+  refresh();
+  return {
+    logSink(entry) {
+      logs += logLine(entry, paint);
+      if (stopped) draw();
+      else gathering ??= setTimeout(draw, GATHER_LOGS_MS);
+    },
+    stop() {
+      clearInterval(timer);
+      stopped = true;
+      lines = [];
+      draw();
+    },
+  };
+}
+
+function plainDisplay(driver: Source, output: Output): Display {
+  const meter = new PaceMeter();
+  meter.measure(driver.snapshot());
+  let timer = setTimeout(report, PLAIN_MS.first).unref();
+
+  function report(): void {
+    const snapshot = driver.snapshot();
+    output.write(`${plainLine(snapshot, meter.measure(snapshot))}\n`);
+    const delay = Math.max(PLAIN_MS.first, (snapshot.at - snapshot.startedAt) / 10);
+    timer = setTimeout(report, Math.min(PLAIN_MS.longest, delay)).unref();
+  }
+
+  return { logSink: plainSink(output), stop: () => clearTimeout(timer) };
+}
+
+/** The last column and row stay free, for the cursor. A terminal of unknown size reports 0. */
+function sizeOf(output: Output): { width: number; height: number } {
+  return { width: Math.max(1, (output.columns || 80) - 1), height: Math.max(1, (output.rows || 24) - 1) };
+}

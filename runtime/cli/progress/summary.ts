@@ -1,0 +1,76 @@
+import type { Outcome } from "../../driver/api.ts";
+import { diagnose } from "../../driver/bottleneck.ts";
+import type { Snapshot } from "../../driver/snapshot.ts";
+import { sumOf } from "../../driver/stage-time.ts";
+import { count, formatBytes, formatDuration } from "../../support/units.ts";
+import { type Column, tableLines } from "./table.ts";
+import { oneLine, type Paint, printable } from "./text.ts";
+
+const COLUMNS: Column[] = [
+  { title: "STAGE", align: "left" },
+  { title: "ROWS IN", align: "right", dropOrder: 2 },
+  { title: "ROWS OUT", align: "right" },
+  { title: "COMPUTE", align: "right", dropOrder: 1 },
+];
+
+/** What stays on the screen when the job has ended. The verdict comes last, where the eye lands. */
+export function summaryLines(snapshot: Snapshot, outcome: Outcome, width: number, paint: Paint): string[] {
+  const job = oneLine(snapshot.job);
+  if (outcome.kind === "failed" && outcome.invalid) {
+    return [
+      `${paint("red", `${job} was refused`)} (${oneLine(outcome.failure.reason)}): ${printable(outcome.failure.message)}`,
+    ];
+  }
+  return [...stageTable(snapshot, width, paint), ...ending(snapshot, outcome, paint)];
+}
+
+function stageTable(snapshot: Snapshot, width: number, paint: Paint): string[] {
+  const steps = snapshot.stages.filter((stage) => !stage.internal).flatMap((stage) => stage.steps);
+  const rows = steps.map((step) => ({
+    cells: [
+      oneLine(step.name),
+      step.kind === "read" ? "-" : step.rowsIn.toLocaleString("en-US"),
+      step.rowsOut.toLocaleString("en-US"),
+      formatDuration(step.computeSeconds),
+    ],
+    note: {
+      text: step.skippedRows ? `skipped ${count(step.skippedRows, "row")}` : "",
+      style: "yellow" as const,
+    },
+  }));
+  return tableLines(COLUMNS, rows, width, paint);
+}
+
+function ending(snapshot: Snapshot, outcome: Outcome, paint: Paint): string[] {
+  const job = oneLine(snapshot.job);
+  const elapsed = formatDuration((snapshot.at - snapshot.startedAt) / 1000);
+  switch (outcome.kind) {
+    case "succeeded": {
+      const bottleneck = diagnose(snapshot);
+      const done = `${paint("green", `${job} succeeded`)} in ${elapsed}${footnotes(snapshot)}.`;
+      return bottleneck ? [done, oneLine(bottleneck)] : [done];
+    }
+    case "failed":
+      return [
+        `${paint("red", `${job} failed`)} after ${elapsed} (${oneLine(outcome.failure.reason)}):`,
+        printable(outcome.failure.message),
+      ];
+    case "interrupted":
+      return [`${paint("yellow", `${job} was interrupted`)} after ${elapsed}. Run it again to resume.`];
+    case "fenced":
+      return [`${paint("yellow", `${job} was taken over`)} by a newer run with the same state folder.`];
+  }
+}
+
+function footnotes({ buffer, stages }: Snapshot): string {
+  const retried = sumOf(stages, ({ tasks }) => tasks.retried);
+  const replayed = sumOf(stages, ({ tasks }) => tasks.replayed);
+  return [
+    buffer.peakBytes > 0 &&
+      `the buffer peaked at ${formatBytes(buffer.peakBytes)} of ${formatBytes(buffer.limitBytes)}`,
+    retried > 0 && `${count(retried, "task")} retried`,
+    replayed > 0 && `${count(replayed, "task")} replayed`,
+  ]
+    .map((note) => (note ? `; ${note}` : ""))
+    .join("");
+}

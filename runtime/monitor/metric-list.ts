@@ -1,0 +1,164 @@
+import type { Snapshot, StageSnapshot, StepSnapshot } from "../driver/snapshot.ts";
+import { backpressuredSeconds, computingSeconds, starvedSeconds } from "../driver/stage-time.ts";
+import type { StorageUsage } from "../storage/storage.ts";
+import { slotsInUse } from "./stage-state.ts";
+
+/** A value, after the values of its labels. */
+export type Sample = [labels: string[], value: number];
+
+/** A counter if its name ends in `_total`, or else a gauge. */
+export interface MetricDefinition {
+  name: string;
+  help: string;
+  labels: string[];
+  read(snapshot: Snapshot): Sample[];
+}
+
+const SLOTS = ["cpu", "gpu"] as const;
+const OPERATIONS: StorageUsage["operation"][] = ["read", "write", "list", "stat", "move", "remove"];
+
+function ofJob(name: string, help: string, read: (snapshot: Snapshot) => number): MetricDefinition {
+  return { name, help, labels: [], read: (snapshot) => [[[], read(snapshot)]] };
+}
+
+function ofSteps(name: string, help: string, read: (step: StepSnapshot) => number): MetricDefinition {
+  const steps = ({ stages }: Snapshot) => stages.flatMap((stage) => (stage.internal ? [] : stage.steps));
+  return {
+    name,
+    help,
+    labels: ["stage"],
+    read: (job) => steps(job).map((step) => [[step.name], read(step)]),
+  };
+}
+
+function ofStages(
+  name: string,
+  help: string,
+  read: (stage: StageSnapshot) => number | undefined,
+): MetricDefinition {
+  const sample = (stage: StageSnapshot, value = read(stage)): Sample[] =>
+    value === undefined ? [] : [[[stage.name], value]];
+  return { name, help, labels: ["stage"], read: ({ stages }) => stages.flatMap((stage) => sample(stage)) };
+}
+
+function ofSlots(
+  name: string,
+  help: string,
+  read: (snapshot: Snapshot, slot: "cpu" | "gpu") => number,
+): MetricDefinition {
+  return { name, help, labels: ["resource"], read: (job) => SLOTS.map((slot) => [[slot], read(job, slot)]) };
+}
+
+function ofPools(name: string, help: string, field: "desired" | "ready"): MetricDefinition {
+  return {
+    name,
+    help,
+    labels: ["pool"],
+    read: ({ pools }) => pools.map((pool) => [[pool.name], pool[field]]),
+  };
+}
+
+/** Every operation is there from the start: `rate` cannot see a counter's first step. */
+function ofStorage(
+  name: string,
+  help: string,
+  field: Exclude<keyof StorageUsage, "operation">,
+): MetricDefinition {
+  const read = ({ storage }: Snapshot) =>
+    OPERATIONS.map((name): Sample => [
+      [name],
+      storage.find(({ operation }) => operation === name)?.[field] ?? 0,
+    ]);
+  return { name, help, labels: ["operation"], read };
+}
+
+/** What the driver exports beside `TASK_DURATION`. Names are without the prefix `headrace_`. */
+export const METRICS: MetricDefinition[] = [
+  ofSteps("stage_input_rows_total", "Rows that a stage has taken.", (step) => step.rowsIn),
+  ofSteps(
+    "stage_output_rows_total",
+    "Rows that a stage has given, or a sink has written.",
+    (step) => step.rowsOut,
+  ),
+  ofSteps("stage_skipped_rows_total", "Rows that onError has skipped.", (step) => step.skippedRows),
+  ofSteps("stage_call_retries_total", "Calls repeated under the stage's retries.", (step) => step.retries),
+  ofSteps("stage_call_seconds_total", "Time in the stage's own function.", (step) => step.computeSeconds),
+
+  ofStages("stage_input_bytes_total", "Bytes of partitions or source files read.", (stage) => stage.bytesIn),
+  ofStages("stage_output_bytes_total", "Bytes of output.", (stage) => stage.bytesOut),
+  ofStages(
+    "stage_queue_partitions",
+    "Input partitions that no task has taken.",
+    (stage) => stage.queue.partitions,
+  ),
+  ofStages("stage_queue_bytes", "Input bytes that no task has taken.", (stage) => stage.queue.bytes),
+  ofStages(
+    "stage_buffer_bytes",
+    "The stage's outputs that are in the buffer.",
+    (stage) => stage.bufferedBytes,
+  ),
+  ofStages("stage_running_tasks", "Tasks that are running.", (stage) => stage.tasks.running),
+  ofStages("stage_paused_tasks", "Tasks that wait for room in the buffer.", (stage) => stage.tasks.paused),
+  ofStages("stage_instances", "Instances of a stateful stage.", (stage) => stage.instances),
+  ofStages("stage_finished_tasks_total", "Tasks that have finished.", (stage) => stage.tasks.finished),
+  ofStages(
+    "stage_task_retries_total",
+    "Tasks run again after a lost attempt.",
+    (stage) => stage.tasks.retried,
+  ),
+  ofStages(
+    "stage_replays_total",
+    "Tasks run again to rebuild a lost partition.",
+    (stage) => stage.tasks.replayed,
+  ),
+  ofStages("stage_compute_seconds_total", "Task time spent computing.", computingSeconds),
+  ofStages("stage_fetch_seconds_total", "Task time spent waiting for reads.", (stage) => stage.fetchSeconds),
+  ofStages(
+    "stage_publish_seconds_total",
+    "Task time spent waiting for writes.",
+    (stage) => stage.publishSeconds,
+  ),
+  ofStages("stage_paused_seconds_total", "Task time spent waiting for room.", (stage) => stage.pausedSeconds),
+  ofStages("stage_starved_seconds_total", "Wall time with a free slot and no input.", starvedSeconds),
+  ofStages(
+    "stage_backpressured_seconds_total",
+    "Wall time in which the buffer or the admission budget let no task start.",
+    backpressuredSeconds,
+  ),
+  ofStages(
+    "stage_admission_budget_bytes",
+    "Output that a source may still start tasks for, under the optimistic policy.",
+    (stage) => stage.admissionBudgetBytes,
+  ),
+
+  ofJob("job_progress_ratio", "An estimate of the work done, from 0 to 1.", (job) => job.progress),
+  ofJob("job_driver_restarts_total", "Drivers that this run had before this one.", (job) => job.epoch - 1),
+  ofJob("buffer_bytes", "Live intermediate data.", (job) => job.buffer.bytes),
+  ofJob("buffer_peak_bytes", "The most that the buffer has held.", (job) => job.buffer.peakBytes),
+  ofJob("buffer_limit_bytes", "The cap on the buffer.", (job) => job.buffer.limitBytes),
+  ofJob(
+    "buffer_spilled_bytes",
+    "Outputs of stages that are not deterministic, outside the cap.",
+    (job) => job.buffer.spilledBytes,
+  ),
+
+  ofSlots("slots", "Slots on the connected executors.", (job, slot) => slotsInUse(job, slot).total),
+  ofSlots("slots_busy", "Slots in use.", (job, slot) => slotsInUse(job, slot).busy),
+  ofSlots("slot_offered_seconds_total", "Slot time offered.", (job, slot) => job.slotSeconds[slot].total),
+  ofSlots("slot_busy_seconds_total", "Slot time used.", (job, slot) => job.slotSeconds[slot].busy),
+  ofPools("executors_desired", "Executors that the driver asks for.", "desired"),
+  ofPools("executors_ready", "Executors that are connected.", "ready"),
+
+  ofStorage("storage_requests_total", "Requests to storage.", "requests"),
+  ofStorage("storage_bytes_total", "Bytes moved to or from storage.", "bytes"),
+  ofStorage("storage_request_seconds_total", "Time that requests to storage took.", "seconds"),
+  ofStorage("storage_throttled_requests_total", "Requests that storage told to slow down.", "throttled"),
+  ofStorage("storage_errors_total", "Requests to storage that failed.", "errors"),
+];
+
+export const TASK_DURATION = {
+  name: "stage_task_duration_seconds",
+  help: "Time from the start to the end of a finished task, pauses included.",
+  labels: ["stage"],
+  buckets: [0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 100, 300, 1000, 3000],
+};

@@ -1,0 +1,93 @@
+import type { AttemptSpan, Snapshot } from "../driver/snapshot.ts";
+import { type Histogram, loadPrometheus, type Prometheus, type Registry } from "../support/prometheus.ts";
+import { type MetricDefinition, METRICS, TASK_DURATION } from "./metric-list.ts";
+
+/** Durations wait for the first scrape, so that a short job never loads the library. */
+const MAX_WAITING_DURATIONS = 10_000;
+
+export interface Exposition {
+  contentType: string;
+  text: string;
+}
+
+/** The driver's metrics. All but task durations are read from a snapshot at each scrape. */
+export class Metrics {
+  readonly #namespace: string | undefined;
+  #collectors: Promise<Collectors> | undefined;
+  #durations: { stage: number; seconds: number }[] = [];
+
+  constructor(namespace?: string) {
+    this.#namespace = namespace;
+  }
+
+  addSpan({ outcome, stage, startedAt, endedAt }: AttemptSpan): void {
+    if (outcome === "finished") this.#durations.push({ stage, seconds: (endedAt - startedAt) / 1000 });
+  }
+
+  /** Keeps memory bounded in a job that nobody scrapes. */
+  async tidy(snapshot: Snapshot): Promise<void> {
+    if (this.#durations.length >= MAX_WAITING_DURATIONS) await this.#update(snapshot);
+  }
+
+  async scrape(snapshot: Snapshot): Promise<Exposition> {
+    const registry = await this.#update(snapshot);
+    return { contentType: registry.contentType, text: await registry.metrics() };
+  }
+
+  async #update(snapshot: Snapshot): Promise<Registry> {
+    this.#collectors ??= loadPrometheus().then((prometheus) =>
+      register(prometheus, snapshot, this.#namespace),
+    );
+    const { registry, durations, updates } = await this.#collectors;
+    for (const update of updates) update(snapshot);
+    for (const { stage, seconds } of this.#durations.splice(0)) {
+      durations.labels(snapshot.stages[stage]!.name).observe(seconds);
+    }
+    return registry;
+  }
+}
+
+type Update = (snapshot: Snapshot) => void;
+
+interface Collectors {
+  registry: Registry;
+  durations: Histogram;
+  updates: Update[];
+}
+
+function register(prometheus: Prometheus, snapshot: Snapshot, namespace: string | undefined): Collectors {
+  const registry = new prometheus.Registry();
+  // Prometheus sets `job` and `instance` itself, and scrape configurations set `namespace` in several ways.
+  registry.setDefaultLabels({ job_name: snapshot.job, ...(namespace && { job_namespace: namespace }) });
+  const optionsOf = ({ name, help, labels }: Omit<MetricDefinition, "read">) => ({
+    name: `headrace_${name}`,
+    help,
+    labelNames: labels,
+    registers: [registry],
+  });
+
+  const updates = METRICS.map((metric): Update => {
+    if (!metric.name.endsWith("_total")) {
+      const gauge = new prometheus.Gauge(optionsOf(metric));
+      return (snapshot) => {
+        gauge.reset();
+        for (const [labels, value] of metric.read(snapshot)) gauge.labels(...labels).set(value);
+      };
+    }
+    const counter = new prometheus.Counter(optionsOf(metric));
+    const highest = new Map<string, number>();
+    return (snapshot) => {
+      counter.reset();
+      for (const [labels, value] of metric.read(snapshot)) {
+        // A lost attempt takes its counts back, and Prometheus would read any fall as a restart from zero.
+        const key = labels.join();
+        highest.set(key, Math.max(value, highest.get(key) ?? 0));
+        counter.labels(...labels).inc(highest.get(key));
+      }
+    };
+  });
+
+  const durations = new prometheus.Histogram({ ...optionsOf(TASK_DURATION), buckets: TASK_DURATION.buckets });
+  for (const { name } of snapshot.stages) durations.zero({ stage: name });
+  return { registry, durations, updates };
+}

@@ -1,0 +1,143 @@
+import type { IncomingMessage, ServerResponse } from "node:http";
+import type { Driver, Outcome } from "../driver/api.ts";
+import type { AttemptSpan } from "../driver/snapshot.ts";
+import { messageOf } from "../support/errors.ts";
+import { jsonSink, Logger } from "../support/log.ts";
+import { BufferHistory } from "./buffer-history.ts";
+import { type Exposition, Metrics } from "./metrics.ts";
+import { PaceMeter } from "./pace.ts";
+import { type PageState, pageState } from "./page-state.ts";
+import { replyText, route, type Site } from "./routes.ts";
+import { SlotHistory } from "./slot-history.ts";
+import { TraceFile } from "./trace-file.ts";
+import { TraceLayout } from "./trace.ts";
+import { Viewers } from "./viewers.ts";
+
+const SAMPLE_MS = 500;
+const SAMPLES_PER_PUSH = 2;
+
+export interface MonitorOptions {
+  /** A file to write a Perfetto trace to. */
+  trace?: string;
+  /** The job's Kubernetes namespace, for the label `job_namespace`. */
+  namespace?: string;
+  log?: Logger;
+}
+
+export type Watched = Pick<Driver, "snapshot" | "outcome"> & { running?(): AttemptSpan[] };
+
+export interface Monitor {
+  /** Starts watching. Give `onRequest` and `onSpan` to the driver first. */
+  attach(driver: Watched): void;
+  onRequest: (request: IncomingMessage, response: ServerResponse) => void;
+  onSpan: (span: AttemptSpan) => void;
+  /** Completes the trace and lets go of open pages. */
+  close(): Promise<void>;
+}
+
+/** The metrics, the page and the trace of one job. A fault in any of them is logged, and the job goes on. */
+export function createMonitor({
+  trace,
+  namespace,
+  log = new Logger(jsonSink),
+}: MonitorOptions = {}): Monitor {
+  const traceFile = trace === undefined ? undefined : new TraceFile(trace, (message) => log.warn(message));
+  const early: AttemptSpan[] = [];
+  let watch: Watch | undefined;
+  let warned = false;
+
+  function onFault(error: unknown): void {
+    if (!warned) log.warn(`Monitoring has a fault, but the job goes on: ${messageOf(error)}`);
+    warned = true;
+  }
+
+  return {
+    attach(driver) {
+      watch = new Watch(driver, new Metrics(namespace), traceFile, onFault);
+      for (const span of early.splice(0)) watch.addSpan(span);
+    },
+    onRequest(request, response) {
+      route(request, response, watch).catch((error: unknown) => {
+        onFault(error);
+        if (response.headersSent) response.destroy();
+        else replyText(response, 500, "Internal error: see the driver's log.");
+      });
+    },
+    onSpan: (span) => (watch ? watch.addSpan(span) : void early.push(span)),
+    async close() {
+      await watch?.stop();
+      traceFile?.close();
+    },
+  };
+}
+
+class Watch implements Site {
+  readonly viewers = new Viewers();
+  readonly #driver: Watched;
+  readonly #metrics: Metrics;
+  readonly #trace: { file: TraceFile; layout: TraceLayout } | undefined;
+  readonly #onFault: (error: unknown) => void;
+  readonly #meter = new PaceMeter();
+  readonly #buffer = new BufferHistory();
+  readonly #slots = new SlotHistory();
+  readonly #timer: NodeJS.Timeout;
+  #outcome: Outcome | undefined;
+  #samples = 0;
+
+  constructor(
+    driver: Watched,
+    metrics: Metrics,
+    file: TraceFile | undefined,
+    onFault: (error: unknown) => void,
+  ) {
+    this.#driver = driver;
+    this.#metrics = metrics;
+    this.#trace = file && { file, layout: new TraceLayout(driver.snapshot(), (event) => file.add(event)) };
+    this.#onFault = onFault;
+    const sample = () => void this.#sample().catch(onFault);
+    this.#timer = setInterval(sample, SAMPLE_MS).unref();
+    sample();
+    void driver.outcome.then((outcome) => {
+      this.#outcome = outcome;
+      return this.stop();
+    });
+  }
+
+  addSpan(span: AttemptSpan): void {
+    this.#metrics.addSpan(span);
+    this.#slots.addSpan(span);
+    this.#trace?.layout.addSpan(span);
+  }
+
+  scrape(): Promise<Exposition> {
+    return this.#metrics.scrape(this.#driver.snapshot());
+  }
+
+  pageState(): PageState {
+    const snapshot = this.#driver.snapshot();
+    return pageState(snapshot, {
+      pace: this.#meter.measure(snapshot),
+      history: this.#buffer.points,
+      timeline: this.#slots.timeline(snapshot, this.#driver.running?.() ?? []),
+      outcome: this.#outcome,
+    });
+  }
+
+  async stop(): Promise<void> {
+    clearInterval(this.#timer);
+    await this.#sample().catch(this.#onFault);
+    this.viewers.close();
+  }
+
+  async #sample(): Promise<void> {
+    const snapshot = this.#driver.snapshot();
+    this.#meter.measure(snapshot);
+    this.#buffer.add(snapshot);
+    this.#slots.addSample(snapshot);
+    this.#trace?.layout.addSample(snapshot);
+    this.#trace?.file.flush();
+    const isDue = ++this.#samples % SAMPLES_PER_PUSH === 0 || this.#outcome !== undefined;
+    if (isDue && this.viewers.size > 0) this.viewers.broadcast(this.pageState());
+    await this.#metrics.tidy(snapshot);
+  }
+}

@@ -1,0 +1,108 @@
+import type { AttemptSpan, Snapshot } from "../driver/snapshot.ts";
+import { deviceOf, laneName, Lanes, pausesWithin } from "./lanes.ts";
+
+export const MAX_SPANS = 2000;
+const MAX_BARS_PER_SPAN = 32;
+const MAX_EXECUTORS_PER_POOL = 4;
+const MAX_LANES = 96;
+const WINDOW_MS = 120_000;
+/** A shorter pause is only the round trip for a credit, in which the slot is not lent. */
+const MIN_PAUSE_MS = 20;
+
+/** A stretch in which one task held a slot. */
+export interface Bar {
+  stage: number;
+  task: number;
+  from: number;
+  to: number;
+  mark?: "failed" | "replay";
+}
+
+export interface Timeline {
+  from: number;
+  lanes: { executor: string; name: string; bars: Bar[] }[];
+  /** True when a large job has more slots than are shown. */
+  partial: boolean;
+}
+
+/** The latest attempts on the first few executors of each pool. */
+export class SlotHistory {
+  #spans: AttemptSpan[] = [];
+  #completeSince = 0;
+  #hidden = new Set<string>();
+
+  addSample({ executors }: Snapshot): void {
+    const seen = new Map<string, number>();
+    this.#hidden = new Set();
+    for (const { name, pool } of executors) {
+      seen.set(pool, (seen.get(pool) ?? 0) + 1);
+      if (seen.get(pool)! > MAX_EXECUTORS_PER_POOL) this.#hidden.add(name);
+    }
+  }
+
+  addSpan(span: AttemptSpan): void {
+    if (this.#hidden.has(span.executor)) return;
+    // Dropping many at once keeps the lanes still, since they are dealt from the oldest span on.
+    if (this.#spans.length === MAX_SPANS) {
+      this.#completeSince = this.#spans.splice(0, MAX_SPANS / 2).at(-1)!.endedAt;
+    }
+    this.#spans.push(span);
+  }
+
+  timeline({ at, startedAt }: Snapshot, running: AttemptSpan[]): Timeline {
+    const from = Math.max(startedAt, at - WINDOW_MS, this.#completeSince);
+    const spans = [...this.#spans, ...running.filter((span) => !this.#hidden.has(span.executor))];
+    const lanes = layOut(spans)
+      .map((lane) => ({ ...lane, bars: lane.bars.filter((bar) => bar.to > from) }))
+      .filter((lane) => lane.bars.length > 0);
+    return {
+      from,
+      lanes: lanes.slice(0, MAX_LANES),
+      partial: this.#hidden.size > 0 || lanes.length > MAX_LANES,
+    };
+  }
+}
+
+function layOut(spans: AttemptSpan[]): Timeline["lanes"] {
+  const devices = new Map<string, { executor: string; device: string; bars: Bar[] }>();
+  for (const span of withoutHandovers(spans)) {
+    const [executor, device] = [span.executor, deviceOf(span)];
+    const key = `${executor} ${device}`;
+    if (!devices.has(key)) devices.set(key, { executor, device, bars: [] });
+    devices.get(key)!.bars.push(...barsOf(span));
+  }
+  const sorted = [...devices].sort(([a], [b]) => a.localeCompare(b, "en", { numeric: true }));
+  return sorted.flatMap(([, { executor, device, bars }]) => {
+    const lanes = new Lanes();
+    const dealt: Bar[][] = [];
+    for (const bar of bars.sort((a, b) => a.from - b.from))
+      (dealt[lanes.place(bar.from, bar.to)] ??= []).push(bar);
+    return dealt.map((bars, lane) => ({ executor, name: laneName(device, lane), bars }));
+  });
+}
+
+/** An instance starts its next task while it publishes the last one's output: the slot is the newer one's. */
+function withoutHandovers(spans: AttemptSpan[]): AttemptSpan[] {
+  const nextStart = new Map<string, number>();
+  return spans
+    .toSorted((a, b) => b.startedAt - a.startedAt)
+    .map((span) => {
+      if (span.instance === undefined) return span;
+      const endedAt = Math.min(span.endedAt, nextStart.get(span.instance) ?? Infinity);
+      nextStart.set(span.instance, span.startedAt);
+      return { ...span, endedAt };
+    });
+}
+
+/** A paused task lends its slot, so its pauses are gaps. */
+function barsOf(span: AttemptSpan): Bar[] {
+  const pauses = pausesWithin(span).filter(([from, to]) => to - from >= MIN_PAUSE_MS);
+  const edges = [span.startedAt, ...pauses.flat(), span.endedAt].map(Math.round);
+  const mark = span.outcome === "failed" ? "failed" : span.replay ? "replay" : undefined;
+  const bars: Bar[] = [];
+  for (let index = 0; index < edges.length; index += 2) {
+    const [from, to] = [edges[index]!, edges[index + 1]!];
+    if (to > from) bars.push({ stage: span.stage, task: span.task, from, to, mark });
+  }
+  return bars.slice(-MAX_BARS_PER_SPAN);
+}

@@ -1,0 +1,93 @@
+import type { AttemptSpan, Snapshot } from "../driver/snapshot.ts";
+import { deviceOf, laneName, Lanes, pausesWithin } from "./lanes.ts";
+
+/** An event of the Chrome trace format, which Perfetto reads. Times are in microseconds. */
+export interface TraceEvent {
+  ph: "M" | "X" | "C";
+  name: string;
+  pid: number;
+  tid?: number;
+  ts?: number;
+  dur?: number;
+  cat?: string;
+  args?: Record<string, string | number | boolean | undefined>;
+}
+
+const DRIVER_PID = 1;
+
+/** Lays a job out as a trace: a process for each executor, a track for each slot, and the driver's counters. */
+export class TraceLayout {
+  readonly #job: Snapshot;
+  readonly #emit: (event: TraceEvent) => void;
+  readonly #ids = new Map<string, number>();
+  readonly #lanes = new Map<string, Lanes>();
+  readonly #counters = new Map<string, number>();
+
+  constructor(job: Snapshot, emit: (event: TraceEvent) => void) {
+    this.#job = job;
+    this.#emit = emit;
+    emit({ ph: "M", name: "process_name", pid: DRIVER_PID, args: { name: `${job.job} driver` } });
+  }
+
+  addSpan(span: AttemptSpan): void {
+    const track = this.#trackFor(span);
+    const { task, instance, outcome, replay } = span;
+    const name = this.#job.stages[span.stage]!.name;
+    const args = { task, instance, outcome, replay };
+    this.#emit({
+      ph: "X",
+      name,
+      cat: "task",
+      ...track,
+      ...this.#interval(span.startedAt, span.endedAt),
+      args,
+    });
+    for (const [from, to] of pausesWithin(span)) {
+      this.#emit({ ph: "X", name: "waiting for room", cat: "pause", ...track, ...this.#interval(from, to) });
+    }
+  }
+
+  addSample({ at, buffer, stages }: Snapshot): void {
+    this.#count(at, "buffer", "bytes", buffer.bytes);
+    for (const { name, inputs, queue } of stages) {
+      if (inputs.length > 0) this.#count(at, `${name} queue`, "bytes", queue.bytes);
+    }
+  }
+
+  #count(at: number, name: string, unit: string, value: number): void {
+    if (this.#counters.get(name) === value) return;
+    this.#counters.set(name, value);
+    this.#emit({ ph: "C", name, pid: DRIVER_PID, ts: this.#micros(at), args: { [unit]: value } });
+  }
+
+  #trackFor(span: AttemptSpan): { pid: number; tid: number } {
+    const pid = this.#idOf(`process ${span.executor}`, (pid) => {
+      this.#emit({ ph: "M", name: "process_name", pid, args: { name: span.executor } });
+    });
+    const device = deviceOf(span);
+    const lanes = this.#lanes.get(`${pid} ${device}`) ?? new Lanes();
+    this.#lanes.set(`${pid} ${device}`, lanes);
+    const name = laneName(device, lanes.place(span.startedAt, span.endedAt));
+    const tid = this.#idOf(`track ${pid} ${name}`, (tid) => {
+      this.#emit({ ph: "M", name: "thread_name", pid, tid, args: { name } });
+    });
+    return { pid, tid };
+  }
+
+  /** Processes and tracks share one series of ids: Perfetto takes a track with its process's id for the main thread. */
+  #idOf(key: string, announce: (id: number) => void): number {
+    if (!this.#ids.has(key)) {
+      this.#ids.set(key, DRIVER_PID + 1 + this.#ids.size);
+      announce(this.#ids.get(key)!);
+    }
+    return this.#ids.get(key)!;
+  }
+
+  #interval(from: number, to: number): { ts: number; dur: number } {
+    return { ts: this.#micros(from), dur: Math.max(0, this.#micros(to) - this.#micros(from)) };
+  }
+
+  #micros(at: number): number {
+    return Math.max(0, Math.round(1000 * (at - this.#job.startedAt)));
+  }
+}
