@@ -1,5 +1,9 @@
 import { z } from "zod";
 import { exactlyOne, exportName, location, modulePath, objectName, openObject, rules } from "./fields.ts";
+import { bytesSchema } from "./quantity.ts";
+
+const columnName = z.string().min(1).max(1024);
+const delimiter = z.string().min(1).max(8);
 
 const secretName = objectName
   .optional()
@@ -21,6 +25,67 @@ export const readSchema = z
       .min(1)
       .optional()
       .describe("The number of source tasks. By default, enough to fill every slot."),
+    columns: z
+      .array(columnName)
+      .min(1)
+      .optional()
+      .describe("The columns to read, in this order. Parquet fetches no others. Defaults to all."),
+    pathColumn: columnName.optional().describe("Adds a column of this name that holds each row's file."),
+    hivePartitions: z
+      .boolean()
+      .optional()
+      .describe("Whether `name=value` folders below the path become columns. Defaults to true."),
+    encoding: z
+      .enum([
+        "utf-8",
+        "utf-16le",
+        "utf-16be",
+        "windows-1252",
+        "latin1",
+        "shift_jis",
+        "gb18030",
+        "euc-kr",
+        "big5",
+        "windows-1251",
+      ])
+      .optional()
+      .describe("The encoding of text files. By default UTF-16 is recognised, and the rest is UTF-8."),
+    delimiter: delimiter
+      .optional()
+      .describe(
+        "For `csv`: the character between fields. By default a comma, semicolon, tab or bar, as the file shows.",
+      ),
+    quoting: z
+      .boolean()
+      .optional()
+      .describe("For `csv`: false makes the double quote an ordinary character. Defaults to true."),
+    header: z
+      .boolean()
+      .optional()
+      .describe(
+        "For `csv`: whether the first line names the columns. Without names they are column1, column2 and so on.",
+      ),
+    columnNames: z
+      .array(columnName)
+      .min(1)
+      .optional()
+      .describe(
+        "For `csv`: the names of the columns in a file without a header. With `header: true` they replace the file's.",
+      ),
+    skipLines: z
+      .int()
+      .min(0)
+      .max(10_000)
+      .optional()
+      .describe("For `csv`: the number of lines above the header. By default a title is recognised."),
+    nullValues: z
+      .array(z.string().max(256))
+      .optional()
+      .describe("For `csv`: texts that mean null, such as NA, besides an empty field."),
+    decimalComma: z.boolean().optional().describe("For `csv`: true reads 1,5 as one and a half."),
+    rowsKey: columnName
+      .optional()
+      .describe("For `json`: the key of the top-level object whose array holds the rows."),
     module: modulePath.optional().describe("A custom source, which lists splits and reads one."),
     export: exportName.optional().describe("The export of `module`. Defaults to its default export."),
     with: openObject.optional().describe("Arguments for a custom source."),
@@ -39,6 +104,45 @@ export const writeSchema = z
       .enum(["errorIfExists", "overwrite", "append"])
       .default("errorIfExists")
       .describe("What to do when the folder already holds data."),
+    partitionBy: z
+      .array(columnName)
+      .min(1)
+      .max(16)
+      .optional()
+      .describe(
+        "Columns whose values become Hive folders, `name=value`, instead of being stored in the files.",
+      ),
+    targetFileSize: bytesSchema.optional().describe("The size at which a file is closed. Defaults to 128Mi."),
+    compression: z
+      .enum(["none", "snappy", "zstd", "gzip", "lz4"])
+      .optional()
+      .describe(
+        "For `parquet`: any of them, snappy by default. For `jsonl` and `csv`: none, the default, or gzip.",
+      ),
+    delimiter: delimiter.optional().describe("For `csv`: the character between fields. Defaults to a comma."),
+    escapeFormulas: z
+      .boolean()
+      .optional()
+      .describe("For `csv`: true puts ' before text that a spreadsheet would run as a formula."),
+    bytesColumn: columnName
+      .optional()
+      .describe("For `binary`: the column that holds each file's content. Defaults to `bytes`."),
+    nameColumn: columnName
+      .optional()
+      .describe(
+        "For `binary`: the column that names each file. Defaults to `path`; without one, files are numbered.",
+      ),
+    extension: z
+      .string()
+      .max(32)
+      .regex(/^\.?[A-Za-z0-9]+(\.[A-Za-z0-9]+)*$/, "must be letters and digits, such as png.")
+      .optional()
+      .describe("For `binary`: replaces the extension of each file's name."),
+    batchSize: z
+      .int()
+      .min(1)
+      .optional()
+      .describe("For a custom sink: the most rows in one call. Defaults to 1,024."),
     module: modulePath.optional().describe("A custom sink, which gets each batch with a stable key."),
     export: exportName.optional().describe("The export of `module`. Defaults to its default export."),
     with: openObject.optional().describe("Arguments for a custom sink."),
