@@ -4,6 +4,7 @@ import type { AttemptSpan } from "../driver/snapshot.ts";
 import { messageOf } from "../support/errors.ts";
 import { jsonSink, Logger } from "../support/log.ts";
 import { BufferHistory } from "./buffer-history.ts";
+import { LastScrape } from "./last-scrape.ts";
 import { type Exposition, Metrics } from "./metrics.ts";
 import { PaceMeter } from "./pace.ts";
 import { type PageState, pageState } from "./page-state.ts";
@@ -15,12 +16,16 @@ import { Viewers } from "./viewers.ts";
 
 const SAMPLE_MS = 500;
 const SAMPLES_PER_PUSH = 2;
+/** Prometheus and the agents that stand in for it send this; a person with curl does not. */
+const SCRAPER_HEADER = "x-prometheus-scrape-timeout-seconds";
 
 export interface MonitorOptions {
   /** A file to write a Perfetto trace to. */
   trace?: string;
   /** The job's Kubernetes namespace, for the label `job_namespace`. */
   namespace?: string;
+  /** How long `close` may wait for a Prometheus that has been scraping to read the final counts. */
+  lastScrapeSeconds?: number;
   log?: Logger;
 }
 
@@ -39,10 +44,12 @@ export interface Monitor {
 export function createMonitor({
   trace,
   namespace,
+  lastScrapeSeconds = 0,
   log = new Logger(jsonSink),
 }: MonitorOptions = {}): Monitor {
   const traceFile = trace === undefined ? undefined : new TraceFile(trace, (message) => log.warn(message));
   const early: AttemptSpan[] = [];
+  const lastScrape = new LastScrape();
   let watch: Watch | undefined;
   let warned = false;
 
@@ -57,6 +64,7 @@ export function createMonitor({
       for (const span of early.splice(0)) watch.addSpan(span);
     },
     onRequest(request, response) {
+      if (SCRAPER_HEADER in request.headers) response.once("close", lastScrape.begin(Date.now()));
       route(request, response, watch).catch((error: unknown) => {
         onFault(error);
         if (response.headersSent) response.destroy();
@@ -67,6 +75,7 @@ export function createMonitor({
     async close() {
       await watch?.stop();
       traceFile?.close();
+      await lastScrape.wait(1000 * lastScrapeSeconds);
     },
   };
 }

@@ -10,14 +10,14 @@ import { slotsInUse, type StageState, stageState, visibleStages } from "./stage-
 
 const MAX_EXECUTORS = 100;
 
-interface PageStage extends StageSnapshot {
+export interface PageStage extends StageSnapshot {
   state: StageState;
   pace: Pace["stages"][number];
   computeSeconds: number;
 }
 
 /** All that the page draws. It ships with the page, so it is no interface for other programs. */
-export interface PageState extends Omit<Snapshot, "stages" | "phase" | "storage" | "slotSeconds"> {
+export interface PageState extends Omit<Snapshot, "stages" | "phase" | "storage"> {
   phase: Snapshot["phase"] | "Interrupted";
   /** No state follows this one. */
   last: boolean;
@@ -43,7 +43,7 @@ export function pageState(
   seen: { pace: Pace; history: readonly BufferPoint[]; timeline: Timeline; outcome?: Outcome },
 ): PageState {
   const { pace, history, timeline, outcome } = seen;
-  const { storage: _storage, slotSeconds: _slotSeconds, ...job } = snapshot;
+  const { storage: _storage, ...job } = snapshot;
   return {
     ...job,
     phase: outcome ? ENDINGS[outcome.kind] : snapshot.phase,

@@ -1,0 +1,79 @@
+/** @import { PageState } from "../page-state.ts" */
+import { byId, fill, html, meter } from "./dom.js";
+import { bytes, compact, count, duration } from "./format.js";
+
+const TONES = {
+  Pending: "",
+  Running: "info",
+  Succeeded: "good",
+  Failed: "bad",
+  Interrupted: "warn",
+  Disconnected: "warn",
+};
+
+/** @param {keyof typeof TONES} phase */
+export function showPhase(phase) {
+  byId("phase").className = `pill ${TONES[phase]}`;
+  fill("phase", phase);
+}
+
+/** @param {PageState} state */
+export function drawOverview(state) {
+  const { job, at, startedAt, policy, epoch, progress, buffer, secondsLeft } = state;
+  const percent = `${Math.floor(100 * progress)}%`;
+  const about = [duration((at - startedAt) / 1000), `${policy} scheduling`];
+  if (epoch > 1) about.push(`resumed ${count(epoch - 1, "time")}`);
+
+  document.title = `${state.last ? state.phase : percent} · ${job}`;
+  fill("job", job);
+  fill("about", about.join(" · "));
+  fill("notices", failureNotice(state), bottleneckNotice(state));
+  fill(
+    "tiles",
+    tile("Progress", percent, secondsLeft ? `about ${duration(Math.ceil(secondsLeft))} left` : "", progress),
+    tile("Buffer", bytes(buffer.bytes), `of ${bytes(buffer.limitBytes)}`, buffer.bytes / buffer.limitBytes),
+    slotTile(state, "cpu"),
+    slotTile(state, "gpu"),
+  );
+}
+
+/** @param {PageState} state */
+function failureNotice({ failure }) {
+  return failure && html("div.notice.bad", html("strong", failure.reason), html("pre", failure.message));
+}
+
+/** @param {PageState} state */
+function bottleneckNotice({ bottleneck }) {
+  if (!bottleneck) return undefined;
+  const cut = bottleneck.message.indexOf(":") + 1;
+  return html(
+    "p.notice.warn",
+    html("strong", bottleneck.message.slice(0, cut)),
+    bottleneck.message.slice(cut),
+  );
+}
+
+/**
+ * The slots in use now, or over the whole run once it has ended.
+ * @param {PageState} state
+ * @param {"cpu" | "gpu"} slot
+ */
+function slotTile({ slots, slotSeconds, last }, slot) {
+  const title = `${slot.toUpperCase()} slots`;
+  const { busy, total } = last ? slotSeconds[slot] : slots[slot];
+  if (total === 0 && slotSeconds[slot].total === 0) return undefined;
+  return last
+    ? tile(title, `${Math.round((100 * busy) / total)}%`, "busy over the run", busy / total)
+    : tile(title, compact(busy), `of ${compact(total)} busy`, total && busy / total);
+}
+
+/**
+ * @param {string} title
+ * @param {string} value
+ * @param {string} note
+ * @param {number} fraction
+ */
+function tile(title, value, note, fraction) {
+  const figure = html("dd", html("b", value), html("span.muted", note), meter(1, { amount: fraction }));
+  return html("div.tile", html("dt", title), figure);
+}
