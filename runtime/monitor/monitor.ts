@@ -113,9 +113,13 @@ class Watch implements Site {
   }
 
   addSpan(span: AttemptSpan): void {
-    this.#metrics.addSpan(span);
-    this.#slots.addSpan(span);
-    this.#trace?.layout.addSpan(span);
+    try {
+      this.#metrics.addSpan(span);
+      this.#slots.addSpan(span);
+      this.#trace?.layout.addSpan(span);
+    } catch (error) {
+      this.#onFault(error);
+    }
   }
 
   scrape(): Promise<Exposition> {
