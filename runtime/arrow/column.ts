@@ -1,0 +1,175 @@
+import { type Data, type DataType, RecordBatch, type Schema, Struct, Table, Vector } from "apache-arrow";
+import { assemble, buildData } from "./build.ts";
+import { describeConflict, describeValue, invalidValue, type Place, placeOf, ValueError } from "./errors.ts";
+import { checkShape, inferType } from "./infer.ts";
+import { layOut, toData, wholeRuns } from "./layout.ts";
+import type { Columns, NumericArray } from "./model.ts";
+import { isView, readValues } from "./read.ts";
+import { elementOf, isTypedArray, NUMBER_ARRAYS } from "./scalars.ts";
+import { chunksAt, membersOf, toField, toSchema, typeOfField } from "./schema.ts";
+import { type ColumnType, formatType, type Member, parseType } from "./types.ts";
+
+/** What a stage knows about the types of its output. */
+export interface TypeHints {
+  stage: string;
+  /** A column with one of these names keeps the type for as long as its values fit. */
+  input?: Columns;
+  /** The stage's `schema`. Values are converted to these types, or refused. */
+  declared?: Record<string, string>;
+}
+
+/** A column on its way into a table. */
+export interface ColumnData extends Member {
+  chunks: Data[];
+}
+
+export function columnsIn(table: Table): ColumnData[] {
+  return membersOf(table).map((member, at) => ({ ...member, chunks: chunksAt(table, at) }));
+}
+
+export function lengthOf({ chunks }: ColumnData): number {
+  return chunks.reduce((sum, data) => sum + data.length, 0);
+}
+
+export function storedType(type: ColumnType): DataType {
+  return toField("", type).type as DataType;
+}
+
+/** Cuts batches wherever any column starts a chunk, so that no values are copied. */
+export function tableOf(columns: ColumnData[], rows: number, schema: Schema = toSchema(columns)): Table {
+  const type = new Struct(schema.fields);
+  const queues = columns.map(({ chunks }) => chunks.filter((data) => data.length > 0).reverse());
+  const batches: RecordBatch[] = [];
+  for (let left = rows; left > 0;) {
+    const length = queues.reduce((shortest, queue) => Math.min(shortest, queue.at(-1)!.length), left);
+    const children = queues.map((queue) => {
+      const data = queue.pop()!;
+      if (data.length === length) return data;
+      queue.push(data.slice(length, data.length - length));
+      return data.slice(0, length);
+    });
+    batches.push(new RecordBatch(schema, assemble(type, length, { children }) as Data<Struct>));
+    left -= length;
+  }
+  return new Table(schema, batches);
+}
+
+export function builtColumn(
+  name: string,
+  values: readonly unknown[],
+  type: ColumnType,
+  stage: string,
+): ColumnData {
+  return { name, type, chunks: [buildData(values, type, storedType(type), placeOf(stage, name))] };
+}
+
+export function nullColumn(name: string, type: ColumnType, rows: number): ColumnData {
+  return {
+    name,
+    type,
+    chunks: [toData(layOut(toField(name, type), [{ start: 0, end: rows }], placeOf("", name)))],
+  };
+}
+
+function declaredType({ declared }: TypeHints, name: string): ColumnType | undefined {
+  return declared && Object.hasOwn(declared, name) ? parseType(declared[name]!) : undefined;
+}
+
+export function columnFromValues(name: string, values: readonly unknown[], hints: TypeHints): ColumnData {
+  let type = declaredType(hints, name);
+  if (!type) {
+    const hint = hints.input?.find((column) => column.name === name)?.type;
+    type = inferType(values, hint === undefined ? undefined : parseType(hint), placeOf(hints.stage, name));
+  }
+  return builtColumn(name, values, type, hints.stage);
+}
+
+/** A column of a batch, as a user's function may give it. */
+export function columnFrom(name: string, values: unknown, hints: TypeHints): ColumnData {
+  const place = placeOf(hints.stage, name);
+  if (Array.isArray(values)) {
+    return columnFromValues(
+      name,
+      Array.from(values, (value: unknown) => value ?? null),
+      hints,
+    );
+  }
+  if (isTypedArray(values)) return stackedColumn(name, values, place);
+  if (values instanceof Vector) return vectorColumn(name, values, hints);
+  const problem = `is ${describeValue(values)}. Give an array, a typed array or an Arrow vector with a value for each row.`;
+  throw invalidValue(place, 0, problem);
+}
+
+function stackedColumn(name: string, values: NumericArray & { shape?: number[] }, place: Place): ColumnData {
+  if (values.shape) checkShape(values, values.shape, place, 0);
+  const [rows = values.length, ...shape] = values.shape ?? [];
+  const element = elementOf(values);
+  const view = new NUMBER_ARRAYS[element](values.buffer as ArrayBuffer, values.byteOffset, values.length);
+  const number: ColumnType = { kind: "number", name: element };
+  const elements = assemble(storedType(number), view.length, { values: view });
+  if (shape.length === 0) return { name, type: number, chunks: [elements] };
+  const type: ColumnType = { kind: "tensor", element, shape };
+  return { name, type, chunks: [assemble(storedType(type), rows, { children: [elements] })] };
+}
+
+/** A vector has no field, so only the input can tell that `batch.getChild("image")` is a tensor. */
+function vectorColumn(name: string, vector: Vector, { input = [] }: TypeHints): ColumnData {
+  const chunks = [...vector.data];
+  const bare = (stored: DataType) =>
+    typeOfField(toField(name, { kind: "null" }).clone({ type: stored }), chunks);
+  const type = bare(vector.type as DataType);
+  const tensors = input.filter((column) => column.type.startsWith("tensor<"));
+  const hint = tensors.find((column) => column.name === name);
+  const hinted = hint && parseType(hint.type);
+  return {
+    name,
+    type: hinted && formatType(bare(storedType(hinted))) === formatType(type) ? hinted : type,
+    chunks,
+  };
+}
+
+function hasViews(type: DataType): boolean {
+  return isView(type) || (type.children ?? []).some((child) => hasViews(child.type as DataType));
+}
+
+/** The column as `type`. Its chunks are kept when it has that type already. */
+export function castColumn(column: ColumnData, type: ColumnType, stage: string): ColumnData {
+  const { name, chunks } = column;
+  const place = placeOf(stage, name);
+  if (formatType(column.type) === formatType(type)) {
+    // Arrow reads every chunk of a vector as it reads the first, so views cannot stand beside strings.
+    if (!chunks.some((data) => hasViews(data.type as DataType))) return column;
+    return { name, type, chunks: [toData(layOut(toField(name, type), wholeRuns(chunks), place))] };
+  }
+  if (column.type.kind === "null") return nullColumn(name, type, lengthOf(column));
+  // Ticks would be read in the new unit.
+  if (
+    "unit" in column.type &&
+    "unit" in type &&
+    (column.type.kind !== "timestamp" || type.kind !== "timestamp")
+  ) {
+    throw new ValueError("SchemaConflict", describeConflict(place, column.type, type), 0);
+  }
+  return builtColumn(name, readValues(chunks, column.type), type, stage);
+}
+
+/** Casts the columns that the stage's `schema` names, and adds the missing ones as nulls. */
+export function withDeclared(columns: ColumnData[], rows: number, hints: TypeHints): ColumnData[] {
+  const present = new Set(columns.map(({ name }) => name));
+  const missing = Object.keys(hints.declared ?? {}).filter((name) => !present.has(name));
+  return [
+    ...columns.map((column) =>
+      castColumn(column, declaredType(hints, column.name) ?? column.type, hints.stage),
+    ),
+    ...missing.map((name) => nullColumn(name, declaredType(hints, name)!, rows)),
+  ];
+}
+
+export function checkLengths(columns: ColumnData[], rows: number, stage: string): void {
+  const odd = columns.find((column) => lengthOf(column) !== rows);
+  if (!odd) return;
+  const problem =
+    `has ${lengthOf(odd)} values, but the batch has ${rows} rows. ` +
+    "Give each column a value for each row; a typed array of tensors needs a shape that starts with the rows.";
+  throw invalidValue(placeOf(stage, odd.name), 0, problem);
+}
