@@ -1,0 +1,63 @@
+import { openCodeFolder } from "../driver/local/code-folder.ts";
+import type { SlotOptions } from "../driver/local/slots.ts";
+import { scanCode } from "../plan/code.ts";
+import type { Draft } from "../spec/checks/draft.ts";
+import { type Manifest, type ManifestFile, readManifest } from "../spec/manifest.ts";
+import { withFields } from "../spec/mistake.ts";
+import { validateJob } from "../spec/validate.ts";
+import { numberOption } from "./options.ts";
+
+export const SET_OPTION = {
+  set: {
+    type: "string",
+    multiple: true,
+    value: "PATH=VALUE",
+    help: "Change a field, such as stages.photos.read.path=./in. Repeatable",
+  },
+} as const;
+
+export const SLOT_OPTIONS = {
+  cpus: { type: "string", value: "N", help: "CPU slots (default: the machine's cores)" },
+  gpus: {
+    type: "string",
+    value: "N",
+    help: "GPU slots (default: the visible devices, or else enough for the job)",
+  },
+  executors: { type: "string", value: "N", help: "Executor processes to split the slots among (default: 1)" },
+} as const;
+
+export function slotOptions(values: { cpus?: string; gpus?: string; executors?: string }): SlotOptions {
+  return {
+    cpus: numberOption("cpus", values.cpus, { min: 1, max: 4096, whole: false }),
+    gpus: numberOption("gpus", values.gpus, { min: 0, max: 1024 }),
+    executors: numberOption("executors", values.executors, { min: 1, max: 256 }),
+  };
+}
+
+export interface CheckedManifest extends Manifest {
+  /** The stages whose export is a class. */
+  classes: ReadonlySet<string>;
+}
+
+/** Loads a manifest, and refuses it with all of its mistakes at once, missing modules included. */
+export async function checkManifest(
+  file: string,
+  sets: string[] = [],
+  { checkCode = true } = {},
+): Promise<CheckedManifest> {
+  const manifest = await readManifest(file, sets);
+  const { job, mistakes, draft } = validateJob(manifest.source);
+  const { classes, findings } = scanManifestCode(manifest, draft);
+  const missing = checkCode ? findings : [];
+  if (job && missing.length === 0) return { ...manifest, job, classes };
+  throw manifest.refusal([...mistakes, ...withFields(manifest.source, missing)], job && missing[0]?.reason);
+}
+
+function scanManifestCode({ dir, configMaps }: ManifestFile, spec: Draft): ReturnType<typeof scanCode> {
+  const folder = openCodeFolder(spec, dir, configMaps);
+  try {
+    return scanCode(spec, folder.path);
+  } finally {
+    folder.remove();
+  }
+}

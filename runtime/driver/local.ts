@@ -1,0 +1,120 @@
+import { randomBytes } from "node:crypto";
+import type { Job } from "../spec/job.ts";
+import { joinUrl, resolveUrl } from "../storage/url.ts";
+import type { Failure } from "../support/errors.ts";
+import type { Driver, DriverOptions, Outcome } from "./api.ts";
+import { openCodeFolder } from "./local/code-folder.ts";
+import { jobEnvironment, setEnvironment } from "./local/environment.ts";
+import { ExecutorProcess } from "./local/executor-process.ts";
+import { planLocal } from "./local/plan.ts";
+import { LOOPBACK, reservePort } from "./local/port.ts";
+import type { SlotOptions } from "./local/slots.ts";
+
+const EXECUTOR_WAIT_SECONDS = 120;
+/** Time for instances to run their `close` once the job has succeeded. */
+const CLOSE_GRACE_MS = 30_000;
+
+export interface LocalOptions
+  extends SlotOptions, Pick<DriverOptions, "log" | "fresh" | "onRequest" | "onSpan"> {
+  /** The folder that relative paths and modules start from. */
+  dir: string;
+  /** ConfigMaps that `spec.code` may name. */
+  configMaps?: Record<string, Record<string, string>>;
+  /** Holds a folder for each job. By default `storage.url`, or else `.headrace` in `dir`. */
+  stateDir?: string;
+  /** The driver's port on loopback. By default, any that is free. */
+  port?: number;
+}
+
+export interface LocalRun {
+  driver: Driver;
+  /** Settles when the driver has closed and every process has gone. Never rejects. */
+  outcome: Promise<Outcome>;
+  /** The ids of the executor processes that are alive. */
+  executorPids(): number[];
+}
+
+/** Starts a job on this machine: the driver in this process, and executors as its children. */
+export async function startLocal(job: Job, options: LocalOptions): Promise<LocalRun> {
+  const { dir, log, fresh, onRequest, onSpan } = options;
+  const { spec, metadata } = job;
+  const executors: ExecutorProcess[] = [];
+  const undo: (() => void)[] = [setEnvironment(jobEnvironment(spec, process.env))];
+  let driver: Driver | undefined;
+  let crashLoop: Failure | undefined;
+
+  async function cleanUp(graceMs: number): Promise<void> {
+    await Promise.all(executors.map((executor) => executor.stop(graceMs)));
+    await driver?.close();
+    for (const step of undo) step();
+  }
+
+  function onCrashLoop(failure: Failure): void {
+    crashLoop = failure;
+    driver?.interrupt();
+  }
+
+  async function finish(outcome: Outcome): Promise<Outcome> {
+    // With no instances there is nothing of the user's to close, and no reason to wait.
+    const mayBeClosing = outcome.kind === "succeeded" && driver!.snapshot().executors.length > 0;
+    await cleanUp(mayBeClosing ? CLOSE_GRACE_MS : 0).catch((error: unknown) =>
+      log.warn(`Could not clean up: ${String(error)}`),
+    );
+    return crashLoop && outcome.kind === "interrupted"
+      ? { kind: "failed", failure: crashLoop, invalid: false }
+      : outcome;
+  }
+
+  try {
+    const codeFolder = openCodeFolder(spec, dir, options.configMaps);
+    undo.push(codeFolder.remove);
+    const local = await planLocal(spec, { baseDir: dir, codeDir: codeFolder.path }, options);
+    const { port, release } = await reservePort(options.port ?? 0);
+    undo.push(release);
+    const token = randomBytes(32).toString("hex");
+    const shared = { driverUrl: `ws://${LOOPBACK}:${port}`, token, log, onCrashLoop };
+    executors.push(
+      ...local.executors.map(
+        (executor, index) => new ExecutorProcess({ ...shared, ...executor, name: `local-${index + 1}` }),
+      ),
+    );
+    if (local.notice) log.info(local.notice);
+
+    // Loaded only now, while the executors start.
+    const { startDriver } = await import("./driver.ts");
+    release();
+    driver = await startDriver({
+      job: metadata.name,
+      plan: local.plan,
+      pools: [local.pool],
+      codeDir: codeFolder.path,
+      code: local.code,
+      stateUrl: localStateUrl(job, options),
+      whenFinished: "runAgain",
+      listen: { host: LOOPBACK, port },
+      executorWaitSeconds: EXECUTOR_WAIT_SECONDS,
+      token,
+      fresh,
+      onRequest,
+      onSpan,
+      log,
+    });
+  } catch (error) {
+    await cleanUp(0);
+    throw error;
+  }
+  if (crashLoop) driver.interrupt();
+  return {
+    driver,
+    outcome: driver.outcome.then(finish),
+    executorPids: () => executors.flatMap(({ pid }) => pid ?? []),
+  };
+}
+
+/** The folder that holds a local job's journal and partitions. */
+export function localStateUrl(
+  { metadata, spec }: Job,
+  { dir, stateDir }: Pick<LocalOptions, "dir" | "stateDir">,
+): string {
+  return joinUrl(resolveUrl(dir, stateDir ?? spec.storage?.url ?? ".headrace"), metadata.name);
+}

@@ -1,0 +1,96 @@
+import type { JobSpec } from "../spec/job.ts";
+import { parseBytes } from "../spec/quantity.ts";
+import { MiB } from "../support/units.ts";
+import { checkFit } from "./fit.ts";
+import { type Chain, fuse } from "./fusion.ts";
+import type { PhysicalStage, Plan, Pool } from "./plan.ts";
+import { type LogicalStage, logicalStages } from "./steps.ts";
+
+const DEFAULT_PARTITION_SIZE = 128 * MiB;
+
+export interface PlanOptions {
+  /** The folder that relative paths start from. */
+  baseDir: string;
+  /** For a spec that sets none. */
+  bufferLimit: number;
+  /** When given, a plan that cannot fit them is refused. */
+  pools?: Pool[];
+  /** The stages whose export is a class. */
+  classes?: ReadonlySet<string>;
+}
+
+/** The physical plan of a valid spec. The same spec and options always give the same plan. */
+export function planJob(spec: JobSpec, options: PlanOptions): Plan {
+  const chains = chainsOf(spec, options);
+  const stages = chains.map((chain, id) => physicalStage(chain, id, chains));
+  for (const sink of stages.slice()) stages.push(...rewriteOf(sink, stages.length));
+
+  const { policy = "optimistic", ...sizes } = spec.scheduling ?? {};
+  const bufferLimit = parseBytes(sizes.bufferLimit ?? options.bufferLimit);
+  const edges = stages.reduce((sum, stage) => sum + stage.inputs.length, 0);
+  // Two for each edge: one partition that is being read, and the next.
+  const room = Math.max(1, Math.floor(bufferLimit / (2 * Math.max(1, edges))));
+  const partitionSize = Math.min(parseBytes(sizes.partitionSize ?? DEFAULT_PARTITION_SIZE), room);
+  const plan: Plan = { stages, policy, bufferLimit, partitionSize, transport: "s3" };
+  if (options.pools) checkFit(plan, options.pools);
+  return plan;
+}
+
+/** For each physical stage that has an input, by id, why it is not fused with it. */
+export function reasonsForCuts(spec: JobSpec, classes: ReadonlySet<string>): (string | undefined)[] {
+  return chainsOf(spec, { baseDir: "/", classes }).map(({ cutBecause }) => cutBecause);
+}
+
+function chainsOf(
+  spec: JobSpec,
+  { baseDir, classes = new Set() }: Pick<PlanOptions, "baseDir" | "classes">,
+): Chain[] {
+  return fuse(logicalStages(spec.stages, baseDir, classes));
+}
+
+function physicalStage({ stages }: Chain, id: number, chains: Chain[]): PhysicalStage {
+  const { inputs, resources, pool } = stages[0]!;
+  const output = stages.at(-1)!.step.name;
+  const bounds = stages.flatMap((stage) => stage.instances ?? []);
+  return {
+    id,
+    name: stages.map(({ step }) => step.name).join("+"),
+    steps: stages.map(({ step }) => step),
+    inputs: inputs.map((name) => chains.findIndex((chain) => chain.stages.at(-1)!.step.name === name)),
+    consumers: chains.flatMap((chain, other) => (chain.stages[0]!.inputs.includes(output) ? [other] : [])),
+    resources,
+    ...(pool && { pool }),
+    ...(bounds[0] && { instances: { ...bounds[0], min: Math.max(...bounds.map(({ min }) => min)) } }),
+    batchRows: batchRowsOf(stages),
+    deterministic: stages.every((stage) => stage.deterministic),
+  };
+}
+
+/** Behind a `flatMap`, a count of input rows says nothing about a batch: 32 frames are not 32 videos. */
+function batchRowsOf(stages: LogicalStage[]): number {
+  const first = stages.find(
+    ({ step, fullBatchRows }) => fullBatchRows !== undefined || step.kind === "flatMap",
+  );
+  return first?.fullBatchRows ?? 1;
+}
+
+function rewriteOf(sink: PhysicalStage, id: number): PhysicalStage[] {
+  const step = sink.steps.at(-1)!;
+  if (step.kind !== "write" || !step.write.format) return [];
+  const { name, schema, write } = step;
+  return [
+    {
+      id,
+      name: `${name}:rewrite`,
+      steps: [{ kind: "rewrite", name, schema, write, concurrency: 1, retries: 0 }],
+      inputs: [],
+      consumers: [],
+      resources: { cpu: Math.min(1, sink.resources.cpu || 1), gpu: 0, memory: 0, custom: {} },
+      // The sink's pool may be the only one that has its volume.
+      ...(sink.pool && { pool: sink.pool }),
+      batchRows: 1,
+      deterministic: true,
+      rewrites: sink.id,
+    },
+  ];
+}

@@ -1,0 +1,28 @@
+import type { JobSpec } from "../spec/job.ts";
+import { MistakesError, withFields } from "../spec/mistake.ts";
+import { scanCode } from "./code.ts";
+import type { Plan } from "./plan.ts";
+import { planJob, type PlanOptions } from "./planner.ts";
+
+export interface PrepareOptions extends Pick<PlanOptions, "pools" | "bufferLimit"> {
+  /** The folder that holds the modules. */
+  codeDir: string;
+  /** The folder that relative paths start from, if it is not `codeDir`. */
+  baseDir?: string;
+}
+
+export interface PreparedJob {
+  plan: Plan;
+  /** A hash of each file of the job's code, by path. */
+  code: Record<string, string>;
+}
+
+/** What a driver needs to start, from a valid spec and its code. */
+export async function prepareJob(
+  spec: JobSpec,
+  { codeDir, baseDir = codeDir, ...options }: PrepareOptions,
+): Promise<PreparedJob> {
+  const { code, classes, findings } = scanCode(spec, codeDir);
+  if (findings[0]) throw new MistakesError(findings[0].reason, withFields({ spec }, findings));
+  return { plan: planJob(spec, { ...options, baseDir, classes }), code };
+}
