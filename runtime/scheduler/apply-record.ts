@@ -1,0 +1,151 @@
+import type { CommittedFile } from "../formats/format.ts";
+import type { PartitionRef, SkippedRow } from "../protocol/work.ts";
+import {
+  type Book,
+  closeStages,
+  hasUntakenRows,
+  type Ledger,
+  type LedgerRecord,
+  type Partition,
+  partitionOf,
+  rowLimit,
+  type Slice,
+  type Task,
+} from "./ledger.ts";
+import { addToRanges, mergeOrigins } from "./ranges.ts";
+
+/** Hears of each partition that may no longer be wanted. */
+type OnRelease = (partition: Partition) => void;
+
+export function applyRecord(ledger: Ledger, record: LedgerRecord, onRelease: OnRelease = () => {}): void {
+  switch (record.kind) {
+    case "listed": {
+      const book = ledger.books[record.stage]!;
+      for (const split of record.splits) book.splits.push(split);
+      book.listed = record.last;
+      return;
+    }
+    case "created":
+      return createTask(ledger, record.stage, record.inputs, onRelease);
+    case "published":
+      return addOutput(ledger, ledger.tasks.get(record.task)!, record.ref, onRelease);
+    case "skipped":
+      return addSkipped(ledger, ledger.tasks.get(record.task)!, record.rows);
+    case "schema":
+      ledger.books[record.stage]!.schema = record.schema;
+      return;
+    case "ended":
+      return endTask(ledger, record, onRelease);
+    case "totals":
+      for (const [stage, totals] of record.books.entries()) Object.assign(ledger.books[stage]!, totals);
+      ledger.nextTask = record.nextTask;
+      return;
+    case "results":
+      for (const file of record.files) addFile(ledger.books[record.stage]!, file);
+      ledger.books[record.stage]!.skipped.push(...record.skipped);
+      return;
+    case "live":
+      ledger.tasks.set(record.task.id, record.task);
+  }
+}
+
+/** A task with no inputs takes the stage's next split. */
+function createTask(ledger: Ledger, stage: number, inputs: Slice[], onRelease: OnRelease): void {
+  const { stages } = ledger.plan;
+  const book = ledger.books[stage]!;
+  const split = inputs.length === 0 ? book.nextSplit++ : undefined;
+  const origins =
+    split === undefined
+      ? mergeOrigins([...new Set(inputs.map(({ task }) => ledger.tasks.get(task)!.origins))])
+      : { [stages[stage]!.steps[0]!.name]: [[split, split]] as [number, number][] };
+  const id = ledger.nextTask++;
+  ledger.tasks.set(id, { id, stage, split, inputs, outputs: [], skipped: [], origins, holds: 0 });
+  book.openTasks++;
+  for (const slice of inputs) {
+    const partition = partitionOf(ledger, slice);
+    partition.taken[stages[partition.stage]!.consumers.indexOf(stage)] = slice.to;
+    partition.readers++;
+    partition.children++;
+    book.rowsTaken += slice.to - slice.from;
+  }
+  if (book.rowsTaken < rowLimit(stages[stage]!)) return;
+  closeStages(ledger);
+  for (const task of ledger.tasks.values()) for (const output of task.outputs) settle(ledger, output, onRelease);
+}
+
+function addOutput(ledger: Ledger, task: Task, ref: PartitionRef, onRelease: OnRelease): void {
+  const partition: Partition = {
+    task: task.id,
+    index: task.outputs.length,
+    stage: task.stage,
+    ref,
+    taken: ledger.plan.stages[task.stage]!.consumers.map(() => 0),
+    readers: 0,
+    children: 0,
+    settled: false,
+  };
+  task.outputs.push(partition);
+  task.holds++;
+  settle(ledger, partition, onRelease);
+}
+
+function addSkipped(ledger: Ledger, task: Task, rows: SkippedRow[]): void {
+  const { steps } = ledger.plan.stages[task.stage]!;
+  const book = ledger.books[task.stage]!;
+  for (const row of rows) {
+    // A replay needs to know which rows they were; only the dead letter needs their content.
+    task.skipped.push({ ...row, data: undefined });
+    book.skipped.push(row);
+    const totals = book.steps[steps.findIndex(({ name }) => name === row.stage)];
+    if (totals) totals.skipped++;
+  }
+}
+
+function endTask(ledger: Ledger, record: LedgerRecord & { kind: "ended" }, onRelease: OnRelease): void {
+  const task = ledger.tasks.get(record.task)!;
+  const book = ledger.books[task.stage]!;
+  task.ended = record.how;
+  book.openTasks--;
+  book.endedTasks++;
+  if (task.split !== undefined) addToRanges(book.finishedSplits, task.split);
+  for (const [step, totals] of book.steps.entries()) {
+    const [rowsIn, rowsOut, retries] = record.steps[step] ?? [0, 0, 0];
+    totals.rowsIn += rowsIn;
+    totals.rowsOut += rowsOut;
+    totals.retries += retries;
+  }
+  for (const file of record.files) addFile(book, { ...file, task: task.id, origins: task.origins });
+  for (const slice of task.inputs) {
+    const partition = partitionOf(ledger, slice);
+    partition.readers--;
+    onRelease(partition);
+  }
+  forget(ledger, task, onRelease);
+}
+
+/** Nearly all files of a sink have one schema, which is held once. */
+function addFile({ files }: Book, file: CommittedFile): void {
+  const previous = files.at(-1)?.schema;
+  if (previous && JSON.stringify(previous) === JSON.stringify(file.schema)) file.schema = previous;
+  files.push(file);
+}
+
+function settle(ledger: Ledger, partition: Partition, onRelease: OnRelease): void {
+  onRelease(partition);
+  if (partition.settled || partition.children > 0 || hasUntakenRows(ledger, partition)) return;
+  partition.settled = true;
+  const task = ledger.tasks.get(partition.task)!;
+  task.holds--;
+  forget(ledger, task, onRelease);
+}
+
+/** Drops a task that no replay can need again, and then those above it that only it held. */
+function forget(ledger: Ledger, task: Task, onRelease: OnRelease): void {
+  if (!task.ended || task.holds > 0) return;
+  ledger.tasks.delete(task.id);
+  for (const slice of task.inputs) {
+    const partition = partitionOf(ledger, slice);
+    partition.children--;
+    settle(ledger, partition, onRelease);
+  }
+}

@@ -1,0 +1,138 @@
+import { claimShare, freeReleased, hasRoom } from "./buffer.ts";
+import { firstOf } from "./collections.ts";
+import type { WaitReason } from "./events.ts";
+import { updateForecasts } from "./forecast.ts";
+import { isUnwanted } from "./ledger.ts";
+import { freeExecutor, idleInstance } from "./placement.ts";
+import { planRebuilds } from "./rebuild.ts";
+import { countsOf } from "./reports.ts";
+import { isStill, rescue } from "./rescue.ts";
+import { isIdle, stopInstance } from "./runners.ts";
+import { abortRun, grantCredit } from "./runs.ts";
+import { isTrickle } from "./sizing.ts";
+import { hasCpu } from "./slots.ts";
+import { startWork, warmUp } from "./start-work.ts";
+import { isSource, record, type Run, type Stage, type State, untakenUnits } from "./state.ts";
+
+const FORECAST_SECONDS = 0.1;
+/** Bounds the cost of an event when many paused tasks have room but no CPU. */
+const PAUSED_SCANNED = 32;
+
+/** Does all that the last event has made possible. */
+export function dispatch(state: State): void {
+  if (state.now - state.forecastAt >= FORECAST_SECONDS) updateForecasts(state);
+  // Starting a task can reach a limit or reveal a lost input, and either changes what else should run.
+  do {
+    for (const stage of state.stages) closeStage(state, stage);
+    if (state.rebuilds.stale) planRebuilds(state);
+    if (state.over) return;
+    freeReleased(state);
+    for (const stage of state.stages) finishStage(state, stage);
+    if (!state.rescuing) advance(state);
+    if (state.rebuilds.stale || hasLoosePartitions(state)) continue;
+    const wasRescuing = state.rescuing;
+    rescue(state);
+    if (wasRescuing && !state.rescuing) state.rebuilds.stale = true;
+  } while (!state.over && (state.rebuilds.stale || hasLoosePartitions(state)));
+
+  state.stillSince = isStill(state) ? (state.stillSince ?? state.now) : undefined;
+  if (state.over || state.instances.size + state.runs.size > 0 || !state.stages.every(({ done }) => done)) return;
+  state.over = true;
+  state.commands.push({ kind: "finish" });
+}
+
+function hasLoosePartitions({ released, rebuilds }: State): boolean {
+  return firstOf(released, (partition) => !rebuilds.pinned.has(partition)) !== undefined;
+}
+
+/** A closed stage drops its queue. One whose consumers are all closed also stops its tasks. */
+function closeStage(state: State, stage: Stage): void {
+  if (!stage.book.closed || stage.done) return;
+  if (stage.queue.rows > 0) stage.queue.clear();
+  if (stage.book.openTasks === 0 || !isUnwanted(state.ledger, stage.spec)) return;
+  const running = [...stage.runs].filter((run) => !run.replay).reverse();
+  const tasks = [...running.map(({ task }) => task), ...stage.pending.keys()];
+  for (const [at, task] of tasks.entries()) {
+    record(state, { kind: "ended", task: task.id, how: "cut", steps: countsOf(stage, task, running[at]), files: [] });
+    state.troubles.delete(task);
+  }
+  for (const run of running) abortRun(state, run);
+  stage.pending.clear();
+  state.rebuilds.stale = true;
+}
+
+function finishStage(state: State, stage: Stage): void {
+  const { book } = stage;
+  const hasAllInput = book.closed || (isSource(stage) ? book.listed : stage.producers.every(({ done }) => done));
+  if (!stage.done && hasAllInput && book.openTasks === 0 && untakenUnits(stage) === 0) {
+    stage.done = true;
+    stage.reserve = state.plan.partitionSize;
+    state.commands.push({ kind: "stageDone", stage: stage.id });
+  }
+  if (!stage.done || !stage.spec.instances || state.rebuilds.replays[stage.id]!.size > 0) return;
+  for (const runner of stage.runners) if (isIdle(runner)) stopInstance(state, runner);
+}
+
+/** Slots go first to paused tasks, and then to the stages with the fewest buffered output bytes. */
+function advance(state: State): void {
+  resumePaused(state);
+  const open = state.stages.filter((stage) => !stage.done || state.rebuilds.replays[stage.id]!.size > 0);
+  const ranks = state.stages.map((stage) =>
+    isTrickle(state, stage) ? Number.MAX_SAFE_INTEGER : stage.buffered - stage.deleting,
+  );
+  open.sort((a, b) => ranks[a.id]! - ranks[b.id]! || b.id - a.id);
+  let cpuIsWanted = false;
+  for (const stage of open) {
+    // An instance that is given its next task early keeps its CPU, which a stage ahead of it may be waiting for.
+    stage.waiting = startWork(state, stage, !cpuIsWanted || stage.needs.cpu === 0);
+    cpuIsWanted ||= stage.waiting === "NoCpu";
+    warmUp(state, stage);
+  }
+  for (const stage of state.stages) {
+    if (stage.done && state.rebuilds.replays[stage.id]!.size === 0) stage.waiting = undefined;
+    countWait(state, stage);
+  }
+}
+
+function resumePaused(state: State): void {
+  const canCompute = ({ last, runner }: Run) => last || hasCpu(runner.executor, runner.stage, true);
+  for (let id = state.stages.length - 1; id >= 0; id--) {
+    const stage = state.stages[id]!;
+    let scanned = 0;
+    stage.refused = false;
+    for (const run of stage.paused) {
+      stage.refused = !hasRoom(state, stage, run.asking!);
+      if (stage.refused) claimShare(state, stage);
+      else if (canCompute(run)) grantCredit(state, run);
+      else scanned++;
+      if (stage.refused || scanned >= PAUSED_SCANNED) break;
+    }
+  }
+  for (const executor of state.freed) {
+    if (executor.lentCpu.size === 0) continue;
+    for (const { stage, runs } of executor.runners) {
+      const run = runs.find((one) => stage.paused.has(one));
+      if (run && !stage.refused && canCompute(run) && hasRoom(state, stage, run.asking!)) grantCredit(state, run);
+    }
+  }
+  state.freed.clear();
+}
+
+function countWait(state: State, stage: Stage): void {
+  const reason = costlyWait(state, stage);
+  const { counting, stats } = stage;
+  if (reason === counting) return;
+  if (counting) stats.waitSeconds[counting] = (stats.waitSeconds[counting] ?? 0) + state.now - stage.countingSince;
+  stage.counting = reason;
+  stage.countingSince = state.now;
+}
+
+/** Lack of input costs nothing while there is no slot to run it on. */
+function costlyWait(state: State, stage: Stage): WaitReason | undefined {
+  const { waiting } = stage;
+  if (stage.refused) return "BufferFull";
+  if (waiting !== "NoInput" && waiting !== "FillingBatch") return waiting;
+  if (isSource(stage) && stage.book.listed) return undefined;
+  const slot = stage.spec.instances ? idleInstance(stage) : freeExecutor(state, stage);
+  return slot ? waiting : undefined;
+}

@@ -1,0 +1,100 @@
+import type { AttemptFailure } from "../protocol/messages.ts";
+import type { Suspect } from "../protocol/work.ts";
+import { dropCopy } from "./buffer.ts";
+import { sumOf } from "./collections.ts";
+import type { Partition, Task } from "./ledger.ts";
+import { endRun } from "./runs.ts";
+import { fail, type Run, type Stage, type State, type Trouble } from "./state.ts";
+
+/** Beyond the crashes that `retries` and the narrowing of a batch account for. */
+const MAX_CRASHES = 10;
+/** Preemption costs no retry, but a task that takes its whole pod down must not do so for ever. */
+const MAX_LOST_EXECUTORS = 20;
+const MAX_LOSSES_PER_OUTPUT = 20;
+const MAX_SUSPECTS = 200;
+
+function troubleOf(state: State, task: Task): Trouble {
+  let trouble = state.troubles.get(task);
+  if (!trouble) {
+    trouble = { suspects: [], crashes: 0, lostExecutors: 0, lostOutputs: 0 };
+    state.troubles.set(task, trouble);
+  }
+  return trouble;
+}
+
+export function describeTask({ book, spec }: Stage, { id, split }: Task): string {
+  const [file, ...others] = (split !== undefined && book.splits[split]?.files) || [];
+  const reading = file ? `, which reads ${file.url}${others.length > 0 ? ` and ${others.length} more` : ""},` : "";
+  return `Task ${id} of stage "${spec.name}"${reading}`;
+}
+
+export function onAttemptFailed(state: State, run: Run, failure: AttemptFailure): void {
+  const isMoot = run.aborting || (!run.replay && run.task.ended !== undefined);
+  const outcome = isMoot || failure.type === "aborted" ? "aborted" : "failed";
+  endRun(state, run, outcome);
+  if (isMoot) return;
+  if (failure.type === "error") return fail(state, failure.failure.reason, failure.failure.message);
+  if (outcome === "failed") run.runner.stage.stats.retried++;
+  if (failure.type === "crash") onCrash(state, run, failure.cause, failure.suspect);
+  if (failure.type !== "inputLost") return;
+  for (const index of failure.inputs) {
+    const input = run.inputs[index];
+    // It may have been rebuilt already, after another task missed it.
+    if (input && state.copies.get(input.partition) === input.copy) losePartition(state, input.partition);
+  }
+}
+
+function onCrash(state: State, { task, runner: { stage } }: Run, cause: string, suspect?: Suspect): void {
+  const trouble = troubleOf(state, task);
+  if (suspect) trouble.suspects = [...trouble.suspects, suspect].slice(-MAX_SUSPECTS);
+  const accounted = sumOf(stage.spec.steps, (step) => {
+    const batchSize = step.kind === "mapBatches" ? (step.batchSize ?? 1) : 1;
+    return step.retries + Math.ceil(Math.log2(batchSize * step.concurrency));
+  });
+  const who = describeTask(stage, task);
+  if (++trouble.crashes <= MAX_CRASHES + accounted) {
+    state.commands.push({ kind: "warn", stage: stage.id, message: `${who} runs again: its worker ${cause}.` });
+    return;
+  }
+  fail(
+    state,
+    "WorkerCrashed",
+    `${who} lost its worker ${trouble.crashes} times in a row; the last one ${cause}. ` +
+      "If it ran out of memory, lower batchSize or scheduling.partitionSize, or give the executors more.",
+  );
+}
+
+export function onExecutorOfRunLost(state: State, run: Run, wasExpected: boolean): void {
+  const { task, runner } = run;
+  endRun(state, run, "aborted");
+  if (wasExpected || run.aborting) return;
+  runner.stage.stats.retried++;
+  if (++troubleOf(state, task).lostExecutors <= MAX_LOST_EXECUTORS) return;
+  fail(
+    state,
+    "ExecutorsLost",
+    `${describeTask(runner.stage, task)} lost its executor ${MAX_LOST_EXECUTORS} times without making progress. ` +
+      "If the task exhausts the pod's memory, give the pool more, or lower batchSize or scheduling.partitionSize.",
+  );
+}
+
+/** Forgets a copy that is missing or damaged. Lineage rebuilds it when a task needs it. */
+export function losePartition(state: State, partition: Partition): void {
+  const stage = state.stages[partition.stage]!;
+  const { location } = state.copies.get(partition)!.ref;
+  dropCopy(state, partition);
+  state.rebuilds.stale = true;
+  const producer = state.ledger.tasks.get(partition.task);
+  if (!producer || !stage.spec.deterministic) return;
+  if (++troubleOf(state, producer).lostOutputs <= MAX_LOSSES_PER_OUTPUT * producer.outputs.length) {
+    const message = `${location} is missing or damaged, and will be rebuilt from its lineage.`;
+    state.commands.push({ kind: "warn", stage: stage.id, message });
+    return;
+  }
+  fail(
+    state,
+    "PartitionLost",
+    `${location} is missing or damaged each time that it is rebuilt. ` +
+      "Check that every executor sees the same storage, and that nothing else deletes from it.",
+  );
+}

@@ -1,0 +1,166 @@
+import type { Columns } from "../arrow/model.ts";
+import type { CommittedFile, Origins } from "../formats/format.ts";
+import type { PhysicalStage, Plan } from "../plan/plan.ts";
+import type { PartitionRef, SkippedRow, Split, StagedFile } from "../protocol/work.ts";
+import type { Ranges } from "./ranges.ts";
+
+/**
+ * All of a run that must outlive its driver. It changes only through `applyRecord`, so any prefix of the
+ * journal gives a ledger from which the run can go on.
+ */
+export interface Ledger {
+  plan: Plan;
+  books: Book[];
+  /** The tasks whose lineage is still needed, oldest first. */
+  tasks: Map<number, Task>;
+  nextTask: number;
+}
+
+/** What is known of one physical stage. */
+export interface Book extends BookTotals {
+  splits: Split[];
+  files: CommittedFile[];
+  skipped: SkippedRow[];
+}
+
+export interface BookTotals {
+  /** No more splits will come. */
+  listed: boolean;
+  nextSplit: number;
+  finishedSplits: Ranges;
+  rowsTaken: number;
+  /** It takes no more input: it has reached its limit, or all its consumers have. */
+  closed: boolean;
+  openTasks: number;
+  endedTasks: number;
+  steps: StepTotals[];
+  /** Of its output, merged over all tasks. */
+  schema?: Columns;
+}
+
+export interface StepTotals {
+  rowsIn: number;
+  rowsOut: number;
+  retries: number;
+  skipped: number;
+}
+
+export interface Task {
+  id: number;
+  stage: number;
+  split?: number;
+  inputs: Slice[];
+  outputs: Partition[];
+  skipped: SkippedRow[];
+  origins: Origins;
+  /** `cut`: it was stopped because nothing wanted more of its rows. */
+  ended?: "whole" | "cut";
+  /** Outputs that are not settled. */
+  holds: number;
+}
+
+/** Rows `from` up to `to` of a task's output. */
+export interface Slice {
+  task: number;
+  index: number;
+  from: number;
+  to: number;
+}
+
+export interface Partition {
+  task: number;
+  index: number;
+  stage: number;
+  /** As first published. A rebuilt copy lies elsewhere. */
+  ref: PartitionRef;
+  /** Rows given to tasks, for each consumer of the stage. */
+  taken: number[];
+  /** Tasks that read it and have not ended. */
+  readers: number;
+  /** Tasks that read it and whose lineage is still kept. */
+  children: number;
+  /** All that descends from it has reached the sinks. */
+  settled: boolean;
+}
+
+/** The journal stores these. Changing their shape needs a new journal version. */
+export type LedgerRecord =
+  | { kind: "listed"; stage: number; splits: Split[]; last: boolean }
+  | { kind: "created"; stage: number; inputs: Slice[] }
+  | { kind: "published"; task: number; ref: PartitionRef }
+  | { kind: "skipped"; task: number; rows: SkippedRow[] }
+  | { kind: "schema"; stage: number; schema: Columns }
+  | { kind: "ended"; task: number; how: "whole" | "cut"; steps: StepCounts[]; files: StagedFile[] }
+  // Only a compacted journal has the rest.
+  | { kind: "totals"; books: BookTotals[]; nextTask: number }
+  | { kind: "results"; stage: number; files: CommittedFile[]; skipped: SkippedRow[] }
+  | { kind: "live"; task: Task };
+
+/** Rows in, rows out and retries. */
+export type StepCounts = [number, number, number];
+
+export function createLedger(plan: Plan): Ledger {
+  const books = plan.stages.map(({ steps }): Book => ({
+    splits: [],
+    files: [],
+    skipped: [],
+    listed: false,
+    nextSplit: 0,
+    finishedSplits: [],
+    rowsTaken: 0,
+    closed: false,
+    openTasks: 0,
+    endedTasks: 0,
+    steps: steps.map(() => ({ rowsIn: 0, rowsOut: 0, retries: 0, skipped: 0 })),
+  }));
+  const ledger: Ledger = { plan, books, tasks: new Map(), nextTask: 0 };
+  closeStages(ledger);
+  return ledger;
+}
+
+export function rowLimit({ steps: [first] }: PhysicalStage): number {
+  return first?.kind === "limit" ? first.rows : Infinity;
+}
+
+/** Whether every consumer of the stage is closed, so that its further rows would go nowhere. */
+export function isUnwanted({ books }: Ledger, { consumers }: PhysicalStage): boolean {
+  return consumers.length > 0 && consumers.every((consumer) => books[consumer]!.closed);
+}
+
+export function closeStages(ledger: Ledger): void {
+  for (const stage of ledger.plan.stages.toReversed()) {
+    const book = ledger.books[stage.id]!;
+    book.closed = book.rowsTaken >= rowLimit(stage) || isUnwanted(ledger, stage);
+  }
+}
+
+export function partitionOf(ledger: Ledger, { task, index }: Slice): Partition {
+  return ledger.tasks.get(task)!.outputs[index]!;
+}
+
+export function hasUntakenRows({ plan, books }: Ledger, { stage, taken, ref }: Partition): boolean {
+  return plan.stages[stage]!.consumers.some((id, edge) => taken[edge]! < ref.rows && !books[id]!.closed);
+}
+
+/** Whether the partition must be in storage. One that cannot be rebuilt stays until it is settled. */
+export function isWanted(ledger: Ledger, partition: Partition): boolean {
+  if (!ledger.plan.stages[partition.stage]!.deterministic) return !partition.settled;
+  return partition.readers > 0 || hasUntakenRows(ledger, partition);
+}
+
+const CHUNK = 1000;
+
+/** Records that give this ledger again. They share its objects, so serialise them before it changes. */
+export function* compactLedger({ books, tasks, nextTask }: Ledger): Generator<LedgerRecord> {
+  for (const [stage, { splits, files, skipped }] of books.entries()) {
+    for (let at = 0; at < splits.length; at += CHUNK) {
+      yield { kind: "listed", stage, splits: splits.slice(at, at + CHUNK), last: false };
+    }
+    for (let at = 0; at < Math.max(files.length, skipped.length); at += CHUNK) {
+      yield { kind: "results", stage, files: files.slice(at, at + CHUNK), skipped: skipped.slice(at, at + CHUNK) };
+    }
+  }
+  const totals = books.map(({ splits: _splits, files: _files, skipped: _skipped, ...rest }) => rest);
+  yield { kind: "totals", books: totals, nextTask };
+  for (const task of tasks.values()) yield { kind: "live", task };
+}

@@ -1,0 +1,156 @@
+import type { Attempt, Usage } from "../protocol/work.ts";
+import { deleteObject, takeRoom } from "./buffer.ts";
+import type { Span } from "./events.ts";
+import { type Partition, partitionOf, type Task } from "./ledger.ts";
+import { refresh, removeRunner, send } from "./runners.ts";
+import { cutFor, portionFor } from "./sizing.ts";
+import { isSource, record, type Run, type Runner, type Stage, type State } from "./state.ts";
+
+const MAX_PAUSES = 100;
+
+/** Makes a pending task of the stage's next split, or of the head of its queue. */
+export function createTask(state: State, stage: Stage): Task {
+  const inputs = isSource(stage) ? [] : stage.queue.take(portionFor(state, stage));
+  record(state, { kind: "created", stage: stage.id, inputs });
+  const task = state.ledger.tasks.get(state.ledger.nextTask - 1)!;
+  stage.pending.set(task, stage.turns++);
+  if (missingInput(state, task)) state.rebuilds.stale = true;
+  return task;
+}
+
+export function missingInput({ ledger, copies }: State, { inputs }: Task): Partition | undefined {
+  const slice = inputs.find((input) => !copies.has(partitionOf(ledger, input)));
+  return slice && partitionOf(ledger, slice);
+}
+
+/** Starts a pending task, or with `rebuild` a replay that stores those of its outputs again. */
+export function startRun(state: State, runner: Runner, task: Task, rebuild: Partition[] = []): void {
+  const { stage } = runner;
+  const replay = rebuild.length > 0;
+  const run: Run = {
+    id: `a${state.settings.epoch}-${state.serial++}`,
+    task,
+    turn: stage.pending.get(task) ?? 0,
+    runner,
+    inputs: task.inputs.map((slice) => {
+      const partition = partitionOf(state.ledger, slice);
+      return { partition, copy: state.copies.get(partition)! };
+    }),
+    replay,
+    grants: rebuild.map(({ index, ref }) => ({ index, bytes: ref.bytes })).sort((a, b) => a.index - b.index),
+    nextIndex: task.outputs.length,
+    last: false,
+    aborting: false,
+    held: { outputs: [], skipped: [] },
+    pauses: [],
+  };
+  for (const { copy } of run.inputs) copy.readers++;
+  for (const partition of rebuild) {
+    takeRoom(state, stage, partition.ref.bytes);
+    state.rebuilds.underway.add(partition);
+  }
+  if (replay) {
+    stage.stats.replayed++;
+    state.rebuilds.replays[stage.id]!.delete(task);
+    state.rebuilds.stale = true;
+  } else stage.pending.delete(task);
+  state.runs.set(run.id, run);
+  stage.runs.add(run);
+  runner.runs.push(run);
+  refresh(state, runner);
+  send(state, runner, { kind: "start", attempt: describe(state, run) });
+}
+
+function describe(state: State, { id, task, runner, inputs, replay, grants }: Run): Attempt {
+  const { stage } = runner;
+  const recorded = replay ? task.outputs.slice(0, grants.at(-1)!.index + 1) : task.outputs;
+  const reachesEnd = task.ended === "whole" && recorded.length === task.outputs.length;
+  return {
+    id,
+    task: task.id,
+    stage: stage.id,
+    instance: runner.instance,
+    split: task.split === undefined ? undefined : stage.book.splits[task.split],
+    inputs: inputs.map(({ partition, copy }, at) => {
+      const { from, to } = task.inputs[at]!;
+      return { ...copy.ref, producer: partition.stage, from, to };
+    }),
+    recorded: recorded.map(({ ref: { rows, digest, rowsDigest } }) => ({ rows, digest, rowsDigest })),
+    rebuild: grants.map(({ index }) => index),
+    ending: !replay ? "continue" : reachesEnd ? "expectEnd" : "stop",
+    skipped: [...task.skipped],
+    suspects: state.troubles.get(task)?.suspects ?? [],
+    cut: cutFor(state, stage),
+  };
+}
+
+export function pause(state: State, run: Run): void {
+  run.runner.stage.paused.add(run);
+  if (run.pauses.length < MAX_PAUSES) run.pauses.push([state.now, Infinity]);
+  refresh(state, run.runner);
+}
+
+export function grantCredit(state: State, run: Run): void {
+  const { runner } = run;
+  takeRoom(state, runner.stage, run.asking!);
+  run.grants.push({ index: run.nextIndex++, bytes: run.asking! });
+  run.asking = undefined;
+  unpause(state, run);
+  refresh(state, runner);
+  send(state, runner, { kind: "credit", attempt: run.id });
+}
+
+function unpause(state: State, run: Run): void {
+  run.runner.stage.paused.delete(run);
+  const latest = run.pauses.at(-1);
+  if (latest?.[1] === Infinity) latest[1] = state.now;
+}
+
+export function abortRun(state: State, run: Run): void {
+  if (run.aborting) return;
+  run.aborting = true;
+  unpause(state, run);
+  refresh(state, run.runner);
+  send(state, run.runner, { kind: "abort", attempt: run.id });
+}
+
+/** Returns all that a run holds. A task that has not ended becomes pending again. */
+export function endRun(state: State, run: Run, outcome: Span["outcome"]): void {
+  const { runner, task } = run;
+  const { stage } = runner;
+  unpause(state, run);
+  state.runs.delete(run.id);
+  stage.runs.delete(run);
+  runner.runs.splice(runner.runs.indexOf(run), 1);
+  if (runner.instance) refresh(state, runner);
+  else removeRunner(state, runner);
+
+  for (const { partition, copy } of run.inputs) {
+    copy.readers--;
+    state.released.add(partition);
+  }
+  for (const { index, bytes } of run.grants) {
+    deleteObject(state, stage, state.settings.locate(run.id, index), bytes);
+    if (run.replay) state.rebuilds.underway.delete(task.outputs[index]!);
+  }
+  for (const { location, bytes } of run.held.outputs) deleteObject(state, stage, location, bytes);
+  if (!run.replay && !task.ended) stage.pending.set(task, run.turn);
+  if (run.replay || !task.ended) state.rebuilds.stale = true;
+  if (run.usage) addUsage(stage, run.usage);
+  state.commands.push({ kind: "span", span: spanOf(state, run, outcome) });
+}
+
+function addUsage({ stats }: Stage, usage: Usage): void {
+  stats.bytesIn += usage.bytesIn;
+  stats.fetchSeconds += usage.fetchSeconds;
+  stats.publishSeconds += usage.publishSeconds;
+  stats.pausedSeconds += usage.pausedSeconds;
+  stats.busySeconds += usage.busySeconds;
+  stats.computeSeconds = stats.computeSeconds.map((total, at) => total + (usage.steps[at]?.computeSeconds ?? 0));
+}
+
+function spanOf({ now }: State, { task, runner, startedAt = now, pauses, replay }: Run, outcome: Span["outcome"]): Span {
+  const { executor, instance, gpus } = runner;
+  const where = { executor: executor.name, instance, gpus };
+  return { task: task.id, stage: task.stage, ...where, startedAt, endedAt: now, pauses, outcome, replay };
+}
