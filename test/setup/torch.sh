@@ -1,6 +1,6 @@
 #!/bin/sh
 # Makes .cache/tools/torch/bin/python: a Python with a CPU build of PyTorch, for the examples.
-# It comes from conda-forge because PyPI's wheel for Linux needs gigabytes of CUDA libraries.
+# It comes from conda-forge, built on OpenBLAS, because PyPI's wheel for Linux needs gigabytes of CUDA libraries.
 set -eu
 cd "$(dirname "$0")/../.."
 
@@ -14,7 +14,8 @@ if ! command -v micromamba > /dev/null; then
 fi
 
 rm -rf "$prefix"
-micromamba create --quiet --yes --no-pyc --prefix "$prefix" --channel conda-forge python=3.11 pip pytorch-cpu=2.13
+micromamba create --quiet --yes --no-pyc --prefix "$prefix" --channel conda-forge \
+  python=3.11 pip 'pytorch=2.13=cpu_generic*'
 "$prefix/bin/python" -m pip install --quiet --no-compile --disable-pip-version-check --root-user-action=ignore \
-  pyarrow pandas pillow transformers
+  pyarrow transformers
 touch "$stamp"

@@ -1,0 +1,104 @@
+import type { EngineContext } from "../protocol/stage-function.ts";
+import { type Deferred, deferred } from "../support/async.ts";
+
+export interface CallOwner {
+  /** The consumer is on its last chunk of items. */
+  pull(call: Call): void;
+  /** The consumer has stopped early. */
+  abandon(call: Call): void;
+}
+
+/** One call of the user's function as its caller sees it. It outlives a Python process that dies under it. */
+export class Call {
+  readonly id: number;
+  readonly input: unknown;
+  readonly ctx: EngineContext;
+  readonly signal: AbortSignal;
+  readonly seed: number | undefined;
+  /** Items of a generator that have arrived. */
+  received = 0;
+  /** The consumer wants more items than have arrived. */
+  wanted = false;
+  /** The caller has its outcome, or no longer waits for one. */
+  settled = false;
+  /** Processes that died while it may have been running. */
+  crashes = 0;
+  seconds = 0;
+  bytes = 0;
+
+  readonly #owner: CallOwner;
+  #result: Deferred<unknown> | undefined;
+  readonly #chunks: unknown[][] = [];
+  #failure: { error: unknown } | undefined;
+  #wake: (() => void) | undefined;
+
+  constructor(id: number, input: unknown, ctx: EngineContext, seed: number | undefined, owner: CallOwner) {
+    this.id = id;
+    this.input = input;
+    this.ctx = ctx;
+    this.signal = ctx.signal;
+    this.seed = seed;
+    this.#owner = owner;
+  }
+
+  /** A value, a list that came whole, or else `items()`. */
+  result(): Promise<unknown> {
+    this.#result = deferred<unknown>();
+    return this.#result.promise;
+  }
+
+  /** Python runs at most one chunk ahead of this. */
+  items(): AsyncIterableIterator<unknown> {
+    const items = this.#drain();
+    return {
+      [Symbol.asyncIterator]() {
+        return this;
+      },
+      next: () => items.next(),
+      // A generator's own `finally` would not run if it had never been started.
+      return: () => {
+        this.#owner.abandon(this);
+        return items.return();
+      },
+    };
+  }
+
+  resolve(value: unknown): void {
+    this.settled = true;
+    this.#result?.resolve(value);
+  }
+
+  deliver(items: unknown[], isLast: boolean): void {
+    if (isLast && this.#result) return this.resolve(items);
+    this.received += items.length;
+    this.wanted = false;
+    this.settled = isLast;
+    this.#chunks.push(items);
+    this.#result?.resolve(this.items());
+    this.#result = undefined;
+    this.#wake?.();
+  }
+
+  /** Without an error, the items just end. */
+  end(failure?: { error: unknown }): void {
+    if (this.settled) return;
+    this.settled = true;
+    this.#failure = failure;
+    this.#result?.reject(failure?.error);
+    this.#wake?.();
+  }
+
+  async *#drain(): AsyncGenerator<unknown, void> {
+    for (;;) {
+      const chunk = this.#chunks.shift();
+      if (this.#chunks.length === 0 && !this.settled && !this.wanted) {
+        this.wanted = true;
+        this.#owner.pull(this);
+      }
+      if (chunk) for (const item of chunk) yield item;
+      else if (this.#failure) throw this.#failure.error;
+      else if (this.settled) return;
+      else await new Promise<void>((resolve) => (this.#wake = resolve));
+    }
+  }
+}

@@ -1,0 +1,296 @@
+import type { TransformStep } from "../plan/plan.ts";
+import type { EngineContext, StageFunction } from "../protocol/stage-function.ts";
+import { JobError, toFailure } from "../support/errors.ts";
+import { Blame } from "./blame.ts";
+import { Call, type CallOwner } from "./call.ts";
+import { type Codec, codecFor } from "./codec.ts";
+import { Deadlines } from "./deadlines.ts";
+import { withThreadLimits } from "./interpreter.ts";
+import { PythonProcess } from "./process.ts";
+import { type FromPython, type Ready, type Reply, SETUP_CALL } from "./protocol.ts";
+import { serveRequest } from "./requests.ts";
+import { Window } from "./window.ts";
+
+const START_ATTEMPTS = 3;
+const MIN_GRACE_SECONDS = 0.5;
+/** How long `close` waits for calls that were abandoned and are still running. */
+const ABANDONED_MS = 5000;
+/** With the window in several frames, Python works on one while the next is on its way. */
+const FRAMES_PER_WINDOW = 4;
+
+/** Keeps a Python process supplied with calls, and replaces it when it dies. */
+export class PythonFunction implements StageFunction {
+  readonly timesItself = true;
+  readonly #step: TransformStep;
+  readonly #target: { module: string; export: string };
+  readonly #env: NodeJS.ProcessEnv;
+  readonly #codec: Codec;
+  readonly #window: Window;
+  readonly #blame: Blame;
+  readonly #deadlines: Deadlines;
+  readonly #owner: CallOwner = {
+    pull: (call) => this.#advance(call),
+    abandon: (call) => this.#abandon(call),
+  };
+  readonly #watched = new WeakSet<AbortSignal>();
+
+  /** Every call that has not had its last reply, oldest first. */
+  readonly #calls = new Map<number, Call>();
+  /** Of those, the ones that the process owes a reply, and its generators that wait for a pull. */
+  readonly #busy = new Set<Call>();
+  readonly #paused = new Set<Call>();
+  #nextId = SETUP_CALL + 1;
+  #setup!: { ctx: EngineContext; seed: number };
+  #ready!: Ready;
+  #process: PythonProcess | undefined;
+  #restarting: Promise<void> | undefined;
+  #isClosed = false;
+
+  constructor(step: TransformStep, target: { module: string; export: string }, env: NodeJS.ProcessEnv) {
+    this.#step = step;
+    this.#target = target;
+    this.#env = env;
+    this.#codec = codecFor(step);
+    this.#window = new Window(step.concurrency);
+    this.#blame = new Blame(step.kind === "mapBatches");
+    this.#deadlines = new Deadlines(step.timeoutSeconds ?? 0, {
+      late: (id) => this.#process?.channel.post({ op: "cancel", id }, 1),
+      stuck: () => this.#killStuck(),
+    });
+  }
+
+  get window(): number {
+    return this.#window.size;
+  }
+
+  async setup(ctx: EngineContext): Promise<void> {
+    this.#setup = { ctx, seed: ctx.random() };
+    await this.#start();
+    if (this.#step.concurrency > 1 && !this.#ready.isAsync) {
+      ctx.notice(
+        "concurrency has no effect on a Python function that is not async. " +
+          'Use "async def", or lower resources.cpu to run more instances.',
+      );
+    }
+  }
+
+  call(input: unknown, ctx: EngineContext): unknown {
+    const seed = this.#ready.wantsContext ? ctx.random() : undefined;
+    ctx.signal.throwIfAborted();
+    const call = new Call(this.#nextId++, input, ctx, seed, this.#owner);
+    const result = this.#ready.isGenerator ? call.items() : call.result();
+    this.#calls.set(call.id, call);
+    this.#watch(call.signal);
+    this.#advance(call);
+    return result;
+  }
+
+  async close(): Promise<void> {
+    this.#isClosed = true;
+    for (const call of this.#calls.values()) this.#abandon(call, new Error("The stage was closed."));
+    await this.#restarting;
+    const python = this.#process;
+    const timer = setTimeout(() => this.#busy.size > 0 && python?.kill(), ABANDONED_MS);
+    try {
+      await python?.close();
+    } finally {
+      clearTimeout(timer);
+    }
+  }
+
+  async #start(): Promise<void> {
+    const { ctx, seed } = this.#setup;
+    const { kind, concurrency, timeoutSeconds, batchFormat = "numpy" } = this.#step;
+    const settings = {
+      kind,
+      batchFormat,
+      concurrency,
+      seed,
+      codeDir: ctx.codeDir,
+      module: this.#target.module,
+      export: this.#target.export,
+      args: JSON.stringify(ctx.args),
+      timed: timeoutSeconds !== undefined,
+    };
+    for (let attempt = 1; !this.#process; attempt++) {
+      const began = performance.now();
+      const python: PythonProcess = new PythonProcess(
+        withThreadLimits(this.#env, ctx.resources.cpu),
+        (message, payload) => this.#receive(python, message, payload),
+      );
+      try {
+        this.#ready = await python.start(settings);
+      } catch (error) {
+        if (toFailure(error).reason === "PythonCrashed" && attempt < START_ATTEMPTS) continue;
+        throw error;
+      }
+      // Waiting as long as a new process would take at most doubles the loss, and may spare it.
+      this.#deadlines.graceSeconds = Math.max(MIN_GRACE_SECONDS, (performance.now() - began) / 1000);
+      this.#process = python;
+      void python.ended.then((cause) => this.#onEnded(python, cause));
+    }
+  }
+
+  /** Sends what `call` needs next, or leaves it to wait for its turn. */
+  #advance(call: Call): void {
+    if (this.#process && !this.#blame.isSearching) this.#send(this.#process, call);
+    else this.#advanceAll();
+  }
+
+  #advanceAll(): void {
+    const python = this.#process;
+    if (!python) return this.#restart();
+    const isSearching = this.#blame.isSearching;
+    for (const call of this.#calls.values()) {
+      if (isSearching && this.#busy.size > 0) return;
+      if (!this.#busy.has(call) && (call.wanted || call.received === 0)) this.#send(python, call);
+    }
+  }
+
+  #send({ channel }: PythonProcess, call: Call): void {
+    const { id, seed, received } = call;
+    const isSearching = this.#blame.isSearching;
+    if (!this.#busy.has(call) && !this.#paused.delete(call)) {
+      const before = channel.payload.bytes;
+      let input: unknown;
+      try {
+        input = this.#codec.encode(call.input, call.ctx, channel.payload);
+      } catch (error) {
+        return this.#fail(call, error);
+      }
+      call.bytes = channel.payload.bytes - before;
+      const resumed = received > 0 || isSearching ? { skip: received, stepwise: isSearching } : undefined;
+      channel.post({ op: "call", id, input, seed, ...resumed }, this.#window.size / FRAMES_PER_WINDOW);
+    }
+    this.#busy.add(call);
+    if (call.wanted || isSearching) channel.post({ op: "pull", id, have: received });
+  }
+
+  #receive(python: PythonProcess, message: FromPython, payload: Uint8Array): void {
+    switch (message.op) {
+      case "reply":
+        return this.#onReply(message, payload);
+      case "began":
+        return this.#deadlines.begin(message.id);
+      case "log":
+      case "size":
+      case "read":
+        void serveRequest(message, (this.#calls.get(message.id) ?? this.#setup).ctx, python.channel);
+    }
+  }
+
+  #onReply(reply: Reply, payload: Uint8Array): void {
+    const call = this.#calls.get(reply.id)!;
+    const wasSearching = this.#blame.isSearching;
+    call.seconds += reply.seconds;
+    call.bytes += reply.bytes;
+    this.#window.observe(call.seconds, call.bytes);
+    if (this.#deadlines.finish(call.id)) call.end({ error: this.#timeout() });
+    if (!call.settled) this.#deliver(call, reply, payload);
+
+    if (!reply.more) {
+      this.#forget(call);
+      this.#blame.acquit();
+    } else if (!call.settled) {
+      // A settled call has been cancelled, and is owed one more reply.
+      this.#busy.delete(call);
+      this.#paused.add(call);
+    }
+    if (wasSearching) this.#advanceAll();
+  }
+
+  #deliver(call: Call, { value, items, more, error, at }: Reply, payload: Uint8Array): void {
+    const decode = (output: unknown) => this.#codec.decode(output, payload, at);
+    try {
+      if (items) call.deliver(items.map(decode), !more && error === undefined);
+      else if (error === undefined) call.resolve(decode(value));
+      if (error !== undefined) call.end({ error: new JobError("FunctionFailed", error) });
+    } catch (unreadable) {
+      this.#abandon(call, unreadable);
+    }
+  }
+
+  #onEnded(python: PythonProcess, cause: string): void {
+    if (this.#process !== python) return;
+    const culprit = this.#blame.crashed([...this.#busy]);
+    if (culprit) this.#fail(culprit, new JobError("PythonCrashed", `Python ${cause}`));
+    else if (!this.#isClosed) this.#setup.ctx.log.warn(`Starting Python again, because it ${cause}`);
+    this.#dropProcess();
+  }
+
+  #killStuck(): void {
+    const running = this.#deadlines.running.map((id) => this.#calls.get(id)!);
+    // An async function that blocks its event loop makes all the calls in flight late.
+    if (running.length === 1) this.#fail(running[0]!, this.#timeout());
+    else this.#blame.suspect(running);
+    const python = this.#process!;
+    python.channel.close();
+    python.kill();
+    // The new process may need the old one's GPU memory.
+    this.#restarting = python.ended.then(() => {
+      this.#restarting = undefined;
+      this.#restart();
+    });
+    this.#dropProcess();
+  }
+
+  #dropProcess(): void {
+    this.#process = undefined;
+    this.#deadlines.clear();
+    this.#busy.clear();
+    this.#paused.clear();
+    for (const call of this.#calls.values()) if (call.settled) this.#forget(call);
+    this.#restart();
+  }
+
+  #restart(): void {
+    if (this.#restarting || this.#isClosed || this.#calls.size === 0) return;
+    this.#restarting = this.#start().then(
+      () => {
+        this.#restarting = undefined;
+        this.#advanceAll();
+      },
+      (cause: unknown) => {
+        this.#restarting = undefined;
+        const message = `Python had to be started again, and failed: ${toFailure(cause).message}`;
+        for (const call of this.#calls.values())
+          this.#fail(call, new JobError("SetupFailed", message, { cause }));
+      },
+    );
+  }
+
+  #watch(signal: AbortSignal): void {
+    if (this.#watched.has(signal)) return;
+    this.#watched.add(signal);
+    const onAbort = () => {
+      for (const call of this.#calls.values()) if (call.signal === signal) this.#abandon(call, signal.reason);
+    };
+    signal.addEventListener("abort", onAbort, { once: true });
+  }
+
+  #abandon(call: Call, error?: unknown): void {
+    if (call.settled) return;
+    call.end(error === undefined ? undefined : { error });
+    if (this.#paused.delete(call)) this.#busy.add(call);
+    if (this.#busy.has(call)) this.#process?.channel.post({ op: "cancel", id: call.id });
+    else this.#forget(call);
+  }
+
+  #fail(call: Call, error: unknown): void {
+    call.end({ error });
+    this.#forget(call);
+  }
+
+  #forget(call: Call): void {
+    this.#calls.delete(call.id);
+    this.#busy.delete(call);
+    this.#blame.forget(call);
+  }
+
+  #timeout(): JobError {
+    return new JobError(
+      "Timeout",
+      `The call took longer than timeoutSeconds (${this.#step.timeoutSeconds}).`,
+    );
+  }
+}

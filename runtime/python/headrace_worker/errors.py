@@ -1,0 +1,60 @@
+"""Turns exceptions into text for the user: their own lines, and the fix where we know it."""
+
+from __future__ import annotations
+
+import os
+import sys
+import traceback
+
+_OUR_FOLDER = os.path.dirname(os.path.abspath(__file__)) + os.sep
+_PACKAGE_NAMES = {"PIL": "pillow", "cv2": "opencv-python", "sklearn": "scikit-learn", "yaml": "pyyaml"}
+
+
+class StageError(Exception):
+    """A mistake that the message explains in full, so that a traceback would add nothing."""
+
+    def __init__(self, message: str, reason: str = "InvalidFunction") -> None:
+        super().__init__(message)
+        self.reason = reason
+
+
+def reason_of(error: BaseException, fallback: str) -> str:
+    if isinstance(error, StageError):
+        return error.reason
+    return "PythonPackageMissing" if isinstance(error, ModuleNotFoundError) else fallback
+
+
+def describe(error: BaseException, code_dir: str) -> str:
+    """The exception on the first line, where a status shows it, and then the traceback."""
+    if isinstance(error, StageError):
+        return str(error)
+    report = traceback.TracebackException.from_exception(error)
+    _drop_our_frames(report)
+    summary = list(report.format_exception_only())
+    lines = list(report.format())
+    if lines[-len(summary) :] == summary:
+        del lines[-len(summary) :]
+    text = "".join([*summary, _install_hint(error), *lines]).rstrip()
+    return text.replace(f'File "{os.path.join(code_dir, "")}', 'File "')
+
+
+def _drop_our_frames(report: traceback.TracebackException | None) -> None:
+    while report is not None:
+        report.stack[:] = [frame for frame in report.stack if not _is_ours(frame.filename)]
+        report = report.__cause__ or report.__context__
+
+
+def _is_ours(filename: str) -> bool:
+    return filename.startswith((_OUR_FOLDER, "<frozen importlib"))
+
+
+def _install_hint(error: BaseException) -> str:
+    if not isinstance(error, ModuleNotFoundError) or not error.name:
+        return ""
+    module = error.name.partition(".")[0]
+    if module in sys.modules and sys.modules[module] is not None:
+        return ""
+    return (
+        f"Install it with `{sys.executable} -m pip install {_PACKAGE_NAMES.get(module, module)}`, "
+        "or set HEADRACE_PYTHON to an interpreter that has it.\n"
+    )

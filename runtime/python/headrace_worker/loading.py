@@ -1,0 +1,150 @@
+"""Finds the user's function or class, and binds `with` to it."""
+
+from __future__ import annotations
+
+import functools
+import importlib.util
+import inspect
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from .context import Context
+from .errors import StageError
+
+Parameter = inspect.Parameter
+
+
+@dataclass(frozen=True)
+class UserFunction:
+    call: Callable[..., Any]
+    close: Callable[[], Any] | None
+    wants_context: bool
+    is_async: bool
+    is_generator: bool
+
+
+def find_export(code_dir: str, module: str, export: str) -> Any:
+    loaded = _import(Path(code_dir), module)
+    if hasattr(loaded, export):
+        return getattr(loaded, export)
+    own = [
+        name
+        for name, value in vars(loaded).items()
+        if callable(value)
+        and not name.startswith("_")
+        and getattr(value, "__module__", "") == loaded.__name__
+    ]
+    if export == "default" and len(own) == 1:
+        return getattr(loaded, own[0])
+    problem = "does not define exactly one function or class" if export == "default" else f'has no "{export}"'
+    fix = f'Set "export" to one of: {", ".join(own)}.' if own else 'Define one, or name it in "export".'
+    raise StageError(f"{module} {problem}. {fix}", "ExportNotFound")
+
+
+def _import(code_dir: Path, module: str) -> ModuleType:
+    path = code_dir / module
+    if not path.is_file():
+        raise StageError(
+            f"There is no file {path}. Modules resolve against the manifest's folder; "
+            "on a cluster, add the file to spec.code or the image.",
+            "ModuleNotFound",
+        )
+    root = path.parent
+    while (root / "__init__.py").is_file() and root != root.parent:
+        root = root.parent
+    sys.path[:0] = dict.fromkeys(str(folder) for folder in (path.parent, root, code_dir))
+
+    # Its usual name lets pickle and relative imports work, but `tokenize.py` must not replace Python's.
+    name = ".".join(path.relative_to(root).with_suffix("").parts)
+    if name in sys.modules:
+        name = f"headrace_stage_{path.stem}"
+    spec = importlib.util.spec_from_file_location(name, path)
+    assert spec is not None and spec.loader is not None
+    loaded = sys.modules[name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(loaded)
+    return loaded
+
+
+def bind(export: Any, args: dict[str, Any], context: Context) -> UserFunction:
+    """For a class, each key of `with` goes to `__call__` if that names it, and else to `__init__`."""
+    if not callable(export):
+        raise StageError(f"The export is a {type(export).__name__}, not a function or a class.")
+    if not inspect.isclass(export):
+        keywords = _keywords(export, args, takes_input=True, reads_context=_names_context(export))
+        return _describe(export, keywords, None)
+
+    if not any("__call__" in vars(base) for base in export.__mro__):
+        raise StageError(
+            f"The class {export.__name__} needs a __call__ method, which takes a row or a batch."
+        )
+    reads_context = _names_context(export) or _names_context(export.__call__)
+    per_call = _parameters(export.__call__)[2:]
+    for_init = {
+        name: value for name, value in args.items() if name not in per_call or name in _parameters(export)
+    }
+    keywords = _keywords(export, for_init, takes_input=False, reads_context=reads_context)
+    instance = export(**keywords, **({"ctx": context} if _names_context(export) else {}))
+    for_call = {name: value for name, value in args.items() if name in per_call}
+    keywords = _keywords(instance, for_call, takes_input=True, reads_context=reads_context)
+    close = getattr(instance, "close", None)
+    return _describe(instance, keywords, close if callable(close) else None)
+
+
+def _describe(function: Any, keywords: dict[str, Any], close: Callable[[], Any] | None) -> UserFunction:
+    # An instance's nature is that of its __call__, and a decorator may hide either's.
+    layers = [layer for each in (function, type(function).__call__) for layer in (each, inspect.unwrap(each))]
+    is_async_generator = any(map(inspect.isasyncgenfunction, layers))
+    return UserFunction(
+        call=functools.partial(function, **keywords) if keywords else function,
+        close=close,
+        wants_context=_names_context(function),
+        is_async=is_async_generator or any(map(inspect.iscoroutinefunction, layers)),
+        is_generator=is_async_generator or any(map(inspect.isgeneratorfunction, layers)),
+    )
+
+
+def _signature(function: Any) -> inspect.Signature | None:
+    try:
+        return inspect.signature(function)
+    except (TypeError, ValueError):  # Some compiled functions have none.
+        return None
+
+
+def _parameters(function: Any) -> list[str]:
+    signature = _signature(function)
+    return [] if signature is None else list(signature.parameters)
+
+
+def _names_context(function: Any) -> bool:
+    return "ctx" in _parameters(function)
+
+
+def _keywords(
+    function: Any, args: dict[str, Any], *, takes_input: bool, reads_context: bool
+) -> dict[str, Any]:
+    """Checks `with` against the signature now, so that a slip does not fail every row."""
+    signature = _signature(function)
+    if signature is None:
+        return args
+    takes_any = any(each.kind is Parameter.VAR_KEYWORD for each in signature.parameters.values())
+    # Code that has `ctx` may read its other arguments from `ctx.args`.
+    keywords = {
+        name: value
+        for name, value in args.items()
+        if not reads_context or (name != "ctx" and (takes_any or name in signature.parameters))
+    }
+    try:
+        context = {"ctx": None} if "ctx" in signature.parameters else {}
+        signature.bind(*([None] if takes_input else []), **keywords, **context)
+    except TypeError as error:
+        name = getattr(function, "__name__", type(function).__name__)
+        given = ", ".join(args) or "nothing"
+        raise StageError(
+            f'{name}({", ".join(signature.parameters)}) cannot be called: {error}. "with" gives {given}. '
+            'Make "with" and the parameters agree.'
+        ) from None
+    return keywords

@@ -1,0 +1,81 @@
+import type { TransformStep } from "../plan/plan.ts";
+import type { Failure } from "../support/errors.ts";
+
+/**
+ * Messages between the bridge and its Python process. Both ship in one package, so there is no version.
+ * `id` names a call. Id 0 stands for the set-up, whose `ctx` a class may keep.
+ */
+export const SETUP_CALL = 0;
+
+/** Exit codes of a Python that cannot get far enough to send a message. */
+export const EXIT_TOO_OLD = 78;
+export const EXIT_NO_NUMPY = 79;
+
+export interface Start {
+  op: "start";
+  kind: TransformStep["kind"];
+  batchFormat: string;
+  codeDir: string;
+  module: string;
+  export: string;
+  /** The stage's `with`, as JSON of its own, since a key `$` in it is no tag. */
+  args: string;
+  seed: number;
+  concurrency: number;
+  /** Send `began` before each step. */
+  timed: boolean;
+  memoryName: string;
+}
+
+export type ToPython =
+  | Start
+  /**
+   * A generator drops its first `skip` items, which an earlier process delivered.
+   * With `stepwise` it pauses after each item, so that a crash loses none.
+   */
+  | { op: "call"; id: number; input: unknown; seed?: number; skip?: number; stepwise?: boolean }
+  /** Lets a generator run to its next pause, unless it has already made more than `have` items. */
+  | { op: "pull"; id: number; have: number }
+  /** The call still gets a last `reply`. */
+  | { op: "cancel"; id: number }
+  | { op: "answer"; request: number; value?: unknown; failure?: Failure }
+  | { op: "close" };
+
+export interface Ready {
+  op: "ready";
+  /** The path of the shared memory, where the system has that. */
+  memory: string | null;
+  isAsync: boolean;
+  isGenerator: boolean;
+  wantsContext: boolean;
+}
+
+/** The end of one step: a call's `value`, or some `items` of a generator, which has paused if there is `more`. */
+export interface Reply {
+  op: "reply";
+  id: number;
+  value?: unknown;
+  items?: unknown[];
+  more?: true;
+  /** Comes after the items. */
+  error?: string;
+  seconds: number;
+  /** Where its attachments start in the frame's payload, and roughly how large it is in all. */
+  at: number;
+  bytes: number;
+}
+
+/** What the methods of `ctx` send. */
+export type Request =
+  | { op: "log"; id: number; level: "info" | "warn" | "error"; message: string }
+  | { op: "size"; id: number; request: number; url: string }
+  | { op: "read"; id: number; request: number; url: string; start: number; end: number };
+
+export type FromPython =
+  | Ready
+  | Reply
+  | Request
+  | { op: "began"; id: number }
+  | { op: "closed" }
+  /** The set-up or `close` raised. */
+  | { op: "failed"; failure: Failure };
