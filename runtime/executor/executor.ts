@@ -1,0 +1,223 @@
+import type { ExecutorSettings } from "../protocol/executor-env.ts";
+import { type DriverMessage, type ExecutorMessage, PROTOCOL_VERSION } from "../protocol/messages.ts";
+import type { Attempt, RunContext } from "../protocol/work.ts";
+import type { StorageUsage } from "../storage/storage.ts";
+import { deferred } from "../support/async.ts";
+import type { Logger } from "../support/log.ts";
+import { visibleDevices } from "./devices.ts";
+import { Link, type LinkListener } from "./link.ts";
+import { Pool } from "./pool.ts";
+import type { Instance, SupervisedWorker, Supervisor } from "./supervised-worker.ts";
+
+const DEFAULT_LEASE_SECONDS = 30;
+const TICKS_PER_LEASE = 5;
+/** A worker's heartbeats come twice a second, and later on a busy machine. */
+const MIN_WORKER_LEASE_SECONDS = 3;
+/** What instances get to close in after a drain has used up its time. */
+const LATE_CLOSE_MS = 2000;
+
+/** Runs what the driver sends on worker processes. It decides nothing: slots and retries are the driver's. */
+export class Executor implements LinkListener, Supervisor {
+  log: Logger;
+  readonly #settings: ExecutorSettings;
+  readonly #link: Link;
+  readonly #pool: Pool;
+  readonly #attempts = new Map<string, SupervisedWorker>();
+  readonly #storage = new Map<string, StorageUsage>();
+  readonly #exitCode = deferred<number>();
+  #context: RunContext | undefined;
+  #leaseSeconds = DEFAULT_LEASE_SECONDS;
+  #silentSeconds = 0;
+  #ticker: NodeJS.Timeout | undefined;
+  #isDraining = false;
+  #isLeaving = false;
+
+  constructor(settings: ExecutorSettings, token: string, log: Logger) {
+    this.log = log;
+    this.#settings = settings;
+    this.#pool = new Pool(settings.slots, this);
+    this.#link = new Link(settings.driverUrl, token, this, log);
+  }
+
+  /** Resolves with the exit code, once every worker is gone. */
+  async run(): Promise<number> {
+    this.#pool.prewarm();
+    this.#startTicker();
+    await this.#link.dial();
+    return this.#exitCode.promise;
+  }
+
+  /** Takes no new work, and leaves when the attempts have finished or `drainSeconds` have passed. */
+  drain(): void {
+    if (this.#isDraining) return;
+    this.#isDraining = true;
+    this.send({ kind: "draining" });
+    setTimeout(() => void this.#leave(0, LATE_CLOSE_MS), this.#settings.drainSeconds * 1000).unref();
+    if (this.#attempts.size === 0) void this.#leave(0);
+  }
+
+  killWorkers(): void {
+    for (const worker of this.#pool.workers) worker.process.kill();
+  }
+
+  opened(): void {
+    const { name, pool, slots } = this.#settings;
+    const instances = [...this.#pool.workers].flatMap((worker) => worker.instance ?? []);
+    this.#silentSeconds = 0;
+    this.send({
+      kind: "hello",
+      version: PROTOCOL_VERSION,
+      name,
+      pool,
+      slots,
+      run: this.#context?.run,
+      instances,
+    });
+    if (this.#isDraining) this.send({ kind: "draining" });
+  }
+
+  received(message: DriverMessage): void {
+    this.#silentSeconds = 0;
+    switch (message.kind) {
+      case "ping":
+        return;
+      case "welcome":
+        return this.#welcome(message.context, message.leaseSeconds);
+      case "startInstance":
+        return this.#startInstance({ instance: message.instance, stage: message.stage, gpus: message.gpus });
+      case "stopInstance":
+        return this.#stopInstance(message.instance);
+      case "start":
+        return this.#start(message.attempt);
+      case "credit":
+        return this.#attempts.get(message.attempt)?.process.send(message);
+      case "abort":
+        return this.#attempts.get(message.attempt)?.abort(message.attempt);
+      case "shutdown":
+        return message.error ? this.refused(message.error) : void this.#leave(0);
+    }
+  }
+
+  /** The next driver knows nothing of these attempts, and is offered only instances that are ready. */
+  closed(): void {
+    this.#attempts.clear();
+    if (this.#isLeaving) return;
+    for (const worker of this.#pool.workers) {
+      if (worker.instance && (!worker.isReady || worker.isClosing)) worker.retire();
+      else worker.disown();
+    }
+    if (this.#isDraining) void this.#leave(0);
+  }
+
+  refused(reason: string): void {
+    this.log.error(reason);
+    void this.#leave(1);
+  }
+
+  send(message: ExecutorMessage): void {
+    this.#link.send(message);
+  }
+
+  countStorage(usages: StorageUsage[]): void {
+    for (const usage of usages) {
+      const total = this.#storage.get(usage.operation);
+      if (!total) this.#storage.set(usage.operation, usage);
+      else
+        for (const key of ["requests", "bytes", "seconds", "throttled", "errors"] as const)
+          total[key] += usage[key];
+    }
+  }
+
+  attemptEnded(_worker: SupervisedWorker, attempt: string): void {
+    this.#attempts.delete(attempt);
+    if (this.#isDraining && this.#attempts.size === 0) void this.#leave(0);
+  }
+
+  exited(worker: SupervisedWorker): void {
+    this.#pool.workers.delete(worker);
+  }
+
+  #welcome(context: RunContext, leaseSeconds: number): void {
+    if (this.#context && this.#context.run !== context.run) {
+      for (const worker of this.#pool.workers) if (worker.stage) worker.retire();
+    }
+    this.#context = context;
+    this.log = this.log.with({ job: context.job });
+    this.#leaseSeconds = leaseSeconds;
+    this.#startTicker();
+  }
+
+  #instance(id: string): SupervisedWorker | undefined {
+    for (const worker of this.#pool.workers) if (worker.instance?.instance === id) return worker;
+    return undefined;
+  }
+
+  /** The run, if new work is welcome. */
+  #openContext(): RunContext | undefined {
+    return this.#isDraining || this.#isLeaving ? undefined : this.#context;
+  }
+
+  #startInstance(instance: Instance): void {
+    const context = this.#openContext();
+    if (!context) return this.send({ kind: "instanceEnded", instance: instance.instance });
+    const devices = visibleDevices(instance.gpus, process.env.CUDA_VISIBLE_DEVICES);
+    this.#pool.forInstance().setUp(context, instance, devices);
+  }
+
+  /** One that is not here has died, and its `instanceEnded` is on its way. */
+  #stopInstance(id: string): void {
+    this.#instance(id)?.close();
+  }
+
+  #start(attempt: Attempt): void {
+    const context = this.#openContext();
+    const worker =
+      context && (attempt.instance ? this.#instance(attempt.instance) : this.#pool.forTask(attempt.stage));
+    if (!worker) return this.send({ kind: "failed", attempt: attempt.id, failure: { type: "aborted" } });
+    this.#attempts.set(attempt.id, worker);
+    worker.start(context, attempt);
+  }
+
+  #startTicker(): void {
+    const seconds = Math.min(1, this.#leaseSeconds / TICKS_PER_LEASE);
+    clearInterval(this.#ticker);
+    this.#ticker = setInterval(() => this.#tick(seconds), seconds * 1000);
+  }
+
+  #tick(seconds: number): void {
+    const workerLease = Math.max(MIN_WORKER_LEASE_SECONDS, this.#leaseSeconds);
+    for (const worker of this.#pool.workers) worker.process.checkLease(seconds, workerLease);
+    this.#pool.closeSurplus();
+    if (!this.#link.isOpen) return;
+    this.#heartbeat();
+    this.#silentSeconds += seconds;
+    if (this.#silentSeconds <= this.#leaseSeconds) return;
+    this.log.warn(`The driver has been silent for ${this.#leaseSeconds} s. Dialling again.`);
+    this.#link.redial();
+  }
+
+  #heartbeat(): void {
+    this.send({ kind: "heartbeat", storage: [...this.#storage.values()] });
+    this.#storage.clear();
+  }
+
+  /** Hands back the attempts, closes the instances, and ends. A later call can only make it sooner. */
+  async #leave(exitCode: number, closeWithinMs?: number): Promise<void> {
+    const wasLeaving = this.#isLeaving;
+    this.#isLeaving = true;
+    for (const attempt of this.#attempts.keys())
+      this.send({ kind: "failed", attempt, failure: { type: "aborted" } });
+    this.#attempts.clear();
+    const workers = [...this.#pool.workers];
+    for (const worker of workers) {
+      worker.disown();
+      worker.close(closeWithinMs);
+    }
+    if (wasLeaving) return;
+    await Promise.all(workers.map((worker) => worker.process.exited));
+    clearInterval(this.#ticker);
+    this.#heartbeat();
+    await this.#link.close();
+    this.#exitCode.resolve(exitCode);
+  }
+}

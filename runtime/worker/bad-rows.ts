@@ -1,0 +1,116 @@
+import type { Row } from "../arrow/model.ts";
+import type { SourcePosition } from "../formats/format.ts";
+import type { Plan, ReadStep, Step } from "../plan/plan.ts";
+import type { SkippedRow } from "../protocol/work.ts";
+import { JobError, truncate } from "../support/errors.ts";
+import { count } from "../support/units.ts";
+import { describeThrown } from "../support/user-error.ts";
+import type { Origin } from "./origins.ts";
+import type { Scope } from "./scope.ts";
+import type { Verdict } from "./suspects.ts";
+
+const MAX_ERROR_CHARS = 2048;
+const MAX_DATA_CHARS = 4096;
+const MAX_LISTED_ITEMS = 256;
+
+/** Why a row or a batch failed. */
+export interface Fault {
+  reason: string;
+  message: string;
+}
+
+export function faultOfVerdict({ error, timedOut }: Verdict): Fault {
+  return { reason: timedOut ? "Timeout" : "WorkerCrashed", message: error };
+}
+
+function readStepOf(plan: Plan, name: string): ReadStep | undefined {
+  const steps = plan.stages.flatMap((stage) => stage.steps);
+  return steps.find((step): step is ReadStep => step.kind === "read" && step.name === name);
+}
+
+async function positionOf(plan: Plan, { file, row }: Origin): Promise<SourcePosition> {
+  const position = { source: file.source, row, afterByte: file.afterByte };
+  const step = readStepOf(plan, file.stage);
+  if (!step || !file.afterByte) return position;
+  const { locate } = await import("../formats/locate.ts");
+  // The row's own error matters more than a failure to count lines.
+  return locate(step, position).catch(() => position);
+}
+
+/** "row 7 of /data/a.jsonl". */
+export async function describeOrigin(plan: Plan, origin: Origin): Promise<string> {
+  const { source, row, afterByte } = await positionOf(plan, origin);
+  const place = `row ${row}${afterByte ? ` after byte ${afterByte}` : ""} of ${source}`;
+  return origin.file.near ? `a row from the batch that starts at ${place}` : place;
+}
+
+/** A row as JSON of bounded length. Bytes and tensors are described, not copied. */
+export function rowData(row: Row): string {
+  function shorten(this: Row, key: string, value: unknown): unknown {
+    const original = this[key];
+    if (ArrayBuffer.isView(original)) return `<${count(original.byteLength, "byte")}>`;
+    if (typeof value === "bigint") return value.toString();
+    if (typeof value === "string") return truncate(value, MAX_DATA_CHARS / 2);
+    if (value instanceof Map) return [...value].slice(0, MAX_LISTED_ITEMS);
+    return Array.isArray(value) && value.length > MAX_LISTED_ITEMS ? value.slice(0, MAX_LISTED_ITEMS) : value;
+  }
+  try {
+    return truncate(JSON.stringify(row, shorten), MAX_DATA_CHARS);
+  } catch {
+    return JSON.stringify(Object.keys(row));
+  }
+}
+
+/** Applies one step's `onError`. A row's key is its number among the step's inputs in the task. */
+export class BadRows {
+  readonly #scope: Scope;
+  readonly #step: Step;
+  /** Rows that are already skipped, with the number of outputs that each gave first. */
+  readonly recorded = new Map<number, number>();
+
+  constructor(scope: Scope, step: Step) {
+    this.#scope = scope;
+    this.#step = step;
+    for (const { stage, key, emitted = 0 } of scope.attempt.skipped) {
+      if (stage === step.name) this.recorded.set(Number(key), emitted);
+    }
+  }
+
+  faultOf(thrown: unknown): Fault {
+    const reason = thrown instanceof JobError ? thrown.reason : "StageFailed";
+    return { reason, message: describeThrown(thrown, this.#scope.host.context.codeDir) };
+  }
+
+  /** Reports the row as skipped, or fails the job. */
+  async reject(
+    key: number,
+    origin: Origin,
+    fault: Fault,
+    row: { data?: string; emitted?: number },
+  ): Promise<void> {
+    if (!this.#step.skip) throw await this.failure(origin, 1, fault);
+    const { host, attempt, signal } = this.#scope;
+    const position = await positionOf(host.context.plan, origin);
+    const note = origin.file.near
+      ? " (The row given is the first of the batch that this one came from.)"
+      : "";
+    const skipped: SkippedRow = {
+      stage: this.#step.name,
+      key: String(key),
+      emitted: row.emitted || undefined,
+      source: position.source,
+      row: position.row,
+      error: truncate(fault.message, MAX_ERROR_CHARS) + note,
+      data: row.data && truncate(row.data, MAX_DATA_CHARS),
+    };
+    signal.throwIfAborted();
+    this.recorded.set(key, row.emitted ?? 0);
+    host.report({ kind: "skipped", attempt: attempt.id, rows: [skipped] });
+  }
+
+  async failure(origin: Origin, rows: number, { reason, message }: Fault): Promise<JobError> {
+    const place = await describeOrigin(this.#scope.host.context.plan, origin);
+    const subject = rows === 1 ? place : `a batch of ${count(rows, "row")}, from ${place}`;
+    return new JobError(reason, `Stage "${this.#step.name}" failed on ${subject}: ${message}`);
+  }
+}

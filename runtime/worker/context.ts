@@ -1,0 +1,120 @@
+import type { Columns } from "../arrow/model.ts";
+import type { PhysicalStage, Step } from "../plan/plan.ts";
+import type { EngineContext, OpenedObject, StageLog } from "../protocol/stage-function.ts";
+import { objectNotFound } from "../storage/errors.ts";
+import { storageFor } from "../storage/open.ts";
+import { resolveUrl } from "../storage/url.ts";
+import type { LogLevel } from "../support/log.ts";
+import type { Origin } from "./origins.ts";
+import { seededRandom } from "./random.ts";
+import type { Host } from "./scope.ts";
+import { logEntry } from "./user-output.ts";
+
+/** The part of `ctx` that all calls of a step share. */
+export type SharedContext = Omit<EngineContext, "random" | "inputColumns">;
+
+function argsOf(step: Step): Record<string, unknown> {
+  if ("args" in step) return step.args;
+  if ("read" in step) return step.read.with ?? {};
+  return "write" in step ? (step.write.with ?? {}) : {};
+}
+
+function openObject(url: string, signal: AbortSignal): OpenedObject {
+  const storage = storageFor(url);
+  return {
+    async size() {
+      const info = await storage.stat(url);
+      if (!info) throw objectNotFound(url);
+      return info.size;
+    },
+    read: (start, end) => storage.read(url, { start, end, signal }),
+    stream: (start, end) => storage.stream(url, { start, end, signal }),
+  };
+}
+
+export function sharedContext(
+  host: Host,
+  stage: PhysicalStage,
+  step: Step,
+  { signal, task }: { signal: AbortSignal; task?: number },
+): SharedContext {
+  const { codeDir } = host.context;
+  const at =
+    (level: LogLevel) =>
+    (...parts: unknown[]) =>
+      host.report({ kind: "log", entry: logEntry(level, parts, { stage: step.name, task }) });
+  const log: StageLog = Object.assign(at("info"), { info: at("info"), warn: at("warn"), error: at("error") });
+  const noticed = new Set<string>();
+  return {
+    args: argsOf(step),
+    log,
+    signal,
+    open: (url) => openObject(resolveUrl(codeDir, url), signal),
+    stage: step.name,
+    codeDir,
+    resources: stage.resources,
+    notice(message) {
+      if (!noticed.has(message)) host.report({ kind: "notice", stage: step.name, message });
+      noticed.add(message);
+    },
+  };
+}
+
+/** The `ctx` of code that has no input row: a set-up, a source or a sink. */
+export function contextWithoutRow(shared: SharedContext, seed: number): EngineContext {
+  return { ...shared, random: seededRandom(shared.stage, seed, 0) };
+}
+
+/** The `ctx` of one call. One is made for every row, so what is costly is made on first use. */
+export class CallContext implements EngineContext {
+  readonly args: Record<string, unknown>;
+  readonly log: StageLog;
+  readonly open: EngineContext["open"];
+  readonly stage: string;
+  readonly codeDir: string;
+  readonly resources: EngineContext["resources"];
+  readonly notice: EngineContext["notice"];
+  readonly inputColumns: Columns | undefined;
+  readonly #taskSignal: AbortSignal;
+  readonly #input: { readonly origin: Origin };
+  readonly #isTimed: boolean;
+  #timeout: AbortController | undefined;
+  #signal: AbortSignal | undefined;
+  #random: (() => number) | undefined;
+
+  constructor(
+    shared: SharedContext,
+    input: { origin: Origin; columns: Columns | undefined },
+    isTimed: boolean,
+  ) {
+    this.args = shared.args;
+    this.log = shared.log;
+    this.open = shared.open;
+    this.stage = shared.stage;
+    this.codeDir = shared.codeDir;
+    this.resources = shared.resources;
+    this.notice = shared.notice;
+    this.inputColumns = input.columns;
+    this.#taskSignal = shared.signal;
+    this.#input = input;
+    this.#isTimed = isTimed;
+  }
+
+  /** Static, so that it is no part of what users see. */
+  static timeOut(context: CallContext, reason: Error): void {
+    (context.#timeout ??= new AbortController()).abort(reason);
+  }
+
+  get signal(): AbortSignal {
+    if (!this.#isTimed) return this.#taskSignal;
+    this.#timeout ??= new AbortController();
+    return (this.#signal ??= AbortSignal.any([this.#taskSignal, this.#timeout.signal]));
+  }
+
+  get random(): () => number {
+    if (this.#random) return this.#random;
+    const { file, row, branch } = this.#input.origin;
+    const label = `${this.stage}/${file.stage}/${file.source}/${file.afterByte}`;
+    return (this.#random = seededRandom(label, row, branch));
+  }
+}

@@ -1,0 +1,110 @@
+import type { Columns } from "../arrow/model.ts";
+import { columnsOf } from "../arrow/table.ts";
+import type { AttemptFailure, AttemptMessage } from "../protocol/messages.ts";
+import type { Attempt, StagedFile } from "../protocol/work.ts";
+import { JobError, toFailure } from "../support/errors.ts";
+import { describeThrown } from "../support/user-error.ts";
+import { describeOrigin } from "./bad-rows.ts";
+import { buildChain } from "./chain.ts";
+import { type Chunk, type Operator, RowError, tableOf } from "./chunk.ts";
+import type { Functions } from "./functions.ts";
+import { fetchInputs, InputsLost } from "./inputs.ts";
+import { Output, REPLAY_COMPLETE } from "./output.ts";
+import { type Host, Scope } from "./scope.ts";
+import { rewrite, Sink } from "./sink.ts";
+import { Source } from "./source.ts";
+
+/** The reason of a signal whose attempt the driver stopped, or that is over. */
+const STOPPED = new DOMException("The task was stopped.", "AbortError");
+
+/** One attempt, from its first read to its last message. */
+export class Execution {
+  readonly scope: Scope;
+  isComputing = false;
+  readonly #functions: Functions;
+  #source: Source | undefined;
+  #sink: Sink | undefined;
+
+  constructor(host: Host, attempt: Attempt, functions: Functions) {
+    this.scope = new Scope(host, attempt);
+    this.#functions = functions;
+  }
+
+  abort(): void {
+    this.scope.stop(STOPPED);
+  }
+
+  /** Fetches at once, and computes after `turn`. A stop ends it even if a user's call never returns. */
+  async run(turn: Promise<void> | undefined): Promise<AttemptMessage> {
+    const { scope } = this;
+    const attempt = scope.attempt.id;
+    try {
+      const result = await new Promise<{ files: StagedFile[]; schema?: Columns }>((resolve, reject) => {
+        scope.onStop(() => reject(scope.signal.reason));
+        this.#compute(turn).then(resolve, reject);
+      });
+      return { kind: "finished", attempt, usage: scope.meter.usage(), ...result };
+    } catch (error) {
+      scope.stop(STOPPED);
+      if (error === REPLAY_COMPLETE)
+        return { kind: "finished", attempt, usage: scope.meter.usage(), files: [] };
+      void this.#sink?.abort();
+      return { kind: "failed", attempt, failure: await this.#failureOf(error) };
+    } finally {
+      scope.computed.resolve();
+    }
+  }
+
+  async #compute(turn: Promise<void> | undefined): Promise<{ files: StagedFile[]; schema?: Columns }> {
+    const { scope } = this;
+    const { stage, meter } = scope;
+    const first = stage.steps[0]!;
+    const last = stage.steps.at(-1)!;
+    const inputs = fetchInputs(scope);
+    inputs.catch((error: unknown) => scope.stop(error));
+    if (first.kind === "read") this.#source = new Source(scope, first);
+    const loading = this.#functions.of(stage);
+    if (turn) this.#source?.prefetch();
+    const [functions] = await Promise.all([loading, turn]);
+    scope.signal.throwIfAborted();
+    this.isComputing = true;
+    if (turn) scope.host.report({ kind: "computing", attempt: scope.attempt.id });
+    meter.running.start();
+    meter.steps[0]!.inside.start();
+    if (first.kind === "rewrite") return { files: await rewrite(scope, first) };
+
+    const end = last.kind === "write" ? (this.#sink = new Sink(scope, last)) : new Output(scope);
+    const { head, transforms } = buildChain(scope, functions, end);
+    scope.host.watch.follow(transforms, (calls) =>
+      scope.host.report({ kind: "computing", attempt: scope.attempt.id, calls }),
+    );
+    if (this.#source) await this.#source.feed(head);
+    else await this.#feed(await meter.fetching.during(() => inputs), head);
+    return { files: this.#sink?.files ?? [], schema: end.schema };
+  }
+
+  async #feed(chunks: Chunk[], chain: Operator): Promise<void> {
+    const columns = chunks[0] && columnsOf(tableOf(chunks[0]));
+    for (let chunk = chunks.shift(); chunk; chunk = chunks.shift()) {
+      if (chunk.origins.length > 0) await chain.push(chunk);
+      await this.scope.checkpoint();
+    }
+    await chain.end(columns);
+  }
+
+  async #failureOf(error: unknown): Promise<AttemptFailure> {
+    if (error === STOPPED) return { type: "aborted" };
+    if (error instanceof InputsLost) return { type: "inputLost", inputs: error.inputs };
+    const { plan, codeDir } = this.scope.host.context;
+    let explained = error;
+    if (error instanceof RowError) {
+      explained = new JobError(
+        error.reason,
+        `${error.message} (At ${await describeOrigin(plan, error.origin)}.)`,
+      );
+    } else if (!(error instanceof JobError)) {
+      explained = new Error(`Stage "${this.scope.stage.name}" failed: ${describeThrown(error, codeDir)}`);
+    }
+    return { type: "error", failure: toFailure(explained) };
+  }
+}

@@ -1,0 +1,21 @@
+import { storageFor } from "../storage/open.ts";
+
+/** Where partitions wait between stages. */
+export interface PartitionStore {
+  /** Stores a partition under a name that is unique in the run, and returns its location. */
+  write(name: string, pieces: Uint8Array[], signal: AbortSignal): Promise<string>;
+  /** Fails with the reason `ObjectNotFound` when the partition is gone. */
+  read(location: string, signal: AbortSignal): Promise<Uint8Array>;
+}
+
+/** Keeps partitions in a folder or under an S3 prefix. */
+export function scratchStore(scratchUrl: string): PartitionStore {
+  const folder = scratchUrl.endsWith("/") ? scratchUrl : `${scratchUrl}/`;
+  return {
+    async write(name, pieces, signal) {
+      await storageFor(folder).write(folder + name, pieces, { signal });
+      return folder + name;
+    },
+    read: (location, signal) => storageFor(location).read(location, { signal }),
+  };
+}

@@ -1,0 +1,95 @@
+import { setMaxListeners } from "node:events";
+import { setImmediate } from "node:timers/promises";
+import type { PhysicalStage } from "../plan/plan.ts";
+import type { Attempt, RunContext } from "../protocol/work.ts";
+import { deferred, type Deferred } from "../support/async.ts";
+import type { WorkerReport } from "./channel.ts";
+import { Meter } from "./meter.ts";
+import type { PartitionStore } from "./partition-store.ts";
+import type { Watch } from "./watch.ts";
+
+/** How long a task computes before it passes on its rows and lets messages and I/O through. */
+export const SLICE_MS = 10;
+
+/** What a worker offers to its attempts. */
+export interface Host {
+  readonly context: RunContext;
+  readonly store: PartitionStore;
+  readonly watch: Watch;
+  report(...reports: WorkerReport[]): void;
+}
+
+/** What the steps of one attempt share. */
+export class Scope {
+  readonly host: Host;
+  readonly attempt: Attempt;
+  readonly stage: PhysicalStage;
+  readonly meter: Meter;
+  /** Whether every step has given one row for each row so far. */
+  oneToOne: boolean;
+  isStopped = false;
+  /** Resolves when the attempt has nothing left to compute, so that the next one may begin. */
+  readonly computed = deferred();
+  readonly #controller = new AbortController();
+  readonly #stopListeners: (() => void)[] = [];
+  #credit: Deferred<void> | undefined;
+  #lastTurnAt = performance.now();
+
+  constructor(host: Host, attempt: Attempt) {
+    this.host = host;
+    this.attempt = attempt;
+    this.stage = host.context.plan.stages[attempt.stage]!;
+    this.meter = new Meter(this.stage.steps.length);
+    this.oneToOne = this.stage.steps.every(({ kind }) => kind !== "flatMap" && kind !== "filter");
+    setMaxListeners(0, this.signal);
+  }
+
+  get signal(): AbortSignal {
+    return this.#controller.signal;
+  }
+
+  get isPaused(): boolean {
+    return this.#credit !== undefined;
+  }
+
+  /** Ends the attempt early. Only the first reason counts. */
+  stop(reason: unknown): void {
+    if (this.isStopped) return;
+    this.isStopped = true;
+    this.#controller.abort(reason);
+    this.#credit?.reject(reason);
+    for (const listener of this.#stopListeners) listener();
+  }
+
+  onStop(listener: () => void): void {
+    this.#stopListeners.push(listener);
+  }
+
+  /** Pauses until the driver has room for an output. */
+  async askCredit(bytes: number, last: boolean): Promise<void> {
+    this.signal.throwIfAborted();
+    const { promise } = (this.#credit = deferred());
+    this.host.report({ kind: "needCredit", attempt: this.attempt.id, bytes, last });
+    if (last) this.computed.resolve();
+    await this.meter.paused.during(() => promise);
+  }
+
+  grantCredit(): void {
+    this.#credit?.resolve();
+    this.#credit = undefined;
+  }
+
+  isTurnDue(): boolean {
+    return performance.now() - this.#lastTurnAt > SLICE_MS;
+  }
+
+  /** Awaited between stretches of work. Throws once the attempt is stopped. */
+  async checkpoint(): Promise<void> {
+    if (this.isTurnDue()) {
+      await setImmediate();
+      this.#lastTurnAt = performance.now();
+    }
+    if (this.#credit) await this.#credit.promise;
+    this.signal.throwIfAborted();
+  }
+}
