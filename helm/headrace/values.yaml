@@ -17,7 +17,7 @@ storage:
 # Its data goes with its pod.
 trialStorage:
   enabled: false
-  image: chrislusf/seaweedfs:4.00
+  image: chrislusf/seaweedfs:4.18
   namespaces: [default] # These get its Secret, as do the release's namespace and watchNamespaces.
   resources:
     requests: { cpu: 100m, memory: 256Mi }
@@ -61,3 +61,17 @@ operator:
 
 monitoring:
   scrapeAnnotations: false # Puts prometheus.io annotations on the operator and on drivers.
+  # podMonitors and rules need the Prometheus Operator's CRDs. Their labels must match its selectors.
+  podMonitors:
+    enabled: false
+    interval: 10s
+    labels: {}
+  rules:
+    enabled: false
+    labels: {}
+  # A ConfigMap for Grafana's sidecar.
+  dashboard:
+    enabled: false
+    namespace: "" # The release's
+    labels: { grafana_dashboard: "1" }
+    annotations: {}

@@ -21,7 +21,7 @@ test("the buffer's history stays bounded, spans the job and keeps its peak", () 
   expect(history.points.filter(({ total }) => total === 99)).toHaveLength(1);
 });
 
-test("intervals never overlap in a lane, and take no more lanes than ran at once", () => {
+test("intervals never overlap in a lane, and take no more lanes than ran at once", async () => {
   const interval = fc
     .tuple(fc.nat(100), fc.integer({ min: 1, max: 30 }))
     .map(([at, long]) => [at, at + long]);
@@ -37,7 +37,7 @@ test("intervals never overlap in a lane, and take no more lanes than ran at once
       Math.max(...crowds.map(({ length }) => length)),
     );
   });
-  fc.assert(property, { seed: 1, numRuns: 300 });
+  await fc.assert(property, { seed: 1, numRuns: 300 });
 });
 
 describe("the timeline", () => {

@@ -14,7 +14,7 @@ groups:
         annotations:
           summary: Job {{ $labels.job_namespace }}/{{ $labels.job_name }} has moved no row for 15 minutes.
           description: >-
-            `headrace status {{ $labels.job_name }}` says what each stage waits for.
+            `headrace status -n {{ $labels.job_namespace }} {{ $labels.job_name }}` says what each stage waits for.
             If a call hangs, give its stage timeoutSeconds.
 
       - alert: HeadraceIdleGpus
@@ -30,7 +30,7 @@ groups:
             The GPUs of job {{ $labels.job_namespace }}/{{ $labels.job_name }} are busy
             {{ $value | humanizePercentage }} of the time.
           description: >-
-            `headrace status {{ $labels.job_name }}` names the bottleneck.
+            `headrace status -n {{ $labels.job_namespace }} {{ $labels.job_name }}` names the bottleneck.
             Remove it, or lower the GPU pool's replicas.
 
       - alert: HeadraceReplayStorm

@@ -60,8 +60,9 @@ function bracket(index: number, length: number): string {
 }
 
 function headline(snapshot: Snapshot, pace: Pace, width: number, paint: Paint): string {
-  const name = clip(oneLine(snapshot.job), Math.floor(width / 3));
   const [percent, ...others] = jobFacts(snapshot, pace);
+  if (width < 10) return clip(percent!, width);
+  const name = clip(oneLine(snapshot.job), Math.floor(width / 3));
   let facts = percent!;
   const barWidth = width >= 60 ? BAR_WIDTH : 0;
   const room = width - name.length - barWidth - 2;

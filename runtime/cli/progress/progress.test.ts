@@ -105,7 +105,7 @@ test("users' text cannot steer the terminal or pass for another line", () => {
   expect(output.text).toBe("[decode] a\\u000db\n[decode]   demo succeeded\n");
 });
 
-test("the rows fit a terminal of any size", () => {
+test("the rows fit a terminal of any size", async () => {
   const size = fc.record({
     width: fc.integer({ min: 1, max: 200 }),
     height: fc.integer({ min: 1, max: 30 }),
@@ -123,5 +123,5 @@ test("the rows fit a terminal of any size", () => {
     expect(lines.length).toBeLessThanOrEqual(size.height);
     expect(Math.max(...lines.map(({ length }) => length))).toBeLessThanOrEqual(size.width);
   });
-  fc.assert(property, { seed: 1, numRuns: 300 });
+  await fc.assert(property, { seed: 1, numRuns: 300 });
 });

@@ -44,19 +44,21 @@ function stageTable(snapshot: Snapshot, width: number, paint: Paint): string[] {
 function ending(snapshot: Snapshot, outcome: Outcome, paint: Paint): string[] {
   const job = oneLine(snapshot.job);
   const elapsed = formatDuration((snapshot.at - snapshot.startedAt) / 1000);
+  const bottleneck = diagnose(snapshot);
+  const advice = bottleneck ? [oneLine(bottleneck)] : [];
   switch (outcome.kind) {
-    case "succeeded": {
-      const bottleneck = diagnose(snapshot);
-      const done = `${paint("green", `${job} succeeded`)} in ${elapsed}${footnotes(snapshot)}.`;
-      return bottleneck ? [done, oneLine(bottleneck)] : [done];
-    }
+    case "succeeded":
+      return [`${paint("green", `${job} succeeded`)} in ${elapsed}${footnotes(snapshot)}.`, ...advice];
     case "failed":
       return [
         `${paint("red", `${job} failed`)} after ${elapsed} (${oneLine(outcome.failure.reason)}):`,
         printable(outcome.failure.message),
       ];
     case "interrupted":
-      return [`${paint("yellow", `${job} was interrupted`)} after ${elapsed}. Run it again to resume.`];
+      return [
+        `${paint("yellow", `${job} was interrupted`)} after ${elapsed}. Run it again to resume.`,
+        ...advice,
+      ];
     case "fenced":
       return [`${paint("yellow", `${job} was taken over`)} by a newer run with the same state folder.`];
   }
