@@ -1,0 +1,1054 @@
+# Generated from runtime/spec by `make generate`.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: streamingbatchjobs.headrace.dev
+spec:
+  group: headrace.dev
+  scope: Namespaced
+  names:
+    kind: StreamingBatchJob
+    listKind: StreamingBatchJobList
+    plural: streamingbatchjobs
+    singular: streamingbatchjob
+    shortNames:
+      - sbj
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      subresources:
+        status: {}
+      additionalPrinterColumns:
+        - name: Phase
+          type: string
+          jsonPath: .status.phase
+        - name: Progress
+          type: string
+          jsonPath: .status.progress
+        - name: Executors
+          type: integer
+          jsonPath: .status.readyExecutors
+        - name: Age
+          type: date
+          jsonPath: .metadata.creationTimestamp
+        - name: Bottleneck
+          type: string
+          jsonPath: .status.bottleneck
+          priority: 1
+      schema:
+        openAPIV3Schema:
+          type: object
+          description: A bounded pipeline of CPU, I/O and GPU stages that writes each row exactly once.
+          required:
+            - spec
+          properties:
+            apiVersion:
+              type: string
+              description: The version of this schema.
+            kind:
+              type: string
+              description: The kind of object.
+            metadata:
+              type: object
+            spec:
+              type: object
+              required:
+                - stages
+              description: What to run.
+              properties:
+                stages:
+                  minItems: 1
+                  maxItems: 64
+                  type: array
+                  x-kubernetes-validations:
+                    - rule: self.all(a, self.exists_one(b, a.name == b.name))
+                      message: names must be unique
+                    - rule: has(self[0].read)
+                      message: the first stage must be a read
+                    - rule: self.exists(stage, has(stage.write))
+                      message: "add a write stage: without one the job has no output"
+                    - rule: self == oldSelf
+                      message: stages are immutable, because recovery replays them; create a new job
+                  description: "The pipeline, from sources to sinks: at most 64 stages. Immutable."
+                  items:
+                    type: object
+                    required:
+                      - name
+                    x-kubernetes-validations:
+                      - rule: "(has(self.read) ? 1 : 0) + (has(self.map) ? 1 : 0) + (has(self.flatMap) ? 1 : 0) + (has(self.filter) ?
+                          1 : 0) + (has(self.mapBatches) ? 1 : 0) + (has(self.limit) ? 1 : 0) +
+                          (has(self.write) ? 1 : 0) == 1"
+                        message: set exactly one of read, map, flatMap, filter, mapBatches, limit, write
+                      - rule: "!has(self.read) || !has(self.inputs)"
+                        message: a read stage takes no inputs
+                    properties:
+                      name:
+                        type: string
+                        maxLength: 63
+                        pattern: ^[A-Za-z0-9][A-Za-z0-9_-]*$
+                        description: Names the stage in `inputs`, the status and errors. Unique in the job.
+                      inputs:
+                        description: Earlier stages whose rows this one takes; several are a union. Defaults to the previous stage.
+                        minItems: 1
+                        maxItems: 64
+                        type: array
+                        items:
+                          type: string
+                          maxLength: 63
+                          pattern: ^[A-Za-z0-9][A-Za-z0-9_-]*$
+                      read:
+                        description: Makes rows from files, a range or a custom source. Takes no inputs.
+                        type: object
+                        x-kubernetes-validations:
+                          - rule: "(has(self.format) ? 1 : 0) + (has(self.module) ? 1 : 0) == 1"
+                            message: set exactly one of format, module
+                        properties:
+                          format:
+                            description: How to turn the input into rows. Set this or `module`.
+                            type: string
+                            enum:
+                              - range
+                              - files
+                              - binary
+                              - text
+                              - csv
+                              - jsonl
+                              - json
+                              - parquet
+                              - arrow
+                          path:
+                            description: "A file, a folder, a glob, or a list of them: local paths or s3:// URLs."
+                            x-kubernetes-preserve-unknown-fields: true
+                          count:
+                            description: "For `range`: the number of rows, with `id` from 0."
+                            type: integer
+                            minimum: 0
+                          splits:
+                            description: The number of source tasks. By default, enough to fill every slot.
+                            type: integer
+                            minimum: 1
+                          columns:
+                            description: The columns to read, in this order. Parquet fetches no others. Defaults to all.
+                            minItems: 1
+                            type: array
+                            items:
+                              type: string
+                              minLength: 1
+                              maxLength: 1024
+                          pathColumn:
+                            description: Adds a column of this name that holds each row's file.
+                            type: string
+                            minLength: 1
+                            maxLength: 1024
+                          hivePartitions:
+                            description: Whether `name=value` folders below the path become columns. Defaults to true.
+                            type: boolean
+                          encoding:
+                            description: The encoding of text files. By default UTF-16 is recognised, and the rest is UTF-8.
+                            type: string
+                            enum:
+                              - utf-8
+                              - utf-16le
+                              - utf-16be
+                              - windows-1252
+                              - latin1
+                              - shift_jis
+                              - gb18030
+                              - euc-kr
+                              - big5
+                              - windows-1251
+                          delimiter:
+                            description: "For `csv`: the character between fields. By default a comma, semicolon, tab or bar, as the file
+                              shows."
+                            type: string
+                            minLength: 1
+                            maxLength: 8
+                          quoting:
+                            description: "For `csv`: false makes the double quote an ordinary character. Defaults to true."
+                            type: boolean
+                          header:
+                            description: "For `csv`: whether the first line names the columns. Without names they are column1, column2 and
+                              so on."
+                            type: boolean
+                          columnNames:
+                            description: "For `csv`: the names of the columns in a file without a header. With `header: true` they replace
+                              the file's."
+                            minItems: 1
+                            type: array
+                            items:
+                              type: string
+                              minLength: 1
+                              maxLength: 1024
+                          skipLines:
+                            description: "For `csv`: the number of lines above the header. By default a title is recognised."
+                            type: integer
+                            minimum: 0
+                            maximum: 10000
+                          nullValues:
+                            description: "For `csv`: texts that mean null, such as NA, besides an empty field."
+                            type: array
+                            items:
+                              type: string
+                              maxLength: 256
+                          decimalComma:
+                            description: "For `csv`: true reads 1,5 as one and a half."
+                            type: boolean
+                          rowsKey:
+                            description: "For `json`: the key of the top-level object whose array holds the rows."
+                            type: string
+                            minLength: 1
+                            maxLength: 1024
+                          module:
+                            description: A custom source, which lists splits and reads one.
+                            type: string
+                            maxLength: 1024
+                            pattern: \.(ts|mts|js|mjs|py)$
+                          export:
+                            description: The export of `module`. Defaults to its default export.
+                            type: string
+                            minLength: 1
+                            maxLength: 256
+                          with:
+                            description: Arguments for a custom source.
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          secretName:
+                            description: A Secret with the AWS variables for this stage alone, for another account or endpoint.
+                            type: string
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                      map:
+                        description: Calls a function on each row. What it returns replaces the row.
+                        type: object
+                        x-kubernetes-validations:
+                          - rule: "(has(self.use) ? 1 : 0) + (has(self.module) ? 1 : 0) == 1"
+                            message: set exactly one of use, module
+                        properties:
+                          use:
+                            description: A built-in, such as image.decode. Set this or `module`.
+                            type: string
+                            minLength: 1
+                            maxLength: 128
+                          module:
+                            description: A .ts, .js, .mjs or .py file, relative to the manifest, or to `code` on a cluster.
+                            type: string
+                            maxLength: 1024
+                            pattern: \.(ts|mts|js|mjs|py)$
+                          export:
+                            description: The function or class in `module`. Defaults to its default export. A class is a stateful stage.
+                            type: string
+                            minLength: 1
+                            maxLength: 256
+                          with:
+                            description: "Arguments: a built-in's options, `ctx.args` in JavaScript, or keyword arguments in Python."
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                      flatMap:
+                        description: Calls a function that returns or yields any number of rows for each.
+                        type: object
+                        x-kubernetes-validations:
+                          - rule: "(has(self.use) ? 1 : 0) + (has(self.module) ? 1 : 0) == 1"
+                            message: set exactly one of use, module
+                        properties:
+                          use:
+                            description: A built-in, such as image.decode. Set this or `module`.
+                            type: string
+                            minLength: 1
+                            maxLength: 128
+                          module:
+                            description: A .ts, .js, .mjs or .py file, relative to the manifest, or to `code` on a cluster.
+                            type: string
+                            maxLength: 1024
+                            pattern: \.(ts|mts|js|mjs|py)$
+                          export:
+                            description: The function or class in `module`. Defaults to its default export. A class is a stateful stage.
+                            type: string
+                            minLength: 1
+                            maxLength: 256
+                          with:
+                            description: "Arguments: a built-in's options, `ctx.args` in JavaScript, or keyword arguments in Python."
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                      filter:
+                        description: Keeps the rows for which a function returns true.
+                        type: object
+                        x-kubernetes-validations:
+                          - rule: "(has(self.use) ? 1 : 0) + (has(self.module) ? 1 : 0) == 1"
+                            message: set exactly one of use, module
+                        properties:
+                          use:
+                            description: A built-in, such as image.decode. Set this or `module`.
+                            type: string
+                            minLength: 1
+                            maxLength: 128
+                          module:
+                            description: A .ts, .js, .mjs or .py file, relative to the manifest, or to `code` on a cluster.
+                            type: string
+                            maxLength: 1024
+                            pattern: \.(ts|mts|js|mjs|py)$
+                          export:
+                            description: The function or class in `module`. Defaults to its default export. A class is a stateful stage.
+                            type: string
+                            minLength: 1
+                            maxLength: 256
+                          with:
+                            description: "Arguments: a built-in's options, `ctx.args` in JavaScript, or keyword arguments in Python."
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                      mapBatches:
+                        description: Calls a function on batches of rows, as columns.
+                        type: object
+                        x-kubernetes-validations:
+                          - rule: "(has(self.use) ? 1 : 0) + (has(self.module) ? 1 : 0) == 1"
+                            message: set exactly one of use, module
+                        properties:
+                          use:
+                            description: A built-in, such as image.decode. Set this or `module`.
+                            type: string
+                            minLength: 1
+                            maxLength: 128
+                          module:
+                            description: A .ts, .js, .mjs or .py file, relative to the manifest, or to `code` on a cluster.
+                            type: string
+                            maxLength: 1024
+                            pattern: \.(ts|mts|js|mjs|py)$
+                          export:
+                            description: The function or class in `module`. Defaults to its default export. A class is a stateful stage.
+                            type: string
+                            minLength: 1
+                            maxLength: 256
+                          with:
+                            description: "Arguments: a built-in's options, `ctx.args` in JavaScript, or keyword arguments in Python."
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          batchSize:
+                            description: Rows in each call, whatever the size of partitions. Defaults to the built-in's own, or 1024.
+                            type: integer
+                            minimum: 1
+                          batchFormat:
+                            description: What a Python function gets. Defaults to numpy. JavaScript always gets an Arrow table.
+                            type: string
+                            enum:
+                              - numpy
+                              - pandas
+                              - arrow
+                      limit:
+                        description: Passes on a number of rows, then stops the work that feeds only this stage.
+                        type: object
+                        required:
+                          - rows
+                        properties:
+                          rows:
+                            type: integer
+                            minimum: 0
+                            description: The number of rows to let through.
+                      write:
+                        description: Writes each row exactly once, to files or a custom sink.
+                        type: object
+                        x-kubernetes-validations:
+                          - rule: "(has(self.format) ? 1 : 0) + (has(self.module) ? 1 : 0) == 1"
+                            message: set exactly one of format, module
+                        properties:
+                          format:
+                            description: The format of the files. Set this or `module`.
+                            type: string
+                            enum:
+                              - parquet
+                              - jsonl
+                              - csv
+                              - arrow
+                              - binary
+                          path:
+                            description: "The folder to write to: a local path or an s3:// URL."
+                            type: string
+                            minLength: 1
+                            maxLength: 4096
+                          mode:
+                            default: errorIfExists
+                            description: What to do when the folder already holds data.
+                            type: string
+                            enum:
+                              - errorIfExists
+                              - overwrite
+                              - append
+                          partitionBy:
+                            description: Columns whose values become Hive folders, `name=value`, instead of being stored in the files.
+                            minItems: 1
+                            maxItems: 16
+                            type: array
+                            items:
+                              type: string
+                              minLength: 1
+                              maxLength: 1024
+                          targetFileSize:
+                            description: The size at which a file is closed. Defaults to 128Mi.
+                            x-kubernetes-preserve-unknown-fields: true
+                          compression:
+                            description: "For `parquet`: any of them, snappy by default. For `jsonl` and `csv`: none, the default, or
+                              gzip."
+                            type: string
+                            enum:
+                              - none
+                              - snappy
+                              - zstd
+                              - gzip
+                              - lz4
+                          delimiter:
+                            description: "For `csv`: the character between fields. Defaults to a comma."
+                            type: string
+                            minLength: 1
+                            maxLength: 8
+                          escapeFormulas:
+                            description: "For `csv`: true puts ' before text that a spreadsheet would run as a formula."
+                            type: boolean
+                          bytesColumn:
+                            description: "For `binary`: the column that holds each file's content. Defaults to `bytes`."
+                            type: string
+                            minLength: 1
+                            maxLength: 1024
+                          nameColumn:
+                            description: "For `binary`: the column that names each file. Defaults to `path`; without one, files are
+                              numbered."
+                            type: string
+                            minLength: 1
+                            maxLength: 1024
+                          extension:
+                            description: "For `binary`: replaces the extension of each file's name."
+                            type: string
+                            maxLength: 32
+                            pattern: ^\.?[A-Za-z0-9]+(\.[A-Za-z0-9]+)*$
+                          batchSize:
+                            description: "For a custom sink: the most rows in one call. Defaults to 1,024."
+                            type: integer
+                            minimum: 1
+                          module:
+                            description: A custom sink, which gets each batch with a stable key.
+                            type: string
+                            maxLength: 1024
+                            pattern: \.(ts|mts|js|mjs|py)$
+                          export:
+                            description: The export of `module`. Defaults to its default export.
+                            type: string
+                            minLength: 1
+                            maxLength: 256
+                          with:
+                            description: Arguments for a custom sink.
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          secretName:
+                            description: A Secret with the AWS variables for this stage alone, for another account or endpoint.
+                            type: string
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                      resources:
+                        description: What one task or instance holds. Defaults to one CPU.
+                        type: object
+                        properties:
+                          cpu:
+                            description: CPU slots; fractions are allowed. Defaults to 1, or 0 with a GPU. 0 needs another resource.
+                            type: number
+                            minimum: 0
+                          gpu:
+                            description: "GPUs: a fraction of one device, or a whole number of them."
+                            type: number
+                            minimum: 0
+                          memory:
+                            description: Memory to reserve, such as 4Gi. It limits placement, not use.
+                            x-kubernetes-preserve-unknown-fields: true
+                          custom:
+                            description: Amounts of resources that pools declare in `slots.custom`, by name.
+                            type: object
+                            additionalProperties:
+                              type: number
+                              minimum: 0
+                              exclusiveMinimum: true
+                      pool:
+                        description: Runs the stage only on this pool of `executors`. A local run ignores it.
+                        type: string
+                        maxLength: 63
+                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      instances:
+                        description: Runs the stage on long-lived workers, and bounds their number.
+                        type: object
+                        x-kubernetes-validations:
+                          - rule: "!has(self.min) || !has(self.max) || self.min <= self.max"
+                            message: min must not be greater than max
+                        properties:
+                          min:
+                            description: Instances to keep while the stage has work. Defaults to 1.
+                            type: integer
+                            minimum: 0
+                          max:
+                            description: The most instances at once. By default, as many as fit.
+                            type: integer
+                            minimum: 1
+                      concurrency:
+                        description: Async calls in flight in each worker. Output order is kept. Defaults to 1.
+                        type: integer
+                        minimum: 1
+                        maximum: 10000
+                      timeoutSeconds:
+                        description: The longest that one call may take. By default there is no limit.
+                        type: number
+                        minimum: 0
+                        exclusiveMinimum: true
+                        maximum: 2000000
+                      retries:
+                        description: Times to repeat a call that failed. Defaults to 0.
+                        type: integer
+                        minimum: 0
+                        maximum: 1000
+                      onError:
+                        description: What to do with a row that still fails. By default the job fails.
+                        type: object
+                        required:
+                          - action
+                        properties:
+                          action:
+                            type: string
+                            enum:
+                              - fail
+                              - skip
+                            description: Whether a bad row fails the job or is left out.
+                          maxRows:
+                            default: 100000
+                            description: "With `skip`: the job fails when more rows than this are bad."
+                            type: integer
+                            minimum: 0
+                          deadLetter:
+                            description: "With `skip`: a folder that gets each bad row and its error, as JSONL."
+                            type: string
+                            minLength: 1
+                            maxLength: 4096
+                      deterministic:
+                        description: Set false if a rerun may give other rows. Its outputs are then kept instead of replayed.
+                        type: boolean
+                      fuse:
+                        description: Set false to keep this stage out of its neighbours' tasks.
+                        type: boolean
+                      schema:
+                        description: Types of output columns, such as int32, list<string> or tensor<float32,3,224,224>.
+                        type: object
+                        additionalProperties:
+                          type: string
+                          maxLength: 4096
+                code:
+                  description: Where pods get the stages' modules. Without it they come from the image.
+                  type: object
+                  x-kubernetes-validations:
+                    - rule: "(has(self.files) ? 1 : 0) + (has(self.configMap) ? 1 : 0) + (has(self.url) ? 1 : 0) == 1"
+                      message: set exactly one of files, configMap, url
+                  properties:
+                    files:
+                      description: The source of each module, by its relative path. Local runs use these too.
+                      type: object
+                      additionalProperties:
+                        type: string
+                    configMap:
+                      description: A ConfigMap with a key for each file. Local runs use it if it is in the manifest's file.
+                      type: string
+                      maxLength: 253
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                    url:
+                      description: A bundle that `headrace submit` uploaded.
+                      type: string
+                      minLength: 1
+                      maxLength: 4096
+                storage:
+                  description: Where partitions and the journal are kept while the job runs.
+                  type: object
+                  properties:
+                    url:
+                      description: A folder or s3:// prefix. Defaults to the chart's, or locally to .headrace beside the manifest.
+                      type: string
+                      minLength: 1
+                      maxLength: 4096
+                    secretName:
+                      description: A Secret of AWS variables, such as AWS_ACCESS_KEY_ID and AWS_ENDPOINT_URL, given to every pod.
+                      type: string
+                      maxLength: 253
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                executors:
+                  description: Pools of executor pods. By default they are derived from the stages' resources.
+                  minItems: 1
+                  maxItems: 16
+                  type: array
+                  x-kubernetes-list-type: map
+                  x-kubernetes-list-map-keys:
+                    - name
+                  items:
+                    type: object
+                    required:
+                      - name
+                    properties:
+                      name:
+                        type: string
+                        maxLength: 63
+                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                        description: Names the pool in a stage's `pool` and in the status. Unique in the job.
+                      replicas:
+                        description: The range in which the driver sizes the pool. It can be edited while the job runs.
+                        type: object
+                        x-kubernetes-validations:
+                          - rule: "!has(self.min) || !has(self.max) || self.min <= self.max"
+                            message: min must not be greater than max
+                        properties:
+                          min:
+                            description: Pods to keep while the job runs. Defaults to 0.
+                            type: integer
+                            minimum: 0
+                            maximum: 10000
+                          max:
+                            description: The most pods at once. Defaults to `min`, or 1.
+                            type: integer
+                            minimum: 1
+                            maximum: 10000
+                      resources:
+                        description: "Each pod's requests, which are also its slots: cpu (default 1), memory, gpu (meaning
+                          nvidia.com/gpu), or any other Kubernetes resource."
+                        type: object
+                        additionalProperties:
+                          x-kubernetes-preserve-unknown-fields: true
+                      slots:
+                        description: What each pod offers to stages, where that differs from `resources`.
+                        type: object
+                        properties:
+                          cpu:
+                            description: CPU slots. More than the pod's CPUs suits stages that wait.
+                            type: number
+                            minimum: 0
+                          gpu:
+                            description: GPU slots.
+                            type: integer
+                            minimum: 0
+                          memory:
+                            description: Memory that stages can reserve.
+                            x-kubernetes-preserve-unknown-fields: true
+                          custom:
+                            description: Amounts of resources of your own naming, which stages ask for in `resources.custom`.
+                            type: object
+                            additionalProperties:
+                              type: number
+                              minimum: 0
+                              exclusiveMinimum: true
+                      image:
+                        description: The container image. Defaults to the chart's.
+                        type: string
+                        minLength: 1
+                        maxLength: 1024
+                      template:
+                        description: "A partial pod template, merged over Headrace's own: selectors, volumes, labels, sidecars."
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                driver:
+                  description: The pod that schedules the job. No data passes through it.
+                  type: object
+                  properties:
+                    resources:
+                      description: The driver pod's requests, such as cpu and memory.
+                      type: object
+                      additionalProperties:
+                        x-kubernetes-preserve-unknown-fields: true
+                    image:
+                      description: The container image. Defaults to the chart's.
+                      type: string
+                      minLength: 1
+                      maxLength: 1024
+                    template:
+                      description: "A partial pod template, merged over Headrace's own: selectors, volumes, labels, sidecars."
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                scheduling:
+                  description: How work is admitted, and how much data may wait between stages.
+                  type: object
+                  properties:
+                    policy:
+                      description: optimistic (the default) admits source tasks at the rate the pipeline drains; pessimistic is
+                        plain backpressure. staged (a barrier after each stage, no cap) and static (fixed
+                        slots) are for comparison.
+                      type: string
+                      enum:
+                        - optimistic
+                        - pessimistic
+                        - staged
+                        - static
+                    bufferLimit:
+                      description: A hard cap on the bytes between stages. Defaults to 8Gi on a cluster, and locally to a quarter of
+                        memory, at most 8Gi.
+                      x-kubernetes-preserve-unknown-fields: true
+                    partitionSize:
+                      description: The size at which a task publishes its output. Defaults to 128Mi. It is lowered until every edge
+                        has room for two partitions within `bufferLimit`.
+                      x-kubernetes-preserve-unknown-fields: true
+                env:
+                  description: Environment variables for the driver and every stage.
+                  type: array
+                  items:
+                    type: object
+                    required:
+                      - name
+                    properties:
+                      name:
+                        type: string
+                        maxLength: 1024
+                        pattern: ^[ -<>-~]+$
+                        description: The variable's name.
+                      value:
+                        description: Its value.
+                        type: string
+                      valueFrom:
+                        description: Where a pod gets the value, such as secretKeyRef. A local run uses its own environment instead.
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                envFrom:
+                  description: ConfigMaps and Secrets to add to every pod's environment.
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      prefix:
+                        description: Put before each variable's name.
+                        type: string
+                        maxLength: 1024
+                      configMapRef:
+                        description: A ConfigMap whose keys all become variables.
+                        type: object
+                        required:
+                          - name
+                        properties:
+                          name:
+                            type: string
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                            description: The ConfigMap's name.
+                          optional:
+                            description: Whether pods may start without it.
+                            type: boolean
+                      secretRef:
+                        description: A Secret whose keys all become variables.
+                        type: object
+                        required:
+                          - name
+                        properties:
+                          name:
+                            type: string
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                            description: The Secret's name.
+                          optional:
+                            description: Whether pods may start without it.
+                            type: boolean
+                serviceAccountName:
+                  description: The pods' service account, for workload identity.
+                  type: string
+                  maxLength: 253
+                  pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                suspend:
+                  description: While true, the job has no pods and keeps its progress.
+                  type: boolean
+                backoffLimit:
+                  default: 6
+                  description: Driver restarts after which the job fails.
+                  type: integer
+                  minimum: 0
+                activeDeadlineSeconds:
+                  description: The job fails when it has run this long. Suspending it resets the clock.
+                  type: integer
+                  minimum: 1
+                ttlSecondsAfterFinished:
+                  description: The job is deleted this long after it ends. Its output stays. By default it is kept.
+                  type: integer
+                  minimum: 0
+            status:
+              type: object
+              description: How far the job has come.
+              properties:
+                phase:
+                  type: string
+                  enum:
+                    - Pending
+                    - Running
+                    - Suspended
+                    - Succeeded
+                    - Failed
+                  description: The job's state in a word.
+                conditions:
+                  type: array
+                  x-kubernetes-list-type: map
+                  x-kubernetes-list-map-keys:
+                    - type
+                  description: The job's state, with causes.
+                  items:
+                    type: object
+                    required:
+                      - type
+                      - status
+                      - reason
+                      - message
+                      - lastTransitionTime
+                    properties:
+                      type:
+                        type: string
+                        enum:
+                          - Complete
+                          - Failed
+                          - Suspended
+                          - Progressing
+                        description: What the condition is about.
+                      status:
+                        type: string
+                        enum:
+                          - "True"
+                          - "False"
+                          - Unknown
+                        description: Whether it holds.
+                      reason:
+                        type: string
+                        description: The cause, as a stable CamelCase word.
+                      message:
+                        type: string
+                        description: The cause and the fix, for people.
+                      lastTransitionTime:
+                        type: string
+                        description: When `status` last changed.
+                        format: date-time
+                      observedGeneration:
+                        type: integer
+                        description: The generation of the spec that it was computed from.
+                startTime:
+                  type: string
+                  description: When the job started, or was last resumed from suspension.
+                  format: date-time
+                completionTime:
+                  type: string
+                  description: When the job ended.
+                  format: date-time
+                observedGeneration:
+                  type: integer
+                  description: The generation of the spec that the operator last acted on.
+                driverRestarts:
+                  type: integer
+                  description: Times that the driver has been replaced after a failure.
+                driver:
+                  type: object
+                  required:
+                    - starts
+                  description: The driver's pod.
+                  properties:
+                    pod:
+                      type: string
+                      description: The pod that drives the job now, or that ended it.
+                    starts:
+                      type: integer
+                      description: Driver pods made so far, after failures and suspensions alike.
+                    lastFailure:
+                      description: Why the previous driver was replaced.
+                      type: object
+                      required:
+                        - reason
+                        - message
+                        - time
+                      properties:
+                        reason:
+                          type: string
+                          description: The cause, as a stable CamelCase word.
+                        message:
+                          type: string
+                          description: The cause, for people.
+                        time:
+                          type: string
+                          description: When the operator saw it.
+                          format: date-time
+                readyExecutors:
+                  type: integer
+                  description: Executor pods that are ready, in all pools.
+                progress:
+                  type: string
+                  description: An estimate of the work done, such as 42%.
+                bottleneck:
+                  type: string
+                  description: What limits the job's speed, and what to change.
+                stages:
+                  type: array
+                  description: Each stage of the manifest.
+                  items:
+                    type: object
+                    required:
+                      - name
+                      - rowsIn
+                      - rowsOut
+                      - skippedRows
+                      - tasks
+                    properties:
+                      name:
+                        type: string
+                        description: The stage of the manifest.
+                      rowsIn:
+                        type: integer
+                        description: Rows that it has taken.
+                      rowsOut:
+                        type: integer
+                        description: Rows that it has given.
+                      skippedRows:
+                        type: integer
+                        description: Bad rows that `onError` left out.
+                      tasks:
+                        type: object
+                        required:
+                          - pending
+                          - running
+                          - paused
+                          - finished
+                          - retried
+                          - replayed
+                        description: Task counts. Fused stages share their tasks.
+                        properties:
+                          pending:
+                            type: integer
+                            description: Tasks that wait to start.
+                          running:
+                            type: integer
+                            description: Tasks that compute.
+                          paused:
+                            type: integer
+                            description: Tasks that wait for room in the buffer.
+                          finished:
+                            type: integer
+                            description: Tasks that are done.
+                          retried:
+                            type: integer
+                            description: Attempts repeated after a fault.
+                          replayed:
+                            type: integer
+                            description: Finished tasks run again to rebuild a lost partition.
+                      waiting:
+                        description: Why the stage is not starting more tasks.
+                        type: object
+                        required:
+                          - reason
+                          - message
+                        properties:
+                          reason:
+                            type: string
+                            description: The cause, as a stable CamelCase word.
+                          message:
+                            type: string
+                            description: The cause, for people.
+                buffer:
+                  type: object
+                  required:
+                    - bytes
+                    - peakBytes
+                    - limitBytes
+                  description: Data that waits between stages.
+                  properties:
+                    bytes:
+                      type: integer
+                      description: Bytes between stages now.
+                    peakBytes:
+                      type: integer
+                      description: The most that there have been.
+                    limitBytes:
+                      type: integer
+                      description: The cap.
+                executors:
+                  type: array
+                  x-kubernetes-list-type: map
+                  x-kubernetes-list-map-keys:
+                    - name
+                  description: Each pool of executors.
+                  items:
+                    type: object
+                    required:
+                      - name
+                    properties:
+                      name:
+                        type: string
+                        description: The pool.
+                      desired:
+                        type: integer
+                        description: Pods that the driver wants.
+                      ready:
+                        type: integer
+                        description: Pods that are ready.
+                      surplus:
+                        description: Drained pods, which the operator may delete.
+                        type: array
+                        items:
+                          type: string
+                lineage:
+                  type: object
+                  required:
+                    - epoch
+                    - journal
+                    - sources
+                    - liveTasks
+                    - tasks
+                  description: The head of the journal. A new driver starts from here.
+                  properties:
+                    epoch:
+                      type: integer
+                      description: 1 for the first driver, and one more for each that took over.
+                    journal:
+                      type: object
+                      required:
+                        - url
+                        - position
+                      description: Where the whole lineage is kept.
+                      properties:
+                        url:
+                          type: string
+                          description: The journal's folder.
+                        position:
+                          type: integer
+                          description: The last committed segment.
+                    sources:
+                      type: array
+                      description: How far each source has been read.
+                      items:
+                        type: object
+                        required:
+                          - name
+                          - splits
+                          - finishedSplits
+                          - finished
+                        properties:
+                          name:
+                            type: string
+                            description: The read stage.
+                          splits:
+                            type: integer
+                            description: Splits listed so far.
+                          finishedSplits:
+                            type: integer
+                            description: Splits that have been read.
+                          finished:
+                            type: string
+                            description: Their numbers, as ranges. A long list is cut short.
+                    liveTasks:
+                      type: integer
+                      description: Tasks whose lineage is still needed.
+                    tasks:
+                      type: array
+                      description: The first of the live tasks.
+                      items:
+                        type: object
+                        required:
+                          - id
+                          - stage
+                          - inputs
+                          - outputs
+                        properties:
+                          id:
+                            type: integer
+                            description: The task.
+                          stage:
+                            type: string
+                            description: Its physical stage.
+                          inputs:
+                            type: string
+                            description: Its split, or the partitions that it reads.
+                          outputs:
+                            type: integer
+                            description: Partitions recorded as its output.

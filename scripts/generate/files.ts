@@ -1,0 +1,25 @@
+import { existsSync, readFileSync } from "node:fs";
+import { GROUP, PLURAL } from "../../runtime/spec/job.ts";
+import { crdYaml } from "./crd.ts";
+import { builtinsPage, manifestPage } from "./docs.ts";
+import { editorSchemaJson } from "./editor-schema.ts";
+
+export const ROOT = new URL("../../", import.meta.url);
+
+export function currentText(path: string): string {
+  const url = new URL(path, ROOT);
+  return existsSync(url) ? readFileSync(url, "utf8") : "";
+}
+
+/** What each generated file should hold, by its path in the repository. */
+export function generatedFiles(): Record<string, string> {
+  const crd = crdYaml();
+  return {
+    [`crds/${GROUP}_${PLURAL}.yaml`]: crd,
+    // A copy, since a chart cannot reach outside its folder and npm packs no links.
+    "helm/headrace/files/crd.yaml": crd,
+    "schema/job.json": editorSchemaJson(),
+    "docs/manifest.md": manifestPage(currentText("docs/manifest.md")),
+    "docs/builtins.md": builtinsPage(currentText("docs/builtins.md")),
+  };
+}
