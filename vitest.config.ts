@@ -13,6 +13,7 @@ function project(name: string, include: string[], timeout: number, fileParalleli
 export default defineConfig({
   test: {
     maxWorkers: 2,
+    globalSetup: "test/support/temp-root.ts",
     projects: [
       project("unit", ["{runtime,operator}/**/*.test.ts"], 60_000),
       project("integration", ["test/integration/**/*.test.ts"], 180_000),

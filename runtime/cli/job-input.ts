@@ -39,16 +39,24 @@ export interface CheckedManifest extends Manifest {
   classes: ReadonlySet<string>;
 }
 
-/** Loads a manifest, and refuses it with all of its mistakes at once, missing modules included. */
+/**
+ * Loads a manifest, and refuses it with all of its mistakes at once, missing modules included.
+ * `ifLocal` does not look for modules that the manifest keeps in a ConfigMap or a bundle elsewhere.
+ */
 export async function checkManifest(
   file: string,
   sets: string[] = [],
-  { checkCode = true } = {},
+  needsCode: "always" | "ifLocal" | "never" = "always",
 ): Promise<CheckedManifest> {
   const manifest = await readManifest(file, sets);
   const { job, mistakes, draft } = validateJob(manifest.source);
   const { classes, findings } = scanManifestCode(manifest, draft);
-  const missing = checkCode ? findings : [];
+  const { url, configMap } = draft.code ?? {};
+  const isElsewhere =
+    url !== undefined || (configMap !== undefined && !Object.hasOwn(manifest.configMaps, configMap));
+  const excused = (reason: string) =>
+    needsCode === "never" || (needsCode === "ifLocal" && isElsewhere && reason === "ModuleNotFound");
+  const missing = findings.filter(({ reason }) => !excused(reason));
   if (job && missing.length === 0) return { ...manifest, job, classes };
   throw manifest.refusal([...mistakes, ...withFields(manifest.source, missing)], job && missing[0]?.reason);
 }

@@ -34,6 +34,8 @@ const COMMANDS = new Map<string, Command>([
   ],
   ["operator", { needsKubernetes: true, load: () => import("./operator.ts") }],
   ["driver", { needsKubernetes: true, load: () => import("./driver-pod.ts") }],
+  ["executor-pod", { load: () => import("./executor-pod.ts") }],
+  ["cleanup-pod", { load: () => import("./cleanup-pod.ts") }],
   ["executor", { load: () => import("../executor/main.ts") }],
 ]);
 

@@ -1,4 +1,6 @@
 import { randomBytes } from "node:crypto";
+import { checkPrograms } from "../builtins/programs.ts";
+import { prepareJob } from "../plan/prepare.ts";
 import type { Job } from "../spec/job.ts";
 import { joinUrl, resolveUrl } from "../storage/url.ts";
 import type { Failure } from "../support/errors.ts";
@@ -6,13 +8,13 @@ import type { Driver, DriverOptions, Outcome } from "./api.ts";
 import { openCodeFolder } from "./local/code-folder.ts";
 import { jobEnvironment, setEnvironment } from "./local/environment.ts";
 import { ExecutorProcess } from "./local/executor-process.ts";
-import { planLocal } from "./local/plan.ts";
+import { defaultBufferLimit, thisMachine } from "./local/machine.ts";
 import { LOOPBACK, reservePort } from "./local/port.ts";
-import type { SlotOptions } from "./local/slots.ts";
+import { placeLocally, type SlotOptions } from "./local/slots.ts";
 
 const EXECUTOR_WAIT_SECONDS = 120;
-/** Time for instances to run their `close` once the job has succeeded. */
-const CLOSE_GRACE_MS = 30_000;
+/** Time for instances to run their `close` after a success, and for the last logs to arrive otherwise. */
+const GRACE_MS = { closing: 30_000, stopping: 2000 };
 
 export interface LocalOptions
   extends SlotOptions, Pick<DriverOptions, "log" | "fresh" | "onRequest" | "onSpan"> {
@@ -55,11 +57,8 @@ export async function startLocal(job: Job, options: LocalOptions): Promise<Local
   }
 
   async function finish(outcome: Outcome): Promise<Outcome> {
-    // With no instances there is nothing of the user's to close, and no reason to wait.
-    const mayBeClosing = outcome.kind === "succeeded" && driver!.snapshot().executors.length > 0;
-    await cleanUp(mayBeClosing ? CLOSE_GRACE_MS : 0).catch((error: unknown) =>
-      log.warn(`Could not clean up: ${String(error)}`),
-    );
+    const graceMs = GRACE_MS[outcome.kind === "succeeded" ? "closing" : "stopping"];
+    await cleanUp(graceMs).catch((error: unknown) => log.warn(`Could not clean up: ${String(error)}`));
     return crashLoop && outcome.kind === "interrupted"
       ? { kind: "failed", failure: crashLoop, invalid: false }
       : outcome;
@@ -68,7 +67,14 @@ export async function startLocal(job: Job, options: LocalOptions): Promise<Local
   try {
     const codeFolder = openCodeFolder(spec, dir, options.configMaps);
     undo.push(codeFolder.remove);
-    const local = await planLocal(spec, { baseDir: dir, codeDir: codeFolder.path }, options);
+    const machine = thisMachine(process.env);
+    const { plan, code } = await prepareJob(spec, {
+      baseDir: dir,
+      codeDir: codeFolder.path,
+      bufferLimit: defaultBufferLimit(machine),
+    });
+    const local = placeLocally(spec, plan, machine, options);
+    checkPrograms(local.plan);
     const { port, release } = await reservePort(options.port ?? 0);
     undo.push(release);
     const token = randomBytes(32).toString("hex");
@@ -88,7 +94,7 @@ export async function startLocal(job: Job, options: LocalOptions): Promise<Local
       plan: local.plan,
       pools: [local.pool],
       codeDir: codeFolder.path,
-      code: local.code,
+      code,
       stateUrl: localStateUrl(job, options),
       whenFinished: "runAgain",
       listen: { host: LOOPBACK, port },

@@ -30,8 +30,7 @@ function shapeObstacle(stage: LogicalStage, consumersOfInput: number): string | 
 function obstacle(chain: LogicalStage[], next: LogicalStage): string | undefined {
   const last = chain.at(-1)!;
   const pair = [last, next];
-  const all = [...chain, next];
-  const kinds = all.map(({ step }) => step.kind);
+  const kinds = [...chain, next].map(({ step }) => step.kind);
   const obstacles: [applies: boolean, why: string][] = [
     [pair.some((stage) => !stage.fuse), "of fuse: false"],
     [kinds.includes("limit"), "a limit counts rows across tasks"],
@@ -52,11 +51,6 @@ function obstacle(chain: LogicalStage[], next: LogicalStage): string | undefined
     [
       !last.deterministic && next.deterministic && next.step.kind !== "write",
       "its input is not deterministic",
-    ],
-    [
-      all.some((stage) => stage.samples && stage.deterministic) &&
-        (kinds.includes("filter") || kinds.includes("flatMap")),
-      "a stage that samples can be replayed only where each row gives one row",
     ],
   ];
   return obstacles.find(([applies]) => applies)?.[1];

@@ -1,5 +1,6 @@
 import { posix } from "node:path";
-import { type Builtin, BUILTINS } from "../spec/builtins/catalog.ts";
+import type { Builtin, Share } from "../spec/builtins/builtin.ts";
+import { BUILTINS } from "../spec/builtins/catalog.ts";
 import type { StageSpec } from "../spec/job.ts";
 import { stageResources } from "../spec/resources.ts";
 import { type FunctionSpec, inputsOf, type TransformKind, transformOf } from "../spec/stage.ts";
@@ -19,12 +20,8 @@ export interface LogicalStage {
   /** Set when a short batch wastes something: the manifest gave the size, or a model takes the batch. */
   fullBatchRows?: number;
   deterministic: boolean;
-  /** A replay gives the same rows with other bytes. */
-  samples: boolean;
   fuse: boolean;
 }
-
-type CatalogEntry = Builtin & { concurrency?: number; samples?: boolean };
 
 /** `classes` names the stages whose export is a class. */
 export function logicalStages(
@@ -48,14 +45,13 @@ export function logicalStages(
       language,
       instances: stateful || stage.instances ? instancesOf(stage) : undefined,
       fullBatchRows: fn?.batchSize ?? (builtin?.stateful ? builtin.batchSize : undefined),
-      deterministic: stage.deterministic ?? true,
-      samples: builtin?.samples ?? false,
+      deterministic: stage.deterministic ?? builtin?.deterministic ?? true,
       fuse: stage.fuse ?? true,
     };
   });
 }
 
-function builtinOf(fn: FunctionSpec | undefined): CatalogEntry | undefined {
+function builtinOf(fn: FunctionSpec | undefined): Builtin | undefined {
   return fn?.use === undefined ? undefined : BUILTINS[fn.use];
 }
 
@@ -63,23 +59,32 @@ export function languageOf(module: string | undefined): "js" | "python" {
   return module?.endsWith(".py") ? "python" : "js";
 }
 
-/** A rate limit for the whole job can be shared out only among a known number of instances. */
-function instancesOf(stage: StageSpec): { min: number; max?: number } {
+/** The arguments of one instance. An allowance for the whole job is shared out, which bounds their number. */
+function shareOf(stage: StageSpec): Share {
   const fn = transformOf(stage)?.fn;
-  const isRateLimited = fn?.use !== undefined && fn.with?.requestsPerMinute !== undefined;
-  const { min = 1, max = isRateLimited ? Math.max(1, min) : undefined } = stage.instances ?? {};
-  return max === undefined ? { min } : { min, max };
+  const builtin = builtinOf(fn);
+  const given = fn?.with ?? {};
+  const args = builtin ? (builtin.args.parse(given) as Record<string, unknown>) : given;
+  const maxInstances = stage.instances?.max;
+  return builtin?.share?.(args, maxInstances) ?? { args, maxInstances };
+}
+
+function instancesOf(stage: StageSpec): { min: number; max?: number } {
+  const { min = 1 } = stage.instances ?? {};
+  const max = shareOf(stage).maxInstances;
+  return max === undefined ? { min } : { min: Math.min(min, max), max };
 }
 
 function stepOf(stage: StageSpec, baseDir: string): Step {
   const { name, read, write, limit, onError, timeoutSeconds } = stage;
   const transform = transformOf(stage);
+  const builtin = builtinOf(transform?.fn);
   const absolute = (path: string) => resolveUrl(baseDir, path);
   const deadLetter = onError?.deadLetter && absolute(onError.deadLetter);
   const base = {
     name,
-    schema: stage.schema ?? {},
-    concurrency: stage.concurrency ?? builtinOf(transform?.fn)?.concurrency ?? 1,
+    schema: { ...builtin?.schema, ...stage.schema },
+    concurrency: stage.concurrency ?? builtin?.concurrency ?? 1,
     retries: stage.retries ?? 0,
     ...(timeoutSeconds && { timeoutSeconds }),
     ...(onError?.action === "skip" && {
@@ -107,7 +112,7 @@ function callOf(stage: StageSpec, kind: TransformKind, spec: FunctionSpec): Call
         language: languageOf(spec.module),
       }
     : { use: spec.use! };
-  const args = builtin ? builtinArgs(builtin, stage, spec) : (spec.with ?? {});
+  const { args } = shareOf(stage);
   if (kind !== "mapBatches") return { kind, fn, args };
   return {
     kind,
@@ -116,10 +121,4 @@ function callOf(stage: StageSpec, kind: TransformKind, spec: FunctionSpec): Call
     batchSize: spec.batchSize ?? builtin?.batchSize ?? DEFAULT_BATCH_ROWS,
     ...(languageOf(spec.module) === "python" && { batchFormat: spec.batchFormat ?? "numpy" }),
   };
-}
-
-function builtinArgs(builtin: Builtin, stage: StageSpec, spec: FunctionSpec): Record<string, unknown> {
-  const args = builtin.args.parse(spec.with ?? {}) as Record<string, unknown>;
-  if (typeof args.requestsPerMinute !== "number") return args;
-  return { ...args, requestsPerMinute: args.requestsPerMinute / instancesOf(stage).max! };
 }

@@ -12,6 +12,8 @@ export interface Finding {
   message: string;
   /** It says that the mapping at `path` lacks something, which a faulty field in it would explain. */
   lacks?: boolean;
+  /** For a misspelt field: the one that was probably meant. */
+  meant?: string;
 }
 
 export interface Mistake {

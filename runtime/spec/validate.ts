@@ -2,7 +2,7 @@ import { under } from "./checks/common.ts";
 import { type Draft, removeField, sizeFinding } from "./checks/draft.ts";
 import { graphFindings } from "./checks/graph.ts";
 import { jobFindings } from "./checks/job.ts";
-import { shapeFindings } from "./checks/shape.ts";
+import { meantPaths, shapeFindings } from "./checks/shape.ts";
 import { stageFindings } from "./checks/stage.ts";
 import { type Job, jobSchema } from "./job.ts";
 import {
@@ -33,7 +33,10 @@ export function validateJob(value: unknown): Validation {
   const faults = shapeFaults(draft);
   for (const { path } of faults) removeField(draft, path);
   const spec = (valueAt(draft, ["spec"]) ?? {}) as Draft;
-  const faultPaths = faults.map(({ path }) => path);
+  const faultPaths = [
+    ...faults.map(({ path }) => path),
+    ...meantPaths(faults).filter((path) => valueAt(draft, path) === undefined),
+  ];
   const findings = [
     ...faults,
     ...ruleFindings(spec, faultPaths).filter((one) => !followsFrom(one, faultPaths)),

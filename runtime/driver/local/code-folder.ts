@@ -15,7 +15,7 @@ import type { Draft } from "../../spec/checks/draft.ts";
 
 export interface CodeFolder {
   path: string;
-  remove(): void;
+  remove: () => void;
 }
 
 /**

@@ -1,5 +1,8 @@
 import { readdirSync } from "node:fs";
 import { availableParallelism, totalmem } from "node:os";
+import { GiB, MiB } from "../../support/units.ts";
+
+const MAX_DEFAULT_BUFFER = 8 * GiB;
 
 /** What this machine offers to a local run. */
 export interface Machine {
@@ -15,6 +18,11 @@ export function thisMachine(env: NodeJS.ProcessEnv): Machine {
     memory: Math.min(totalmem(), process.constrainedMemory() || Infinity),
     devices: env.CUDA_VISIBLE_DEVICES === undefined ? deviceFiles() : listedDevices(env.CUDA_VISIBLE_DEVICES),
   };
+}
+
+/** Partitions in a folder stay in the page cache, so the cap is a share of memory. */
+export function defaultBufferLimit({ memory }: Machine): number {
+  return Math.min(MAX_DEFAULT_BUFFER, Math.floor(memory / 4 / MiB) * MiB);
 }
 
 /** CUDA reads the list up to the first entry that is not a device, such as `-1`. */

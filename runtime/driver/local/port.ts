@@ -5,7 +5,7 @@ import { errorCode, InvalidJobError } from "../../support/errors.ts";
 export const LOOPBACK = "127.0.0.1";
 
 /** Holds a port until the driver is loaded, so that executors can be told of it before then. */
-export async function reservePort(wanted: number): Promise<{ port: number; release(): void }> {
+export async function reservePort(wanted: number): Promise<{ port: number; release: () => void }> {
   const server = createServer((socket) => socket.destroy());
   try {
     await once(server.listen(wanted, LOOPBACK), "listening");

@@ -25,8 +25,9 @@ export interface LocalExecutor {
   devices?: string[];
 }
 
-export interface LocalSlots {
-  total: Resources;
+export interface Placement {
+  /** Its stages name no pool, since one stands in for all. */
+  plan: Plan;
   pool: Pool;
   executors: LocalExecutor[];
   /** What was chosen for the user, if they should know. */
@@ -42,7 +43,13 @@ const howToGrow: HowToGrow = (resource) =>
   })[resource];
 
 /** Shares a machine among executors, and refuses a plan that does not fit on them. */
-export function localSlots(spec: JobSpec, plan: Plan, machine: Machine, options: SlotOptions): LocalSlots {
+export function placeLocally(
+  spec: JobSpec,
+  planned: Plan,
+  machine: Machine,
+  options: SlotOptions,
+): Placement {
+  const plan = { ...planned, stages: planned.stages.map((stage) => ({ ...stage, pool: undefined })) };
   const { executors: parts = 1, cpus = Math.max(machine.cpus, parts) } = options;
   const needed = gpusNeeded(plan);
   const gpus = options.gpus ?? (needed > 0 ? machine.devices.length || needed : 0);
@@ -61,7 +68,7 @@ export function localSlots(spec: JobSpec, plan: Plan, machine: Machine, options:
     Math.max,
   );
   const notice = options.gpus === undefined && gpus > 0 ? gpuNotice(gpus, machine) : undefined;
-  return { total, pool: { name: LOCAL_POOL, slots, min: parts, max: parts }, executors, notice };
+  return { plan, pool: { name: LOCAL_POOL, slots, min: parts, max: parts }, executors, notice };
 }
 
 function gpuNotice(gpus: number, { devices }: Machine): string {

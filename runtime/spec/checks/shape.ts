@@ -18,7 +18,6 @@ const TYPE_NAMES: Record<string, string> = {
 /** Where `value` departs from `schema`, in words that name the fix. */
 export function shapeFindings(schema: z.ZodType, value: unknown): Finding[] {
   const issues = schema.safeParse(value, { error: explain }).error?.issues ?? [];
-  const meant = new Set<string>();
   const findings = issues.flatMap((issue): Finding[] => {
     const path = issue.path as Path;
     if (issue.code === "invalid_key")
@@ -26,18 +25,18 @@ export function shapeFindings(schema: z.ZodType, value: unknown): Finding[] {
     if (issue.code !== "unrecognized_keys")
       return [{ path, message: issue.message.replace(/[^.?]$/, "$&.") }];
     return issue.keys.map((key) => {
-      const guess = closest(key, Object.keys(fieldsOf(schemaAt(schema, path))));
-      if (guess) meant.add(JSON.stringify([...path, guess]));
-      return {
-        path: [...path, key],
-        message: `is not a known field. ${fixForUnknown(schema, value, path, key)}`,
-      };
+      const meant = closest(key, Object.keys(fieldsOf(schemaAt(schema, path))));
+      const message = `is not a known field. ${fixForUnknown(schema, value, path, key)}`;
+      return { path: [...path, key], message, meant };
     });
   });
-  // A misspelt field is one mistake, not also a missing one.
-  return findings.filter(
-    ({ path }) => valueAt(value, path) !== undefined || !meant.has(JSON.stringify(path)),
-  );
+  const explained = new Set(meantPaths(findings).map(String));
+  return findings.filter(({ path }) => valueAt(value, path) !== undefined || !explained.has(String(path)));
+}
+
+/** A misspelt field is one mistake, not also a missing one. */
+export function meantPaths(findings: Finding[]): Path[] {
+  return findings.flatMap(({ path, meant }) => (meant ? [path.with(-1, meant)] : []));
 }
 
 function fixForUnknown(root: z.ZodType, value: unknown, path: Path, key: string): string {

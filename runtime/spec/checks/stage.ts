@@ -1,3 +1,5 @@
+import { parseType } from "../../arrow/types.ts";
+import { messageOf } from "../../support/errors.ts";
 import { BUILTINS } from "../builtins/catalog.ts";
 import { type Finding, quote } from "../mistake.ts";
 import { OPERATIONS, type TransformKind, TRANSFORMS } from "../stage.ts";
@@ -17,6 +19,7 @@ export function stageFindings(stage: DraftStage): Finding[] {
     ...under(["write"], stage.write ? writeFindings(stage.write) : []),
     ...TRANSFORMS.flatMap((kind) => under([kind], stage[kind] ? functionFindings(kind, stage[kind]) : [])),
     ...under(["resources"], resourceFindings(stage.resources)),
+    ...under(["schema"], typeFindings(stage.schema)),
     ...under(["instances"], rangeFindings(stage.instances)),
     ...under(["onError"], onErrorFindings(stage.onError)),
     ...(stage.limit
@@ -49,6 +52,17 @@ function functionFindings(kind: TransformKind, fn: DraftFunction): Finding[] {
     });
   }
   return [...findings, ...under(["with"], shapeFindings(builtin.args, fn.with ?? {}))];
+}
+
+function typeFindings(schema: DraftStage["schema"] = {}): Finding[] {
+  return Object.entries(schema).flatMap(([column, type = ""]) => {
+    try {
+      parseType(type);
+      return [];
+    } catch (error) {
+      return [{ path: [column], message: `is not usable: ${messageOf(error)}` }];
+    }
+  });
 }
 
 function resourceFindings({ cpu, gpu = 0, memory, custom = {} }: DraftStage["resources"] = {}): Finding[] {

@@ -1,0 +1,58 @@
+import { defaultBufferLimit, thisMachine } from "../driver/local/machine.ts";
+import { placeLocally, type SlotOptions } from "../driver/local/slots.ts";
+import { describePlan } from "../plan/describe.ts";
+import type { Plan, Pool } from "../plan/plan.ts";
+import { planJob, reasonsForCuts } from "../plan/planner.ts";
+import { CLUSTER_BUFFER_LIMIT, clusterPools } from "../spec/pools.ts";
+import { type CheckedManifest, checkManifest, SET_OPTION, SLOT_OPTIONS, slotOptions } from "./job-input.ts";
+import { EXIT, parseCommand, usageError } from "./options.ts";
+import { printable } from "./progress/text.ts";
+
+const COMMAND = {
+  name: "explain",
+  operands: ["JOB.yaml"],
+  about:
+    "Prints the physical plan: which stages run as one task, and why the others do not. It runs nothing.",
+  options: {
+    ...SLOT_OPTIONS,
+    ...SET_OPTION,
+    cluster: { type: "boolean", help: "Plan for the job's pools instead of this machine" },
+    json: { type: "boolean", help: "Print the plan as JSON, in a form that may change" },
+  },
+} as const;
+
+export async function main(args: string[]): Promise<number> {
+  const { values, operands } = parseCommand(COMMAND, args);
+  const slots = slotOptions(values);
+  if (values.cluster && Object.values(slots).some((value) => value !== undefined)) {
+    throw usageError(
+      "--cluster takes its slots from spec.executors. Leave out --cpus, --gpus and --executors.",
+    );
+  }
+  const manifest = await checkManifest(operands[0]!, values.set, "ifLocal");
+  const { plan, pools } = values.cluster ? onCluster(manifest) : onMachine(manifest, slots);
+  const cuts = reasonsForCuts(manifest.job.spec, manifest.classes);
+  const text = values.json
+    ? JSON.stringify(plan, null, 2)
+    : describePlan(manifest.job.metadata.name, plan, pools, cuts);
+  process.stdout.write(printable(`${text}\n`));
+  return EXIT.done;
+}
+
+function onCluster({ job, dir, classes }: CheckedManifest): { plan: Plan; pools: Pool[] } {
+  const pools = clusterPools(job.spec);
+  return {
+    plan: planJob(job.spec, { baseDir: dir, classes, pools, bufferLimit: CLUSTER_BUFFER_LIMIT }),
+    pools,
+  };
+}
+
+function onMachine(
+  { job, dir, classes }: CheckedManifest,
+  slots: SlotOptions,
+): { plan: Plan; pools: Pool[] } {
+  const machine = thisMachine(process.env);
+  const planned = planJob(job.spec, { baseDir: dir, classes, bufferLimit: defaultBufferLimit(machine) });
+  const { plan, pool } = placeLocally(job.spec, planned, machine, slots);
+  return { plan, pools: [pool] };
+}

@@ -1,0 +1,54 @@
+import { planJob } from "../plan/planner.ts";
+import type { JobSpec } from "../spec/job.ts";
+import { CLUSTER_BUFFER_LIMIT, clusterPools } from "../spec/pools.ts";
+import { InvalidJobError } from "../support/errors.ts";
+import { count } from "../support/units.ts";
+import { checkManifest, SET_OPTION } from "./job-input.ts";
+import { EXIT, parseCommand } from "./options.ts";
+import { printable } from "./progress/text.ts";
+
+const COMMAND = {
+  name: "validate",
+  operands: ["JOB.yaml..."],
+  about:
+    "Reports every mistake in each manifest, with its line and the fix. It runs no code and reads no data.",
+  options: {
+    ...SET_OPTION,
+    "skip-code": { type: "boolean", help: "Do not look for the modules, as when they are only in an image" },
+  },
+} as const;
+
+export async function main(args: string[]): Promise<number> {
+  const { values, operands } = parseCommand(COMMAND, args);
+  let code: number = EXIT.done;
+  for (const file of operands) {
+    try {
+      const { job, classes } = await checkManifest(
+        file,
+        values.set,
+        values["skip-code"] ? "never" : "ifLocal",
+      );
+      checkPools(job.spec, classes, file);
+      process.stdout.write(
+        printable(`${file} is valid: ${job.metadata.name} has ${count(job.spec.stages.length, "stage")}.\n`),
+      );
+    } catch (error) {
+      if (!(error instanceof InvalidJobError)) throw error;
+      process.stderr.write(printable(`${error.message}\n`));
+      code = EXIT.invalid;
+    }
+  }
+  return code;
+}
+
+function checkPools(spec: JobSpec, classes: ReadonlySet<string>, file: string): void {
+  try {
+    planJob(spec, { baseDir: "/", classes, pools: clusterPools(spec), bufferLimit: CLUSTER_BUFFER_LIMIT });
+  } catch (error) {
+    if (!(error instanceof InvalidJobError)) throw error;
+    throw new InvalidJobError(
+      error.reason,
+      error.message.replace(/^/gm, () => `${file}: `),
+    );
+  }
+}
