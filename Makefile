@@ -1,0 +1,65 @@
+# Every target does its own set-up, from Node 20 or later. npm installs the Node 24 that runs the source.
+SHELL := /usr/bin/env bash
+export PATH := $(CURDIR)/node_modules/.bin:$(PATH)
+
+# Nothing here runs on CUDA or reports home.
+export ONNXRUNTIME_NODE_INSTALL := skip
+export ORT_DISABLE_TELEMETRY := 1
+export HF_HUB_DISABLE_TELEMETRY := 1
+export npm_config_update_notifier := false
+
+PACKAGES := node_modules/.package-lock.json
+VENV := .cache/venv/bin
+TOOLS := $(filter-out test/setup/python.sh,$(sort $(wildcard test/setup/*.sh)))
+
+.PHONY: help demo build test e2e lint generate chaos bench packages python tools
+
+help: ## List the targets
+	@sed -n 's/^\([a-z0-9]*\):.*## \(.*\)/\1\t\2/p' Makefile | expand -t 10
+
+demo: packages ## Embed the READMEs in node_modules, then search them
+	node bin/headrace.js run examples/embed-documents/job.yaml --gpus 1
+	node examples/embed-documents/query.ts "How do I parse YAML?"
+
+build: packages ## Compile into dist, after which `npx headrace` works
+	npm run --silent build
+
+test: packages python ## Run the tests that need no root and no services
+	vitest run --project unit --project integration
+
+e2e: packages tools ## Run the tests against real services, the examples, and a cluster (as root)
+	vitest run --project services
+	vitest run --project examples
+	test/kubernetes/run.sh
+
+lint: packages python ## Check style and types, in TypeScript and in Python
+	npm run --silent lint
+	npm run --silent types
+	$(VENV)/ruff check .
+	$(VENV)/ruff format --check .
+	$(VENV)/mypy
+
+generate: packages ## Write the CRD, the editor schema, the references, the kernels and the dashboard
+	node scripts/generate.ts
+	node scripts/build-kernels.ts
+	node scripts/build-dashboard.ts
+
+chaos: packages ## Kill parts of running jobs and compare their rows; options go in ARGS
+	node test/chaos/main.ts $(ARGS)
+
+bench: build ## Measure beside Ray Data and Daft; options go in ARGS
+	bench/run.sh $(ARGS)
+
+packages: $(PACKAGES)
+
+# An old Node 20 leaves out native packages that ask for a newer one, so Node 24 has the last word.
+$(PACKAGES): package-lock.json
+	[ -x node_modules/.bin/node ] || npm ci --no-audit --no-fund
+	npm install --no-audit --no-fund --no-save
+	touch $@
+
+python:
+	@test/setup/python.sh
+
+tools: python
+	@for script in $(TOOLS); do echo "$$script"; "$$script" || exit; done
