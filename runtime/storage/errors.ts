@@ -18,3 +18,11 @@ export function inputChanged(url: string): JobError {
 export function hasReason(error: unknown, reason: string): boolean {
   return error instanceof JobError && error.reason === reason;
 }
+
+export function conditionalWritesUnsupported(url: string): JobError {
+  return new JobError(
+    "ConditionalWritesUnsupported",
+    `The store at ${url} does not honour conditional writes (If-None-Match), which keep two drivers from ` +
+      "committing at once. Upgrade it, or put storage.url on one that does, such as S3, MinIO or SeaweedFS.",
+  );
+}

@@ -1,11 +1,47 @@
 import { JobError } from "../support/errors.ts";
 import { folderStorage } from "./folder.ts";
+import { type S3Settings, s3Settings } from "./s3/settings.ts";
 import type { Storage } from "./storage.ts";
-import { hasScheme } from "./url.ts";
+import { hasScheme, isS3Url } from "./url.ts";
 
 export { takeStorageUsage } from "./usage.ts";
 
-export function storageFor(url: string, _options: { secretName?: string } = {}): Storage {
+/** One client, and so one pool of connections, for each endpoint and set of keys. */
+const stores = new Map<string, Storage>();
+
+/** The storage that `url` lies in. `secretName` is a stage's own Secret of AWS variables. */
+export function storageFor(url: string, secretName?: string): Storage {
   if (!hasScheme(url)) return folderStorage;
-  throw new JobError("InvalidUrl", `Storage is a path, not ${url.slice(0, url.indexOf(":"))}://.`);
+  if (!isS3Url(url)) {
+    const scheme = url.slice(0, url.indexOf(":"));
+    throw new JobError(
+      "InvalidUrl",
+      `Storage is a path or an s3:// URL, not ${scheme}://. For another store that speaks S3, set AWS_ENDPOINT_URL.`,
+    );
+  }
+  const settings = s3Settings(process.env, secretName);
+  const key = JSON.stringify(settings);
+  if (!stores.has(key)) stores.set(key, lazyS3Storage(settings));
+  return stores.get(key)!;
+}
+
+/** The SDK takes a fifth of a second to load, so that waits for the first request. */
+function lazyS3Storage(settings: S3Settings): Storage {
+  let loading: Promise<Storage> | undefined;
+  const load = () => (loading ??= import("./s3/store.ts").then(({ s3Storage }) => s3Storage(settings)));
+  return {
+    read: async (...args) => (await load()).read(...args),
+    async *stream(...args) {
+      yield* (await load()).stream(...args);
+    },
+    write: async (...args) => (await load()).write(...args),
+    create: async (...args) => (await load()).create(...args),
+    stat: async (...args) => (await load()).stat(...args),
+    async *list(...args) {
+      yield* (await load()).list(...args);
+    },
+    move: async (...args) => (await load()).move(...args),
+    remove: async (...args) => (await load()).remove(...args),
+    removeFolder: async (...args) => (await load()).removeFolder(...args),
+  };
 }

@@ -22,6 +22,7 @@ export interface WriteOptions {
   signal?: AbortSignal;
 }
 
+/** The store may hold on to each piece until the write ends, so do not reuse their memory before. */
 export type Body = Uint8Array | Uint8Array[] | AsyncIterable<Uint8Array>;
 
 /**

@@ -1,0 +1,71 @@
+import { createHash } from "node:crypto";
+import { Agent as HttpAgent } from "node:http";
+import { Agent as HttpsAgent } from "node:https";
+import { S3Client } from "@aws-sdk/client-s3";
+import { KiB } from "../../support/units.ts";
+import type { S3Settings } from "./settings.ts";
+
+const DEFAULT_REGION = "us-east-1";
+/** No cap on sockets: a request that queued for one would look stalled. Callers bound their own requests. */
+const AGENT = { keepAlive: true, noDelay: true, maxFreeSockets: 64 };
+
+function regionOf({ region, endpoint }: S3Settings): string | (() => Promise<string>) {
+  if (region || endpoint) return region ?? DEFAULT_REGION;
+  let found: Promise<string> | undefined;
+  return () => (found ??= new S3Client({}).config.region().catch(() => DEFAULT_REGION));
+}
+
+/** A client that sends each request once. Time-outs and retries are `Connection`'s. */
+export function createClient(settings: S3Settings): S3Client {
+  // The SDK's version is pinned, so its notice about future releases and Node 20 is nothing a user can act on.
+  process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= "true";
+  const client = new S3Client({
+    endpoint: settings.endpoint || undefined,
+    ignoreConfiguredEndpointUrls: settings.endpoint === "" || undefined,
+    region: regionOf(settings),
+    // The SDK adds to this object, and messages are cleaned of its values.
+    credentials: settings.credentials && { ...settings.credentials },
+    followRegionRedirects: true,
+    maxAttempts: 1,
+    // The SDK's checksums double the CPU of a transfer, and partitions have their own.
+    requestChecksumCalculation: "WHEN_REQUIRED",
+    responseChecksumValidation: "WHEN_REQUIRED",
+    // A refusal in the middle of a large body would arrive as a broken pipe, and be retried.
+    expectContinueHeader: 256 * KiB,
+    requestHandler: { httpAgent: new HttpAgent(AGENT), httpsAgent: new HttpsAgent(AGENT) },
+  });
+  // The SDK's would still log each failed upload to the console. Signing is placed by this name, so it stays.
+  client.middlewareStack.add((next) => next, {
+    name: "retryMiddleware",
+    step: "finalizeRequest",
+    priority: "high",
+    override: true,
+  });
+  choosePathStyle(client, settings);
+  addDeleteDigest(client);
+  return client;
+}
+
+/** Decided for each request, because an endpoint may also come from a profile that only the SDK reads. */
+function choosePathStyle({ config }: S3Client, { pathStyle }: S3Settings): void {
+  const resolve = config.endpointProvider;
+  config.endpointProvider = (params, context) => {
+    const custom =
+      params.Endpoint !== undefined && !/\.amazonaws\.com(\.cn)?(:\d+)?(\/|$)/.test(params.Endpoint);
+    return resolve({ ...params, ForcePathStyle: pathStyle ?? custom }, context);
+  };
+}
+
+/** Many stores still demand the Content-MD5 that the SDK no longer sends with DeleteObjects. */
+function addDeleteDigest(client: S3Client): void {
+  client.middlewareStack.add(
+    (next, context) => (args) => {
+      const { headers, body } = args.request as { headers: Record<string, string>; body: string };
+      if (context.commandName === "DeleteObjectsCommand") {
+        headers["content-md5"] = createHash("md5").update(body).digest("base64");
+      }
+      return next(args);
+    },
+    { step: "build" },
+  );
+}

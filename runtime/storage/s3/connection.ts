@@ -1,0 +1,168 @@
+import { setMaxListeners } from "node:events";
+import { setTimeout as sleep } from "node:timers/promises";
+import type { S3Client } from "@aws-sdk/client-s3";
+import { JobError } from "../../support/errors.ts";
+import { jsonSink, Logger } from "../../support/log.ts";
+import { count, formatDuration } from "../../support/units.ts";
+import { parseS3Url } from "../url.ts";
+import { countRequest, type Operation, usageOf } from "../usage.ts";
+import { createClient } from "./client.ts";
+import { describeFault, type Fault, faultOf, gaveUp, isThrottled, isTransient, S3Error } from "./faults.ts";
+import type { S3Settings } from "./settings.ts";
+
+const FIRST_DELAY_MS = 25;
+const MAX_DELAY_MS = 2000;
+/** A worker that computed for minutes has not used up its patience on one failure. */
+const MIN_ATTEMPTS = 4;
+/** An endpoint that has never answered is more likely wrong than down, but may be in a short outage. */
+const FIRST_CONTACT_SECONDS = 30;
+const WARN_AFTER_MS = 5000;
+const WARN_EVERY_MS = 30_000;
+/** Stalls are counted in timer ticks, so that a blocked event loop is not taken for a silent store. */
+const STALL_TICKS = 4;
+/** Copying or assembling a large object can keep a store silent for minutes. */
+const SLOW_FACTOR = 15;
+
+const log = new Logger(jsonSink);
+
+export interface Attempt {
+  /** The SDK's options for `send`. */
+  options: { abortSignal: AbortSignal };
+  /** An earlier attempt failed, and may have taken effect all the same. */
+  isRetry: boolean;
+  /** Bytes moved, so the request is not stalled. */
+  moved(): void;
+  /** Work was done that a retry will not repeat, so the patience for retries starts anew. */
+  advanced(): void;
+}
+
+export interface RequestOptions {
+  signal?: AbortSignal;
+  slow?: boolean;
+}
+
+export interface Location {
+  Bucket: string;
+  Key: string;
+}
+
+export function locate(url: string): Location {
+  const { bucket, key } = parseS3Url(url);
+  return { Bucket: bucket, Key: key };
+}
+
+export function locateObject(url: string): Location {
+  const location = locate(url);
+  if (location.Key !== "" && !location.Key.endsWith("/")) return location;
+  throw new JobError("NotAFile", `${url} is a folder where an object should be. Name an object in it.`);
+}
+
+/** Between half and all of a delay that doubles, so that throttled clients spread out. */
+function delayMs(failures: number): number {
+  return Math.min(MAX_DELAY_MS, FIRST_DELAY_MS * 2 ** (failures - 1)) * (0.5 + Math.random() / 2);
+}
+
+/** One endpoint and set of keys, with time-outs, retries and counters around each request. */
+export class Connection {
+  readonly client: S3Client;
+  /** Buckets that a request has succeeded on. */
+  readonly knownBuckets = new Set<string>();
+  readonly #settings: S3Settings;
+  readonly #store: string;
+  #hasAnswered = false;
+  #warnedAt = -Infinity;
+
+  constructor(settings: S3Settings) {
+    this.client = createClient(settings);
+    this.#settings = settings;
+    this.#store = settings.endpoint ? new URL(settings.endpoint).origin : "S3";
+  }
+
+  /** Calls `send` until it succeeds, fails for good, or has made no progress for too long. */
+  async request<T>(
+    operation: Operation,
+    url: string,
+    send: (attempt: Attempt) => Promise<T>,
+    options: RequestOptions = {},
+  ): Promise<T> {
+    const { signal } = options;
+    const context = { operation, url, store: this.#store, settings: this.#settings };
+    if (signal) setMaxListeners(0, signal);
+    let [failures, failingSince] = [0, 0];
+    const advanced = () => void (failures = 0);
+    for (let isRetry = false; ; isRetry = true) {
+      signal?.throwIfAborted();
+      const startedAt = performance.now();
+      const outcome = await this.#attempt(send, { isRetry, advanced }, options).finally(() =>
+        countRequest(operation, startedAt),
+      );
+      if ("value" in outcome) {
+        this.knownBuckets.add(locate(url).Bucket);
+        return outcome.value;
+      }
+      const { fault } = outcome;
+      if (isThrottled(fault)) usageOf(operation).throttled++;
+      else if (![404, 412, 416].includes(fault.status ?? 0)) usageOf(operation).errors++;
+      if (!isTransient(fault)) throw new S3Error(fault, context);
+      if (failures++ === 0) failingSince = performance.now();
+      const failingMs = performance.now() - failingSince;
+      if (failures >= MIN_ATTEMPTS && failingMs >= this.#patienceMs()) {
+        throw gaveUp(
+          fault,
+          context,
+          `${count(failures, "attempt")} over ${formatDuration(failingMs / 1000)}`,
+        );
+      }
+      if (failingMs >= WARN_AFTER_MS) this.#warn(fault, operation, url);
+      await sleep(delayMs(failures), undefined, { signal }).catch(() => signal?.throwIfAborted());
+    }
+  }
+
+  #patienceMs(): number {
+    return 1000 * Math.min(this.#settings.retrySeconds, this.#hasAnswered ? Infinity : FIRST_CONTACT_SECONDS);
+  }
+
+  #warn(fault: Fault, operation: Operation, url: string): void {
+    if (performance.now() - this.#warnedAt < WARN_EVERY_MS) return;
+    this.#warnedAt = performance.now();
+    log.warn(
+      `Still trying to ${operation} ${url} at ${this.#store}: ${describeFault(fault, this.#settings)}.`,
+    );
+  }
+
+  async #attempt<T>(
+    send: (attempt: Attempt) => Promise<T>,
+    history: Pick<Attempt, "isRetry" | "advanced">,
+    { signal, slow }: RequestOptions,
+  ): Promise<{ value: T } | { fault: Fault }> {
+    const controller = new AbortController();
+    const abort = () => controller.abort();
+    const stallSeconds = this.#settings.stallSeconds * (slow ? SLOW_FACTOR : 1);
+    let quietTicks = 0;
+    const watchdog = setInterval(
+      () => ++quietTicks > STALL_TICKS && abort(),
+      (stallSeconds * 1000) / STALL_TICKS,
+    );
+    const moved = () => void (quietTicks = 0);
+    signal?.addEventListener("abort", abort);
+    try {
+      const value = await send({ ...history, moved, options: { abortSignal: controller.signal } });
+      this.#hasAnswered = true;
+      return { value };
+    } catch (error) {
+      const stalled = controller.signal.aborted;
+      // Frees the socket of a body that was left unread or unsent.
+      abort();
+      signal?.throwIfAborted();
+      if (error instanceof JobError) throw error;
+      if (stalled)
+        return { fault: { code: "Stalled", message: `no data for ${formatDuration(stallSeconds)}` } };
+      const fault = faultOf(error);
+      if (fault.status !== undefined) this.#hasAnswered = true;
+      return { fault };
+    } finally {
+      clearInterval(watchdog);
+      signal?.removeEventListener("abort", abort);
+    }
+  }
+}

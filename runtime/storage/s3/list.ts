@@ -1,0 +1,77 @@
+import {
+  HeadBucketCommand,
+  HeadObjectCommand,
+  type HeadObjectOutput,
+  ListObjectsV2Command,
+} from "@aws-sdk/client-s3";
+import type { ObjectInfo } from "../storage.ts";
+import { folderPrefix } from "../url.ts";
+import { type Attempt, type Connection, locate } from "./connection.ts";
+import { faultOf, hasStatus } from "./faults.ts";
+
+/** Stores differ in whether a listing quotes its ETags, and a proxy may weaken them. */
+export function versionOf(etag: string | undefined): string {
+  return (etag ?? "").replace(/^W\/|"/g, "");
+}
+
+/** A reply to HEAD has no body, so its 404 does not say whether the key or the bucket is missing. */
+async function checkBucket(s3: Connection, url: string): Promise<void> {
+  const { Bucket } = locate(url);
+  if (s3.knownBuckets.has(Bucket)) return;
+  await s3.request("stat", url, ({ options }) =>
+    s3.client.send(new HeadBucketCommand({ Bucket }), options).catch((error: unknown) => {
+      const { status } = faultOf(error);
+      if (status === 404) throw Object.assign(error as Error, { name: "NoSuchBucket" });
+      // Keys may be allowed a bucket's objects and not the bucket.
+      if (status !== 403) throw error;
+    }),
+  );
+}
+
+export async function headObject(s3: Connection, url: string): Promise<HeadObjectOutput | undefined> {
+  const location = locate(url);
+  const send = ({ options }: Attempt) => s3.client.send(new HeadObjectCommand(location), options);
+  try {
+    if (location.Key !== "" && !location.Key.endsWith("/")) return await s3.request("stat", url, send);
+  } catch (error) {
+    if (!hasStatus(error, 404)) throw error;
+  }
+  await checkBucket(s3, url);
+  return undefined;
+}
+
+export async function statObject(s3: Connection, url: string): Promise<ObjectInfo | undefined> {
+  const head = await headObject(s3, url);
+  return head && { url, size: head.ContentLength ?? 0, version: versionOf(head.ETag) };
+}
+
+/** Every key below a folder, with the empty ones that consoles make to stand for folders. */
+export async function* listKeys(
+  s3: Connection,
+  folder: string,
+  namePrefix: string,
+  signal?: AbortSignal,
+): AsyncGenerator<ObjectInfo[]> {
+  const { Bucket, Key } = locate(folderPrefix(folder));
+  let ContinuationToken: string | undefined;
+  do {
+    // XML cannot carry every key, hence the encoding.
+    const input = { Bucket, Prefix: Key + namePrefix, ContinuationToken, EncodingType: "url" } as const;
+    const send = ({ options }: Attempt) => s3.client.send(new ListObjectsV2Command(input), options);
+    const page = await s3.request("list", folder, send, { signal });
+    const decode = (key: string) => (page.EncodingType ? decodeURIComponent(key.replaceAll("+", " ")) : key);
+    yield (page.Contents ?? []).map((object) => ({
+      url: `s3://${Bucket}/${decode(object.Key!)}`,
+      size: object.Size ?? 0,
+      version: versionOf(object.ETag),
+    }));
+    ContinuationToken = page.IsTruncated ? page.NextContinuationToken : undefined;
+  } while (ContinuationToken);
+}
+
+export async function* listObjects(...args: Parameters<typeof listKeys>): AsyncGenerator<ObjectInfo[]> {
+  for await (const page of listKeys(...args)) {
+    const objects = page.filter(({ url }) => !url.endsWith("/"));
+    if (objects.length > 0) yield objects;
+  }
+}

@@ -1,0 +1,53 @@
+import { CopyObjectCommand, UploadPartCopyCommand } from "@aws-sdk/client-s3";
+import { GiB } from "../../support/units.ts";
+import { objectNotFound } from "../errors.ts";
+import type { ObjectInfo } from "../storage.ts";
+import { type Attempt, type Connection, locateObject } from "./connection.ts";
+import { S3Error } from "./faults.ts";
+import { statObject } from "./list.ts";
+import { uploadParts } from "./multipart.ts";
+import { removeObjects } from "./remove.ts";
+
+/** S3 copies no more than this in one request. */
+const MAX_COPY_BYTES = 5 * GiB;
+
+function copySource(url: string): string {
+  const { Bucket, Key } = locateObject(url);
+  return `${Bucket}/${Key.split("/").map(encodeURIComponent).join("/")}`;
+}
+
+export function copyInParts(s3: Connection, from: ObjectInfo, to: string, partBytes = GiB): Promise<void> {
+  return uploadParts(s3, {
+    operation: "move",
+    url: to,
+    parts: Array.from({ length: Math.ceil(from.size / partBytes) }, (_, index) => index * partBytes),
+    async sendPart(start, target, signal) {
+      const CopySourceRange = `bytes=${start}-${Math.min(from.size, start + partBytes) - 1}`;
+      const input = { ...target, CopySource: copySource(from.url), CopySourceRange };
+      const send = ({ options }: Attempt) => s3.client.send(new UploadPartCopyCommand(input), options);
+      return (await s3.request("move", to, send, { signal, slow: true })).CopyPartResult?.ETag;
+    },
+  });
+}
+
+/** The store copies, and then the source is removed. */
+export async function moveObject(s3: Connection, from: string, to: string): Promise<void> {
+  const checkMoved = async () => {
+    if (!(await statObject(s3, to))) throw objectNotFound(from);
+  };
+  if (from === to) return checkMoved();
+  const input = { ...locateObject(to), CopySource: copySource(from) };
+  try {
+    await s3.request("move", to, ({ options }) => s3.client.send(new CopyObjectCommand(input), options), {
+      slow: true,
+    });
+  } catch (error) {
+    // Stores have no common code for a source that is missing, or too large.
+    if (!(error instanceof S3Error)) throw error;
+    const source = await statObject(s3, from);
+    if (!source) return checkMoved();
+    if (source.size <= MAX_COPY_BYTES) throw error;
+    await copyInParts(s3, source, to);
+  }
+  await removeObjects(s3, [from]);
+}

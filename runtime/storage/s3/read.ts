@@ -1,0 +1,173 @@
+import { setMaxListeners } from "node:events";
+import type { Readable } from "node:stream";
+import { finished } from "node:stream/promises";
+import { GetObjectCommand, type GetObjectOutput } from "@aws-sdk/client-s3";
+import { forEachConcurrently, mapOrdered } from "../../support/async.ts";
+import { JobError } from "../../support/errors.ts";
+import { MiB } from "../../support/units.ts";
+import { allocate, rangeOf } from "../bytes.ts";
+import { inputChanged, objectNotFound } from "../errors.ts";
+import type { ReadOptions } from "../storage.ts";
+import { usageOf } from "../usage.ts";
+import { type Attempt, type Connection, locateObject } from "./connection.ts";
+import { hasStatus } from "./faults.ts";
+import { statObject, versionOf } from "./list.ts";
+
+const RANGE_BYTES = 16 * MiB;
+const RANGES_IN_FLIGHT = 4;
+const CHUNK_BYTES = MiB;
+const STREAM_RANGE_BYTES = 8 * MiB;
+const STREAM_RANGES_IN_FLIGHT = 2;
+
+type Range = [start: number, end: number];
+
+function* rangesOf([start, end]: Range, bytes: number): Generator<Range> {
+  for (let at = start; at < end; at += bytes) yield [at, Math.min(end, at + bytes)];
+}
+
+/** Reads ranges of one object, all from the same version of it. */
+class Download {
+  /** Known after the first reply. */
+  size = Infinity;
+  readonly #s3: Connection;
+  readonly #url: string;
+  readonly #controller = new AbortController();
+  readonly #signal: AbortSignal | undefined;
+  readonly #forwardAbort = () => this.#controller.abort(this.#signal?.reason);
+  #version: string | undefined;
+
+  constructor(s3: Connection, url: string, { version, signal }: ReadOptions) {
+    signal?.throwIfAborted();
+    this.#s3 = s3;
+    this.#url = url;
+    this.#version = version;
+    this.#signal = signal;
+    if (signal) setMaxListeners(0, signal);
+    signal?.addEventListener("abort", this.#forwardAbort);
+  }
+
+  /** Stops the ranges that are still in flight. */
+  close(): void {
+    this.#signal?.removeEventListener("abort", this.#forwardAbort);
+    this.#controller.abort("closed");
+  }
+
+  /** Fills the memory that `target` gives once `size` is known. A retry asks only for what is still missing. */
+  async fetch([start, end]: Range, target: () => Uint8Array): Promise<Uint8Array> {
+    const location = locateObject(this.#url);
+    let bytes: Uint8Array | undefined;
+    let done = 0;
+    const send = async (attempt: Attempt): Promise<Uint8Array> => {
+      if (done === bytes?.length) return bytes;
+      const command = new GetObjectCommand({ ...location, Range: `bytes=${start + done}-${end - 1}` });
+      const reply = await this.#s3.client.send(command, attempt.options);
+      const body = reply.Body as Readable;
+      const ended = finished(body, { signal: attempt.options.abortSignal });
+      ended.catch(() => body.destroy());
+      this.#accept(reply, start + done, end);
+      const into = (bytes ??= target());
+      body.on("data", (chunk: Buffer) => {
+        const wanted = chunk.length > into.length - done ? chunk.subarray(0, into.length - done) : chunk;
+        into.set(wanted, done);
+        done += wanted.length;
+        usageOf("read").bytes += wanted.length;
+        attempt.moved();
+        attempt.advanced();
+      });
+      await ended;
+      if (done < into.length)
+        throw Object.assign(new Error("the body ended early"), { code: "IncompleteBody" });
+      return into;
+    };
+    try {
+      if (start < end)
+        return await this.#s3.request("read", this.#url, send, { signal: this.#controller.signal });
+    } catch (error) {
+      if (!hasStatus(error, 416)) throw error;
+    }
+    return this.#nothingAt(start, end);
+  }
+
+  /** HTTP has no empty range, nor one past the end, so the object is checked another way. */
+  async #nothingAt(start: number, end: number): Promise<Uint8Array> {
+    const info = await statObject(this.#s3, this.#url);
+    if (!info) throw objectNotFound(this.#url);
+    this.#pin(info.version);
+    if (start < Math.min(end, info.size)) throw inputChanged(this.#url);
+    this.size = info.size;
+    return new Uint8Array(0);
+  }
+
+  #pin(version: string): void {
+    if ((this.#version ??= version) !== version) throw inputChanged(this.#url);
+  }
+
+  #accept({ ETag, ContentRange, ContentLength }: GetObjectOutput, start: number, end: number): void {
+    this.#pin(versionOf(ETag));
+    const [, first = 0, size = ContentLength] = /^bytes (\d+)-\d+\/(\d+)$/.exec(ContentRange ?? "") ?? [];
+    this.size = Number(size);
+    if (this.size === 0 || (Number(first) === start && (ContentRange || this.size <= end))) return;
+    throw new JobError(
+      "StorageError",
+      `Cannot read ${this.#url}: the store ignored a request for a range. Check AWS_ENDPOINT_URL and any proxy.`,
+    );
+  }
+
+  /** The length of the part of a range that the object has. */
+  lengthOf([start, end]: Range): number {
+    return Math.max(0, Math.min(end, this.size) - start);
+  }
+}
+
+/** The first reply gives the size, and the other ranges then arrive beside it, in the same buffer. */
+export async function readObject(s3: Connection, url: string, options: ReadOptions): Promise<Uint8Array> {
+  const [start, end] = rangeOf(url, options);
+  const firstEnd = Math.min(end, start + RANGE_BYTES);
+  const download = new Download(s3, url, options);
+  let bytes: Uint8Array = new Uint8Array(0);
+  let others: Promise<void> | undefined;
+  const part = ([from, to]: Range) => bytes.subarray(from - start, to - start);
+  try {
+    await download.fetch([start, firstEnd], () => {
+      bytes = allocate(url, download.lengthOf([start, end]));
+      const ranges = rangesOf([firstEnd, start + bytes.length], RANGE_BYTES);
+      others = forEachConcurrently(ranges, RANGES_IN_FLIGHT, (range) =>
+        download.fetch(range, () => part(range)),
+      );
+      others.catch(() => {});
+      return part([start, firstEnd]);
+    });
+    await others;
+    return bytes;
+  } finally {
+    download.close();
+  }
+}
+
+/**
+ * Streams by ranges, so that a paused consumer holds no connection for the store to drop. The first is
+ * small and alone, since many readers want only a header.
+ */
+export async function* streamObject(
+  s3: Connection,
+  url: string,
+  options: ReadOptions,
+): AsyncGenerator<Uint8Array> {
+  const [start, end] = rangeOf(url, options);
+  const firstEnd = Math.min(end, start + CHUNK_BYTES);
+  const download = new Download(s3, url, options);
+  const fetch = (range: Range) => download.fetch(range, () => allocate(url, download.lengthOf(range)));
+  try {
+    const first = await fetch([start, firstEnd]);
+    if (first.length > 0) yield first;
+    const ranges = rangesOf([firstEnd, Math.min(end, download.size)], STREAM_RANGE_BYTES);
+    for await (const bytes of mapOrdered(ranges, STREAM_RANGES_IN_FLIGHT, fetch)) {
+      for (const [from, to] of rangesOf([0, bytes.length], CHUNK_BYTES)) {
+        options.signal?.throwIfAborted();
+        yield bytes.subarray(from, to);
+      }
+    }
+  } finally {
+    download.close();
+  }
+}
