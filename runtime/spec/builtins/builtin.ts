@@ -10,6 +10,24 @@ export interface Builtin {
   stateful: boolean;
   /** For `mapBatches`, when the manifest gives none. */
   batchSize?: number;
+  /** Calls in flight in each worker, when the manifest gives no `concurrency`. */
+  concurrency?: number;
+  /** False if a second run may give other values, when the manifest does not say. */
+  deterministic?: boolean;
+  /** Types of the columns that it adds, beneath the stage's own `schema`. */
+  schema?: Record<string, string>;
+  /** A program that must be on the PATH wherever the stage runs. */
+  program?: "ffmpeg";
+  /**
+   * Divides a job-wide allowance among instances. Given the parsed arguments and the manifest's
+   * `instances.max`, it returns the arguments of one instance and the bound that the plan must keep.
+   */
+  share?: (args: Record<string, unknown>, maxInstances: number | undefined) => Share;
+}
+
+export interface Share {
+  args: Record<string, unknown>;
+  maxInstances: number | undefined;
 }
 
 export const columnName = z.string().min(1);

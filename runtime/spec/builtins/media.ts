@@ -108,11 +108,14 @@ export const MEDIA_BUILTINS = {
       "`frame` and its time in `seconds`.",
     args: videoFramesArgs,
     stateful: false,
+    schema: { frame: "int64", seconds: "float64" },
+    program: "ffmpeg",
   },
   "audio.decode": {
     kind: "map",
     description: "Decodes a recording, or a video's sound, through ffmpeg to mono float32 samples.",
     args: audioDecodeArgs,
     stateful: false,
+    program: "ffmpeg",
   },
 } satisfies Record<string, Builtin>;

@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { GiB, MiB } from "../../support/units.ts";
-import { type Builtin, inputColumn, keepInput, outputColumn } from "./builtin.ts";
+import { type Builtin, inputColumn, keepInput, outputColumn, type Share } from "./builtin.ts";
 
 const attempts = z
   .int()
@@ -44,8 +44,8 @@ const server = {
     .positive()
     .optional()
     .describe(
-      "A limit for this stage across the whole job, retries included. It is divided among `instances.max` " +
-        "instances, or one by default.",
+      "A limit for this stage across the whole job, retries included. It is divided equally among " +
+        "`instances.max` instances, which then defaults to 1.",
     ),
   requestTimeoutSeconds: z.number().positive().max(86_400).default(600).describe("The limit for one try."),
   attempts,
@@ -77,12 +77,19 @@ export type LlmServerArgs = z.output<z.ZodObject<typeof server>>;
 export type LlmChatArgs = z.output<typeof llmChatArgs>;
 export type LlmEmbedArgs = z.output<typeof llmEmbedArgs>;
 
+function shareRate(args: Record<string, unknown>, maxInstances: number | undefined): Share {
+  if (typeof args.requestsPerMinute !== "number") return { args, maxInstances };
+  const parts = maxInstances ?? 1;
+  return { args: { ...args, requestsPerMinute: args.requestsPerMinute / parts }, maxInstances: parts };
+}
+
 export const NETWORK_BUILTINS = {
   download: {
     kind: "map",
     description: "Fetches a column of URLs, 16 at a time in each worker unless the stage sets `concurrency`.",
     args: downloadArgs,
     stateful: false,
+    concurrency: 16,
   },
   "llm.chat": {
     kind: "map",
@@ -91,6 +98,9 @@ export const NETWORK_BUILTINS = {
       "instance unless the stage sets `concurrency`. It honours `Retry-After`.",
     args: llmChatArgs,
     stateful: true,
+    concurrency: 32,
+    deterministic: false,
+    share: shareRate,
   },
   "llm.embed": {
     kind: "mapBatches",
@@ -100,5 +110,8 @@ export const NETWORK_BUILTINS = {
     args: llmEmbedArgs,
     stateful: true,
     batchSize: 64,
+    concurrency: 4,
+    deterministic: false,
+    share: shareRate,
   },
 } satisfies Record<string, Builtin>;

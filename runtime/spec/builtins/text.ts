@@ -49,6 +49,7 @@ export const TEXT_BUILTINS = {
       "Each row has the chunk's number in `chunk`. A blank or null text gives no rows.",
     args: textChunkArgs,
     stateful: false,
+    schema: { chunk: "int64" },
   },
   tokenize: {
     kind: "mapBatches",

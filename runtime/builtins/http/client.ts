@@ -1,0 +1,109 @@
+import http, { type IncomingHttpHeaders, type IncomingMessage } from "node:http";
+import https from "node:https";
+import type { LookupFunction } from "node:net";
+import { errorCode, JobError } from "../../support/errors.ts";
+import { collect } from "../collect.ts";
+import { shown } from "./guard.ts";
+import { networkFault, TransientError } from "./retry.ts";
+
+/** Under the five seconds after which many servers close an idle connection. */
+const IDLE_MS = 4000;
+const ERROR_BODY_BYTES = 4096;
+
+export interface Request {
+  headers?: Record<string, string>;
+  /** With a body it is a POST. */
+  body?: string;
+  timeoutSeconds: number;
+  maxBytes: number;
+  signal: AbortSignal;
+}
+
+export interface Reply {
+  status: number;
+  headers: IncomingHttpHeaders;
+  /** Undefined if it is longer than `maxBytes`. Unless the status is 2xx, only its start. */
+  body: Buffer | undefined;
+}
+
+/**
+ * One try of a request over kept-alive connections. Unlike `fetch`, it can vet addresses, and it waits longer
+ * than five minutes for an answer.
+ */
+export class HttpClient {
+  readonly #reason: string;
+  readonly #plain: http.Agent;
+  readonly #secure: https.Agent;
+
+  /** `reason` is that of the errors that it throws. */
+  constructor(reason: string, lookup?: LookupFunction) {
+    this.#reason = reason;
+    const options = { keepAlive: true, timeout: IDLE_MS, ...(lookup && { lookup }) };
+    this.#plain = new http.Agent(options);
+    this.#secure = new https.Agent(options);
+  }
+
+  async send(url: URL, request: Request): Promise<Reply> {
+    const { signal, timeoutSeconds } = request;
+    signal.throwIfAborted();
+    const stop = new AbortController();
+    const abort = () => stop.abort();
+    const timer = setTimeout(abort, timeoutSeconds * 1000);
+    signal.addEventListener("abort", abort);
+    try {
+      const response = await this.#open(url, request, stop.signal);
+      const { statusCode: status = 0, headers } = response;
+      const succeeded = status >= 200 && status < 300;
+      return {
+        status,
+        headers,
+        body: await (succeeded ? bodyOf(response, request.maxBytes) : startOf(response)),
+      };
+    } catch (error) {
+      signal.throwIfAborted();
+      if (error instanceof JobError) throw error;
+      if (stop.signal.aborted) {
+        const message = `${shown(url)} did not finish in ${timeoutSeconds} s (with.requestTimeoutSeconds).`;
+        throw new TransientError(this.#reason, message);
+      }
+      const fault = networkFault(this.#reason, `The request to ${shown(url)} failed`, error);
+      const isLasting = /^ENOTFOUND$|CERT|UNABLE_TO_VERIFY/.test(errorCode(error) ?? "");
+      throw isLasting ? new JobError(fault.reason, fault.message) : fault;
+    } finally {
+      clearTimeout(timer);
+      signal.removeEventListener("abort", abort);
+    }
+  }
+
+  close(): void {
+    this.#plain.destroy();
+    this.#secure.destroy();
+  }
+
+  #open(url: URL, { headers, body }: Request, signal: AbortSignal): Promise<IncomingMessage> {
+    const [library, agent] = url.protocol === "https:" ? [https, this.#secure] : [http, this.#plain];
+    const method = body === undefined ? "GET" : "POST";
+    const allHeaders = { "user-agent": "headrace", "accept-encoding": "identity", ...headers };
+    return new Promise((resolve, reject) => {
+      library
+        .request(url, { method, headers: allHeaders, agent, signal }, resolve)
+        .on("error", reject)
+        .end(body);
+    });
+  }
+}
+
+async function bodyOf(response: IncomingMessage, maxBytes: number): Promise<Buffer | undefined> {
+  if (!(Number(response.headers["content-length"]) > maxBytes)) return collect(response, maxBytes);
+  response.destroy();
+  return undefined;
+}
+
+async function startOf(response: IncomingMessage): Promise<Buffer> {
+  let start = Buffer.alloc(0);
+  for await (const chunk of response) {
+    start = Buffer.concat([start, chunk]);
+    if (start.length >= ERROR_BODY_BYTES) break;
+  }
+  return start;
+}

@@ -1,0 +1,65 @@
+import { lookup } from "node:dns/promises";
+import type { Row } from "../../arrow/model.ts";
+import type { StageFunction } from "../../protocol/stage-function.ts";
+import type { DownloadArgs } from "../../spec/builtins/network.ts";
+import { isS3Url } from "../../storage/url.ts";
+import { JobError } from "../../support/errors.ts";
+import { formatBytes } from "../../support/units.ts";
+import { collect } from "../collect.ts";
+import { valueIn, wrongValue } from "../row.ts";
+import { HttpClient } from "./client.ts";
+import { allowedUrl, guardedLookup, shown } from "./guard.ts";
+import { failedStatus, withRetries } from "./retry.ts";
+
+const MAX_REDIRECTS = 10;
+const REDIRECTS = [301, 302, 303, 307, 308];
+
+export function download(): StageFunction<Row, DownloadArgs> {
+  let client: HttpClient | undefined;
+  return {
+    setup({ args }) {
+      const resolve = (hostname: string) => lookup(hostname, { all: true });
+      client = new HttpClient("DownloadFailed", guardedLookup(resolve, args.allowPrivate));
+    },
+
+    async call(row, ctx) {
+      const { args, signal } = ctx;
+      const url = valueIn(row, args.column);
+      if (typeof url !== "string") throw wrongValue(args.column, url, "a URL");
+      const bytes = isS3Url(url)
+        ? await collect(ctx.open(url).stream(), args.maxBytes)
+        : await withRetries(() => get(client!, url, args, signal), { attempts: args.attempts, signal });
+      if (bytes) return { ...row, [args.output]: bytes };
+      const name = isS3Url(url) ? url : shown(new URL(url));
+      throw new JobError(
+        "DownloadTooLarge",
+        `${name} is over the limit of ${formatBytes(args.maxBytes)}. Raise with.maxBytes, or skip it with onError.`,
+      );
+    },
+
+    close: () => client?.close(),
+  };
+}
+
+async function get(
+  client: HttpClient,
+  address: string,
+  { allowPrivate, maxBytes, requestTimeoutSeconds: timeoutSeconds }: DownloadArgs,
+  signal: AbortSignal,
+): Promise<Buffer | undefined> {
+  const first = allowedUrl(address, allowPrivate);
+  for (let url = first, hops = 0; hops <= MAX_REDIRECTS; hops++) {
+    const { status, headers, body } = await client.send(url, { maxBytes, timeoutSeconds, signal });
+    if (status >= 200 && status < 300) return body;
+    if (!REDIRECTS.includes(status) || !headers.location) {
+      throw failedStatus(
+        "DownloadFailed",
+        `${shown(url)} answered ${status}.`,
+        status,
+        headers["retry-after"],
+      );
+    }
+    url = allowedUrl(headers.location, allowPrivate, url);
+  }
+  throw new JobError("DownloadFailed", `${shown(first)} redirects more than ${MAX_REDIRECTS} times.`);
+}

@@ -1,0 +1,104 @@
+import type { Row, Tensor } from "../../arrow/model.ts";
+import type { StageFunction } from "../../protocol/stage-function.ts";
+import type { ImageDecodeArgs } from "../../spec/builtins/media.ts";
+import { messageOf } from "../../support/errors.ts";
+import { bytesIn, replaceColumn } from "../row.ts";
+import { loadSharp, loadTurbo, type Turbo } from "./codecs.ts";
+import { orientationOf, type Size } from "./geometry.ts";
+import { readJpegHeader, sniffFormat } from "./header.ts";
+import { type PixelSource, Resizer } from "./resize.ts";
+
+export function imageDecode(): StageFunction<Row, ImageDecodeArgs> {
+  let turbo: Turbo | undefined;
+  let resizer: Resizer;
+
+  function decodePlainJpeg(bytes: Buffer, maxPixels: number): Tensor<Uint8Array> | undefined {
+    const header = readJpegHeader(bytes);
+    if (!turbo || !header || header.components > 3 || header.width * header.height === 0) return undefined;
+    checkPixels(header, maxPixels);
+    const codec = turbo;
+    try {
+      return resizer.run({
+        ...header,
+        orientation: orientationOf(header.orientation),
+        fill: (pixels) => codec.decompressSync(bytes, pixels, { format: codec.FORMAT_RGB }),
+      });
+    } catch {
+      // This binding also fails on harmless warnings. sharp tells those from real damage.
+      return undefined;
+    }
+  }
+
+  return {
+    async setup(ctx) {
+      const { args } = ctx;
+      const { width, height, fit, cropFraction } = args;
+      resizer = new Resizer(width && height ? { width, height, fit, cropFraction } : undefined, args.filter);
+      try {
+        turbo = await loadTurbo();
+      } catch (error) {
+        ctx.notice(`JPEGs are decoded by sharp, at about twice the CPU time: ${messageOf(error)}`);
+      }
+    },
+
+    call(row, { args }) {
+      const bytes = bytesIn(row, args.column);
+      const format = sniffFormat(bytes);
+      if (!format) throw new Error(notAnImage(bytes, args.column));
+      const image = format === "jpeg" ? decodePlainJpeg(bytes, args.maxPixels) : undefined;
+      if (image) return replaceColumn(row, args, image);
+      return decodeWithSharp(bytes, format, args.maxPixels).then((source) =>
+        replaceColumn(row, args, resizer.run(source)),
+      );
+    },
+  };
+}
+
+async function decodeWithSharp(bytes: Buffer, format: string, maxPixels: number): Promise<PixelSource> {
+  const sharp = await loadSharp();
+  const damaged = (error: unknown) => {
+    const detail = messageOf(error).split("\n")[0];
+    throw new Error(
+      `The ${format.toUpperCase()} image is cut short, damaged or of an unsupported kind: ${detail}`,
+    );
+  };
+  // Colour profiles are ignored, as they are by Pillow, which prepared the data of most models.
+  const image = sharp(bytes, { failOn: "error", ignoreIcc: true, limitInputPixels: false });
+  const { width, height, space, orientation } = await image.metadata().catch(damaged);
+  checkPixels({ width, height }, maxPixels);
+  const isCmyk = space === "cmyk";
+  if (isCmyk) image.pipelineColourspace("cmyk");
+  const data = await image
+    .toColourspace(isCmyk ? "cmyk" : "srgb")
+    .removeAlpha()
+    .raw()
+    .toBuffer()
+    .catch(damaged);
+  return {
+    width,
+    height,
+    orientation: orientationOf(orientation ?? 1),
+    fill: (pixels) => (isCmyk ? inksToRgb(data, pixels) : pixels.set(data)),
+  };
+}
+
+function inksToRgb(inks: Uint8Array, pixels: Uint8Array): void {
+  for (let from = 0, to = 0; from < inks.length; from += 4) {
+    const light = (255 - inks[from + 3]!) / 255;
+    for (let ink = 0; ink < 3; ink++) pixels[to++] = (255 - inks[from + ink]!) * light + 0.5;
+  }
+}
+
+function checkPixels({ width, height }: Size, maxPixels: number): void {
+  if (width * height <= maxPixels) return;
+  throw new Error(
+    `The image is ${width}×${height}, over the limit of ${maxPixels.toLocaleString("en-US")} pixels. ` +
+      "Raise with.maxPixels if it is genuine.",
+  );
+}
+
+function notAnImage(bytes: Buffer, column: string): string {
+  const found =
+    bytes.length === 0 ? "it is empty" : `it starts with ${JSON.stringify(bytes.toString("latin1", 0, 16))}`;
+  return `Column "${column}" does not hold a JPEG, PNG, WebP, GIF, TIFF or AVIF image: ${found}.`;
+}

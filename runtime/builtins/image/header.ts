@@ -1,0 +1,65 @@
+import type { Size } from "./geometry.ts";
+
+const SIGNATURES: [format: string, pattern: RegExp][] = [
+  ["jpeg", /^ffd8ff/],
+  ["png", /^89504e47/],
+  ["webp", /^52494646.{8}57454250/],
+  ["gif", /^47494638/],
+  ["tiff", /^(49492[ab]00|4d4d002[ab])/],
+  ["avif", /^.{8}66747970/],
+];
+
+/** The format by its first bytes. Others that sharp reads, such as SVG, can refer to files and are refused. */
+export function sniffFormat(bytes: Buffer): string | undefined {
+  const start = bytes.toString("hex", 0, 12);
+  return SIGNATURES.find(([, pattern]) => pattern.test(start))?.[0];
+}
+
+export interface JpegHeader extends Size {
+  components: number;
+  /** EXIF's orientation tag, or 1. */
+  orientation: number;
+}
+
+const APP1 = 0xe1;
+const START_OF_SCAN = 0xda;
+const ORIENTATION_TAG = 0x0112;
+
+/** Undefined unless the segments before the first scan are all in order. */
+export function readJpegHeader(bytes: Buffer): JpegHeader | undefined {
+  let frame: Omit<JpegHeader, "orientation"> | undefined;
+  let orientation: number | undefined;
+  for (let at = 2; at + 4 <= bytes.length && bytes[at] === 0xff;) {
+    const marker = bytes[at + 1]!;
+    if (marker === START_OF_SCAN) return frame && { ...frame, orientation: orientation ?? 1 };
+    if (marker === 0xff) {
+      at++;
+      continue;
+    }
+    const end = at + 2 + bytes.readUInt16BE(at + 2);
+    const body = bytes.subarray(at + 4, end);
+    if (marker === APP1) orientation ??= exifOrientation(body);
+    if (startsFrame(marker) && body.length >= 6) {
+      frame ??= { height: body.readUInt16BE(1), width: body.readUInt16BE(3), components: body[5]! };
+    }
+    at = end;
+  }
+  return undefined;
+}
+
+function startsFrame(marker: number): boolean {
+  return marker >= 0xc0 && marker <= 0xcf && marker !== 0xc4 && marker !== 0xc8 && marker !== 0xcc;
+}
+
+function exifOrientation(segment: Buffer): number | undefined {
+  if (segment.length < 14 || segment.toString("latin1", 0, 6) !== "Exif\0\0") return undefined;
+  const tiff = new DataView(segment.buffer, segment.byteOffset + 6, segment.length - 6);
+  const littleEndian = tiff.getUint8(0) === 0x49;
+  const directory = tiff.getUint32(4, littleEndian);
+  if (directory + 2 > tiff.byteLength) return undefined;
+  const end = Math.min(tiff.byteLength, directory + 2 + 12 * tiff.getUint16(directory, littleEndian));
+  for (let at = directory + 2; at + 12 <= end; at += 12) {
+    if (tiff.getUint16(at, littleEndian) === ORIENTATION_TAG) return tiff.getUint16(at + 8, littleEndian);
+  }
+  return undefined;
+}

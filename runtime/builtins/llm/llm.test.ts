@@ -1,0 +1,165 @@
+import type { ServerResponse } from "node:http";
+import { json } from "node:stream/consumers";
+import { expect, test, vi } from "vitest";
+import { openBuiltin, serve } from "../../../test/support/builtins.ts";
+import { BUILTINS } from "../../spec/builtins/catalog.ts";
+
+type Respond = (response: ServerResponse, number: number) => unknown;
+
+const answer: Respond = (response) =>
+  response.end(JSON.stringify({ choices: [{ message: { content: "yes" } }] }));
+
+async function against(name: string, respond: Respond, args: object = {}, signal?: AbortSignal) {
+  const requests: { path?: string; key?: string; body: unknown; atMs: number }[] = [];
+  const origin = await serve((request, response) => {
+    void json(request).then((body) => {
+      requests.push({ path: request.url, key: request.headers.authorization, body, atMs: performance.now() });
+      respond(response, requests.length);
+    });
+  });
+  const stage = await openBuiltin(name, { url: `${origin}/v1/`, model: "m", ...args }, signal && { signal });
+  return { stage, requests };
+}
+
+test("a chat request carries the key and every option", async () => {
+  vi.stubEnv("TEST_LLM_KEY", "made-up-key\n");
+  const args = {
+    apiKeyEnv: "TEST_LLM_KEY",
+    system: "Be brief.",
+    maxTokens: 5,
+    temperature: 0,
+    extraBody: { seed: 1 },
+  };
+  const { stage, requests } = await against("llm.chat", answer, args);
+  expect(await stage.map({ id: 1, prompt: "Well?" })).toEqual({ id: 1, response: "yes" });
+  const messages = [
+    { role: "system", content: "Be brief." },
+    { role: "user", content: "Well?" },
+  ];
+  const body = { model: "m", messages, max_tokens: 5, temperature: 0, seed: 1 };
+  expect(requests).toEqual([
+    { path: "/v1/chat/completions", key: "Bearer made-up-key", body, atMs: expect.any(Number) },
+  ]);
+});
+
+test("a list of messages is sent without Arrow's null fields", async () => {
+  const { stage, requests } = await against("llm.chat", answer);
+  await stage.map({ prompt: [{ role: "user", content: "Hi", name: null }] });
+  expect(requests[0]!.body).toEqual({ model: "m", messages: [{ role: "user", content: "Hi" }] });
+  expect(requests[0]!.key).toBeUndefined();
+  await expect(stage.map({ prompt: null })).rejects.toThrow(/"prompt" must hold a string or a list/);
+});
+
+test.each<{ fault: string; first: Respond }>([
+  { fault: "a 500", first: (response) => response.writeHead(500).end() },
+  { fault: "a reset", first: (response) => response.destroy() },
+  { fault: "a proxy's page", first: (response) => response.end("<html>") },
+  { fault: "no choices", first: (response) => response.end('{"choices":[]}') },
+])("tries again after $fault", async ({ first }) => {
+  const { stage, requests } = await against("llm.chat", (response, number) =>
+    (number === 1 ? first : answer)(response, number),
+  );
+  expect(await stage.map({ prompt: "a" })).toEqual({ response: "yes" });
+  expect(requests).toHaveLength(2);
+});
+
+test("Retry-After holds back other rows too", async () => {
+  const { stage, requests } = await against(
+    "llm.chat",
+    (response, number) =>
+      number === 1 ? response.writeHead(429, { "retry-after": "1" }).end() : answer(response, number),
+    { attempts: 1 },
+  );
+  await expect(stage.map({ prompt: "a" })).rejects.toThrow(/answered 429/);
+  await stage.map({ prompt: "b" });
+  expect(requests[1]!.atMs - requests[0]!.atMs).toBeGreaterThan(990);
+});
+
+test("the rate limit spaces calls that are all in flight", async () => {
+  const { stage, requests } = await against("llm.chat", answer, { requestsPerMinute: 1200 });
+  const startMs = performance.now();
+  await Promise.all(Array.from({ length: 8 }, () => stage.map({ prompt: "a" })));
+  requests.forEach(({ atMs }, index) => expect(atMs - startMs).toBeGreaterThan(index * 50 - 6));
+});
+
+test("the rate limit is divided among the instances", () => {
+  const { share } = BUILTINS["llm.chat"]!;
+  expect(share!({ requestsPerMinute: 600 }, 4)).toEqual({
+    args: { requestsPerMinute: 150 },
+    maxInstances: 4,
+  });
+  expect(share!({ requestsPerMinute: 600 }, undefined)).toEqual({
+    args: { requestsPerMinute: 600 },
+    maxInstances: 1,
+  });
+  expect(share!({}, undefined).maxInstances).toBeUndefined();
+});
+
+test("a refusal is quoted without the key, and not repeated", async () => {
+  vi.stubEnv("TEST_LLM_KEY", "made-up-key");
+  const refuse: Respond = (response) =>
+    response.writeHead(401).end('{"error":{"message":"Bad key made-up-key"}}');
+  const { stage, requests } = await against("llm.chat", refuse, { apiKeyEnv: "TEST_LLM_KEY" });
+  await expect(stage.map({ prompt: "a" })).rejects.toThrow(
+    'answered 401: "Bad key [redacted]". Check the key in TEST_LLM_KEY.',
+  );
+  expect(requests).toHaveLength(1);
+});
+
+test("a missing key fails before any request", async () => {
+  await expect(against("llm.chat", answer, { apiKeyEnv: "TEST_UNSET_KEY" })).rejects.toThrow(
+    /apiKeyEnv is not set/,
+  );
+});
+
+test("a silent server ends in a time-out, or sooner when the task is stopped", async () => {
+  const timed = await against("llm.chat", () => {}, { requestTimeoutSeconds: 0.1, attempts: 2 });
+  await expect(timed.stage.map({ prompt: "a" })).rejects.toThrow(
+    /did not finish in 0.1 s.*Gave up after 2 tries/,
+  );
+  const stop = new AbortController();
+  const stopped = await against("llm.chat", () => stop.abort(new Error("stopped")), {}, stop.signal);
+  await expect(stopped.stage.map({ prompt: "a" })).rejects.toThrow("stopped");
+});
+
+test("embeddings are matched to rows by index, as base64 or as numbers", async () => {
+  const packed = Buffer.from(Float32Array.of(3, 4).buffer).toString("base64");
+  const data = [
+    { index: 1, embedding: packed },
+    { index: 0, embedding: [1, 2] },
+  ];
+  const { stage, requests } = await against(
+    "llm.embed",
+    (response) => response.end(JSON.stringify({ data })),
+    { keepInput: true },
+  );
+  const rows = await stage.mapBatch([{ text: "a" }, { text: "b" }]);
+  expect(rows.map((row) => [row.text, ...(row.embedding as Float32Array)])).toEqual([
+    ["a", 1, 2],
+    ["b", 3, 4],
+  ]);
+  expect(requests).toMatchObject([{ path: "/v1/embeddings", body: { input: ["a", "b"] } }]);
+});
+
+test.each([
+  { data: [{ index: 0, embedding: [1] }] },
+  {
+    data: [
+      { index: 0, embedding: [1] },
+      { index: 0, embedding: [2] },
+    ],
+  },
+  {
+    data: [
+      { index: 0, embedding: [1] },
+      { index: 1, embedding: [2, 3] },
+    ],
+  },
+])("embeddings that do not fit the rows are refused: %j", async (reply) => {
+  const { stage } = await against("llm.embed", (response) => response.end(JSON.stringify(reply)), {
+    attempts: 1,
+  });
+  await expect(stage.mapBatch([{ text: "a" }, { text: "b" }])).rejects.toThrow(
+    /did not answer as OpenAI's API does/,
+  );
+});

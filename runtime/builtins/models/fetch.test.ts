@@ -1,0 +1,104 @@
+import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import type { RequestListener } from "node:http";
+import { hostname } from "node:os";
+import { dirname, join } from "node:path";
+import { spawnSync } from "node:child_process";
+import { afterEach, expect, test, vi } from "vitest";
+import { scratchFolder, serve } from "../../../test/support/builtins.ts";
+import { localModelFile } from "./fetch.ts";
+import { withLock } from "./lock.ts";
+
+const ctx = { codeDir: "/", signal: new AbortController().signal };
+const echoPath: RequestListener = ({ url }, response) => response.end(url);
+const contentOf = async (url: string) => readFileSync(await localModelFile(url, ctx), "utf8");
+
+afterEach(() => vi.unstubAllEnvs());
+
+/** A hub of the test's own, and empty caches. */
+async function hub(listener = echoPath) {
+  const tokens: (string | undefined)[] = [];
+  const home = scratchFolder();
+  const origin = await serve((request, response) => {
+    tokens.push(request.headers.authorization);
+    listener(request, response);
+  });
+  for (const name of Object.keys(process.env)) if (name.startsWith("HF_")) vi.stubEnv(name, undefined);
+  vi.stubEnv("HF_ENDPOINT", `${origin}/`);
+  vi.stubEnv("HF_HOME", home);
+  vi.stubEnv("HEADRACE_CACHE_DIR", scratchFolder());
+  return { tokens, home };
+}
+
+test("many workers fetch a file once, and later ones need no network", async () => {
+  const { tokens } = await hub();
+  const contents = await Promise.all([1, 2, 3, 4].map(() => contentOf("hf://owner/repo/onnx/a b.onnx")));
+  expect(new Set(contents)).toEqual(new Set(["/owner/repo/resolve/main/onnx/a%20b.onnx"]));
+  vi.stubEnv("HF_HUB_OFFLINE", "1");
+  expect(await contentOf("hf://owner/repo/onnx/a b.onnx")).toBe(contents[0]);
+  await expect(contentOf("hf://owner/repo@v2/onnx/a b.onnx")).rejects.toThrow(/HF_HUB_OFFLINE/);
+  expect(tokens).toEqual([undefined]);
+});
+
+test("external data lands beside its model", async () => {
+  await hub();
+  const path = await localModelFile("hf://owner/repo@v2/m.onnx", ctx, ["m.data"]);
+  expect(readFileSync(join(dirname(path), "m.data"), "utf8")).toBe("/owner/repo/resolve/v2/m.data");
+});
+
+test("the token comes from HF_TOKEN, or else from the file that a login leaves", async () => {
+  const { tokens, home } = await hub();
+  writeFileSync(join(home, "token"), "from-file\n");
+  await contentOf("hf://owner/repo/1");
+  vi.stubEnv("HF_TOKEN", "from-variable");
+  await contentOf("hf://owner/repo/2");
+  vi.stubEnv("HF_HUB_DISABLE_IMPLICIT_TOKEN", "1");
+  await contentOf("hf://owner/repo/3");
+  expect(tokens).toEqual(["Bearer from-file", "Bearer from-variable", undefined]);
+});
+
+test("a file in Hugging Face's own cache is not fetched again", async () => {
+  const { tokens, home } = await hub();
+  const repository = join(home, "hub/models--owner--repo");
+  for (const [path, text] of [
+    ["refs/main", "abc"],
+    ["snapshots/abc/m.onnx", "weights"],
+  ] as const) {
+    mkdirSync(dirname(join(repository, path)), { recursive: true });
+    writeFileSync(join(repository, path), text);
+  }
+  expect([await contentOf("hf://owner/repo/m.onnx"), await contentOf("hf://owner/repo@abc/m.onnx")]).toEqual([
+    "weights",
+    "weights",
+  ]);
+  expect(tokens).toEqual([]);
+});
+
+test.each(["cut", "stalled"])("a %s download is never used", async (fault) => {
+  let requests = 0;
+  await hub((request, response) => {
+    if (requests++ > 0) return response.end("whole");
+    return response
+      .writeHead(200, { "content-length": 5 })
+      .write("wh", () => fault === "cut" && request.socket.end());
+  });
+  vi.stubEnv("HF_HUB_DOWNLOAD_TIMEOUT", "1");
+  expect(await contentOf("hf://owner/repo/m.onnx")).toBe("whole");
+});
+
+test("a missing model and an unusable cache each name the fix", async () => {
+  const { home } = await hub((_, response) => response.writeHead(404).end());
+  await expect(contentOf("hf://owner/repo/m.onnx")).rejects.toThrow(
+    /hf:\/\/owner\/repo\/m.onnx.*404.*HF_TOKEN/,
+  );
+  writeFileSync(join(home, "file"), "");
+  vi.stubEnv("HEADRACE_CACHE_DIR", join(home, "file"));
+  await expect(contentOf("hf://owner/repo/m.onnx")).rejects.toThrow(/Set HEADRACE_CACHE_DIR/);
+});
+
+test("the lock of a worker that died is taken over", async () => {
+  const lock = join(scratchFolder(), "lock");
+  writeFileSync(lock, `${spawnSync("true").pid} ${hostname()}`);
+  const work = vi.fn(async () => {});
+  await withLock(lock, AbortSignal.timeout(20_000), work);
+  expect(work).toHaveBeenCalledOnce();
+});

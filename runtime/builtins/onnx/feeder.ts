@@ -1,0 +1,135 @@
+import type { OnnxArgs } from "../../spec/builtins/onnx.ts";
+import { DERIVED, MASK } from "./bind.ts";
+import { type Cell, type Cells, sizeOf } from "./cells.ts";
+import { type Group, groupRows } from "./groups.ts";
+import { fitted, pack, takesAsIs } from "./pack.ts";
+import { needsConverting, PixelConverter } from "./pixels.ts";
+import { type Block, describePort, type Port } from "./session.ts";
+
+/** The column for each input of the model. A derived input has none. */
+export type Batch = (Cells | undefined)[];
+
+/** What one run of the model takes. */
+export interface Feed {
+  blocks: Block[];
+  /** Present when the inputs are sequences. */
+  sequences?: {
+    width: number;
+    /** For each row, its length before this stage padded it, and the positions that hold a token. */
+    lengths: number[];
+    tokens: number[][];
+  };
+}
+
+/** Turns the columns of a batch into runs of a model. */
+export class Feeder {
+  readonly #ports: Port[];
+  readonly #padId: number;
+  readonly #device: "cpu" | "cuda";
+  readonly #converters: PixelConverter[];
+  /** Without a mask, padding would change a row's result, so then only rows of one length run together. */
+  readonly #pads: boolean;
+
+  constructor(ports: Port[], args: Pick<OnnxArgs, "mean" | "std" | "padId">, device: "cpu" | "cuda") {
+    this.#ports = ports;
+    this.#padId = args.padId;
+    this.#device = device;
+    this.#converters = ports.map((port) => new PixelConverter(port, args));
+    this.#pads = ports.some((port) => port.name === MASK);
+  }
+
+  /** Splits a batch into groups of rows that can run together. */
+  groups(batch: Batch, count: number): Group[] {
+    const lead = this.#lead(batch);
+    const alike = new Map<string, number[]>();
+    for (let row = 0; row < count; row++) {
+      const key = batch
+        .map((cells, input) => (this.#isPadded(batch, input) ? "" : cells?.rows[row]!.shape))
+        .join(";");
+      (alike.get(key) ?? alike.set(key, []).get(key)!).push(row);
+    }
+    const fixedBatch = this.#ports.map((port) => port.shape[0]).find((size) => typeof size === "number");
+    const lengths = lead?.cells.rows.map((cell) => cell.values.length);
+    return [...alike.values()].flatMap((rows) =>
+      groupRows(rows, { fixedBatch, lengths, device: this.#device }),
+    );
+  }
+
+  /** The blocks may share memory with those of the next call. */
+  feed(batch: Batch, { rows }: Group): Feed {
+    const sequences = this.#sequences(batch, rows);
+    const blocks = this.#ports.map((port, input) => {
+      const cells = batch[input];
+      if (cells) return fitted(this.#block(batch, input, rows), port, cells.column);
+      if (!sequences)
+        throw new Error(`No column feeds the model's input ${describePort(port)}. Name one in with.inputs.`);
+      const valueAt = DERIVED.get(port.name)!;
+      const derived = sequences.lengths.map((length) => ({
+        values: Array.from({ length }, (_, position) => valueAt(position)),
+        shape: [length],
+      }));
+      return pack(derived, [sequences.width], port);
+    });
+    return { blocks, sequences };
+  }
+
+  #block(batch: Batch, input: number, rows: number[]): Block {
+    const port = this.#ports[input]!;
+    const { stacked, rows: all } = batch[input]!;
+    const cells = rows.map((row) => all[row]!);
+    if (needsConverting(cells[0]!, port)) {
+      const { values, shape } = this.#converters[input]!.convert(cells);
+      return takesAsIs(port, values)
+        ? { values, shape }
+        : { ...pack([{ values, shape }], shape, port), shape };
+    }
+    const shape = this.#isPadded(batch, input) ? [widthFor(cells, port)] : cells[0]!.shape;
+    const size = sizeOf(shape);
+    const isOneRange =
+      rows.every((row, index) => row === rows[0]! + index) && size === cells[0]!.values.length;
+    if (stacked && isOneRange && takesAsIs(port, stacked)) {
+      const values = stacked.subarray(rows[0]! * size, (rows[0]! + rows.length) * size);
+      return { values, shape: [rows.length, ...shape] };
+    }
+    return pack(cells, shape, port, DERIVED.has(port.name) ? 0 : this.#padId);
+  }
+
+  #sequences(batch: Batch, rows: number[]): Feed["sequences"] {
+    const lead = this.#lead(batch);
+    if (!lead) return undefined;
+    const cells = rows.map((row) => lead.cells.rows[row]!);
+    const mask = batch[this.#ports.findIndex((port) => port.name === MASK)];
+    const lengths = cells.map((cell) => cell.values.length);
+    const tokens = rows.map((row, index) => {
+      const positions = [...Array(lengths[index]).keys()];
+      return mask
+        ? positions.filter((position) => Number(mask.rows[row]!.values[position]) !== 0)
+        : positions;
+    });
+    return { width: widthFor(cells, lead.port), lengths, tokens };
+  }
+
+  /** The input that holds the tokens. */
+  #lead(batch: Batch): { port: Port; cells: Cells } | undefined {
+    const input = this.#ports.findIndex((port, at) => !DERIVED.has(port.name) && this.#isPadded(batch, at));
+    return input < 0 ? undefined : { port: this.#ports[input]!, cells: batch[input]! };
+  }
+
+  #isPadded(batch: Batch, input: number): boolean {
+    const { shape, type } = this.#ports[input]!;
+    if (shape.length !== 2 || type === "string" || batch[input]?.rows[0]!.shape.length !== 1) return false;
+    // A fixed length of floats is a vector of features, where a short row is a mistake.
+    return typeof shape[1] === "number" ? type.includes("int") : this.#pads;
+  }
+}
+
+function widthFor(cells: Cell[], port: Port): number {
+  const longest = cells.reduce((most, cell) => Math.max(most, cell.values.length), 1);
+  const declared = port.shape[1];
+  if (typeof declared !== "number") return longest;
+  if (longest <= declared) return declared;
+  throw new Error(
+    `A row of ${longest} values is too long for the model's input ${describePort(port)}. ` +
+      "Lower with.maxLength where it is tokenized.",
+  );
+}

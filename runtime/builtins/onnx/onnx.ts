@@ -1,0 +1,66 @@
+import type { Table } from "apache-arrow";
+import { columnsOf } from "../../arrow/table.ts";
+import { withColumns } from "../../arrow/tensor.ts";
+import type { StageFunction } from "../../protocol/stage-function.ts";
+import type { OnnxArgs } from "../../spec/builtins/onnx.ts";
+import { count } from "../../support/units.ts";
+import { localModelFile } from "../models/fetch.ts";
+import { bindInputs, bindOutputs, type Output } from "./bind.ts";
+import { cellsOf } from "./cells.ts";
+import { place, thisMachine } from "./device.ts";
+import { Feeder } from "./feeder.ts";
+import { Results } from "./results.ts";
+import { loadRuntime, type Model, openModel } from "./session.ts";
+
+export function onnx(): StageFunction<Table, OnnxArgs> {
+  let model: Model | undefined;
+  let outputs: Output[];
+  let feeder: Feeder;
+  let lastCall: Promise<unknown> = Promise.resolve();
+
+  async function infer(loaded: Model, table: Table, args: OnnxArgs): Promise<Table> {
+    const columns = bindInputs(loaded.inputs, args.inputs, columnsOf(table));
+    const batch = columns.map((column) => (column === undefined ? undefined : cellsOf(table, column)));
+    const names = outputs.map((output) => output.port.name);
+    const results = outputs.map((output) => new Results(output, args));
+    for (const group of feeder.groups(batch, table.numRows)) {
+      const { blocks, sequences } = feeder.feed(batch, group);
+      (await loaded.run(blocks, names)).forEach((block, at) => results[at]!.add(block, group, sequences));
+    }
+    const added = Object.fromEntries(results.flatMap((result) => result.columns()));
+    const read = args.keepInput ? [] : columns.filter((column) => column !== undefined);
+    return withColumns(
+      table,
+      added,
+      read.filter((column) => !Object.hasOwn(added, column)),
+    );
+  }
+
+  return {
+    async setup(ctx) {
+      const { args } = ctx;
+      const placement = place(args, ctx.resources, thisMachine());
+      const [ort, path] = await Promise.all([
+        loadRuntime(),
+        localModelFile(args.model, ctx, args.externalData),
+      ]);
+      model = await openModel(ort, path, args.model, placement);
+      outputs = bindOutputs(model, args);
+      feeder = new Feeder(model.inputs, args, placement.device);
+      if (placement.standsIn) {
+        ctx.notice(
+          `No GPU is visible, so "${ctx.stage}" runs on the CPU, with ${count(placement.threads, "thread")}.`,
+        );
+      }
+    },
+
+    call(table, { args }) {
+      // Under `concurrency`, calls take turns: the feeder's memory holds one run's pixels.
+      const result = lastCall.then(() => infer(model!, table, args));
+      lastCall = result.catch(() => {});
+      return result;
+    },
+
+    close: () => model?.release(),
+  };
+}
