@@ -38,6 +38,7 @@ lint: packages python ## Check style and types, in TypeScript and in Python
 	$(VENV)/ruff check .
 	$(VENV)/ruff format --check .
 	$(VENV)/mypy
+	git ls-files 'examples/*.py' 'bench/*.py' | xargs -n 1 dirname | sort -u | xargs -n 1 $(VENV)/mypy
 
 generate: packages ## Write the CRD, the editor schema, the references, the kernels and the dashboard
 	node scripts/generate.ts

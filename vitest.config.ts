@@ -19,7 +19,14 @@ export default defineConfig({
       project("integration", ["test/integration/**/*.test.ts"], 180_000),
       project("services", ["test/services/**/*.test.ts"], 300_000),
       project("examples", ["test/examples/**/*.test.ts"], 600_000, false),
-      project("kubernetes", ["test/kubernetes/**/*.test.ts"], 600_000, false),
+      project("kubernetes", ["test/kubernetes/*.test.ts"], 600_000),
+      // These uninstall the chart and kill a node, so they follow the rest.
+      {
+        test: {
+          ...project("kubernetes-last", ["test/kubernetes/last/*.test.ts"], 600_000).test,
+          sequence: { groupOrder: 1 },
+        },
+      },
     ],
   },
 });

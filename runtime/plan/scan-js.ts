@@ -5,8 +5,9 @@ export type ExportKind =
   | { kind: "elsewhere"; specifiers: string[]; name: string };
 
 const COMMENT = String.raw`\/\/.*|\/\*[^]*?(?:\*\/|$)`;
-const QUOTED = String.raw`"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'`;
-const TEMPLATE = "`(?:\\\\[^]|[^`\\\\])*`";
+const QUOTED = String.raw`"[^"\\\n]*(?:\\[^][^"\\\n]*)*"|'[^'\\\n]*(?:\\[^][^'\\\n]*)*'`;
+/** `\x60` is a backtick. One level of `${…}` is followed, since it may hold a template of its own. */
+const TEMPLATE = String.raw`\x60[^\x60\\$]*(?:(?:\\[^]|\$\{[^{}]*\}|\$(?!\{[^{}]*\}))[^\x60\\$]*)*\x60`;
 const PATTERN = String.raw`(?<=[=(,:!&|?] ?)\/(?:\\.|\[(?:\\.|[^\]\\\n])*\]|[^/\\\n[])+\/`;
 const LITERAL = new RegExp([COMMENT, QUOTED, TEMPLATE, PATTERN].join("|"), "g");
 const NAME = String.raw`[\p{ID_Continue}$]+`;
@@ -16,7 +17,7 @@ export class JsSource {
   /** Without comments, on one line, and with each string replaced by its number in `#strings`. */
   readonly #code: string;
   readonly #strings: string[] = [];
-  /** An `export` was taken for part of a literal, which nested templates can bring about. */
+  /** The word `export` was seen in a literal, so it may be that code was taken for one. */
   readonly #misread: boolean;
 
   constructor(text: string) {
@@ -25,7 +26,7 @@ export class JsSource {
         /^["']/.test(literal) ? `"${this.#strings.push(literal.slice(1, -1)) - 1}"` : " ",
       )
       .replace(/\s+/g, " ");
-    this.#misread = (text.match(/^export\b/gm)?.length ?? 0) > this.#all(String.raw`\bexport\b`).length;
+    this.#misread = text.split(/\bexport\b/).length > this.#code.split(/\bexport\b/).length;
   }
 
   /** The relative specifiers of its imports, static and dynamic. */

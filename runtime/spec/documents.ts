@@ -1,31 +1,40 @@
 import {
+  Composer,
+  type CST,
   type Document,
   isAlias,
   isMap,
   isNode,
   isScalar,
   isSeq,
+  Lexer,
   LineCounter,
   type Node,
-  parseAllDocuments,
+  Parser,
+  type Scalar,
   visit,
   type YAMLError,
+  type YAMLMap,
 } from "yaml";
 import { InvalidJobError, messageOf } from "../support/errors.ts";
+import { MAX_NESTING } from "./checks/draft.ts";
 import type { Path } from "./mistake.ts";
 
-const MAX_ALIAS_EXPANSION = 100_000;
+const MAX_ALIASES = 10_000;
 const MAX_SYNTAX_ERRORS = 10;
 
 const SYNTAX_FIXES: Partial<Record<YAMLError["code"], string>> = {
   TAB_AS_INDENT: "Indent with spaces.",
-  DUPLICATE_KEY: "Remove one of the two.",
   BAD_INDENT: "Line it up with its neighbours.",
   BLOCK_AS_IMPLICIT_KEY: 'Check the indentation, and put text that holds ": " in quotes.',
   BAD_SCALAR_START: "Put the text in quotes.",
   BAD_DQ_ESCAPE: "Use single quotes around text with backslashes.",
-  RESOURCE_EXHAUSTION: "Nest it less deeply.",
 };
+
+interface Problem {
+  offset: number;
+  message: string;
+}
 
 export interface Place {
   line: number;
@@ -42,12 +51,9 @@ export interface SourceDocument {
 /** The documents in a file, without the empty ones. JSON is read as the YAML that it also is. */
 export function parseDocuments(bytes: Uint8Array, file: string): SourceDocument[] {
   const lineCounter = new LineCounter();
-  const documents = parseAllDocuments(decode(bytes, file), {
-    lineCounter,
-    merge: true,
-    prettyErrors: false,
-    logLevel: "error",
-  });
+  // The library's own search for repeated keys takes quadratic time.
+  const composer = new Composer({ merge: true, uniqueKeys: false, logLevel: "error" });
+  const documents = [...composer.compose(tokensOf(decode(bytes, file), file, lineCounter))];
   const placeOf = (offset: number): Place => {
     const { line, col } = lineCounter.linePos(offset);
     return { line, column: col };
@@ -81,7 +87,24 @@ function decode(bytes: Uint8Array, file: string): string {
   }
 }
 
-function syntaxProblems(document: Document.Parsed): { offset: number; message: string }[] {
+/** Stops at nesting that is too deep, before the composer's recursion meets it. */
+function* tokensOf(text: string, file: string, lineCounter: LineCounter): Generator<CST.Token> {
+  const parser = new Parser(lineCounter.addNewLine);
+  lineCounter.addNewLine(0);
+  for (const lexeme of new Lexer().lex(text)) {
+    yield* parser.next(lexeme);
+    // The stack also holds the document and the innermost value.
+    if (parser.stack.length <= MAX_NESTING + 2) continue;
+    const place = `${file}:${lineCounter.linePos(parser.offset).line}`;
+    throw new InvalidJobError(
+      "InvalidSpec",
+      `${place}: This is nested more than ${MAX_NESTING} levels deep. Flatten it.`,
+    );
+  }
+  yield* parser.end();
+}
+
+function syntaxProblems(document: Document.Parsed): Problem[] {
   const problems = [
     ...document.errors,
     ...document.warnings.filter(({ code }) => code === "TAG_RESOLVE_FAILED"),
@@ -89,35 +112,50 @@ function syntaxProblems(document: Document.Parsed): { offset: number; message: s
     offset: pos[0],
     message: `${message}. ${SYNTAX_FIXES[code] ?? ""}`.trimEnd(),
   }));
-  if (problems.length > 0) return problems;
+  return problems.length > 0 ? problems : nodeProblems(document);
+}
+
+/** What is well-formed YAML, but would not mean what it says. */
+function nodeProblems(document: Document.Parsed): Problem[] {
+  const problems: Problem[] = [];
+  const report = (node: Node, message: string) => problems.push({ offset: node.range?.[0] ?? 0, message });
   const anchors = new Set<string>();
+  let aliases = 0;
   visit(document, {
     Node(_, node) {
-      const offset = node.range?.[0] ?? 0;
       if (node.anchor) anchors.add(node.anchor);
+      if (isMap(node)) {
+        for (const key of repeatedKeys(node)) report(key, "This key is given twice. Remove one of the two.");
+      }
       if (isAlias(node) && !anchors.has(node.source)) {
-        problems.push({
-          offset,
-          message:
-            "This starts with *, so it is an alias, but no anchor above has its name. Put a glob in quotes.",
-        });
+        report(
+          node,
+          "This starts with *, so it is an alias, but no anchor above has its name. Put a glob in quotes.",
+        );
       }
-      if (
-        isScalar(node) &&
-        typeof node.value === "number" &&
-        /^[-+]?\d+$/.test(node.source ?? "") &&
-        !Number.isSafeInteger(node.value)
-      ) {
-        problems.push({ offset, message: "This integer is too large to keep its digits. Put it in quotes." });
+      if (isAlias(node) && ++aliases === MAX_ALIASES + 1) {
+        report(node, `A document may have ${MAX_ALIASES.toLocaleString("en-US")} aliases. Use fewer.`);
       }
+      if (isScalar(node) && losesDigits(node))
+        report(node, "This integer is too large to keep its digits. Put it in quotes.");
     },
   });
   return problems;
 }
 
+function repeatedKeys({ items }: YAMLMap): Scalar[] {
+  const seen = new Set<string>();
+  const keys = items.map(({ key }) => key).filter((key) => isScalar(key));
+  return keys.filter(({ source = "" }) => source !== "<<" && (seen.has(source) || !seen.add(source)));
+}
+
+function losesDigits({ value, source = "" }: Scalar): boolean {
+  return typeof value === "number" && /^[-+]?\d+$/.test(source) && !Number.isSafeInteger(value);
+}
+
 function valueOf(document: Document.Parsed, file: string): unknown {
   try {
-    return document.toJS({ maxAliasCount: MAX_ALIAS_EXPANSION });
+    return document.toJS({ maxAliasCount: MAX_ALIASES });
   } catch (error) {
     throw new InvalidJobError(
       "InvalidSpec",

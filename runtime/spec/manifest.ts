@@ -53,7 +53,7 @@ export async function readManifest(file: string, sets: string[] = []): Promise<M
   const others = documents.filter((one) => one !== document).map(({ value }) => value);
 
   function placed(mistake: Mistake): Mistake {
-    const isOverridden = overrides.some(({ path }) => startsWith(mistake.path, path));
+    const isOverridden = overrides.some(({ changed }) => startsWith(mistake.path, changed));
     if (isOverridden) return { ...mistake, field: `${mistake.field} (from --set)` };
     return { ...mistake, ...document.locate(mistake.path) };
   }

@@ -9,6 +9,8 @@ const ROOTS = new Set(["spec", "metadata"]);
 /** One `--set`, applied. */
 export interface Override {
   path: Path;
+  /** The outermost field that it added or replaced. */
+  changed: Path;
   /** The value as it was typed. */
   text: string;
 }
@@ -30,6 +32,7 @@ export function applyOverride(manifest: unknown, assignment: string): Override {
   const text = assignment.slice(equals + 1);
   const path: Path = [];
   let parent = manifest;
+  let added: Path | undefined;
   for (const [depth, key] of keys.entries()) {
     if (!isMapping(parent) && !Array.isArray(parent))
       throw refuse(`goes below "${keys[depth - 1]}", which has no fields.`);
@@ -38,6 +41,7 @@ export function applyOverride(manifest: unknown, assignment: string): Override {
       throw refuse(`finds no ${quote(key)} in ${keys[depth - 1]}. ${suggestion(key, namesIn(parent))}`);
     const fields = parent as Record<string | number, unknown>;
     path.push(index);
+    if (!Object.hasOwn(fields, index)) added ??= [...path];
     if (depth === keys.length - 1) fields[index] = parseValue(text);
     else if (!Object.hasOwn(fields, index) || fields[index] === null)
       fields[index] = path.join() === "spec,env" ? [] : {};
@@ -45,7 +49,7 @@ export function applyOverride(manifest: unknown, assignment: string): Override {
     else if (typeof fields[index] === "object") fields[index] = shallowCopy(fields[index]);
     parent = fields[index];
   }
-  return { path, text };
+  return { path, changed: added ?? path, text };
 }
 
 function shallowCopy(value: unknown): unknown {

@@ -2,7 +2,7 @@ import { under } from "./checks/common.ts";
 import { type Draft, removeField, sizeFinding } from "./checks/draft.ts";
 import { graphFindings } from "./checks/graph.ts";
 import { jobFindings } from "./checks/job.ts";
-import { meantPaths, shapeFindings } from "./checks/shape.ts";
+import { MAX_FINDINGS, meantPaths, shapeFindings } from "./checks/shape.ts";
 import { stageFindings } from "./checks/stage.ts";
 import { type Job, jobSchema } from "./job.ts";
 import {
@@ -31,6 +31,7 @@ export function validateJob(value: unknown): Validation {
   // The copy has no aliases, so a field can be taken out of one stage alone.
   const draft: unknown = JSON.parse(JSON.stringify(value ?? null));
   const faults = shapeFaults(draft);
+  if (faults.length >= MAX_FINDINGS) return { mistakes: withFields(value, faults), draft: {} };
   for (const { path } of faults) removeField(draft, path);
   const spec = (valueAt(draft, ["spec"]) ?? {}) as Draft;
   const faultPaths = [

@@ -5,6 +5,9 @@ import { closest, suggestion } from "../suggest.ts";
 
 type RawIssue = z.core.$ZodRawIssue;
 
+/** Past this, the input is not a manifest with slips in it, and suggestions would only take time. */
+export const MAX_FINDINGS = 1000;
+
 const TYPE_NAMES: Record<string, string> = {
   string: "text",
   number: "a number",
@@ -18,13 +21,15 @@ const TYPE_NAMES: Record<string, string> = {
 /** Where `value` departs from `schema`, in words that name the fix. */
 export function shapeFindings(schema: z.ZodType, value: unknown): Finding[] {
   const issues = schema.safeParse(value, { error: explain }).error?.issues ?? [];
-  const findings = issues.flatMap((issue): Finding[] => {
+  let unknown = 0;
+  const findings = issues.slice(0, MAX_FINDINGS).flatMap((issue): Finding[] => {
     const path = issue.path as Path;
     if (issue.code === "invalid_key")
       return [{ path, message: `is not a usable name: it ${issue.issues[0]?.message}` }];
     if (issue.code !== "unrecognized_keys")
       return [{ path, message: issue.message.replace(/[^.?]$/, "$&.") }];
-    return issue.keys.map((key) => {
+    return issue.keys.slice(0, Math.max(0, MAX_FINDINGS - unknown)).map((key) => {
+      unknown++;
       const meant = closest(key, Object.keys(fieldsOf(schemaAt(schema, path))));
       const message = `is not a known field. ${fixForUnknown(schema, value, path, key)}`;
       return { path: [...path, key], message, meant };
