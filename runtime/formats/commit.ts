@@ -1,0 +1,163 @@
+import type { Columns } from "../arrow/model.ts";
+import type { WriteSpec } from "../spec/job.ts";
+import { storageFor } from "../storage/open.ts";
+import type { ObjectInfo } from "../storage/storage.ts";
+import { joinUrl, relativeUrl } from "../storage/url.ts";
+import { forEachConcurrently } from "../support/async.ts";
+import { JobError } from "../support/errors.ts";
+import type { CommittedFile } from "./format.ts";
+import { isHidden } from "./listing/pattern.ts";
+import { appendedSchema, appendProblem } from "./sink/append.ts";
+import { existingData } from "./sink/check.ts";
+import { checkDistinct } from "./sink/file-names.ts";
+import {
+  commitMarker,
+  type FileSink,
+  isFileSink,
+  placeFiles,
+  type Placement,
+  STAGING_PREFIX,
+  stagingFolder,
+  SUCCESS,
+} from "./sink/layout.ts";
+import { containedIn, pruneFolders } from "./sink/local.ts";
+import { sinkSchema } from "./sink/plan-rewrites.ts";
+import { readSuccess, type Success, SUCCESS_VERSION, writeSuccess } from "./sink/success.ts";
+
+export { checkSinks } from "./sink/check.ts";
+export { planRewrites } from "./sink/plan-rewrites.ts";
+export { readSuccess, type Success, type SuccessFile } from "./sink/success.ts";
+
+const MOVES_IN_FLIGHT = 32;
+
+export interface Commit {
+  run: string;
+  job: string;
+  files: CommittedFile[];
+  schema: Columns | undefined;
+}
+
+/** Shows a run's staged files. After a crash at any point, calling it again with the same files finishes the job. */
+export async function commitSink(write: WriteSpec, commit: Commit): Promise<void> {
+  if (!isFileSink(write)) return;
+  const earlier = await readSuccess(write.path, write.secretName);
+  const isDone = earlier?.run === commit.run || earlier?.files.some(({ run }) => run === commit.run);
+  if (!isDone) await show(write, commit, write.mode === "append" ? earlier : undefined);
+  await discardStaged(write, commit.run);
+}
+
+export async function discardStaged(write: WriteSpec, run: string): Promise<void> {
+  if (isFileSink(write))
+    await storageFor(write.path, write.secretName).removeFolder(stagingFolder(write, run));
+}
+
+async function show(write: FileSink, commit: Commit, earlier: Success | undefined): Promise<void> {
+  const storage = storageFor(write.path, write.secretName);
+  const placements = placeFiles(write, commit.run, commit.files);
+  const listing = new Map<string, ObjectInfo>();
+  for await (const page of storage.list(write.path)) for (const file of page) listing.set(file.url, file);
+
+  // Whatever can refuse the commit comes before the first file is shown.
+  checkDistinct(write.path, placements);
+  successOf(write, commit, [], earlier);
+  const marker = commitMarker(write, commit.run);
+  const begun = listing.has(marker);
+  const moves = pendingMoves(write, placements, listing, begun);
+  if (!begun) {
+    checkMode(write, placements, listing);
+    await storage.write(marker, Buffer.from(commit.run), { durable: true });
+  }
+
+  await forEachConcurrently(moves, MOVES_IN_FLIGHT, ({ file, path }) =>
+    storage.move(file.url, joinUrl(write.path, path)),
+  );
+  if (write.mode !== "append") await removeOld(write, commit.run, placements, [...listing.keys()]);
+  // Read again: another job may have appended during the moves.
+  const latest = write.mode === "append" ? await readSuccess(write.path, write.secretName) : undefined;
+  await writeSuccess(write, successOf(write, commit, placements, latest));
+}
+
+function pendingMoves(
+  write: FileSink,
+  placements: Placement[],
+  listing: Map<string, ObjectInfo>,
+  begun: boolean,
+): Placement[] {
+  const isInside = containedIn(write.path);
+  return placements.filter(({ file, path }) => {
+    const target = joinUrl(write.path, path);
+    if (!isInside(target)) {
+      const message = `Cannot write ${target}: a link leads it out of ${write.path}. Remove the link.`;
+      throw new JobError("InvalidFileName", message);
+    }
+    if (listing.get(file.url)?.size === file.bytes) return true;
+    if (begun && listing.get(target)?.size === file.bytes) return false;
+    throw new JobError(
+      "StagedFileLost",
+      `${file.url} was removed or changed before it could be committed, perhaps by another job that writes to ` +
+        `${write.path}. Run the job again with --fresh.`,
+    );
+  });
+}
+
+function checkMode(write: FileSink, placements: Placement[], listing: Map<string, ObjectInfo>): void {
+  if (write.mode === "overwrite") return;
+  const problem = write.mode === "append" ? undefined : existingData(write, [...listing.values()]);
+  if (problem) throw new JobError("OutputExists", problem);
+  const taken = placements.find(({ path }) => listing.has(joinUrl(write.path, path)));
+  if (!taken) return;
+  throw new JobError(
+    "OutputExists",
+    `${write.path} already holds ${taken.path}, and append replaces nothing. ` +
+      "Give the row another name, or use mode: overwrite.",
+  );
+}
+
+/** Removes the data that the new files replace, and what runs that never ended have staged. */
+async function removeOld(
+  write: FileSink,
+  run: string,
+  placements: Placement[],
+  urls: string[],
+): Promise<void> {
+  const storage = storageFor(write.path, write.secretName);
+  const kept = new Set(placements.map(({ path }) => path));
+  const relatives = urls.filter(containedIn(write.path)).map((url) => relativeUrl(write.path, url));
+  if (write.mode === "overwrite") {
+    // The old list goes first, so that it never names a file that is gone.
+    if (relatives.includes(SUCCESS)) await storage.remove([joinUrl(write.path, SUCCESS)]);
+    const old = relatives.filter((path) => !isHidden(path) && !kept.has(path));
+    const oldUrls = old.map((path) => joinUrl(write.path, path));
+    await storage.remove(oldUrls);
+    pruneFolders(write.path, oldUrls);
+  }
+  const folders = new Set(relatives.map((path) => path.slice(0, Math.max(0, path.indexOf("/")))));
+  for (const folder of folders) {
+    const isAbandoned = folder.startsWith(STAGING_PREFIX) && folder !== STAGING_PREFIX + run;
+    if (isAbandoned) await storage.removeFolder(joinUrl(write.path, folder));
+  }
+}
+
+function successOf(write: FileSink, commit: Commit, placements: Placement[], earlier?: Success): Success {
+  const { run, job } = commit;
+  const problem = earlier && appendProblem(write, earlier);
+  if (problem) throw new JobError("OutputExists", problem);
+  const schema = write.format === "binary" ? [] : sinkSchema(commit.files, commit.schema);
+  const files = placements.map(({ path, file: { rows, bytes, task, origins } }) => ({
+    path,
+    rows,
+    bytes,
+    run,
+    task,
+    origins,
+  }));
+  return {
+    version: SUCCESS_VERSION,
+    run,
+    job,
+    format: write.format,
+    partitionBy: write.partitionBy ?? [],
+    schema: earlier ? appendedSchema(write, earlier, schema) : schema,
+    files: [...(earlier?.files ?? []), ...files],
+  };
+}

@@ -1,0 +1,86 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import type { ReadStep, WriteStep } from "../../plan/plan.ts";
+import { JobError } from "../../support/errors.ts";
+import { describeThrown } from "../../support/user-error.ts";
+import { importUserModule } from "../../support/user-module.ts";
+import type { CustomOptions } from "./context.ts";
+
+type CustomStep = ReadStep | WriteStep;
+
+const FIRST_BACKOFF_MS = 200;
+const MAX_BACKOFF_MS = 30_000;
+
+/** The export, or a new instance if it is a class. */
+export async function loadCustom(step: CustomStep, codeDir: string): Promise<unknown> {
+  const spec = step.kind === "read" ? step.read : step.write;
+  const found = await importUserModule(codeDir, spec.module!, spec.export ?? "default", step.name);
+  const isClass = typeof found === "function" && /^class\b/.test(Function.prototype.toString.call(found));
+  try {
+    return isClass ? new (found as new () => unknown)() : found;
+  } catch (error) {
+    throw failed(step, "its constructor", error, codeDir);
+  }
+}
+
+export function failed(step: CustomStep, what: string, error: unknown, codeDir: string): JobError {
+  const reason = step.kind === "read" ? "SourceFailed" : "SinkFailed";
+  return new JobError(reason, `Stage "${step.name}" failed in ${what}: ${describeThrown(error, codeDir)}`, {
+    cause: error,
+  });
+}
+
+/** Runs `call` until it ends, the stage's `timeoutSeconds` pass, or the task is stopped. */
+export async function inTime<T>(
+  step: CustomStep,
+  outer: AbortSignal | undefined,
+  call: (signal: AbortSignal) => T,
+): Promise<Awaited<T>> {
+  outer?.throwIfAborted();
+  const controller = new AbortController();
+  const { signal } = controller;
+  const stop = () => controller.abort(outer?.reason);
+  const { timeoutSeconds } = step;
+  const expire = () => controller.abort(new Error(`no result after timeoutSeconds (${timeoutSeconds})`));
+  const timer = timeoutSeconds === undefined ? undefined : setTimeout(expire, timeoutSeconds * 1000);
+  const aborted = new Promise<never>((_, reject) =>
+    signal.addEventListener("abort", () => reject(signal.reason)),
+  );
+  outer?.addEventListener("abort", stop);
+  try {
+    return await Promise.race([call(signal), aborted]);
+  } finally {
+    clearTimeout(timer);
+    outer?.removeEventListener("abort", stop);
+  }
+}
+
+/** Waits before another try, or throws if the stage's `retries` are used up. */
+export async function backOff(
+  step: CustomStep,
+  what: string,
+  error: unknown,
+  tries: number,
+  options: CustomOptions,
+): Promise<void> {
+  options.signal?.throwIfAborted();
+  if (tries > step.retries) throw failed(step, what, error, options.codeDir);
+  await sleep(Math.min(MAX_BACKOFF_MS, FIRST_BACKOFF_MS * 2 ** (tries - 1)), undefined, {
+    signal: options.signal,
+  });
+}
+
+/** Calls users' code under the stage's `timeoutSeconds` and `retries`. */
+export async function callCustom<T>(
+  step: CustomStep,
+  what: string,
+  options: CustomOptions,
+  call: (signal: AbortSignal) => T,
+): Promise<Awaited<T>> {
+  for (let tries = 1; ; tries++) {
+    try {
+      return await inTime(step, options.signal, call);
+    } catch (error) {
+      await backOff(step, what, error, tries, options);
+    }
+  }
+}

@@ -1,0 +1,40 @@
+import type { ReadStep, WriteStep } from "../../plan/plan.ts";
+import type { Context, OpenedObject } from "../../protocol/stage-function.ts";
+import { objectNotFound } from "../../storage/errors.ts";
+import { storageFor } from "../../storage/open.ts";
+import { resolveUrl } from "../../storage/url.ts";
+import { jsonSink, Logger } from "../../support/log.ts";
+
+export interface CustomOptions {
+  codeDir: string;
+  signal?: AbortSignal;
+  context?: Context;
+}
+
+/** The `ctx` of a custom source or sink. A worker lends its own log and random numbers; the driver has none to lend. */
+export function contextOf(step: ReadStep | WriteStep, { codeDir, signal, context }: CustomOptions): Context {
+  const spec = step.kind === "read" ? step.read : step.write;
+  const logger = new Logger(jsonSink, { stage: step.name });
+  const at = (level: "info" | "warn" | "error") => (message: string) => logger.write(level, message);
+  return {
+    args: spec.with ?? {},
+    log:
+      context?.log ?? Object.assign(at("info"), { info: at("info"), warn: at("warn"), error: at("error") }),
+    signal: signal ?? new AbortController().signal,
+    open: (url) => open(resolveUrl(codeDir, url), spec.secretName, signal),
+    random: () => (context ?? Math).random(),
+  };
+}
+
+function open(url: string, secretName: string | undefined, signal: AbortSignal | undefined): OpenedObject {
+  const storage = storageFor(url, secretName);
+  return {
+    async size() {
+      const info = await storage.stat(url);
+      if (!info) throw objectNotFound(url);
+      return info.size;
+    },
+    read: (start, end) => storage.read(url, { start, end, signal }),
+    stream: (start, end) => storage.stream(url, { start, end, signal }),
+  };
+}

@@ -1,0 +1,21 @@
+import * as zlib from "node:zlib";
+import { compressionRegistry, CompressionType } from "apache-arrow";
+import { decompress as decompressZstd } from "fzstd";
+import lz4 from "lz4js";
+
+/** Feather files are compressed with LZ4 unless their writer was told otherwise. */
+export function registerCodecs(): void {
+  compressionRegistry.set(CompressionType.LZ4_FRAME, { decode: (bytes) => aligned(lz4.decompress(bytes)) });
+  compressionRegistry.set(CompressionType.ZSTD, {
+    decode: (bytes) =>
+      aligned(
+        typeof zlib.zstdDecompressSync === "function"
+          ? zlib.zstdDecompressSync(bytes)
+          : decompressZstd(bytes),
+      ),
+  });
+}
+
+function aligned(bytes: Uint8Array): Uint8Array {
+  return bytes.byteOffset % 8 === 0 ? bytes : new Uint8Array(bytes);
+}

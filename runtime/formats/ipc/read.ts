@@ -1,0 +1,96 @@
+import { RecordBatchReader, type Schema, Table } from "apache-arrow";
+import { type FileBlock, Footer } from "apache-arrow/ipc/metadata/file";
+import { Message, type RecordBatch as BatchHeader } from "apache-arrow/ipc/metadata/message";
+import { rowsWithin, sliceTable } from "../../arrow/table.ts";
+import type { ReadStep } from "../../plan/plan.ts";
+import { mapOrdered } from "../../support/async.ts";
+import { JobError, messageOf } from "../../support/errors.ts";
+import { MiB } from "../../support/units.ts";
+import type { SourceItem } from "../format.ts";
+import type { Input } from "../source/input.ts";
+import { badItem, DamagedFile, type FilePart, type Origin } from "../source/items.ts";
+import { readAhead } from "../source/read-ahead.ts";
+import { registerCodecs } from "./codecs.ts";
+import { FILE_MAGIC, frameSchema } from "./framing.ts";
+
+const ITEM_BYTES = 4 * MiB;
+const AHEAD = { width: 16, bytes: 32 * MiB, sizeOf: (block: FileBlock) => block.bodyLength };
+
+registerCodecs();
+
+/** Reads both forms of Arrow IPC. A file is split by record batch; a stream has no index, and is read whole. */
+export async function* readArrow(
+  input: Input,
+  _step: ReadStep,
+  { range }: FilePart,
+): AsyncGenerator<SourceItem> {
+  if (input.size === 0) return;
+  const footer = await fetchFooter(input);
+  const all = footer ? [...footer.recordBatches()] : [];
+  const blocks = all.filter(({ offset }) => !range || (offset >= range.start && offset < range.end));
+  if (range?.start && blocks.length === 0) return;
+  const origin: Origin = { source: input.url, ...(blocks[0] !== all[0] && { afterByte: blocks[0]?.offset }) };
+  let row = 1;
+  try {
+    const reader = await RecordBatchReader.from(footer ? streamOf(input, footer, blocks) : input.chunks());
+    const { schema } = await reader.open();
+    for await (const batch of reader) {
+      for (let rest = new Table(batch); rest.numRows > 0;) {
+        const count = Math.max(1, rowsWithin(rest, ITEM_BYTES));
+        yield { kind: "table", table: sliceTable(rest, 0, count), runs: [{ ...origin, row, count }] };
+        rest = sliceTable(rest, count, rest.numRows);
+        row += count;
+      }
+    }
+    if (row === 1) yield { kind: "table", table: new Table(schema as Schema, []), runs: [] };
+  } catch (error) {
+    if (error instanceof JobError || (error as Error).name === "AbortError") throw error;
+    yield badItem(origin, row, `The Arrow data from here cannot be decoded (${messageOf(error)}).`);
+  }
+}
+
+/** Gives `undefined` for a stream. */
+async function fetchFooter(input: Input): Promise<Footer | undefined> {
+  const tail = await input.read(Math.max(0, input.size - 10), input.size);
+  // The library takes a stream that stops between two batches for a whole one, so look for its end marker.
+  if (tail.length === 10 && tail.readUInt32LE(6) === 0 && (await startsAsStream(input, tail)))
+    return undefined;
+  const length = tail.length === 10 && tail.subarray(4).equals(FILE_MAGIC) ? tail.readUInt32LE() : Infinity;
+  if (length > input.size - 18) {
+    throw new DamagedFile("The file does not end as Arrow IPC does: it is cut short, or of another format.");
+  }
+  const bytes = new Uint8Array(await input.read(input.size - 10 - length, input.size - 10));
+  try {
+    return Footer.decode(bytes);
+  } catch (error) {
+    throw new DamagedFile(`The Arrow footer cannot be read (${messageOf(error)}).`);
+  }
+}
+
+/** Since Arrow 0.15, every message and the end marker start with four bytes of ones. */
+async function startsAsStream(input: Input, tail: Buffer): Promise<boolean> {
+  return tail.readInt32LE(2) === -1 && (await input.read(0, 4)).readInt32LE() === -1;
+}
+
+/** Some batches of a file, as a stream of their own. */
+async function* streamOf(input: Input, footer: Footer, blocks: FileBlock[]): AsyncGenerator<Uint8Array> {
+  yield frameSchema(footer.schema);
+  yield* readAhead(
+    [...footer.dictionaryBatches(), ...blocks],
+    AHEAD,
+    ({ offset, metaDataLength, bodyLength }) => input.read(offset, offset + metaDataLength + bodyLength),
+  );
+}
+
+/** The rows in the batches that start before an offset. */
+export async function rowsBefore(input: Input, offset: number): Promise<number> {
+  const blocks = [...((await fetchFooter(input))?.recordBatches() ?? [])].filter(
+    (block) => block.offset < offset,
+  );
+  const read = (block: FileBlock) => input.read(block.offset + 8, block.offset + block.metaDataLength);
+  let rows = 0;
+  for await (const header of mapOrdered(blocks, AHEAD.width, read)) {
+    rows += (Message.decode(header).header() as BatchHeader).length;
+  }
+  return rows;
+}

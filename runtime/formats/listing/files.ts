@@ -1,0 +1,64 @@
+import type { ReadStep } from "../../plan/plan.ts";
+import { storageFor } from "../../storage/open.ts";
+import type { ObjectInfo } from "../../storage/storage.ts";
+import { relativeUrl } from "../../storage/url.ts";
+import { mapOrdered } from "../../support/async.ts";
+import { JobError } from "../../support/errors.ts";
+import { EXTENSIONS, isGlob, pathsOf, type Selection, selectFolder, selectGlob } from "./pattern.ts";
+
+const STATS_IN_FLIGHT = 32;
+
+export interface ListedPage {
+  files: ObjectInfo[];
+  /** How many objects the store gave, chosen or not. */
+  scanned: number;
+}
+
+/** Lists a source's files, each once, however many of its paths select it. */
+export async function* listFiles(step: ReadStep, signal?: AbortSignal): AsyncGenerator<ListedPage> {
+  const paths = pathsOf(step.read);
+  const seen = paths.length > 1 ? new Set<string>() : undefined;
+  const isNew = ({ url }: ObjectInfo) => !seen || (!seen.has(url) && Boolean(seen.add(url)));
+  const stat = async (path: string) => ({
+    path,
+    file: /\/$|^s3:\/\/[^/]*$/.test(path)
+      ? undefined
+      : await storageFor(path, step.read.secretName).stat(path),
+  });
+  for await (const { path, file } of mapOrdered(paths, STATS_IN_FLIGHT, stat)) {
+    const pages = file ? [{ files: [file], scanned: 1 }] : listPath(step, path, signal);
+    for await (const page of pages) yield { ...page, files: page.files.filter(isNew) };
+  }
+}
+
+/** A path with `[` or `*` in it may be a folder's real name, so that is tried when the glob finds nothing. */
+export function selectionsOf(path: string, format: string | undefined): Selection[] {
+  return [...(isGlob(path) ? [selectGlob(path)] : []), selectFolder(path, format)];
+}
+
+async function* listPath(step: ReadStep, path: string, signal?: AbortSignal): AsyncGenerator<ListedPage> {
+  let found = false;
+  let passedOver: string | undefined;
+  for (const selection of selectionsOf(path, step.read.format)) {
+    const { folder, namePrefix } = selection;
+    for await (const page of storageFor(folder, step.read.secretName).list(folder, { namePrefix, signal })) {
+      const files = page.filter(({ url }) => selection.matches(relativeUrl(folder, url)));
+      found ||= files.length > 0;
+      passedOver ??= page[0]?.url;
+      yield { files, scanned: page.length };
+    }
+    if (found) return;
+  }
+  throw noMatch(step, path, passedOver);
+}
+
+function noMatch(step: ReadStep, path: string, passedOver: string | undefined): JobError {
+  const extensions = isGlob(path) ? undefined : EXTENSIONS[step.read.format ?? ""];
+  const rule = extensions
+    ? `A folder gives its ${extensions.join(", ")} files; for others, use a glob such as ${path}/*.`
+    : "`*` stays within a folder and `**` crosses folders.";
+  const hint = passedOver
+    ? `There are other files, such as ${passedOver}. ${rule} Names that start with _ or . are ignored.`
+    : "Nothing is there. Check read.path: a relative one starts at the manifest's folder.";
+  return new JobError("NoInputFiles", `Stage "${step.name}": no file matches ${path}. ${hint}`);
+}

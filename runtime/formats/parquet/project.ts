@@ -1,0 +1,71 @@
+import { RecordBatchReader, RecordBatchStreamWriter, Schema, Table } from "apache-arrow";
+import { FILE } from "./footer.ts";
+import { edited, numberAt, type Struct, structsAt, textAt } from "./thrift.ts";
+
+const ELEMENT = { name: 4, children: 5 } as const;
+const PAIR = { key: 1, value: 2 } as const;
+const ARROW_SCHEMA = "ARROW:schema";
+
+interface TopColumn {
+  name: string;
+  elements: Struct[];
+  /** The positions of its chunks in a row group. */
+  leaves: number[];
+}
+
+/** A footer cut down to some top-level columns. */
+export interface Projection {
+  footer: Struct;
+  leaves: number[];
+}
+
+/** The schema is a tree, flattened depth first. */
+export function topColumns(footer: Struct): TopColumn[] {
+  const columns: TopColumn[] = [];
+  let pending = 0;
+  let leaf = 0;
+  for (const element of structsAt(footer, FILE.schema).slice(1)) {
+    if (pending === 0) {
+      columns.push({ name: textAt(element, ELEMENT.name), elements: [], leaves: [] });
+      pending = 1;
+    }
+    const children = numberAt(element, ELEMENT.children);
+    columns.at(-1)!.elements.push(element);
+    if (children === 0) columns.at(-1)!.leaves.push(leaf++);
+    pending += children - 1;
+  }
+  return columns;
+}
+
+/** With none of `wanted` in the file, its first column is kept: something must carry the number of rows. */
+export function project(footer: Struct, wanted: string[] | undefined): Projection {
+  const all = topColumns(footer);
+  const chosen = wanted ? all.filter(({ name }) => wanted.includes(name)) : all;
+  const kept = chosen.length > 0 ? chosen : all.slice(0, 1);
+  const root = edited(structsAt(footer, FILE.schema)[0] ?? new Map(), { [ELEMENT.children]: kept.length });
+  const stored = structsAt(footer, FILE.metadata).find((pair) => textAt(pair, PAIR.key) === ARROW_SCHEMA);
+  const names = kept.length < all.length ? kept.map(({ name }) => name) : undefined;
+  const hint = stored && projectHint(textAt(stored, PAIR.value), names);
+  return {
+    footer: edited(footer, {
+      [FILE.schema]: [root, ...kept.flatMap(({ elements }) => elements)],
+      [FILE.metadata]: hint ? [edited(stored, { [PAIR.value]: hint })] : undefined,
+      [FILE.columnOrders]: undefined,
+    }),
+    leaves: kept.flatMap(({ leaves }) => leaves),
+  };
+}
+
+/** The stored Arrow schema restores tensors, dictionaries and time zones. One that we cannot parse is left out. */
+function projectHint(base64: string, names: string[] | undefined): string | undefined {
+  try {
+    const { schema } = RecordBatchReader.from(Buffer.from(base64, "base64")).open();
+    if (!names) return base64;
+    const kept = new Schema(schema.fields.filter(({ name }) => names.includes(name)));
+    return Buffer.from(RecordBatchStreamWriter.writeAll(new Table(kept)).toUint8Array(true)).toString(
+      "base64",
+    );
+  } catch {
+    return undefined;
+  }
+}

@@ -1,0 +1,79 @@
+import { storageFor } from "../../storage/open.ts";
+import type { ObjectInfo } from "../../storage/storage.ts";
+import { isS3Url } from "../../storage/url.ts";
+import { KiB, MiB } from "../../support/units.ts";
+import { readAhead } from "./read-ahead.ts";
+
+type InputFile = Pick<ObjectInfo, "url" | "size"> & { version?: string };
+
+export interface Access {
+  secretName?: string;
+  signal?: AbortSignal;
+  onBytes?(bytes: number): void;
+}
+
+/** S3 needs many requests in flight to hide its latency. A folder is best read just before use. */
+const REMOTE = { chunkBytes: 4 * MiB, chunks: 4, files: 64 };
+const LOCAL = { chunkBytes: 256 * KiB, chunks: 1, files: 2 };
+const AHEAD_BYTES = 32 * MiB;
+
+export function asBuffer(bytes: Uint8Array): Buffer {
+  return Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
+}
+
+/** One source file, pinned to the version that was listed. */
+export class Input {
+  readonly url: string;
+  readonly size: number;
+  readonly version: string | undefined;
+  readonly #access: Access;
+  #whole: Buffer | undefined;
+
+  constructor(file: InputFile, access: Access) {
+    this.url = file.url;
+    this.size = file.size;
+    this.version = file.version;
+    this.#access = access;
+  }
+
+  /** Fetches the file in one request, which then serves every read. */
+  async load(): Promise<this> {
+    this.#whole = await this.read(0, this.size);
+    return this;
+  }
+
+  async read(start: number, wantedEnd: number): Promise<Buffer> {
+    const end = Math.min(wantedEnd, this.size);
+    if (end <= start) return Buffer.alloc(0);
+    if (this.#whole) return this.#whole.subarray(start, end);
+    const { secretName, signal } = this.#access;
+    const range = end - start === this.size ? {} : { start, end };
+    const storage = storageFor(this.url, secretName);
+    const bytes = await storage.read(this.url, { ...range, version: this.version, signal });
+    this.#access.onBytes?.(bytes.length);
+    return asBuffer(bytes);
+  }
+
+  /** Ranges rather than one stream: they run in parallel, and a paused task holds no idle connection. */
+  chunks(start = 0, end = this.size): AsyncGenerator<Buffer> {
+    const { chunkBytes, chunks } = isS3Url(this.url) ? REMOTE : LOCAL;
+    function* starts() {
+      for (let at = start; at < end; at += chunkBytes) yield at;
+    }
+    const window = { width: chunks, bytes: Infinity, sizeOf: () => 0 };
+    return readAhead(starts(), window, (at) => this.read(at, Math.min(end, at + chunkBytes)));
+  }
+}
+
+/** Opens files in order. Those of up to `loadBytes` are fetched whole, many at a time. */
+export function openInputs(files: InputFile[], loadBytes: number, access: Access): AsyncGenerator<Input> {
+  const window = {
+    width: files.some(({ url }) => isS3Url(url)) ? REMOTE.files : LOCAL.files,
+    bytes: AHEAD_BYTES,
+    sizeOf: ({ size }: { size: number }) => (size <= loadBytes ? size : 0),
+  };
+  return readAhead(files, window, async (file) => {
+    const input = new Input(file, access);
+    return file.size <= loadBytes ? input.load() : input;
+  });
+}
