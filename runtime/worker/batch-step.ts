@@ -1,5 +1,5 @@
 import type { Table } from "apache-arrow";
-import type { Columns } from "../arrow/model.ts";
+import type { Columns, Row } from "../arrow/model.ts";
 import { tableToRows } from "../arrow/rows.ts";
 import { columnsOf, sliceTable, tableBytes, takeRows, toTable } from "../arrow/table.ts";
 import { MiB } from "../support/units.ts";
@@ -72,7 +72,8 @@ export class BatchStep extends Transform<Batch, Table> {
   }
 
   accept(output: unknown, call: BatchCall): Table {
-    return toTable(output, { stage: this.name, input: call.columns, declared: this.step.schema });
+    const safe = output?.constructor === Object ? this.guard.protect(output as Row) : output;
+    return toTable(safe, { stage: this.name, input: call.columns, declared: this.step.schema });
   }
 
   bytesOf(table: Table): number {
@@ -184,17 +185,12 @@ export class BatchStep extends Transform<Batch, Table> {
   async #skipCrashingRows(batch: Batch): Promise<void> {
     const { keys } = batch;
     const rest = this.#withoutSkipped(batch)?.keys ?? [];
-    if (rest.length > 1) {
-      // The crashes that led to the search do not count against what is left after it.
-      const spare = this.step.skip ? 2 : 0;
-      const verdict = this.suspects.verdict(rest[0]!, rest.at(-1)! - rest[0]! + 1, spare);
-      if (verdict && (verdict.timedOut || this.step.skip)) {
-        throw await this.badRows.failure(batch.origins.at(0), rest.length, faultOfVerdict(verdict));
-      }
-    }
+    const span = rest.length > 1 ? rest.at(-1)! - rest[0]! + 1 : 0;
+    const ofBatch = span > 0 && this.suspects.batchVerdict(rest[0]!, span, this.step.skip !== undefined);
+    if (ofBatch) throw await this.badRows.failure(batch.origins.at(0), rest.length, faultOfVerdict(ofBatch));
     for (const key of rest) {
       const row = part(batch, key - keys[0]!, key - keys[0]! + 1);
-      const verdict = this.suspects.verdict(key, 1);
+      const verdict = this.suspects.rowVerdict(key);
       if (verdict) await this.#reject(row, faultOfVerdict(verdict), this.#size === 1 ? verdict.emitted : 0);
       else if (rest.length > 1) await this.isolate(() => this.#skipBadRows(row));
     }

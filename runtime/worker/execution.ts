@@ -21,11 +21,11 @@ const STOPPED = new DOMException("The task was stopped.", "AbortError");
 export class Execution {
   readonly scope: Scope;
   isComputing = false;
-  readonly #functions: Functions;
+  readonly #functions: Pick<Functions, "of">;
   #source: Source | undefined;
   #sink: Sink | undefined;
 
-  constructor(host: Host, attempt: Attempt, functions: Functions) {
+  constructor(host: Host, attempt: Attempt, functions: Pick<Functions, "of">) {
     this.scope = new Scope(host, attempt);
     this.#functions = functions;
   }

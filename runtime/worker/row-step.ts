@@ -54,7 +54,7 @@ export class RowStep extends Transform<Row, Item> {
 
   accept(output: unknown, _call: RowCall, isYielded: boolean): Item {
     if (this.step.kind === "filter") return Boolean(output);
-    const row = checkRow(output, this.step.kind);
+    const row = this.guard.protect(checkRow(output, this.step.kind));
     // A generator may fill one object again and again.
     return isYielded ? { ...row } : row;
   }
@@ -119,7 +119,7 @@ export class RowStep extends Transform<Row, Item> {
   /** Submits a row of which earlier attempts may have something to say. */
   async #submitAgain(call: RowCall): Promise<void> {
     const { badRows, suspects } = this;
-    const verdict = badRows.recorded.has(call.first) ? undefined : suspects.verdict(call.first, 1);
+    const verdict = badRows.recorded.has(call.first) ? undefined : suspects.rowVerdict(call.first);
     if (verdict) {
       const row = { data: rowData(call.input), emitted: verdict.emitted };
       await badRows.reject(call.first, call.origin, faultOfVerdict(verdict), row);

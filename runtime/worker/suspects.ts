@@ -51,13 +51,26 @@ export class Suspects {
     return near.length >= (isSlow ? 2 : 1) || near.some((crash) => crash.timedOut);
   }
 
-  /** Present once exactly this call has used up its tries. `spare` adds to them. */
-  verdict(first: number, rows: number, spare = 0): Verdict | undefined {
+  /** Present once a call on this row alone has used up its tries. */
+  rowVerdict(key: number): Verdict | undefined {
+    return this.#verdict(key, 1, () => 0);
+  }
+
+  /** Present once a batch has used up its tries, apart from those that led to a search for its bad rows. */
+  batchVerdict(first: number, rows: number, skipsRows: boolean): Verdict | undefined {
+    const verdict = this.#verdict(first, rows, ({ timedOut }) => (timedOut ? Number(skipsRows) : 2));
+    const fix = verdict?.timedOut ? "Lower batchSize, or raise timeoutSeconds." : "Lower batchSize.";
+    return verdict && { ...verdict, error: `${verdict.error}. ${fix}` };
+  }
+
+  #verdict(first: number, rows: number, spareTries: (crash: Crash) => number): Verdict | undefined {
     const own = this.#crashes.filter((crash) => crash.first === first && crash.rows === rows);
     const last = own.at(-1);
-    if (!last || own.length < this.#tries(last) + spare) return undefined;
+    if (!last || own.length < this.#tries(last) + spareTries(last)) return undefined;
     return {
-      error: last.timedOut ? `The call ${last.cause}` : `The worker ${last.cause}, ${own.length} times here`,
+      error: last.timedOut
+        ? `The call ${last.cause}`
+        : `Each of ${own.length} tries ended the worker: it ${last.cause}`,
       timedOut: last.timedOut,
       emitted: Math.max(...own.map((crash) => crash.emitted)),
     };

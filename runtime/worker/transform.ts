@@ -5,6 +5,7 @@ import { BadRows } from "./bad-rows.ts";
 import type { Call, Caller } from "./call.ts";
 import type { Chunk, Operator } from "./chunk.ts";
 import { type SharedContext, sharedContext } from "./context.ts";
+import { type ReuseGuard, reuseGuardOf } from "./reuse-guard.ts";
 import type { Scope } from "./scope.ts";
 import { Suspects } from "./suspects.ts";
 
@@ -26,6 +27,7 @@ export abstract class Transform<Input, Item> implements Operator, Caller<Input, 
   protected readonly next: Operator;
   protected readonly badRows: BadRows;
   protected readonly suspects: Suspects;
+  protected readonly guard: ReuseGuard;
   /** The number of input rows so far. */
   protected rowsSeen = 0;
   #queue: Call<Input, Item>[] = [];
@@ -47,6 +49,7 @@ export abstract class Transform<Input, Item> implements Operator, Caller<Input, 
     });
     this.runsHere = !fn.timesItself;
     this.timeoutMs = this.runsHere && step.timeoutSeconds ? step.timeoutSeconds * 1000 : undefined;
+    this.guard = reuseGuardOf(fn);
     this.badRows = new BadRows(scope, step);
     this.suspects = new Suspects(scope.attempt.suspects, step);
     scope.onStop(() => {

@@ -102,7 +102,11 @@ export class Watch {
     for (const each of this.#steps) if (!step && each.running > 0 && each.runsHere) step = each;
     if (!step && !this.#blamedExactly) return;
     const blamed = this.#blamed;
-    const isCovered = step && blamed?.step === step.index && step.after <= blamed.first + blamed.rows;
+    const isCovered =
+      step &&
+      blamed?.step === step.index &&
+      step.first >= blamed.first &&
+      step.after <= blamed.first + blamed.rows;
     if (isCovered && !step?.isolated && !this.#blamedExactly) return;
     this.#blamedExactly = step?.isolated ?? false;
     this.#blamed = step && {
