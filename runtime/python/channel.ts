@@ -1,7 +1,7 @@
 import type { Duplex } from "node:stream";
 import { Payload } from "./payload.ts";
 import type { FromPython, ToPython } from "./protocol.ts";
-import { SharedMemory } from "./shared-memory.ts";
+import { type Extent, SharedMemory } from "./shared-memory.ts";
 
 /** A frame is the length of its JSON (u32), its slot (i32), the length of its payload (u64), and then both. */
 const PREFIX_BYTES = 16;
@@ -91,9 +91,14 @@ export class Channel {
       const size = Number(prefix.readBigUInt64LE(8));
       const text = Buffer.allocUnsafe(prefix.readUInt32LE(0));
       yield text;
-      const payload = slot === INLINE ? Buffer.allocUnsafeSlow(size) : this.#memory!.read(slot, size);
+      const frame = JSON.parse(text.toString()) as {
+        free: number[];
+        extents: Extent[];
+        messages: FromPython[];
+      };
+      const payload =
+        slot === INLINE ? Buffer.allocUnsafeSlow(size) : this.#memory!.read(slot, size, frame.extents);
       if (slot === INLINE) yield payload;
-      const frame = JSON.parse(text.toString()) as { free: number[]; messages: FromPython[] };
       this.#memory?.reclaim(frame.free);
       for (const message of frame.messages) this.#receive(message, payload);
     }

@@ -4,7 +4,7 @@ import type { Row } from "../arrow/model.ts";
 import type { TransformStep } from "../plan/plan.ts";
 import type { EngineContext } from "../protocol/stage-function.ts";
 import type { Payload } from "./payload.ts";
-import { fromPlain, rowFromPlain, rowToPlain } from "./values.ts";
+import { fromPlain, rowToPlain } from "./values.ts";
 
 /** How one kind of stage's inputs and outputs cross to Python and back. */
 export interface Codec {
@@ -23,7 +23,7 @@ const batches: Codec = {
 
 const rows: Codec = {
   encode: (row, ctx, payload) => rowToPlain(row as Row, ctx.inputColumns, payload),
-  decode: rowFromPlain,
+  decode: fromPlain,
 };
 
 export function codecFor({ kind }: TransformStep): Codec {

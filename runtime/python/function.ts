@@ -45,6 +45,11 @@ export class PythonFunction implements StageFunction {
   #process: PythonProcess | undefined;
   #restarting: Promise<void> | undefined;
   #isClosed = false;
+  /**
+   * A call waits while `concurrency` earlier generators are paused, since they may share the instance's state.
+   * After a failure it must not: it may be the retry whose rows have to come before theirs.
+   */
+  #mayOvertake = false;
 
   constructor(step: TransformStep, target: { module: string; export: string }, env: NodeJS.ProcessEnv) {
     this.#step = step;
@@ -79,8 +84,8 @@ export class PythonFunction implements StageFunction {
     ctx.signal.throwIfAborted();
     const call = new Call(this.#nextId++, input, ctx, seed, this.#owner);
     const result = this.#ready.isGenerator ? call.items() : call.result();
-    this.#calls.set(call.id, call);
     this.#watch(call.signal);
+    this.#calls.set(call.id, call);
     this.#advance(call);
     return result;
   }
@@ -163,7 +168,8 @@ export class PythonFunction implements StageFunction {
       channel.post({ op: "call", id, input, seed, ...resumed }, this.#window.size / FRAMES_PER_WINDOW);
     }
     this.#busy.add(call);
-    if (call.wanted || isSearching) channel.post({ op: "pull", id, have: received });
+    const mayPull = call.wanted && (received > 0 || this.#mayOvertake);
+    if (mayPull || isSearching) channel.post({ op: "pull", id, have: received });
   }
 
   #receive(python: PythonProcess, message: FromPython, payload: Uint8Array): void {
@@ -185,7 +191,9 @@ export class PythonFunction implements StageFunction {
     call.seconds += reply.seconds;
     call.bytes += reply.bytes;
     this.#window.observe(call.seconds, call.bytes);
-    if (this.#deadlines.finish(call.id)) call.end({ error: this.#timeout() });
+    const isLate = this.#deadlines.finish(call.id);
+    if (isLate) call.end({ error: this.#timeout() });
+    if (isLate || reply.error !== undefined) this.#allowOvertaking();
     if (!call.settled) this.#deliver(call, reply, payload);
 
     if (!reply.more) {
@@ -204,7 +212,7 @@ export class PythonFunction implements StageFunction {
     try {
       if (items) call.deliver(items.map(decode), !more && error === undefined);
       else if (error === undefined) call.resolve(decode(value));
-      if (error !== undefined) call.end({ error: new JobError("FunctionFailed", error) });
+      if (error !== undefined) call.end({ error: new JobError("StageFailed", error) });
     } catch (unreadable) {
       this.#abandon(call, unreadable);
     }
@@ -262,13 +270,24 @@ export class PythonFunction implements StageFunction {
   #watch(signal: AbortSignal): void {
     if (this.#watched.has(signal)) return;
     this.#watched.add(signal);
+    // A new signal means a new task, which has nothing to retry yet.
+    if (this.#calls.size === 0) this.#mayOvertake = false;
     const onAbort = () => {
       for (const call of this.#calls.values()) if (call.signal === signal) this.#abandon(call, signal.reason);
     };
     signal.addEventListener("abort", onAbort, { once: true });
   }
 
+  #allowOvertaking(): void {
+    if (this.#mayOvertake) return;
+    this.#mayOvertake = true;
+    for (const { id, wanted, received } of this.#busy) {
+      if (wanted && received === 0) this.#process?.channel.post({ op: "pull", id, have: 0 });
+    }
+  }
+
   #abandon(call: Call, error?: unknown): void {
+    this.#allowOvertaking();
     if (call.settled) return;
     call.end(error === undefined ? undefined : { error });
     if (this.#paused.delete(call)) this.#busy.add(call);
@@ -277,6 +296,7 @@ export class PythonFunction implements StageFunction {
   }
 
   #fail(call: Call, error: unknown): void {
+    this.#allowOvertaking();
     call.end({ error });
     this.#forget(call);
   }
@@ -290,7 +310,7 @@ export class PythonFunction implements StageFunction {
   #timeout(): JobError {
     return new JobError(
       "Timeout",
-      `The call took longer than timeoutSeconds (${this.#step.timeoutSeconds}).`,
+      `The call timed out after ${this.#step.timeoutSeconds} s (timeoutSeconds)`,
     );
   }
 }

@@ -6,6 +6,8 @@ const SLOT_BYTES = 512 * MiB;
 const SLOTS_EACH_WAY = 8;
 const MIN_SHARED_BYTES = 32 * KiB;
 
+export type Extent = [position: number, size: number];
+
 /**
  * A sparse file in memory, cut into slots that each hold one frame's payload. Python maps the slots that we
  * write, so a batch is copied once on its way to the user's ndarray, and not by the process that computes.
@@ -43,9 +45,11 @@ export class SharedMemory {
     return slot;
   }
 
-  read(slot: number, size: number): Buffer {
+  /** The pieces lie in `slot`, but for input that Python has returned, which is still where we wrote it. */
+  read(slot: number, size: number, extents: Extent[]): Buffer {
     const bytes = Buffer.allocUnsafeSlow(size);
-    const read = readSync(this.#fd, bytes, 0, size, slot * SLOT_BYTES);
+    let read = 0;
+    for (const [position, length] of extents) read += readSync(this.#fd, bytes, read, length, position);
     if (read !== size) throw new Error(`Shared memory held ${read} of ${size} bytes.`);
     this.#toGive.push(slot);
     return bytes;

@@ -31,8 +31,6 @@ const DTYPES = Object.keys(ARRAYS) as (keyof typeof ARRAYS)[];
 const DAY_MS = 86_400_000;
 const DECIMAL = /^-?\d+(\.\d+)?$/;
 
-/** Rows that Python made. Their integers are all bigints, whatever the columns were before. */
-const pythonRows = new WeakSet<object>();
 const rowTypes = new WeakMap<Columns, ColumnType>();
 
 /** JavaScript has one kind of number and Python two, so the column's type decides which a value becomes. */
@@ -41,16 +39,16 @@ export function rowToPlain(row: Row, columns: Columns | undefined, payload: Payl
     const members = columns.map(({ name, type }) => ({ name, type: parseType(type) }));
     rowTypes.set(columns, { kind: "struct", members });
   }
-  return new Encoder(payload, pythonRows.has(row)).encode(row, columns && rowTypes.get(columns));
+  return new Encoder(payload, columns !== undefined).encode(row, columns && rowTypes.get(columns));
 }
 
 class Encoder {
   readonly #payload: Payload;
-  readonly #numbersAreFloats: boolean;
+  readonly #isTyped: boolean;
 
-  constructor(payload: Payload, numbersAreFloats: boolean) {
+  constructor(payload: Payload, isTyped: boolean) {
     this.#payload = payload;
-    this.#numbersAreFloats = numbersAreFloats;
+    this.#isTyped = isTyped;
   }
 
   encode(value: unknown, stored: ColumnType | undefined): unknown {
@@ -60,10 +58,7 @@ class Encoder {
       case "string":
         return type?.kind === "decimal" && DECIMAL.test(value) ? { $: "decimal", v: value } : value;
       case "number":
-        return numberToPlain(
-          value,
-          this.#numbersAreFloats || (type?.kind === "number" && isFloat(type.name)),
-        );
+        return numberToPlain(value, this.#isFloating(type));
       case "bigint":
         return Number.isSafeInteger(Number(value)) ? Number(value) : { $: "int", v: String(value) };
       case "object":
@@ -71,6 +66,12 @@ class Encoder {
       default:
         return value ?? null;
     }
+  }
+
+  /** A column that the input lacks was made by the Python stage before, whose integers are bigints. */
+  #isFloating(type: ColumnType | undefined): boolean {
+    if (type?.kind === "number") return isFloat(type.name);
+    return this.#isTyped && type?.kind !== "time" && type?.kind !== "duration";
   }
 
   #object(value: object, type: ColumnType | undefined): unknown {
@@ -122,12 +123,6 @@ function instantToPlain(date: Date & { nanoseconds?: number }, type: ColumnType 
   const instant = { $: "instant", ms: date.getTime(), ns: date.nanoseconds ?? 0 } as const;
   if (type?.kind === "date" && instant.ms % DAY_MS === 0) return { ...instant, as: "date" };
   return { ...instant, as: type?.kind === "timestamp" && !type.zone ? "naive" : "utc" };
-}
-
-export function rowFromPlain(plain: unknown, payload: Uint8Array, base: number): Row {
-  const row = fromPlain(plain, payload, base) as Row;
-  pythonRows.add(row);
-  return row;
 }
 
 /** Changes `plain` in place. An `int` becomes a bigint, so that a new column of them is int64. */

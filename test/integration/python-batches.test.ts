@@ -1,7 +1,7 @@
 import type { Table } from "apache-arrow";
 import { expect, test } from "vitest";
 import { rowsToTable, tableToRows } from "../../runtime/arrow/rows.ts";
-import { columnsOf, sliceTable, toTable } from "../../runtime/arrow/table.ts";
+import { columnsOf, isTable, sliceTable, toTable } from "../../runtime/arrow/table.ts";
 import { tensor } from "../../runtime/arrow/tensor.ts";
 import { collect, startPython } from "../support/python.ts";
 
@@ -119,6 +119,20 @@ test("batches that the function keeps are never written over", async () => {
   for (const fill of fills) result = await call(images(4, 256, fill));
   expect(tableToRows(result)).toEqual(fills.map((first) => ({ first })));
 });
+
+test.each(["same", "Vandal", "brighter_each_time"])(
+  "%s: input that is returned arrives as it was then",
+  async (name) => {
+    const { call } = await startPython("mapBatches", `batches.py:${name}`);
+    const fills = [...Array(12).keys()];
+    const results = await Promise.all(fills.map((fill) => call(images(2, 1024, fill))));
+    const lastPixel = (table: Table) => (tableToRows(table)[1]!.image as Uint8Array).at(-1);
+    for (const [fill, result] of results.entries()) {
+      if (isTable(result)) expect(lastPixel(result)).toBe(fill);
+      else expect((await collect<Table>(result)).map(lastPixel)).toEqual([fill + 1, fill + 2, fill + 3]);
+    }
+  },
+);
 
 test("new columns get their types from their values", async () => {
   const { call } = await startPython("mapBatches", "batches.py:new_columns");

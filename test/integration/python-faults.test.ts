@@ -1,12 +1,11 @@
 import { execFileSync } from "node:child_process";
-import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
-import { tmpdir } from "node:os";
+import { writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { afterAll, expect, test } from "vitest";
-import { collect, isAlive, startPython, testPython } from "../support/python.ts";
+import { expect, test } from "vitest";
+import { isAlive, PYTHON, tempDir } from "../support/jobs.ts";
+import { collect, startPython } from "../support/python.ts";
 
-const dir = mkdtempSync(join(tmpdir(), "headrace-python-"));
-afterAll(() => rmSync(dir, { recursive: true }));
+const dir = tempDir();
 
 /** Sends `size` rows at once, of which the middle one has `fault`. Gives each one's id or error. */
 async function outcomes(call: (row: object) => Promise<{ id: bigint }>, size: number, fault: object) {
@@ -113,7 +112,7 @@ test("a missing interpreter or NumPy is named, with the fix", async () => {
   await start({ HEADRACE_PYTHON: "", PATH: dir }).toEqual(
     failure("PythonNotFound", "python3 is not on the PATH"),
   );
-  execFileSync(testPython(), ["-m", "venv", "--without-pip", join(dir, "bare")]);
+  execFileSync(PYTHON, ["-m", "venv", "--without-pip", join(dir, "bare")]);
   await start({ HEADRACE_PYTHON: join(dir, "bare/bin/python") }).toEqual(
     failure("PythonPackageMissing", "-m pip install numpy pyarrow"),
   );

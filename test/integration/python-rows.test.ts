@@ -1,13 +1,12 @@
-import { mkdtempSync, readFileSync, rmSync } from "node:fs";
-import { tmpdir } from "node:os";
+import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import * as fc from "fast-check";
-import { afterAll, expect, test } from "vitest";
+import { expect, test } from "vitest";
 import { tensor } from "../../runtime/arrow/tensor.ts";
+import { tempDir } from "../support/jobs.ts";
 import { collect, startPython } from "../support/python.ts";
 
-const dir = mkdtempSync(join(tmpdir(), "headrace-python-"));
-afterAll(() => rmSync(dir, { recursive: true }));
+const dir = tempDir();
 
 const columns = (types: Record<string, string>) => ({
   inputColumns: Object.entries(types).map(([name, type]) => ({ name, type })),
@@ -48,7 +47,7 @@ test("a column's type decides what Python sees", async () => {
 test("a whole float stays a float on its way to the next Python stage", async () => {
   const first = await startPython("map", "rows.py:varied");
   const second = await startPython("map", "rows.py:describe");
-  const seen = await second.call(await first.call({}), columns({ whole: "int64" }));
+  const seen = await second.call(await first.call({}), columns({ id: "int64" }));
   expect(seen).toMatchObject({ whole: "2.0", int: "2" });
 });
 
@@ -142,13 +141,23 @@ test("a generator pauses while nobody pulls, and is closed when abandoned", asyn
   const progress = join(dir, "progress");
   const rows = await call<AsyncIterator<{ data: Uint8Array }>>({ size: 2 ** 21, times: 200, progress });
   expect((await rows.next()).value.data[0]).toBe(0);
-
-  // Steps run in order, so by the end of this call the first generator has done all that it will.
-  await collect(await call({ size: 1, times: 1, progress: join(dir, "other") }));
-  expect(readFileSync(progress, "utf8")).toBe("2");
   expect((await rows.next()).value.data[0]).toBe(1);
   await rows.return!();
-  await expect.poll(() => readFileSync(progress, "utf8"), { timeout: 30_000 }).toBe("closed");
+  await expect.poll(() => readFileSync(progress, "utf8"), { timeout: 30_000 }).toMatch(/^closed after [23]$/);
+});
+
+test("a generator has its instance to itself, though a later one is pulled on", async () => {
+  const { call } = await startPython("flatMap", "rows.py:Stateful");
+  const results = await Promise.all([1, 2].map(async (id) => collect<{ id: bigint }>(await call({ id }))));
+  expect(results.map((rows) => new Set(rows.map(({ id }) => id)))).toEqual([new Set([1n]), new Set([2n])]);
+});
+
+test("a retry does not wait for a later generator that is paused", async () => {
+  const { call } = await startPython("flatMap", "rows.py:Stateful");
+  const [failing, later] = [await call({ id: 1, fail: true }), await call({ id: 2 })];
+  await expect(collect(failing)).rejects.toThrow("bad row");
+  expect(await collect(await call({ id: 1 }))).toHaveLength(5000);
+  expect(await collect(later)).toHaveLength(5000);
 });
 
 test("a generator may reuse its array", async () => {

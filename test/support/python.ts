@@ -1,20 +1,11 @@
-import { execFileSync } from "node:child_process";
-import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { onTestFinished } from "vitest";
 import type { TransformStep } from "../../runtime/plan/plan.ts";
 import type { EngineContext } from "../../runtime/protocol/stage-function.ts";
 import { loadPython } from "../../runtime/python/bridge.ts";
+import { PYTHON, ROOT } from "./jobs.ts";
 
-const ROOT = join(import.meta.dirname, "../..");
 export const PYTHON_FIXTURES = join(ROOT, "test/fixtures/python");
-
-/** An interpreter with NumPy, pyarrow and pandas. */
-export function testPython(): string {
-  const python = join(ROOT, ".cache/venv/bin/python");
-  if (!existsSync(python)) execFileSync("sh", [join(ROOT, "test/setup/python.sh")], { stdio: "inherit" });
-  return python;
-}
 
 export interface StageOptions extends Partial<TransformStep> {
   env?: NodeJS.ProcessEnv;
@@ -42,8 +33,10 @@ export async function startPython(kind: TransformStep["kind"], target: string, o
     },
     ...options.ctx,
   };
-  const stage = loadPython(step, { env: { ...process.env, HEADRACE_PYTHON: testPython(), ...options.env } });
-  onTestFinished(async () => void (await stage.close?.()));
+  const stage = loadPython(step, { env: { ...process.env, HEADRACE_PYTHON: PYTHON, ...options.env } });
+  onTestFinished(async () => {
+    await stage.close?.();
+  });
   await stage.setup?.(ctx);
 
   // oxlint-disable-next-line typescript/no-explicit-any -- each test knows what its function returns
@@ -55,14 +48,4 @@ export async function startPython(kind: TransformStep["kind"], target: string, o
 export async function collect<T>(items: AsyncIterable<T> | Iterable<T>, into: T[] = []): Promise<T[]> {
   for await (const item of items) into.push(item);
   return into;
-}
-
-/** A zombie counts as dead: in a container, nothing may be there to reap it. */
-export function isAlive(pid: number): boolean {
-  try {
-    process.kill(pid, 0);
-    return !existsSync("/proc/self") || !/\) Z /.test(readFileSync(`/proc/${pid}/stat`, "utf8"));
-  } catch {
-    return false;
-  }
 }

@@ -3,26 +3,21 @@
 from __future__ import annotations
 
 import json
-import mmap
 import os
 import socket
 import struct
 import threading
-import weakref
-from collections import deque
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from .values import Attachments, Part, reviver
+from .memory import SharedMemory, gather
+from .values import Attachments, reviver
 
 Message = dict[str, Any]
 
 PREFIX = struct.Struct("<IiQ")  # bytes of JSON, slot, bytes of payload
 INLINE = -1
-SLOT_BYTES = 1 << 29
-MIN_SHARED_BYTES = 1 << 15
 
 
 class Channel:
@@ -33,29 +28,30 @@ class Channel:
         self._socket = socket.socket(fileno=fd)
         self._socket.setblocking(True)
         self._stream = self._socket.makefile("rb")
-        self._memory: int | None = None
-        self._maps: dict[int, mmap.mmap] = {}
-        self._free: list[int] = []
-        self._released: deque[int] = deque()
+        self._memory: SharedMemory | None = None
         self._lock = threading.RLock()
         self._messages: list[Message] = []
         self._payload = Attachments()
 
     def offer_memory(self, name: str) -> str | None:
-        """Makes memory with no name in any folder, so no kill can leave it behind. Gives its path."""
+        """Gives the path of new shared memory, where the system has that."""
         try:
-            self._memory = os.memfd_create(name)
+            self._memory = SharedMemory(name)
         except (AttributeError, OSError):
             return None
-        return f"/proc/{os.getpid()}/fd/{self._memory}"
+        return self._memory.path
 
     def receive(self) -> list[Message]:
         """Raises `EOFError` once the bridge is gone."""
         json_bytes, slot, size = PREFIX.unpack(self._read(PREFIX.size))
         text = self._read(json_bytes)
-        payload = np.frombuffer(self._read(size), np.uint8) if slot == INLINE else self._borrow(slot, size)
-        frame = json.loads(text, object_hook=reviver(payload))
-        self._free.extend(frame["free"])
+        if self._memory is None or slot == INLINE:
+            payload = np.frombuffer(self._read(size), np.uint8)
+        else:
+            payload = self._memory.borrow(slot, size)
+        frame = json.loads(text, object_hook=reviver(payload) if b'"$"' in text else None)
+        if self._memory is not None:
+            self._memory.free.extend(frame["free"])
         messages: list[Message] = frame["messages"]
         return messages
 
@@ -63,7 +59,7 @@ class Channel:
         """Holds a message for the next frame. A large one goes now, before the user can change its arrays."""
         with self._lock:
             if attachments is not None:
-                message["at"] = self._payload.extend(attachments)
+                message["at"] = self._payload.take(attachments)
             self._messages.append(message)
             if self._payload.is_large():
                 self.flush()
@@ -78,11 +74,12 @@ class Channel:
                 return
             messages, payload = self._messages, self._payload
             self._messages, self._payload = [], Attachments()
-            free = [self._released.popleft() for _ in range(len(self._released))]
-            text = json.dumps({"free": free, "messages": messages}, separators=(",", ":")).encode()
-            slot = self._share(payload)
+            slot, extents = (self._memory and self._memory.write(payload)) or (INLINE, [])
+            free = self._memory.take_released() if self._memory else []
+            frame = {"free": free, "extents": extents, "messages": messages}
+            text = json.dumps(frame, separators=(",", ":"), check_circular=False).encode()
             head = PREFIX.pack(len(text), slot, payload.size) + text
-            for part in _gather([head, *payload.parts] if slot == INLINE else [head]):
+            for part in gather([head, *payload.parts]) if slot == INLINE else [head]:
                 self._socket.sendall(part)
 
     def _read(self, size: int) -> bytearray:
@@ -90,40 +87,3 @@ class Channel:
         if size and self._stream.readinto(data) != size:
             raise EOFError
         return data
-
-    def _borrow(self, slot: int, size: int) -> NDArray[np.uint8]:
-        assert self._memory is not None
-        if len(self._maps.get(slot, b"")) < size:
-            self._maps[slot] = mmap.mmap(self._memory, size, offset=slot * SLOT_BYTES)
-        payload = np.frombuffer(self._maps[slot], np.uint8, size)
-        # Every view of the payload keeps it alive, so what the user keeps is never written over.
-        weakref.finalize(payload, self._released.append, slot)
-        return payload
-
-    def _share(self, payload: Attachments) -> int:
-        if self._memory is None or not self._free or not MIN_SHARED_BYTES <= payload.size <= SLOT_BYTES:
-            return INLINE
-        slot = min(self._free)  # Its pages are the likeliest to be there already.
-        position = slot * SLOT_BYTES
-        try:
-            for part in _gather(payload.parts):
-                if os.pwrite(self._memory, part, position) != len(part):
-                    return INLINE
-                position += len(part)
-        except OSError:
-            return INLINE
-        self._free.remove(slot)
-        return slot
-
-
-def _gather(parts: list[Part]) -> list[Part]:
-    """Joins each run of small parts, to save system calls."""
-    gathered: list[Part] = []
-    small: list[Part] = []
-    for part in parts:
-        if len(part) < MIN_SHARED_BYTES:
-            small.append(part)
-        else:
-            gathered += [b"".join(small), part]
-            small = []
-    return [part for part in [*gathered, b"".join(small)] if part]

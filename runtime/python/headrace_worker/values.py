@@ -51,9 +51,11 @@ class Attachments:
         self.write(data)
         return {"at": at, "size": self.size - at}
 
-    def extend(self, other: Attachments) -> int:
-        at = self.align()
+    def take(self, other: Attachments) -> int:
+        """Moves the parts of `other` here, and gives the offset at which they start."""
+        at = self.align() if other.size else 0
         self.parts += other.parts
+        other.parts = []
         self.size += other.size
         self.text_size += other.text_size
         return at
