@@ -13,8 +13,13 @@ import { LOOPBACK, reservePort } from "./local/port.ts";
 import { placeLocally, type SlotOptions } from "./local/slots.ts";
 
 const EXECUTOR_WAIT_SECONDS = 120;
-/** Time for instances to run their `close` after a success, and for the last logs to arrive otherwise. */
-const GRACE_MS = { closing: 30_000, stopping: 2000 };
+/** How long executors get to leave: to run instances' `close`, or to send their last logs. */
+const GRACE_MS: Record<Outcome["kind"], number> = {
+  succeeded: 30_000,
+  failed: 2000,
+  interrupted: 0,
+  fenced: 0,
+};
 
 export interface LocalOptions
   extends SlotOptions, Pick<DriverOptions, "log" | "fresh" | "onRequest" | "onSpan"> {
@@ -57,8 +62,9 @@ export async function startLocal(job: Job, options: LocalOptions): Promise<Local
   }
 
   async function finish(outcome: Outcome): Promise<Outcome> {
-    const graceMs = GRACE_MS[outcome.kind === "succeeded" ? "closing" : "stopping"];
-    await cleanUp(graceMs).catch((error: unknown) => log.warn(`Could not clean up: ${String(error)}`));
+    await cleanUp(GRACE_MS[outcome.kind]).catch((error: unknown) =>
+      log.warn(`Could not clean up: ${String(error)}`),
+    );
     return crashLoop && outcome.kind === "interrupted"
       ? { kind: "failed", failure: crashLoop, invalid: false }
       : outcome;

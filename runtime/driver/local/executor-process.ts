@@ -11,6 +11,7 @@ const DRAIN_SECONDS = 30;
 /** An executor that ends by itself this soon, this many times in a row, is not going to work. */
 const CRASH_LOOP = { withinMs: 5000, times: 4 };
 const RESTART_DELAY_MS = 200;
+const KILL_AFTER_MS = 2000;
 const LAST_LOGS_MS = 200;
 const LEVELS: unknown[] = ["debug", "info", "warn", "error"] satisfies LogLevel[];
 
@@ -41,13 +42,16 @@ export class ExecutorProcess {
     return this.#child?.pid;
   }
 
-  /** Lets it leave by itself for `graceMs`, then kills it and its workers. */
+  /** Lets it leave by itself for `graceMs`. Then its input is closed, at which it kills its workers and exits. */
   async stop(graceMs: number): Promise<void> {
     this.#stopping = true;
     clearTimeout(this.#restart);
-    const timer = setTimeout(() => killGroup(this.pid), graceMs);
+    const timers = [
+      setTimeout(() => this.#child?.stdin.destroy(), graceMs),
+      setTimeout(() => this.#child?.kill("SIGKILL"), graceMs + KILL_AFTER_MS),
+    ];
     await this.#ended;
-    clearTimeout(timer);
+    timers.forEach(clearTimeout);
   }
 
   #start(): void {
@@ -66,7 +70,7 @@ export class ExecutorProcess {
       [EXECUTOR_SETTINGS_ENV]: JSON.stringify(settings),
       [TOKEN_ENV]: token,
     };
-    // In a group of its own, Ctrl-C reaches only the driver, and its workers can be killed with it.
+    // In a group of its own, Ctrl-C reaches only the driver, which commits before anything stops.
     const child = spawn(process.execPath, [entryPath("driver/local/executor-entry")], {
       env,
       detached: true,
@@ -93,7 +97,6 @@ export class ExecutorProcess {
       );
     });
     this.#child = undefined;
-    killGroup(child.pid);
     // A process that a user's code set free may hold the pipes open for ever.
     await Promise.race([closed, sleep(LAST_LOGS_MS, undefined, { ref: false })]);
     for (const pipe of child.stdio) pipe?.destroy();
@@ -114,14 +117,6 @@ export class ExecutorProcess {
       },
       killed ? 0 : RESTART_DELAY_MS,
     );
-  }
-}
-
-function killGroup(pid: number | undefined): void {
-  try {
-    if (pid !== undefined) process.kill(-pid, "SIGKILL");
-  } catch {
-    // The group is empty already.
   }
 }
 
