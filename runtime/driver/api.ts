@@ -56,6 +56,8 @@ export interface Driver {
   snapshot(): Snapshot;
   /** A snapshot and the lineage, given once the journal has committed all that they show. */
   committed(): Promise<{ snapshot: Snapshot; lineage?: LineageHead }>;
+  /** The attempts in progress, as if they ended now. */
+  running(): AttemptSpan[];
   /** Applies edited pool sizes. */
   setPools(pools: Pool[]): void;
   interrupt(): void;

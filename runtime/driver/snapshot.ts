@@ -1,22 +1,8 @@
 import type { PolicyName, Resources } from "../plan/plan.ts";
+import type { WaitReason } from "../scheduler/events.ts";
 import type { StorageUsage } from "../storage/storage.ts";
 
-/** Why a stage is not starting more tasks. */
-export type WaitReason =
-  | "NoInput"
-  | "FillingBatch"
-  | "BufferFull"
-  | "AdmissionBudget"
-  | "NoCpu"
-  | "NoGpu"
-  | "NoMemory"
-  | "NoCustomResource"
-  | "NoExecutor"
-  | "InstancesStarting"
-  | "InstancesBusy"
-  | "StageBarrier"
-  | "FixedSlots"
-  | "RebuildingInput";
+export type { WaitReason };
 
 /** A stage of the manifest. Counts include what running tasks have reported. */
 export interface StepSnapshot {

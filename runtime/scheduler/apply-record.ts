@@ -70,7 +70,8 @@ function createTask(ledger: Ledger, stage: number, inputs: Slice[], onRelease: O
   }
   if (book.rowsTaken < rowLimit(stages[stage]!)) return;
   closeStages(ledger);
-  for (const task of ledger.tasks.values()) for (const output of task.outputs) settle(ledger, output, onRelease);
+  for (const task of ledger.tasks.values())
+    for (const output of task.outputs) settle(ledger, output, onRelease);
 }
 
 function addOutput(ledger: Ledger, task: Task, ref: PartitionRef, onRelease: OnRelease): void {

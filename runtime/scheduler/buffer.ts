@@ -92,6 +92,7 @@ export function freeReleased(state: State): void {
   for (const partition of state.released) {
     if (state.rebuilds.pinned.has(partition)) continue;
     state.released.delete(partition);
-    if (state.copies.get(partition)?.readers === 0 && !isWanted(state.ledger, partition)) dropCopy(state, partition);
+    if (state.copies.get(partition)?.readers === 0 && !isWanted(state.ledger, partition))
+      dropCopy(state, partition);
   }
 }

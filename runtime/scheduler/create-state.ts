@@ -38,7 +38,12 @@ export function createState({ ledger, pools, isStored, ...settings }: Start): St
     runs: new Map(),
     copies: new Map(),
     released: new Set(),
-    rebuilds: { stale: true, replays: plan.stages.map(() => new Map()), pinned: new Set(), underway: new Set() },
+    rebuilds: {
+      stale: true,
+      replays: plan.stages.map(() => new Map()),
+      pinned: new Set(),
+      underway: new Set(),
+    },
     troubles: new Map(),
     buffer: {
       limit: policy.capped ? plan.bufferLimit : Infinity,

@@ -36,7 +36,8 @@ export function dispatch(state: State): void {
   } while (!state.over && (state.rebuilds.stale || hasLoosePartitions(state)));
 
   state.stillSince = isStill(state) ? (state.stillSince ?? state.now) : undefined;
-  if (state.over || state.instances.size + state.runs.size > 0 || !state.stages.every(({ done }) => done)) return;
+  if (state.over || state.instances.size + state.runs.size > 0 || !state.stages.every(({ done }) => done))
+    return;
   state.over = true;
   state.commands.push({ kind: "finish" });
 }
@@ -53,7 +54,13 @@ function closeStage(state: State, stage: Stage): void {
   const running = [...stage.runs].filter((run) => !run.replay).reverse();
   const tasks = [...running.map(({ task }) => task), ...stage.pending.keys()];
   for (const [at, task] of tasks.entries()) {
-    record(state, { kind: "ended", task: task.id, how: "cut", steps: countsOf(stage, task, running[at]), files: [] });
+    record(state, {
+      kind: "ended",
+      task: task.id,
+      how: "cut",
+      steps: countsOf(stage, task, running[at]),
+      files: [],
+    });
     state.troubles.delete(task);
   }
   for (const run of running) abortRun(state, run);
@@ -63,7 +70,8 @@ function closeStage(state: State, stage: Stage): void {
 
 function finishStage(state: State, stage: Stage): void {
   const { book } = stage;
-  const hasAllInput = book.closed || (isSource(stage) ? book.listed : stage.producers.every(({ done }) => done));
+  const hasAllInput =
+    book.closed || (isSource(stage) ? book.listed : stage.producers.every(({ done }) => done));
   if (!stage.done && hasAllInput && book.openTasks === 0 && untakenUnits(stage) === 0) {
     stage.done = true;
     stage.reserve = state.plan.partitionSize;
@@ -112,7 +120,8 @@ function resumePaused(state: State): void {
     if (executor.lentCpu.size === 0) continue;
     for (const { stage, runs } of executor.runners) {
       const run = runs.find((one) => stage.paused.has(one));
-      if (run && !stage.refused && canCompute(run) && hasRoom(state, stage, run.asking!)) grantCredit(state, run);
+      if (run && !stage.refused && canCompute(run) && hasRoom(state, stage, run.asking!))
+        grantCredit(state, run);
     }
   }
   state.freed.clear();
@@ -122,7 +131,8 @@ function countWait(state: State, stage: Stage): void {
   const reason = costlyWait(state, stage);
   const { counting, stats } = stage;
   if (reason === counting) return;
-  if (counting) stats.waitSeconds[counting] = (stats.waitSeconds[counting] ?? 0) + state.now - stage.countingSince;
+  if (counting)
+    stats.waitSeconds[counting] = (stats.waitSeconds[counting] ?? 0) + state.now - stage.countingSince;
   stage.counting = reason;
   stage.countingSince = state.now;
 }

@@ -24,7 +24,9 @@ function troubleOf(state: State, task: Task): Trouble {
 
 export function describeTask({ book, spec }: Stage, { id, split }: Task): string {
   const [file, ...others] = (split !== undefined && book.splits[split]?.files) || [];
-  const reading = file ? `, which reads ${file.url}${others.length > 0 ? ` and ${others.length} more` : ""},` : "";
+  const reading = file
+    ? `, which reads ${file.url}${others.length > 0 ? ` and ${others.length} more` : ""},`
+    : "";
   return `Task ${id} of stage "${spec.name}"${reading}`;
 }
 
@@ -53,7 +55,11 @@ function onCrash(state: State, { task, runner: { stage } }: Run, cause: string, 
   });
   const who = describeTask(stage, task);
   if (++trouble.crashes <= MAX_CRASHES + accounted) {
-    state.commands.push({ kind: "warn", stage: stage.id, message: `${who} runs again: its worker ${cause}.` });
+    state.commands.push({
+      kind: "warn",
+      stage: stage.id,
+      message: `${who} runs again: its worker ${cause}.`,
+    });
     return;
   }
   fail(

@@ -31,7 +31,8 @@ export function updateForecasts(state: State): void {
     const perUnit = secondsPerUnit(stage);
     stage.forecast = {
       remainingUnits,
-      remainingSeconds: remainingUnits === undefined || perUnit === undefined ? undefined : remainingUnits * perUnit,
+      remainingSeconds:
+        remainingUnits === undefined || perUnit === undefined ? undefined : remainingUnits * perUnit,
       drainSeconds: isSource(stage) && !stage.done ? drainSeconds(state, stage) : undefined,
     };
   }
@@ -85,7 +86,8 @@ export function progressOf({ stages }: State): number {
     if (stage.spec.rewrites !== undefined) continue;
     const { book, forecast } = stage;
     const finished = isSource(stage) ? book.endedTasks : book.steps[0]!.rowsIn;
-    const left = forecast.remainingUnits ?? (isSource(stage) ? untakenUnits(stage) + book.openTasks + 1 : Infinity);
+    const left =
+      forecast.remainingUnits ?? (isSource(stage) ? untakenUnits(stage) + book.openTasks + 1 : Infinity);
     const share = stage.done ? 1 : finished / Math.max(1, finished + left);
     shares.set(stage, share);
     const weight = share > 0 ? ((secondsPerUnit(stage) ?? 0) * finished) / share : 0;
@@ -93,6 +95,8 @@ export function progressOf({ stages }: State): number {
     total += weight;
   }
   const mean = sumOf(shares.values(), (share) => share) / shares.size;
-  const allMeasured = [...shares].every(([stage, share]) => stage.done || (share > 0 && stage.profile.tasks > 0));
+  const allMeasured = [...shares].every(
+    ([stage, share]) => stage.done || (share > 0 && stage.profile.tasks > 0),
+  );
   return allMeasured && total > 0 ? done / total : mean;
 }

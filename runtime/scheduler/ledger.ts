@@ -157,7 +157,12 @@ export function* compactLedger({ books, tasks, nextTask }: Ledger): Generator<Le
       yield { kind: "listed", stage, splits: splits.slice(at, at + CHUNK), last: false };
     }
     for (let at = 0; at < Math.max(files.length, skipped.length); at += CHUNK) {
-      yield { kind: "results", stage, files: files.slice(at, at + CHUNK), skipped: skipped.slice(at, at + CHUNK) };
+      yield {
+        kind: "results",
+        stage,
+        files: files.slice(at, at + CHUNK),
+        skipped: skipped.slice(at, at + CHUNK),
+      };
     }
   }
   const totals = books.map(({ splits: _splits, files: _files, skipped: _skipped, ...rest }) => rest);

@@ -55,7 +55,11 @@ export function onExecutorJoined(state: State, event: EventOf<"executorJoined">)
 }
 
 /** Keeps a model that an earlier driver had loaded, if it still suits the stage. */
-function adopt(state: State, executor: Executor, known: EventOf<"executorJoined">["instances"][number]): void {
+function adopt(
+  state: State,
+  executor: Executor,
+  known: EventOf<"executorJoined">["instances"][number],
+): void {
   const stage = state.stages[known.stage];
   const suits =
     stage?.spec.instances !== undefined &&

@@ -66,7 +66,9 @@ export function worthAnInstance(stage: Stage): boolean {
 /** Whether a further runner of the stage here would leave an unfinished stage no room for its first. */
 export function crowdsOut(state: State, stage: Stage, executor: Executor): boolean {
   if (!stage.needs.holds || stage.runners.size === 0 || !state.policy.capped) return false;
-  const unplaced = state.stages.filter(({ needs, done, runners }) => needs.holds && !done && runners.size === 0);
+  const unplaced = state.stages.filter(
+    ({ needs, done, runners }) => needs.holds && !done && runners.size === 0,
+  );
   if (!unplaced.some((other) => executor.hosts.has(other))) return false;
   unplaced.sort((a, b) => b.needs.gpu - a.needs.gpu || b.needs.memory - a.needs.memory);
   const pack = unplaced[0]!.needs.gpu > stage.needs.gpu;

@@ -38,6 +38,7 @@ export function formatRanges(ranges: Ranges, limit = Infinity): string {
 export function mergeOrigins(all: Origins[]): Origins {
   if (all.length === 1) return all[0]!;
   const sources = new Set(all.flatMap((origins) => Object.keys(origins)));
-  const rangesOf = (source: string) => all.filter((one) => Object.hasOwn(one, source)).map((one) => one[source]!);
+  const rangesOf = (source: string) =>
+    all.filter((one) => Object.hasOwn(one, source)).map((one) => one[source]!);
   return Object.fromEntries([...sources].map((source) => [source, mergeRanges(rangesOf(source))]));
 }

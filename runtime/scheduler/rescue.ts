@@ -37,7 +37,12 @@ export function rescue(state: State): void {
   const place = findPlace(state, stage);
   if (!place) return;
   state.rescuing = false;
-  startRun(state, runnerAt(state, stage, place), task, output ? outputsToRebuild(state, stage, task, output) : []);
+  startRun(
+    state,
+    runnerAt(state, stage, place),
+    task,
+    output ? outputsToRebuild(state, stage, task, output) : [],
+  );
 }
 
 function findFocus(state: State): Focus | undefined {
@@ -45,7 +50,10 @@ function findFocus(state: State): Focus | undefined {
   let stage = state.stages.findLast(isCandidate);
   if (!stage || (stage.waiting === "FillingBatch" && awaitsListing(state, stage))) return undefined;
   // Paused tasks at the same stage or further down have been given room, unless a rescue kept it from them.
-  if (state.rescuing && state.stages.slice(stage.id).some(({ paused, buffered }) => paused.size > 0 && !buffered)) {
+  if (
+    state.rescuing &&
+    state.stages.slice(stage.id).some(({ paused, buffered }) => paused.size > 0 && !buffered)
+  ) {
     return undefined;
   }
   let task = firstOf(stage.pending.keys());
@@ -62,11 +70,15 @@ function findFocus(state: State): Focus | undefined {
     task = state.ledger.tasks.get(missing.task)!;
     stage = state.stages[task.stage]!;
   }
-  return stage.capacity > 0 && (!output || stage.spec.deterministic) ? { stage, task, output, needed } : undefined;
+  return stage.capacity > 0 && (!output || stage.spec.deterministic)
+    ? { stage, task, output, needed }
+    : undefined;
 }
 
 function awaitsListing({ stages }: State, stage: Stage): boolean {
-  return stages.some((one) => isSource(one) && one.below.has(stage) && !one.book.listed && one.waiting === "NoInput");
+  return stages.some(
+    (one) => isSource(one) && one.below.has(stage) && !one.book.listed && one.waiting === "NoInput",
+  );
 }
 
 /** Makes room for a rebuild by deleting the newest partition that it does not need. Lineage can bring that back. */
@@ -74,7 +86,9 @@ function discardFor(state: State, { stage, needed }: Focus, bytes: number): bool
   if (stage.buffered === 0 || bytes <= hardRoom(state, stage)) return false;
   const makesRoom = (owner: Stage) =>
     usesBuffer(owner) && (owner === stage || owner.buffered > state.plan.partitionSize);
-  const victim = [...state.copies.keys()].findLast((one) => !needed.has(one) && makesRoom(state.stages[one.stage]!));
+  const victim = [...state.copies.keys()].findLast(
+    (one) => !needed.has(one) && makesRoom(state.stages[one.stage]!),
+  );
   if (!victim) return false;
   dropCopy(state, victim);
   state.rebuilds.stale = true;

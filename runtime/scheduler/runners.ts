@@ -13,7 +13,9 @@ export function addRunner(
   executor: Executor,
   known?: { instance: string; gpus: number[] },
 ): Runner {
-  const pack = state.stages.some((other) => !other.done && other !== stage && other.needs.gpu > stage.needs.gpu);
+  const pack = state.stages.some(
+    (other) => !other.done && other !== stage && other.needs.gpu > stage.needs.gpu,
+  );
   const runner: Runner = {
     instance: known?.instance,
     stage,
@@ -37,7 +39,12 @@ export function startInstance(state: State, stage: Stage, executor: Executor): v
   runner.instance = `i${state.settings.epoch}-${state.serial++}`;
   state.instances.set(runner.instance, runner);
   setPhase(state, runner, "starting");
-  send(state, runner, { kind: "startInstance", instance: runner.instance, stage: stage.id, gpus: runner.gpus });
+  send(state, runner, {
+    kind: "startInstance",
+    instance: runner.instance,
+    stage: stage.id,
+    gpus: runner.gpus,
+  });
 }
 
 export function stopInstance(state: State, runner: Runner): void {

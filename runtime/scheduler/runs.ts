@@ -137,7 +137,7 @@ export function endRun(state: State, run: Run, outcome: Span["outcome"]): void {
   if (!run.replay && !task.ended) stage.pending.set(task, run.turn);
   if (run.replay || !task.ended) state.rebuilds.stale = true;
   if (run.usage) addUsage(stage, run.usage);
-  state.commands.push({ kind: "span", span: spanOf(state, run, outcome) });
+  state.commands.push({ kind: "span", span: spanOf(state.now, run, outcome) });
 }
 
 function addUsage({ stats }: Stage, usage: Usage): void {
@@ -146,10 +146,16 @@ function addUsage({ stats }: Stage, usage: Usage): void {
   stats.publishSeconds += usage.publishSeconds;
   stats.pausedSeconds += usage.pausedSeconds;
   stats.busySeconds += usage.busySeconds;
-  stats.computeSeconds = stats.computeSeconds.map((total, at) => total + (usage.steps[at]?.computeSeconds ?? 0));
+  stats.computeSeconds = stats.computeSeconds.map(
+    (total, at) => total + (usage.steps[at]?.computeSeconds ?? 0),
+  );
 }
 
-function spanOf({ now }: State, { task, runner, startedAt = now, pauses, replay }: Run, outcome: Span["outcome"]): Span {
+export function spanOf(
+  now: number,
+  { task, runner, startedAt = now, pauses, replay }: Run,
+  outcome: Span["outcome"],
+): Span {
   const { executor, instance, gpus } = runner;
   const where = { executor: executor.name, instance, gpus };
   return { task: task.id, stage: task.stage, ...where, startedAt, endedAt: now, pauses, outcome, replay };

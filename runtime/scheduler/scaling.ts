@@ -26,7 +26,10 @@ export function sizePools(state: State): void {
   for (const [pool, stages] of demands) {
     seconds = Math.max(seconds, sumOf(stages, podSeconds) / Math.max(1, pool.spec.max));
     for (const { stage } of stages) {
-      seconds = Math.max(seconds, (stage.forecast.remainingSeconds ?? 0) / (stage.spec.instances?.max ?? Infinity));
+      seconds = Math.max(
+        seconds,
+        (stage.forecast.remainingSeconds ?? 0) / (stage.spec.instances?.max ?? Infinity),
+      );
     }
   }
   for (const [pool, stages] of demands) {
@@ -62,7 +65,11 @@ function podsFor(demand: Demand, seconds: number): number {
   const atHand = stage.runs.size + readyTasks(stage);
   const isMeasured = stage.forecast.remainingSeconds !== undefined;
   // Without a profile, all that is known is how many tasks could run now.
-  const guess = isPlain(stage) ? 0 : isSource(stage) ? atHand : Math.min(atHand, stage.runs.size + stage.queue.partitions);
+  const guess = isPlain(stage)
+    ? 0
+    : isSource(stage)
+      ? atHand
+      : Math.min(atHand, stage.runs.size + stage.queue.partitions);
   const useful = isMeasured ? (HEADROOM * podSeconds(demand)) / seconds / share : guess;
   const most = Math.min(instances?.max ?? Infinity, isSource(stage) ? atHand : Infinity);
   const least = Math.max(stage.needs.holds ? 1 : 0, instances && instances.min > 1 ? instances.min : 0);
@@ -107,8 +114,10 @@ export function shrinkInstances(state: State): void {
     const { instances } = stage.spec;
     if (!instances) continue;
     const setup = stage.profile.setupSeconds ?? 0;
-    const patience = isContested && stage.needs.holds ? Math.max(1, setup) : Math.max(MIN_IDLE_SECONDS, 5 * setup);
-    let spare = [...stage.runners].filter(({ phase }) => phase !== "stopping").length - Math.max(1, instances.min);
+    const patience =
+      isContested && stage.needs.holds ? Math.max(1, setup) : Math.max(MIN_IDLE_SECONDS, 5 * setup);
+    let spare =
+      [...stage.runners].filter(({ phase }) => phase !== "stopping").length - Math.max(1, instances.min);
     for (const runner of stage.runners) {
       if (spare <= 0 || !isIdle(runner) || state.now - runner.idleSince < patience) continue;
       stopInstance(state, runner);

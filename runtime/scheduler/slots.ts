@@ -92,7 +92,8 @@ export function hold(executor: Executor, needs: Needs, gpus: number[], sign: 1 |
 
 export function setCpu(runner: Runner, use: Runner["cpu"]): void {
   const { executor, stage } = runner;
-  const change = (kind: Runner["cpu"]) => stage.needs.cpu * (Number(use === kind) - Number(runner.cpu === kind));
+  const change = (kind: Runner["cpu"]) =>
+    stage.needs.cpu * (Number(use === kind) - Number(runner.cpu === kind));
   executor.activeCpu += change("active");
   const lent = (executor.lentCpu.get(stage) ?? 0) + change("lent");
   if (lent > 0) executor.lentCpu.set(stage, lent);

@@ -77,7 +77,8 @@ function nextInLanes(state: State, stage: Stage, lanes: number): Task | WaitReas
   const mayDeal = () => stage.capacity > 0 && stage.pending.size < lanes * LANE_DEPTH && !inputWait(stage);
   while (mayDeal()) createTask(state, stage);
   const busy = new Set([...stage.runs].map(({ turn }) => turn % lanes));
-  for (const [task, turn] of stage.pending) if (!busy.has(turn % lanes) && !missingInput(state, task)) return task;
+  for (const [task, turn] of stage.pending)
+    if (!busy.has(turn % lanes) && !missingInput(state, task)) return task;
   return stage.pending.size > 0 ? "FixedSlots" : (inputWait(stage) ?? "NoExecutor");
 }
 

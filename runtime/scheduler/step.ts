@@ -56,7 +56,8 @@ function apply(state: State, event: Event): void {
     case "poolsChanged":
       return onPoolsChanged(state, event);
     case "tick":
-      for (const executor of state.executors.values()) if (executor.leaving) stopIdleInstances(state, executor);
+      for (const executor of state.executors.values())
+        if (executor.leaving) stopIdleInstances(state, executor);
       return shrinkInstances(state);
     default:
       return onReport(state, event);
@@ -68,7 +69,10 @@ function onPoolsChanged(state: State, { pools }: Event & { kind: "poolsChanged" 
   state.pools = new Map(
     pools.map((spec) => {
       const members = new Set(executors.filter(({ pool }) => pool === spec.name));
-      return [spec.name, { spec, executors: members, desired: state.pools.get(spec.name)?.desired ?? spec.min }];
+      return [
+        spec.name,
+        { spec, executors: members, desired: state.pools.get(spec.name)?.desired ?? spec.min },
+      ];
     }),
   );
 }
@@ -93,7 +97,9 @@ function onTicked(state: State): void {
 
 /** The GPUs of an executor that are computing, in thousandths. */
 export function busyGpu({ runners }: Executor): number {
-  return sumOf(runners, ({ runs, cpu, stage }) => (runs.length > 0 && cpu === "active" ? stage.needs.gpu : 0));
+  return sumOf(runners, ({ runs, cpu, stage }) =>
+    runs.length > 0 && cpu === "active" ? stage.needs.gpu : 0,
+  );
 }
 
 function sampleSlots(state: State): void {

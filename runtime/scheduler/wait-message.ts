@@ -20,7 +20,8 @@ function openProducers({ producers }: Stage): string {
 }
 
 function noInput(stage: Stage): string {
-  if (isSource(stage)) return stage.book.listed ? "Every split has been started." : "Waiting for the listing.";
+  if (isSource(stage))
+    return stage.book.listed ? "Every split has been started." : "Waiting for the listing.";
   const open = stage.book.closed ? "" : openProducers(stage);
   return open ? `Waiting for rows from ${open}.` : "All its input has been taken.";
 }
@@ -52,7 +53,10 @@ const MESSAGES: Record<WaitReason, (state: State, stage: Stage) => string> = {
   RebuildingInput: () => "A lost input is being rebuilt from its lineage.",
 };
 
-export function describeWait(state: State, stage: Stage): { reason: WaitReason; message: string } | undefined {
+export function describeWait(
+  state: State,
+  stage: Stage,
+): { reason: WaitReason; message: string } | undefined {
   const reason = stage.refused && !stage.done ? "BufferFull" : stage.waiting;
   return reason && { reason, message: MESSAGES[reason](state, stage) };
 }

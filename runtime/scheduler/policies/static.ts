@@ -8,7 +8,8 @@ function fixedSlots(state: State, stage: Stage): number {
   if (stage.spec.rewrites !== undefined) return Math.max(1, stage.capacity);
   if (isPlain(stage)) return 1;
   const rivals = state.stages.filter(
-    (other) => other.needs.gpu > 0 === stage.needs.gpu > 0 && !isPlain(other) && other.spec.rewrites === undefined,
+    (other) =>
+      other.needs.gpu > 0 === stage.needs.gpu > 0 && !isPlain(other) && other.spec.rewrites === undefined,
   );
   const extra = rivals.indexOf(stage) < stage.capacity % rivals.length ? 1 : 0;
   return Math.max(1, Math.floor(stage.capacity / rivals.length) + extra);

@@ -1,0 +1,191 @@
+import { randomBytes } from "node:crypto";
+import { checkSinks } from "../formats/commit.ts";
+import { changedInputs } from "../formats/list.ts";
+import { STAGING_PREFIX } from "../formats/sink/layout.ts";
+import { compactLedger, createLedger, isWanted, type Ledger } from "../scheduler/ledger.ts";
+import { storageFor } from "../storage/open.ts";
+import { checkConditionalWrites } from "../storage/probe.ts";
+import { baseName, joinUrl } from "../storage/url.ts";
+import { InvalidJobError, JobError, messageOf } from "../support/errors.ts";
+import { count } from "../support/units.ts";
+import type { DriverOptions } from "./api.ts";
+import { differences } from "./differences.ts";
+import { discardStagedFiles, sinksOf } from "./discard.ts";
+import {
+  type Entry,
+  hasSucceeded,
+  journalUrl,
+  ledgerOf,
+  partitionsUrl,
+  type RunEntry,
+  runOf,
+} from "./journal/entries.ts";
+import { Journal } from "./journal/journal.ts";
+import { peekEntries } from "./journal/read.ts";
+
+const MAX_DIFFERENCES = 10;
+
+/** A run that this driver now owns. */
+export interface OpenRun {
+  head: RunEntry;
+  journal: Journal<Entry>;
+  ledger: Ledger;
+  scratchUrl: string;
+  /** The locations of the partitions that an earlier driver left and that are still wanted. */
+  stored: Set<string>;
+  succeeded: boolean;
+}
+
+/** Fences any earlier driver, then resumes its run or begins a new one. */
+export async function openRun(options: DriverOptions): Promise<OpenRun> {
+  const { stateUrl, fresh } = options;
+  const storage = storageFor(stateUrl);
+  const journal = new Journal<Entry>(storage, journalUrl(stateUrl));
+  // A run that will be refused should not stop a driver that is still at work.
+  const [peeked] = await Promise.all([
+    fresh ? [] : peekEntries(storage, journal.url),
+    checkConditionalWrites(stateUrl),
+  ]);
+  resumable(options, peeked as Entry[]);
+
+  await journal.seal();
+  const entries = await journal.read().catch((error: unknown) => {
+    if (fresh && error instanceof JobError && error.reason === "JournalDamaged") return [];
+    throw error;
+  });
+  const earlier = runOf(entries);
+  const ledger = fresh ? undefined : resumable(options, entries);
+  const opened =
+    earlier && ledger
+      ? await resume(options, journal, earlier, ledger, hasSucceeded(entries))
+      : await begin(options, journal, earlier);
+  journal.compacted = function* () {
+    yield opened.head;
+    yield* compactLedger(opened.ledger);
+  };
+  return opened;
+}
+
+/** The ledger to go on from, or nothing if there is no work worth keeping. */
+function resumable(options: DriverOptions, entries: Entry[]): Ledger | undefined {
+  const earlier = runOf(entries);
+  if (!earlier) return undefined;
+  if (hasSucceeded(entries))
+    return options.whenFinished === "report" ? ledgerOf(earlier.plan, entries) : undefined;
+  const changes = differences(earlier, options);
+  if (changes.length === 0) return ledgerOf(options.plan, entries);
+  if (hasResults(ledgerOf(earlier.plan, entries))) throw refusal(options, "JobChanged", changes);
+  return undefined;
+}
+
+function hasResults({ books, tasks }: Ledger): boolean {
+  return (
+    books.some(({ endedTasks }) => endedTasks > 0) ||
+    [...tasks.values()].some(({ outputs }) => outputs.length > 0)
+  );
+}
+
+function refusal({ job }: DriverOptions, reason: string, changes: string[]): InvalidJobError {
+  const more = changes.length > MAX_DIFFERENCES ? `; and ${changes.length - MAX_DIFFERENCES} more` : "";
+  return new InvalidJobError(
+    reason,
+    `Job "${job}" has an unfinished run, which cannot be resumed: ${changes.slice(0, MAX_DIFFERENCES).join("; ")}${more}. ` +
+      "Undo the change to resume it, or start again with --fresh (on a cluster, as a new job).",
+  );
+}
+
+async function resume(
+  options: DriverOptions,
+  journal: Journal<Entry>,
+  head: RunEntry,
+  ledger: Ledger,
+  succeeded: boolean,
+): Promise<OpenRun> {
+  const scratchUrl = joinUrl(partitionsUrl(options.stateUrl), head.run);
+  if (succeeded) return { head, journal, ledger, scratchUrl, stored: new Set(), succeeded };
+  const changes = await inputChanges(ledger);
+  if (changes.length > 0 && !hasResults(ledger)) return begin(options, journal, head);
+  if (changes.length > 0) throw refusal(options, "InputChanged", changes);
+  await checkSinks(options.plan, { run: head.run, keep: [options.stateUrl] });
+  const finished = ledger.books.reduce((total, { endedTasks }) => total + endedTasks, 0);
+  options.log.info(`Resuming from the journal, with ${count(finished, "task")} finished.`);
+  return {
+    head,
+    journal,
+    ledger,
+    scratchUrl,
+    stored: await sweep(scratchUrl, ledger, journal.epoch),
+    succeeded,
+  };
+}
+
+async function inputChanges({ plan, books }: Ledger): Promise<string[]> {
+  const rewrites = plan.stages.filter((stage) => stage.rewrites !== undefined);
+  // Once the sinks have every row, the inputs no longer matter, and a commit may be half done.
+  if (rewrites.length > 0 && rewrites.every(({ id }) => books[id]!.listed)) return [];
+  const changes = plan.stages.map(async ({ id, steps: [first] }) =>
+    first?.kind === "read" ? changedInputs(first, books[id]!.splits, books[id]!.listed) : [],
+  );
+  return (await Promise.all(changes)).flat();
+}
+
+/** Deletes what earlier drivers stored but did not commit or did not get to delete, and gives the rest. */
+async function sweep(scratchUrl: string, ledger: Ledger, epoch: number): Promise<Set<string>> {
+  const storage = storageFor(scratchUrl);
+  const partitions = [...ledger.tasks.values()].flatMap(({ outputs }) => outputs);
+  const wanted = new Set(
+    partitions.filter((one) => isWanted(ledger, one)).map(({ ref }) => baseName(ref.location)),
+  );
+  const [stored, orphans]: [string[], string[]] = [[], []];
+  for await (const page of storage.list(scratchUrl)) {
+    for (const { url } of page) {
+      const writtenIn = Number(/^a(\d+)-/.exec(baseName(url))?.[1] ?? 0);
+      if (wanted.has(baseName(url))) stored.push(url);
+      else if (writtenIn < epoch) orphans.push(url);
+    }
+  }
+  await storage.remove(orphans);
+  return new Set(stored);
+}
+
+async function begin(
+  options: DriverOptions,
+  journal: Journal<Entry>,
+  earlier: RunEntry | undefined,
+): Promise<OpenRun> {
+  const { job, plan, code, stateUrl, log } = options;
+  const stamp = new Date().toISOString().replaceAll(/\D/g, "").slice(0, 14);
+  const head: RunEntry = { kind: "run", run: `${stamp}-${randomBytes(4).toString("hex")}`, job, plan, code };
+  const [wasLost] = await Promise.all([
+    !earlier && !options.fresh && (options.known !== undefined || hasLeftovers(options)),
+    checkSinks(plan, { run: head.run, keep: [stateUrl] }),
+  ]);
+  if (wasLost)
+    log.warn(`An earlier run's journal is gone from ${journal.url}. Starting again from the beginning.`);
+  await journal.reset([head]);
+  await Promise.all([
+    storageFor(stateUrl).removeFolder(partitionsUrl(stateUrl)),
+    earlier &&
+      discardStagedFiles(earlier).catch((error: unknown) => {
+        log.warn(`Could not remove the earlier run's staged files: ${messageOf(error)}`);
+      }),
+  ]);
+  const scratchUrl = joinUrl(partitionsUrl(stateUrl), head.run);
+  return { head, journal, ledger: createLedger(plan), scratchUrl, stored: new Set(), succeeded: false };
+}
+
+async function hasLeftovers({ plan, stateUrl }: DriverOptions): Promise<boolean> {
+  const staged = sinksOf(plan).flatMap(({ write: { path, mode, secretName } }) =>
+    // Another job may be appending to the same folder.
+    path === undefined || mode === "append"
+      ? []
+      : storageFor(path, secretName).list(path, { namePrefix: STAGING_PREFIX }),
+  );
+  const holdsAny = async (listing: AsyncIterable<unknown[]>) => {
+    for await (const page of listing) if (page.length > 0) return true;
+    return false;
+  };
+  const listings = [storageFor(stateUrl).list(partitionsUrl(stateUrl)), ...staged];
+  // `checkSinks` has the better words for a sink that cannot be listed.
+  return (await Promise.all(listings.map((listing) => holdsAny(listing).catch(() => false)))).includes(true);
+}

@@ -1,0 +1,57 @@
+import { takeStorageUsage } from "../storage/open.ts";
+import type { StorageUsage } from "../storage/storage.ts";
+import { truncate } from "../support/errors.ts";
+import { Logger } from "../support/log.ts";
+import type { Snapshot } from "./snapshot.ts";
+
+const MAX_PROBLEMS = 50;
+const MAX_PROBLEM_CHARS = 2000;
+const MAX_NOTICES = 1000;
+
+/** What a snapshot shows that the scheduler does not know: storage requests and recent problems. */
+export class Tally {
+  /** Passes every entry on, and keeps the warnings and errors. */
+  readonly log: Logger;
+  readonly #storage = new Map<string, StorageUsage>();
+  readonly #problems: Snapshot["problems"] = [];
+  readonly #notices = new Set<string>();
+
+  constructor(log: Logger) {
+    this.log = new Logger(({ level, message, fields }) => {
+      log.write(level, message, fields);
+      const stage = typeof fields.stage === "string" ? fields.stage : undefined;
+      if (level === "warn" || level === "error") this.addProblem(level, message, stage);
+    });
+  }
+
+  addProblem(level: "warn" | "error", message: string, stage?: string): void {
+    this.#problems.push({ at: Date.now(), level, stage, message: truncate(message, MAX_PROBLEM_CHARS) });
+    if (this.#problems.length > MAX_PROBLEMS) this.#problems.shift();
+  }
+
+  /** Logs a notice the first time that any worker gives it. */
+  notice(stage: string, message: string): void {
+    const key = `${stage}\n${truncate(message, MAX_PROBLEM_CHARS)}`;
+    if (this.#notices.has(key) || this.#notices.size >= MAX_NOTICES) return;
+    this.#notices.add(key);
+    this.log.info(message, { stage });
+  }
+
+  addStorage(usages: StorageUsage[]): void {
+    for (const usage of usages) {
+      const total = this.#storage.get(usage.operation);
+      if (!total) this.#storage.set(usage.operation, { ...usage });
+      else
+        for (const key of ["requests", "bytes", "seconds", "throttled", "errors"] as const)
+          total[key] += usage[key];
+    }
+  }
+
+  snapshot(): Pick<Snapshot, "storage" | "problems"> {
+    this.addStorage(takeStorageUsage());
+    return {
+      storage: [...this.#storage.values()].map((usage) => ({ ...usage })),
+      problems: [...this.#problems],
+    };
+  }
+}
