@@ -45,7 +45,7 @@ defaults:
     secretName: {{ quote . }}
     {{- end }}
   {{- end }}
-watchNamespaces: {{ toJson .Values.watchNamespaces }}
+watchNamespaces: {{ .Values.watchNamespaces | default list | toJson }}
 lease:
   namespace: {{ quote .Release.Namespace }}
   name: {{ include "headrace.name" . | quote }}

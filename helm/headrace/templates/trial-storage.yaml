@@ -2,7 +2,7 @@
 {{- $name := printf "%s-s3" (include "headrace.name" .) }}
 {{- $kept := dig "data" "AWS_SECRET_ACCESS_KEY" "" (lookup "v1" "Secret" .Release.Namespace $name) | b64dec }}
 {{- $key := $kept | default (randAlphaNum 40) }}
-{{- range concat (list .Release.Namespace) .Values.watchNamespaces .Values.trialStorage.namespaces | uniq }}
+{{- range concat (list .Release.Namespace) (.Values.watchNamespaces | default list) .Values.trialStorage.namespaces | uniq }}
 apiVersion: v1
 kind: Secret
 metadata:
@@ -63,6 +63,7 @@ spec:
             - -ip.bind=127.0.0.1
             - -s3
             - -s3.ip.bind=0.0.0.0
+            - -s3.port.iceberg=0
             - -master.telemetry=false
             - -master.volumeSizeLimitMB=1024
             - -volume.max=100

@@ -1,0 +1,42 @@
+# docker build -t headrace:0.1.0 .
+# docker build -t headrace:0.1.0-cuda --target cuda .
+#
+# All of Headrace, Node.js included, is reached through /opt/headrace. An init container copies that folder
+# into pods whose image is the user's own.
+ARG BASE_IMAGE=node:24-bookworm-slim
+ARG CUDA_IMAGE=nvidia/cuda:13.0.1-cudnn-runtime-ubuntu24.04
+
+FROM ${BASE_IMAGE} AS build
+WORKDIR /src
+COPY package.json package-lock.json .npmrc ./
+RUN ONNXRUNTIME_NODE_INSTALL=skip npm ci --ignore-scripts --no-audit --no-fund
+COPY . .
+RUN npm run build && sh scripts/assemble-image.sh /opt/headrace
+
+# Downloads ONNX Runtime's CUDA provider. This target has not been tested on a GPU.
+FROM build AS cuda-build
+RUN cd /opt/headrace/node_modules/onnxruntime-node && node script/install --onnxruntime-node-install=cuda12 \
+  && cp -RL /opt/headrace /runtime
+
+FROM ${CUDA_IMAGE} AS cuda
+RUN apt-get update && apt-get install -y --no-install-recommends ca-certificates ffmpeg libatomic1 \
+  && rm -rf /var/lib/apt/lists/*
+COPY --from=cuda-build /runtime /opt/headrace
+# Fails if the provider was built for another CUDA than CUDA_IMAGE has. The driver's library comes from the node.
+RUN ! ldd /opt/headrace/node_modules/onnxruntime-node/bin/*/linux/x64/libonnxruntime_providers_cuda.so \
+  | grep -v libcuda.so | grep "not found"
+ENV PATH=/opt/headrace/bin:$PATH ORT_DISABLE_TELEMETRY=1
+WORKDIR /app
+USER 1000:1000
+ENTRYPOINT ["/opt/headrace/bin/node", "/opt/headrace/bin/headrace.js"]
+
+FROM ${BASE_IMAGE} AS cpu
+# ffmpeg is for the video and audio built-ins. An empty list leaves apt alone.
+ARG PACKAGES="ca-certificates ffmpeg"
+RUN if [ -n "$PACKAGES" ]; then \
+  apt-get update && apt-get install -y --no-install-recommends $PACKAGES && rm -rf /var/lib/apt/lists/*; fi
+COPY --from=build /opt/headrace /opt/headrace
+ENV ORT_DISABLE_TELEMETRY=1
+WORKDIR /app
+USER 1000:1000
+ENTRYPOINT ["/opt/headrace/bin/node", "/opt/headrace/bin/headrace.js"]

@@ -1,0 +1,122 @@
+import { type IncomingMessage, request as httpRequest } from "node:http";
+import { request as httpsRequest } from "node:https";
+import { text } from "node:stream/consumers";
+import type { Connection } from "./connection.ts";
+import { collectionPath, type Kind, type KubeObject, objectPath } from "./objects.ts";
+
+const TIMEOUT_MS = 15_000;
+const PAGE_SIZE = 100;
+
+type Query = Record<string, string | undefined>;
+
+/** The API server's refusal, in its own words. */
+export class ApiError extends Error {
+  override readonly name = "ApiError";
+  readonly code: number;
+
+  constructor(code: number, message: string) {
+    super(message);
+    this.code = code;
+  }
+}
+
+export function hasCode(error: unknown, ...codes: number[]): error is ApiError {
+  return error instanceof ApiError && codes.includes(error.code);
+}
+
+/** A `catch` handler for the refusals that are as good as success, such as 404 for a deletion. */
+export function ignoring(...codes: number[]): (error: unknown) => undefined {
+  return (error) => {
+    if (!hasCode(error, ...codes)) throw error;
+  };
+}
+
+/**
+ * Sends objects as they are. The library's typed clients drop the fields that they do not know, which
+ * a user's pod template may hold, and give listed objects another shape than watched ones.
+ */
+export class ApiClient {
+  readonly #connection: Connection;
+  readonly #onWrite: () => void;
+
+  constructor(connection: Connection, onWrite: () => void = () => {}) {
+    this.#connection = connection;
+    this.#onWrite = onWrite;
+  }
+
+  get<T extends KubeObject>(object: KubeObject): Promise<T> {
+    return this.#send("GET", objectPath(object));
+  }
+
+  async *list<T extends KubeObject>(
+    kind: Kind,
+    namespace: string | undefined,
+    query: Query = {},
+  ): AsyncGenerator<{ items: T[]; resourceVersion: string }> {
+    type Page = { items: T[]; metadata: { resourceVersion: string; continue?: string } };
+    let next: string | undefined;
+    do {
+      const paged = { ...query, limit: String(PAGE_SIZE), continue: next };
+      const { items, metadata }: Page = await this.#send("GET", collectionPath(kind, namespace), paged);
+      yield { items: items.map((item) => ({ ...kind, ...item })), resourceVersion: metadata.resourceVersion };
+      next = metadata.continue || undefined;
+    } while (next);
+  }
+
+  create<T extends KubeObject>(object: T, { dryRun = false } = {}): Promise<T> {
+    const query = { fieldValidation: "Strict", dryRun: dryRun ? "All" : undefined };
+    return this.#send("POST", collectionPath(object, object.metadata.namespace), query, object);
+  }
+
+  /** Fails with 409 unless the object still has its `resourceVersion`. */
+  replace<T extends KubeObject>(object: T): Promise<T> {
+    return this.#send("PUT", objectPath(object), {}, object);
+  }
+
+  /** Server-side apply: `manager` comes to own exactly the fields in `object`. */
+  apply<T extends KubeObject>(object: KubeObject, manager: string, subresource?: "status"): Promise<T> {
+    const path = subresource ? `${objectPath(object)}/${subresource}` : objectPath(object);
+    const query = { fieldManager: manager, force: "true" };
+    return this.#send("PATCH", path, query, object, "application/apply-patch+yaml");
+  }
+
+  merge<T extends KubeObject>(object: T, patch: object): Promise<T> {
+    return this.#send("PATCH", objectPath(object), {}, patch, "application/merge-patch+json");
+  }
+
+  /** Deletes this very object, never a later one of the same name. */
+  delete<T extends KubeObject>(object: T): Promise<T> {
+    const options = { preconditions: { uid: object.metadata.uid }, propagationPolicy: "Background" };
+    return this.#send("DELETE", objectPath(object), {}, options);
+  }
+
+  async #send<T>(method: string, path: string, query: Query = {}, body?: object, type = "application/json") {
+    const url = new URL(this.#connection.server.replace(/\/$/, "") + path);
+    for (const [name, value] of Object.entries(query)) if (value) url.searchParams.set(name, value);
+    if (method !== "GET") this.#onWrite();
+    const payload = Buffer.from(body ? JSON.stringify(body) : "");
+    const credentials = await this.#connection.credentials();
+    const headers = Object.assign(
+      { "user-agent": "headrace", "content-type": type, "content-length": payload.length },
+      credentials.headers,
+    );
+    const options = { ...credentials, method, headers, signal: AbortSignal.timeout(TIMEOUT_MS) };
+    const response = await new Promise<IncomingMessage>((resolve, reject) => {
+      const request = url.protocol === "http:" ? httpRequest : httpsRequest;
+      request(url, options, resolve).on("error", reject).end(payload);
+    });
+    const answer = await text(response);
+    const code = response.statusCode ?? 0;
+    if (code >= 300) throw new ApiError(code, refusalMessage(answer) ?? `${method} ${path} got HTTP ${code}`);
+    return JSON.parse(answer) as T;
+  }
+}
+
+/** A proxy in the way may answer in something other than JSON. */
+function refusalMessage(answer: string): string | undefined {
+  try {
+    return (JSON.parse(answer) as { message?: string }).message;
+  } catch {
+    return undefined;
+  }
+}

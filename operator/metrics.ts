@@ -1,0 +1,79 @@
+import { statusSchema } from "../runtime/spec/status.ts";
+import {
+  type Counter,
+  type Histogram,
+  loadPrometheus,
+  type Registry,
+} from "../runtime/support/prometheus.ts";
+import type { JobResource } from "./api/objects.ts";
+
+export interface OperatorMetrics {
+  registry: Registry;
+  reconciles: Counter;
+  errors: Counter;
+  writes: Counter;
+  duration: Histogram;
+}
+
+export interface Readings {
+  isLeader(): boolean;
+  queueDepth(): number;
+  /** Empty in a replica that does not lead. */
+  jobs(): JobResource[];
+}
+
+const phaseOf = (job: JobResource) => job.status?.phase ?? "Pending";
+
+export async function operatorMetrics(readings: Readings): Promise<OperatorMetrics> {
+  const { Counter, Gauge, Histogram, Registry } = await loadPrometheus();
+  const registry = new Registry();
+  const about = (name: string, help: string) => ({
+    name: `headrace_operator_${name}`,
+    help,
+    registers: [registry],
+  });
+
+  new Gauge({
+    ...about("leader", "1 in the replica that holds the lease."),
+    collect() {
+      this.set(Number(readings.isLeader()));
+    },
+  });
+  new Gauge({
+    ...about("queue_depth", "Jobs that wait for a pass."),
+    collect() {
+      this.set(readings.queueDepth());
+    },
+  });
+  new Gauge({
+    ...about("jobs", "Jobs in each phase."),
+    labelNames: ["phase"],
+    collect() {
+      for (const phase of statusSchema.shape.phase.unwrap().options) this.set({ phase }, 0);
+      for (const job of readings.jobs()) this.inc({ phase: phaseOf(job) });
+    },
+  });
+  new Gauge({
+    ...about("job_phase", "1 for each job's present phase. It outlasts the job's driver."),
+    labelNames: ["job_namespace", "job_name", "phase"],
+    collect() {
+      this.reset();
+      for (const job of readings.jobs()) {
+        this.set(
+          { job_namespace: job.metadata.namespace, job_name: job.metadata.name, phase: phaseOf(job) },
+          1,
+        );
+      }
+    },
+  });
+  return {
+    registry,
+    reconciles: new Counter(about("reconciles_total", "Passes over a job.")),
+    errors: new Counter(about("reconcile_errors_total", "Passes that failed and will be repeated.")),
+    writes: new Counter(about("api_writes_total", "Requests that change something, apart from the lease.")),
+    duration: new Histogram({
+      ...about("reconcile_duration_seconds", "The time that a pass takes."),
+      buckets: [0.005, 0.025, 0.1, 0.5, 2.5, 10],
+    }),
+  };
+}

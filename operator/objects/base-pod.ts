@@ -1,0 +1,154 @@
+import type { V1Container, V1EnvFromSource, V1PodSpec } from "@kubernetes/client-node";
+import { TOKEN_ENV } from "../../runtime/protocol/executor-env.ts";
+import { secretEnvPrefix } from "../../runtime/support/secrets.ts";
+import type { JobResource, Pod, Wire } from "../api/objects.ts";
+import { CODE_DIR, POD_NAME_ENV, POD_SETTINGS_ENV, RUNTIME_DIR } from "../pod-contract.ts";
+import type { Settings } from "../settings.ts";
+import { baseName, childMetadata, type Component, LABEL } from "./names.ts";
+import type { Pinned } from "./pinned.ts";
+import { isFields, mergeTemplate } from "./template.ts";
+
+export const TOKEN_KEY = "token";
+
+/** Kubernetes would wait five minutes on a silent node. A task is cheap to repeat, so we do not. */
+const NODE_LOSS_SECONDS = 15;
+
+const RESTRICTED = { allowPrivilegeEscalation: false, capabilities: { drop: ["ALL"] } };
+
+export interface PodContext {
+  job: JobResource;
+  pinned: Pinned;
+  settings: Settings;
+}
+
+export interface PodParts {
+  component: Component;
+  identity: { name: string } | { generateName: string };
+  labels?: Record<string, string>;
+  annotations?: Record<string, string>;
+  container: string;
+  command: string;
+  settings: object;
+  /** The user's own image, if any. */
+  image: string | undefined;
+  /** Ours: the one to run, or to bring the runtime from. */
+  runtimeImage: string;
+  requests: Record<string, string>;
+  restartPolicy: "Never" | "OnFailure";
+  /** Laid over the common pod, and under the user's `template`. */
+  extra: { container?: Partial<V1Container>; spec?: Partial<V1PodSpec> };
+  template: Record<string, unknown> | undefined;
+}
+
+/** A pod that passes Pod Security `restricted`, with the user's template laid over it. */
+export function buildPod(context: PodContext, parts: PodParts): Pod {
+  const { job } = context;
+  const own = childMetadata(job, { [LABEL.component]: parts.component, ...parts.labels });
+  const ours = mergeTemplate(commonSpec(context, parts), {
+    ...parts.extra.spec,
+    containers: [{ ...parts.extra.container, name: parts.container }],
+  });
+  const theirs = isFields(parts.template?.metadata) ? parts.template.metadata : {};
+  return {
+    apiVersion: "v1",
+    kind: "Pod",
+    metadata: {
+      ...own,
+      ...parts.identity,
+      // The operator finds its pods by these, so a template cannot change them.
+      labels: { ...mergeTemplate({}, theirs.labels), ...own.labels },
+      annotations: { ...mergeTemplate(parts.annotations ?? {}, theirs.annotations), ...own.annotations },
+    },
+    spec: { ...mergeTemplate(ours, parts.template?.spec), restartPolicy: parts.restartPolicy },
+  };
+}
+
+function commonSpec({ job, pinned, settings }: PodContext, parts: PodParts): Wire<V1PodSpec> {
+  const image = parts.image ?? parts.runtimeImage;
+  const isForeign = image !== pinned.image && image !== pinned.gpuImage;
+  const folders = [
+    { name: "headrace-tmp", mountPath: "/tmp" },
+    ...(job.spec.code ? [{ name: "headrace-code", mountPath: CODE_DIR }] : []),
+    ...(isForeign ? [{ name: "headrace-runtime", mountPath: RUNTIME_DIR, readOnly: true }] : []),
+  ];
+  const container: V1Container = {
+    name: parts.container,
+    image,
+    ...(!isForeign && { imagePullPolicy: settings.imagePullPolicy }),
+    command: [`${RUNTIME_DIR}/bin/node`, `${RUNTIME_DIR}/bin/headrace.js`, parts.command],
+    env: environment(job, parts),
+    envFrom: environmentSources(job, pinned),
+    resources: resourcesOf(parts.requests),
+    volumeMounts: folders,
+    terminationMessagePolicy: "FallbackToLogsOnError",
+    securityContext: { ...RESTRICTED, readOnlyRootFilesystem: !isForeign },
+  };
+  return {
+    containers: [container],
+    initContainers: isForeign ? [runtimeInstaller(parts, settings)] : [],
+    volumes: folders.map(({ name }) => ({ name, emptyDir: {} })),
+    serviceAccountName: job.spec.serviceAccountName,
+    automountServiceAccountToken: false,
+    enableServiceLinks: false,
+    imagePullSecrets: settings.imagePullSecrets,
+    securityContext: {
+      runAsNonRoot: true,
+      seccompProfile: { type: "RuntimeDefault" },
+      ...settings.podSecurityContext,
+    },
+    tolerations: ["not-ready", "unreachable"].map((state) => ({
+      key: `node.kubernetes.io/${state}`,
+      operator: "Exists",
+      effect: "NoExecute",
+      tolerationSeconds: NODE_LOSS_SECONDS,
+    })),
+  };
+}
+
+/** Copies Node.js and Headrace into a volume, so that the user's image needs neither. */
+function runtimeInstaller({ runtimeImage, requests }: PodParts, settings: Settings): V1Container {
+  const { cpu, memory } = requests;
+  return {
+    name: "headrace-runtime",
+    image: runtimeImage,
+    imagePullPolicy: settings.imagePullPolicy,
+    command: ["sh", "-c", `cp -RL ${RUNTIME_DIR}/* /runtime/`],
+    resources: { requests: { ...(cpu && { cpu }), ...(memory && { memory }) } },
+    volumeMounts: [{ name: "headrace-runtime", mountPath: "/runtime" }],
+    terminationMessagePolicy: "FallbackToLogsOnError",
+    securityContext: { ...RESTRICTED, readOnlyRootFilesystem: true },
+  };
+}
+
+/** Kubernetes wants a limit equal to the request for every resource that it cannot overcommit. */
+function resourcesOf(requests: Record<string, string>): V1Container["resources"] {
+  const exact = Object.entries(requests).filter(([name]) => /\/|^hugepages-/.test(name));
+  return { requests, limits: Object.fromEntries(exact) };
+}
+
+function environment(job: JobResource, parts: PodParts): V1Container["env"] {
+  // The pod's user may have no entry in the image's /etc/passwd, and libraries look for a home.
+  const defaults = [
+    { name: "HOME", value: "/tmp" },
+    { name: "USER", value: "headrace" },
+  ];
+  const token = { secretKeyRef: { name: baseName(job), key: TOKEN_KEY } };
+  const ours = [
+    // The kubelet expands $(NAME) in values, and reads $$ as $.
+    { name: POD_SETTINGS_ENV, value: JSON.stringify(parts.settings).replaceAll("$", () => "$$") },
+    { name: POD_NAME_ENV, valueFrom: { fieldRef: { fieldPath: "metadata.name" } } },
+    ...(parts.component === "cleanup" ? [] : [{ name: TOKEN_ENV, valueFrom: token }]),
+  ];
+  const byName = new Map([...defaults, ...(job.spec.env ?? []), ...ours].map((entry) => [entry.name, entry]));
+  return [...byName.values()];
+}
+
+function environmentSources({ spec }: JobResource, pinned: Pinned): V1EnvFromSource[] {
+  const storage = spec.storage?.secretName ?? pinned.secretName;
+  const ofStages = new Set(spec.stages.flatMap(({ read, write }) => (read ?? write)?.secretName ?? []));
+  return [
+    ...(storage ? [{ secretRef: { name: storage } }] : []),
+    ...(spec.envFrom ?? []),
+    ...[...ofStages].map((name) => ({ prefix: secretEnvPrefix(name), secretRef: { name } })),
+  ];
+}

@@ -1,0 +1,159 @@
+import type { V1Volume, V1VolumeMount } from "@kubernetes/client-node";
+import type { JobSpec } from "../../runtime/spec/job.ts";
+import { type ClusterPool, GPU_RESOURCE, podRequests } from "../../runtime/spec/pools.ts";
+import { transformOf } from "../../runtime/spec/stage.ts";
+import { SERVICE_ACCOUNT_DIR } from "../api/connection.ts";
+import type { JobResource, Pod } from "../api/objects.ts";
+import {
+  type CleanupPodSettings,
+  CONFIG_MAP_DIR,
+  type DriverPodSettings,
+  type ExecutorPodSettings,
+  HEALTH_PATH,
+  HTTP_PORT,
+  OWN_BUNDLE_ANNOTATION,
+} from "../pod-contract.ts";
+import { buildPod, type PodContext } from "./base-pod.ts";
+import { apiTokenName, baseName, driverName, executorNamePrefix, LABEL } from "./names.ts";
+import { isFields } from "./template.ts";
+
+const DRIVER_REQUESTS = { cpu: "250m", memory: "512Mi" };
+const CLEANUP_REQUESTS = { cpu: "10m", memory: "128Mi" };
+const GRACE_SECONDS = 30;
+/** Of the grace period, this much is kept for handing tasks back and closing instances. */
+const HAND_BACK_SECONDS = 5;
+
+const SCRAPE_ANNOTATIONS = { "prometheus.io/scrape": "true", "prometheus.io/port": String(HTTP_PORT) };
+
+export function driverPod(context: PodContext, number: number): Pod {
+  const { job, pinned, settings } = context;
+  const { namespace, name, uid } = job.metadata;
+  const { driver = {}, serviceAccountName } = job.spec;
+  const mounts = driverMounts(job);
+  return buildPod(context, {
+    component: "driver",
+    identity: { name: driverName(job, number) },
+    labels: { [LABEL.driverNumber]: String(number) },
+    annotations: settings.scrapeAnnotations ? SCRAPE_ANNOTATIONS : {},
+    container: "driver",
+    command: "driver",
+    settings: {
+      job: { namespace, name, uid },
+      stateUrl: pinned.stateUrl,
+      executorWaitSeconds: settings.executorWaitSeconds,
+    } satisfies DriverPodSettings,
+    image: driver.image ?? imageWithModules(job.spec),
+    runtimeImage: pinned.image,
+    requests: { ...DRIVER_REQUESTS, ...podRequests(driver.resources) },
+    restartPolicy: "Never",
+    extra: {
+      container: {
+        ports: [{ name: "http", containerPort: HTTP_PORT }],
+        // There is no readiness probe: it would delay the first task, and executors dial until they are answered.
+        livenessProbe: {
+          httpGet: { path: HEALTH_PATH, port: "http" },
+          initialDelaySeconds: 120,
+          timeoutSeconds: 5,
+          failureThreshold: 6,
+        },
+        volumeMounts: mounts.map(({ mount }) => mount),
+      },
+      spec: {
+        serviceAccountName: serviceAccountName ?? baseName(job),
+        automountServiceAccountToken: serviceAccountName === undefined,
+        volumes: mounts.map(({ volume }) => volume),
+        terminationGracePeriodSeconds: 15,
+      },
+    },
+    template: driver.template,
+  });
+}
+
+function driverMounts(job: JobResource): { volume: V1Volume; mount: V1VolumeMount }[] {
+  const { code, serviceAccountName } = job.spec;
+  const at = (mountPath: string, volume: V1Volume) => ({
+    volume,
+    mount: { name: volume.name, mountPath, readOnly: true },
+  });
+  // Naming the keys holds the pod back until Kubernetes has filled them in.
+  const items = ["token", "ca.crt"].map((key) => ({ key, path: key }));
+  const token = { name: "headrace-api", secret: { secretName: apiTokenName(job), items } };
+  return [
+    ...(code?.configMap
+      ? [at(CONFIG_MAP_DIR, { name: "headrace-source", configMap: { name: code.configMap } })]
+      : []),
+    ...(serviceAccountName ? [at(SERVICE_ACCOUNT_DIR, token)] : []),
+  ];
+}
+
+/** The driver reads the modules too. When they come from an image, it needs that image. */
+function imageWithModules({ code, stages, executors }: JobSpec): string | undefined {
+  const hasModules = stages.some((stage) => (stage.read ?? stage.write ?? transformOf(stage)?.fn)?.module);
+  return hasModules && !code ? executors?.find((pool) => pool.image)?.image : undefined;
+}
+
+export function executorPod(context: PodContext, pool: ClusterPool): Pod {
+  const { job, pinned } = context;
+  const hasGpu = GPU_RESOURCE in pool.requests;
+  // Under a user's image, only the onnx built-in needs the CUDA provider that our large image holds.
+  const needsCuda =
+    hasGpu && (!pool.image || job.spec.stages.some((stage) => transformOf(stage)?.fn.use === "onnx"));
+  const grace = graceSeconds(pool);
+  return buildPod(context, {
+    component: "executor",
+    identity: { generateName: executorNamePrefix(job, pool.name) },
+    labels: { [LABEL.pool]: pool.name },
+    container: "executor",
+    command: "executor-pod",
+    settings: {
+      job: job.metadata.name,
+      pool: pool.name,
+      slots: pool.slots,
+      driver: `${baseName(job)}:${HTTP_PORT}`,
+      drainSeconds: Math.max(grace - HAND_BACK_SECONDS, grace / 2),
+      fetchCode: job.spec.code !== undefined,
+    } satisfies ExecutorPodSettings,
+    image: pool.image,
+    runtimeImage: (needsCuda && pinned.gpuImage) || pinned.image,
+    requests: pool.requests,
+    // The kubelet backs off by itself, and the pod keeps its GPU and its cache of models.
+    restartPolicy: "OnFailure",
+    extra: {
+      container: { volumeMounts: [{ name: "headrace-shm", mountPath: "/dev/shm" }] },
+      spec: {
+        volumes: [{ name: "headrace-shm", emptyDir: { medium: "Memory" } }],
+        tolerations: hasGpu ? [{ key: GPU_RESOURCE, operator: "Exists", effect: "NoSchedule" }] : [],
+        terminationGracePeriodSeconds: grace,
+      },
+    },
+    template: pool.template,
+  });
+}
+
+function graceSeconds({ template }: ClusterPool): number {
+  const given = isFields(template?.spec) ? template.spec.terminationGracePeriodSeconds : undefined;
+  return typeof given === "number" ? given : GRACE_SECONDS;
+}
+
+/** Removes a deleted job's scratch data with the job's own credentials, which the operator never sees. */
+export function cleanupPod(context: PodContext): Pod {
+  const { job, pinned } = context;
+  const bundleUrl = job.spec.code?.url;
+  const ownsBundle = job.metadata.annotations?.[OWN_BUNDLE_ANNOTATION] === bundleUrl;
+  const pod = buildPod(context, {
+    component: "cleanup",
+    identity: { name: `${baseName(job)}-cleanup` },
+    container: "driver",
+    command: "cleanup-pod",
+    settings: { stateUrl: pinned.stateUrl, ...(ownsBundle && { bundleUrl }) } satisfies CleanupPodSettings,
+    image: undefined,
+    runtimeImage: pinned.image,
+    requests: CLEANUP_REQUESTS,
+    restartPolicy: "Never",
+    extra: { spec: { terminationGracePeriodSeconds: 1 } },
+    template: job.spec.driver?.template,
+  });
+  // In a foreground deletion, the garbage collector would delete a dependent before it had run.
+  if (job.metadata.finalizers?.includes("foregroundDeletion")) delete pod.metadata.ownerReferences;
+  return pod;
+}

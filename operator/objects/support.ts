@@ -1,0 +1,70 @@
+import { GROUP, PLURAL } from "../../runtime/spec/job.ts";
+import type { JobResource, KubeObject } from "../api/objects.ts";
+import { HTTP_PORT } from "../pod-contract.ts";
+import type { Settings } from "../settings.ts";
+import { TOKEN_KEY } from "./base-pod.ts";
+import { apiTokenName, baseName, childMetadata, LABEL } from "./names.ts";
+
+const RBAC = "rbac.authorization.k8s.io";
+
+function child(job: JobResource, apiVersion: string, kind: string, fields: object): KubeObject {
+  return { apiVersion, kind, metadata: { ...childMetadata(job), name: baseName(job) }, ...fields };
+}
+
+/** What must exist before a driver starts. None of it ever changes, so it is only created. */
+export function supportObjects(job: JobResource, settings: Settings, token: string): KubeObject[] {
+  return [
+    ...driverAccess(job),
+    child(job, "v1", "Secret", { immutable: true, stringData: { [TOKEN_KEY]: token } }),
+    driverService(job),
+    ...(settings.networkPolicy ? [networkPolicy(job, settings.networkPolicy.driverPeers)] : []),
+  ];
+}
+
+export function driverService(job: JobResource): KubeObject {
+  return child(job, "v1", "Service", {
+    spec: {
+      selector: { [LABEL.uid]: job.metadata.uid, [LABEL.component]: "driver" },
+      ports: [{ name: "http", port: HTTP_PORT }],
+    },
+  });
+}
+
+/** An account that can read this job and write its status, and nothing else. */
+function driverAccess(job: JobResource): KubeObject[] {
+  const name = baseName(job);
+  const onThisJob = { apiGroups: [GROUP], resourceNames: [job.metadata.name] };
+  return [
+    child(job, "v1", "ServiceAccount", { automountServiceAccountToken: false }),
+    child(job, `${RBAC}/v1`, "Role", {
+      rules: [
+        { ...onThisJob, resources: [PLURAL], verbs: ["get"] },
+        { ...onThisJob, resources: [`${PLURAL}/status`], verbs: ["patch"] },
+      ],
+    }),
+    child(job, `${RBAC}/v1`, "RoleBinding", {
+      roleRef: { apiGroup: RBAC, kind: "Role", name },
+      subjects: [{ kind: "ServiceAccount", name, namespace: job.metadata.namespace }],
+    }),
+    ...(job.spec.serviceAccountName ? [apiToken(job)] : []),
+  ];
+}
+
+/**
+ * A driver that runs as the user's account, for workload identity, still talks to the API as the job's own.
+ * Binding the role to an account that jobs share would let each driver write the status of the others.
+ */
+function apiToken(job: JobResource): KubeObject {
+  const secret = child(job, "v1", "Secret", { type: "kubernetes.io/service-account-token" });
+  const annotations = { ...secret.metadata.annotations, "kubernetes.io/service-account.name": baseName(job) };
+  return { ...secret, metadata: { ...secret.metadata, name: apiTokenName(job), annotations } };
+}
+
+function networkPolicy(job: JobResource, driverPeers: unknown[]): KubeObject {
+  const podSelector = { matchLabels: { [LABEL.uid]: job.metadata.uid } };
+  // A rule with no peers would admit everyone.
+  const fromPeers = driverPeers.length > 0 ? [{ from: driverPeers, ports: [{ port: HTTP_PORT }] }] : [];
+  return child(job, "networking.k8s.io/v1", "NetworkPolicy", {
+    spec: { podSelector, policyTypes: ["Ingress"], ingress: [{ from: [{ podSelector }] }, ...fromPeers] },
+  });
+}

@@ -1,0 +1,130 @@
+import { type KubeConfig, Watch } from "@kubernetes/client-node";
+import { messageOf } from "../runtime/support/errors.ts";
+import type { Logger } from "../runtime/support/log.ts";
+import type { Registry } from "../runtime/support/prometheus.ts";
+import { ApiClient, hasCode } from "./api/client.ts";
+import { kubeConfigConnection } from "./api/connection.ts";
+import { Election } from "./api/leader.ts";
+import { mirror } from "./api/mirror.ts";
+import { JOB, type JobResource, type Pod, POD } from "./api/objects.ts";
+import { Store } from "./api/store.ts";
+import { operatorMetrics, type OperatorMetrics } from "./metrics.ts";
+import { jobKey, LABEL, ownerKey } from "./objects/names.ts";
+import { WorkQueue } from "./queue.ts";
+import { type Cache, Reconciler } from "./reconciler.ts";
+import type { Settings } from "./settings.ts";
+
+const RETRY_MS = { least: 250, most: 30_000 };
+
+export interface OperatorOptions {
+  config: KubeConfig;
+  settings: Settings;
+  /** This replica's name in the lease. */
+  identity: string;
+  log: Logger;
+  signal: AbortSignal;
+}
+
+export interface Operator {
+  registry: Registry;
+  /** A replica that has lost the lease must exit, because it cannot tell what another has done since. */
+  ended: Promise<"stopped" | "lost">;
+}
+
+/** Waits for the lease, then reconciles every job until `signal` ends it. */
+export async function startOperator(options: OperatorOptions): Promise<Operator> {
+  const { config, settings, identity, log, signal } = options;
+  const connection = kubeConfigConnection(config);
+  const caches = new Map<string | undefined, Cache>();
+  let isLeader = false;
+  const metrics = await operatorMetrics({
+    isLeader: () => isLeader,
+    queueDepth: () => queue.depth,
+    jobs: () => [...caches.values()].flatMap((cache) => cache.jobs.all()),
+  });
+  const api = new ApiClient(connection, () => metrics.writes.inc());
+  const reconciler = new Reconciler(api, settings, log);
+  const cacheOf = (key: string) => (caches.get(undefined) ?? caches.get(key.split("/")[0]))!;
+  const queue: WorkQueue = retryingQueue((key) => reconciler.reconcile(key, cacheOf(key)), metrics, log);
+
+  /** Each namespace starts when its own lists are in, so one that we may not read holds up no other. */
+  async function follow(namespace: string | undefined, until: AbortSignal): Promise<void> {
+    let early: Set<string> | undefined = new Set();
+    const onChange = (key: string) => void (early ? early.add(key) : queue.add(key));
+    const cache = {
+      jobs: new Store<JobResource>(jobKey, onChange),
+      pods: new Store<Pod>(ownerKey, onChange),
+    };
+    caches.set(namespace, cache);
+    const common = { api, watch: new Watch(config), namespace, log, signal: until };
+    await Promise.all([
+      mirror({ ...common, kind: JOB, store: cache.jobs }),
+      mirror({ ...common, kind: POD, labelSelector: LABEL.uid, store: cache.pods }),
+    ]);
+    for (const key of early) queue.add(key);
+    early = undefined;
+  }
+
+  async function lead(): Promise<"stopped" | "lost"> {
+    const { namespace, name, seconds: leaseSeconds } = settings.lease;
+    const election = new Election({
+      api: new ApiClient(connection),
+      namespace,
+      name,
+      identity,
+      leaseSeconds,
+      log,
+    });
+    await election.win(signal);
+    const watching = new AbortController();
+    if (!signal.aborted) {
+      isLeader = true;
+      log.info("This replica leads.", { identity });
+      const namespaces =
+        settings.watchNamespaces.length > 0 ? new Set(settings.watchNamespaces) : [undefined];
+      for (const watched of namespaces) void follow(watched, watching.signal);
+      queue.start();
+    }
+    const end = await election.hold(signal);
+    isLeader = false;
+    watching.abort();
+    const idle = queue.stop();
+    if (end === "lost") return end;
+    await idle;
+    await election
+      .resign()
+      .catch((error: unknown) => log.warn(`Could not give up the lease: ${messageOf(error)}`));
+    return end;
+  }
+
+  return { registry: metrics.registry, ended: lead() };
+}
+
+/** A job whose pass fails backs off alone, and the others go on. */
+function retryingQueue(
+  pass: (key: string) => Promise<number>,
+  metrics: OperatorMetrics,
+  log: Logger,
+): WorkQueue {
+  const delays = new Map<string, number>();
+  const queue: WorkQueue = new WorkQueue(async (key) => {
+    const stopTimer = metrics.duration.startTimer();
+    metrics.reconciles.inc();
+    try {
+      const wakeAt = await pass(key);
+      delays.delete(key);
+      queue.addAfter(key, wakeAt - Date.now());
+    } catch (error) {
+      const delay = delays.get(key) ?? RETRY_MS.least;
+      delays.set(key, Math.min(RETRY_MS.most, delay * 2));
+      queue.addAfter(key, delay);
+      // The object changed or went while we worked on it. The watch is about to say so.
+      if (hasCode(error, 404, 409)) return;
+      metrics.errors.inc();
+      log.error(`A pass failed and will be repeated: ${messageOf(error)}`, { job: key });
+    } finally {
+      stopTimer();
+    }
+  });
+  return queue;
+}

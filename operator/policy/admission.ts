@@ -1,0 +1,62 @@
+import { planJob } from "../../runtime/plan/planner.ts";
+import type { JobSpec } from "../../runtime/spec/job.ts";
+import { describeMistakes, quote, valueAt } from "../../runtime/spec/mistake.ts";
+import { CLUSTER_BUFFER_LIMIT, clusterPools } from "../../runtime/spec/pools.ts";
+import { validateJob } from "../../runtime/spec/validate.ts";
+import { hasScheme, isInside } from "../../runtime/storage/url.ts";
+import { type Failure, toFailure } from "../../runtime/support/errors.ts";
+import type { JobResource } from "../api/objects.ts";
+import { pinnedOf, storageUrlOf } from "../objects/pinned.ts";
+import type { Settings } from "../settings.ts";
+
+/** What the CRD's own rules let through, but no driver could run. */
+export function specProblem(resource: JobResource, settings: Settings): Failure | undefined {
+  const { apiVersion, kind, metadata, spec } = resource;
+  try {
+    const { job, mistakes } = validateJob({ apiVersion, kind, metadata: { name: metadata.name }, spec });
+    if (!job) return { reason: "InvalidSpec", message: describeMistakes(mistakes) };
+    planJob(job.spec, { baseDir: "/", pools: clusterPools(job.spec), bufferLimit: CLUSTER_BUFFER_LIMIT });
+    return storageProblem(job.spec, pinnedOf(resource)?.stateUrl ?? storageUrlOf(resource, settings));
+  } catch (error) {
+    return toFailure(error, "InvalidSpec");
+  }
+}
+
+function storageProblem(spec: JobSpec, storageUrl: string): Failure | undefined {
+  if (storageUrl === "") {
+    const message =
+      "The job has nowhere to keep its partitions. Set spec.storage.url, or the chart's storage.url.";
+    return { reason: "NoStorage", message };
+  }
+  const written = [
+    ["spec.storage.url", storageUrl],
+    ...spec.stages.flatMap(({ name, write, onError }) => [
+      [`spec.stages[${name}].write.path`, write?.format && write.path],
+      [`spec.stages[${name}].onError.deadLetter`, onError?.deadLetter],
+    ]),
+  ];
+  const [field, path] = written.find(([, url]) => url !== undefined && !isShared(url, spec)) ?? [];
+  if (path === undefined) return undefined;
+  return {
+    reason: "LocalPath",
+    message:
+      `${field} is ${quote(path)}, a folder inside one pod, which would go with that pod. Use an s3:// URL, ` +
+      "or an absolute path on a shared volume that the templates of the driver and of every pool mount.",
+  };
+}
+
+function isShared(url: string, { driver, executors = [{ name: "" }] }: JobSpec): boolean {
+  if (hasScheme(url) && !url.startsWith("file:")) return true;
+  const path = url.replace(/^file:\/\//, "");
+  return [driver, ...executors].every((pod) =>
+    mountPaths(pod?.template).some((mount) => isInside(mount, path)),
+  );
+}
+
+function mountPaths(template: unknown): string[] {
+  return [valueAt(template, ["spec", "containers"])]
+    .flat()
+    .flatMap((container) => valueAt(container, ["volumeMounts"]))
+    .map((mount) => valueAt(mount, ["mountPath"]))
+    .filter((path) => typeof path === "string");
+}

@@ -1,0 +1,73 @@
+import type { JobStatus } from "../../runtime/spec/status.ts";
+import type { KubeObject, Pod } from "../api/objects.ts";
+import type { Settings } from "../settings.ts";
+
+/** An object that the API server would not create. */
+export interface Refusal {
+  /** What it was for: `the driver`, `pool "cpu"`. */
+  subject: string;
+  code: number;
+  message: string;
+  at: number;
+}
+
+/** Everything outside the job that a pass depends on. */
+export interface Observed {
+  /** Milliseconds since 1970. */
+  now: number;
+  settings: Settings;
+  pods: Pod[];
+  /** The latest for each subject, since the spec last changed. */
+  refusals: Refusal[];
+  /** The kubelet's latest warning about each pod that is slow to start, by pod name. */
+  warnings: Map<string, string>;
+  /** When this operator last wrote the job's status. */
+  statusWrittenAt: number;
+  /** Fresh randomness, for the job's secret if that has yet to be made. */
+  token: string;
+}
+
+export interface Creation {
+  subject: string;
+  object: KubeObject;
+  /** Only ask whether the object is well formed. */
+  dryRun?: boolean;
+}
+
+export interface JobEvent {
+  type: "Normal" | "Warning";
+  reason: string;
+  message: string;
+}
+
+/**
+ * The writes that bring the cluster to what a job needs, in the order in which they must be made. The status
+ * comes before any deletion, so that the evidence for a change outlives a crash between the two.
+ */
+export interface Desired {
+  metadata?: Pick<KubeObject["metadata"], "finalizers" | "annotations">;
+  /** Each sequence ends at its first refusal. */
+  create?: Creation[][];
+  /** The operator's fields, when they have changed. */
+  status?: JobStatus;
+  /** Pods to kill but keep, for their logs. */
+  stop?: Pod[];
+  remove?: KubeObject[];
+  events?: JobEvent[];
+  /** When to look again even if nothing changes. */
+  wakeAt?: number;
+}
+
+export const DRIVER_SUBJECT = "the driver";
+export const poolSubject = (pool: string): string => `pool "${pool}"`;
+
+/** How long a refused creation waits before it is tried again. */
+export const RETRY_REFUSAL_MS = 3000;
+
+/** The first of these times that is still to come. */
+export function earliest(now: number, times: (number | undefined)[]): number {
+  return times.reduce<number>(
+    (first, time) => (time !== undefined && time > now ? Math.min(first, time) : first),
+    Infinity,
+  );
+}

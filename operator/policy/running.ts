@@ -1,0 +1,149 @@
+import { clusterPools } from "../../runtime/spec/pools.ts";
+import type { JobStatus } from "../../runtime/spec/status.ts";
+import type { Failure } from "../../runtime/support/errors.ts";
+import { type Pod, timestamp } from "../api/objects.ts";
+import type { PodContext } from "../objects/base-pod.ts";
+import { componentOf, LABEL } from "../objects/names.ts";
+import { driverPod, executorPod } from "../objects/pods.ts";
+import { supportObjects } from "../objects/support.ts";
+import { afterFailure, type DriverState, nextStartAt } from "./driver.ts";
+import {
+  type Creation,
+  type Desired,
+  DRIVER_SUBJECT,
+  earliest,
+  type Observed,
+  poolSubject,
+  RETRY_REFUSAL_MS,
+} from "./model.ts";
+import { hasEnded, isDeleted, isRunning, isTerminal } from "./pod-state.ts";
+import { planPool, type PoolPlan } from "./pools.ts";
+import { conditionOf, nextStatus, type Verdict } from "./status.ts";
+import { podTrouble, refusalTrouble } from "./trouble.ts";
+
+/** A job that should have a driver and executors. */
+export function running(context: PodContext, observed: Observed, driver: DriverState): Desired {
+  const { job } = context;
+  const { now } = observed;
+  const { driverRestarts = 0, executors: asked = [] } = job.status ?? {};
+  const plans = clusterPools(job.spec).map((pool) =>
+    planPool(
+      pool,
+      asked.find(({ name }) => name === pool.name),
+      observed,
+    ),
+  );
+  const changes: JobStatus = {
+    phase: job.status?.phase === "Running" || (driver.pod && isRunning(driver.pod)) ? "Running" : "Pending",
+    startTime: job.status?.startTime ?? timestamp(now),
+    executors: plans.map(({ pool, ready }) => ({ name: pool.name, ready })),
+    driver: driver.record,
+  };
+  const remove = [...plans.flatMap((plan) => plan.remove), ...leftovers(observed, driver, plans)];
+  const wakeAts = plans.map((plan) => plan.wakeAt);
+  const resumed: Verdict[] = conditionOf(job.status, "Suspended")
+    ? [{ type: "Suspended", holds: false, reason: "Resumed", message: "The job was resumed." }]
+    : [];
+  const status = (more: JobStatus, verdict: Verdict) =>
+    nextStatus(job, now, { ...changes, ...more }, [...resumed, verdict]);
+
+  if (driver.report?.outcome === "Crashed") {
+    const failed = {
+      driver: afterFailure(driver.record, driver.report, now),
+      driverRestarts: driverRestarts + 1,
+    };
+    return { status: status(failed, blocked(replacing(driver.report))), remove };
+  }
+  if (!driver.pod) {
+    const start = startDriver(context, observed, driver, plans);
+    const stop = driver.former.filter((pod) => hasEnded(pod) && !isTerminal(pod));
+    const wakeAt = earliest(now, [start.at, ...wakeAts]);
+    return { create: start.create, status: status({}, start.verdict), stop, remove, wakeAt };
+  }
+  // Executors wait until the driver has a node, or they could take the last room that it fits in.
+  const create = (driver.pod.spec?.nodeName ? plans : []).map(({ pool, toCreate }) =>
+    Array.from({ length: toCreate }, () => ({
+      subject: poolSubject(pool.name),
+      object: executorPod(context, pool),
+    })),
+  );
+  return {
+    create,
+    status: status({}, progress(driver.pod, plans, observed)),
+    remove,
+    wakeAt: earliest(now, wakeAts),
+  };
+}
+
+function startDriver(
+  context: PodContext,
+  observed: Observed,
+  driver: DriverState,
+  plans: PoolPlan[],
+): { create: Creation[][]; at: number; verdict: Verdict } {
+  const { job, settings } = context;
+  const { starts, lastFailure } = driver.record;
+  // The first driver also waits for the rehearsal of every pool's pod, so that a bad template starts nothing.
+  const refusal = observed.refusals.find(({ subject }) => subject === DRIVER_SUBJECT || starts === 0);
+  const at = Math.max(
+    nextStartAt(driver, job.status?.driverRestarts ?? 0),
+    refusal ? refusal.at + RETRY_REFUSAL_MS : 0,
+  );
+  const creations = (): Creation[] => [
+    ...(starts === 0 ? plans : []).map(({ pool }) => ({
+      subject: poolSubject(pool.name),
+      object: executorPod(context, pool),
+      dryRun: true,
+    })),
+    ...[...supportObjects(job, settings, observed.token), driverPod(context, starts + 1)].map((object) => ({
+      subject: DRIVER_SUBJECT,
+      object,
+    })),
+  ];
+  const isReplacing = lastFailure && conditionOf(job.status, "Progressing")?.reason === lastFailure.reason;
+  const trouble = refusal ? refusalTrouble(refusal) : isReplacing && replacing(lastFailure);
+  return {
+    create: observed.now >= at ? [creations()] : [],
+    at,
+    verdict: trouble ? blocked(trouble) : STARTING,
+  };
+}
+
+const STARTING: Verdict = {
+  type: "Progressing",
+  holds: true,
+  reason: "Starting",
+  message: "The driver is starting.",
+};
+
+function blocked({ reason, message }: Failure): Verdict {
+  return { type: "Progressing", holds: false, reason, message };
+}
+
+function replacing({ reason, message }: Failure): Failure {
+  return { reason, message: `A new driver will resume the job. ${message}` };
+}
+
+function progress(driver: Pod, plans: PoolPlan[], observed: Observed): Verdict {
+  const trouble = isRunning(driver) ? undefined : podTrouble(driver, DRIVER_SUBJECT, observed);
+  if (trouble) return blocked(trouble);
+  if (!isRunning(driver)) return STARTING;
+  const starved = plans.find((plan) => plan.trouble && plan.ready === 0)?.trouble;
+  if (starved) return blocked(starved);
+  const short = plans.find((plan) => plan.trouble)?.trouble;
+  if (!short) return { type: "Progressing", holds: true, reason: "Running", message: "The job is running." };
+  return {
+    ...blocked(short),
+    holds: true,
+    message: `The job runs on the pods that it has. ${short.message}`,
+  };
+}
+
+/** Executors of pools that are no longer in the spec, and earlier drivers but the last, whose log is kept. */
+function leftovers({ pods }: Observed, { former }: DriverState, plans: PoolPlan[]): Pod[] {
+  const pools = new Set<string | undefined>(plans.map(({ pool }) => pool.name));
+  return [
+    ...pods.filter((pod) => componentOf(pod) === "executor" && !pools.has(pod.metadata.labels?.[LABEL.pool])),
+    ...former.filter((pod, index) => index > 0 || !hasEnded(pod)),
+  ].filter((pod) => !isDeleted(pod));
+}

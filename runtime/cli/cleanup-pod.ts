@@ -1,0 +1,17 @@
+import { type CleanupPodSettings, POD_SETTINGS_ENV } from "../../operator/pod-contract.ts";
+import { discardRun } from "../driver/discard.ts";
+import { storageFor } from "../storage/open.ts";
+import { toFailure } from "../support/errors.ts";
+import { exitWith, settingsFrom } from "./cluster/pod.ts";
+
+/** The pod that removes a deleted job's journal, partitions and staged files. Output is never touched. */
+export async function main(): Promise<number> {
+  const { stateUrl, bundleUrl } = settingsFrom<CleanupPodSettings>(POD_SETTINGS_ENV);
+  try {
+    await discardRun(stateUrl);
+    if (bundleUrl) await storageFor(bundleUrl).remove([bundleUrl]);
+  } catch (error) {
+    return exitWith({ outcome: "Failed", ...toFailure(error) });
+  }
+  return exitWith({ outcome: "Succeeded" });
+}

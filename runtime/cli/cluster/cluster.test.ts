@@ -1,0 +1,76 @@
+import { readdirSync, readFileSync, symlinkSync } from "node:fs";
+import { join } from "node:path";
+import { buffer } from "node:stream/consumers";
+import { Pack } from "tar";
+import { expect, test } from "vitest";
+import { runCli, tempDir } from "../../../test/support/jobs.ts";
+import { jobResource } from "../../../test/support/operator.ts";
+import { pack, unpack, writeFiles } from "./bundle.ts";
+import { describeJob } from "./describe.ts";
+import { collectCode } from "./local-code.ts";
+
+test("a bundle carries files and folders, and leaves links behind", async () => {
+  const [from, to] = [tempDir({ "lib/a.ts": "a", "@b.py": "b" }), tempDir()];
+  await unpack(await pack(from, ["lib", "@b.py"]), to);
+  expect(["lib/a.ts", "@b.py"].map((path) => readFileSync(join(to, path), "utf8"))).toEqual(["a", "b"]);
+
+  symlinkSync("lib", join(from, "link"));
+  const empty = tempDir();
+  await unpack(await buffer(new Pack({ cwd: from }).add("link").end()), empty);
+  expect(readdirSync(empty)).toEqual([]);
+});
+
+test("a damaged bundle and a path that leaves the folder are refused", async () => {
+  await expect(unpack(Buffer.from("not a bundle"), tempDir())).rejects.toMatchObject({
+    reason: "InvalidBundle",
+  });
+  await expect(writeFiles({ "../a.ts": "" }, tempDir())).rejects.toThrow("leads out of");
+});
+
+test("local code takes imports and included folders, without hidden files, and goes inline only as small text", () => {
+  const dir = tempDir({
+    "a.ts": 'import "./b.ts"; export default () => {};',
+    "b.ts": "",
+    "unused.ts": "",
+    "data/c.txt": "c",
+    "data/.env": "",
+    "d.bin": Buffer.from([255]),
+  });
+  const [numbers, save] = jobResource().spec.stages;
+  const { spec } = jobResource({ stages: [numbers!, { name: "work", map: { module: "a.ts" } }, save!] });
+  expect(Object.keys(collectCode(spec, dir, ["data"]).inline!)).toEqual(["a.ts", "b.ts", "data/c.txt"]);
+  expect(collectCode(spec, dir, ["d.bin"])).toEqual({ root: dir, paths: ["a.ts", "b.ts", "d.bin"] });
+  expect(() => collectCode(spec, dir, ["absent"])).toThrow("--include");
+});
+
+test("a failed job is described with its cause as plain text, and where its log is", () => {
+  const failure = {
+    type: "Failed",
+    status: "True",
+    reason: "StageFailed",
+    message: "bad\x1b[2J row",
+    lastTransitionTime: "",
+  } as const;
+  const job = {
+    ...jobResource(),
+    status: {
+      phase: "Failed" as const,
+      conditions: [failure],
+      bottleneck: "decode",
+      driver: { pod: "job-driver-1", starts: 1 },
+    },
+  };
+  expect(describeJob(job, 0, 80, (_, text) => text)).toEqual([
+    "Bottleneck: decode",
+    "job: Failed",
+    "StageFailed: bad row",
+    "The driver's log: kubectl logs -n team job-driver-1",
+  ]);
+});
+
+test("a pod's command explains itself outside a pod", async () => {
+  expect(await runCli(["executor-pod"])).toMatchObject({
+    code: 2,
+    stderr: expect.stringContaining("headrace submit"),
+  });
+});

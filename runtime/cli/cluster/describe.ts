@@ -1,0 +1,83 @@
+import type { JobResource } from "../../../operator/api/objects.ts";
+import { conditionOf } from "../../../operator/policy/status.ts";
+import type { JobStatus } from "../../spec/status.ts";
+import { count, formatBytes, formatDuration } from "../../support/units.ts";
+import { type Column, tableLines } from "../progress/table.ts";
+import { oneLine, type Paint, printable } from "../progress/text.ts";
+
+const COLUMNS: Column[] = [
+  { title: "STAGE", align: "left" },
+  { title: "ROWS IN", align: "right", dropOrder: 2 },
+  { title: "ROWS OUT", align: "right" },
+  { title: "RUNNING", align: "right", dropOrder: 1 },
+  { title: "FINISHED", align: "right", dropOrder: 3 },
+];
+
+const PHASE_STYLES = {
+  Pending: "yellow",
+  Running: "cyan",
+  Suspended: "yellow",
+  Succeeded: "green",
+  Failed: "red",
+} as const;
+
+const number = (amount: number) => amount.toLocaleString("en-US");
+
+/** Why the job failed or is held up, if it did or is. */
+export function troubleOf(status: JobStatus | undefined): string | undefined {
+  if (!status?.phase)
+    return "No operator has picked the job up yet. Check that one runs and serves this namespace.";
+  const { reason = "", message = "" } =
+    conditionOf(status, "Failed") ?? conditionOf(status, "Progressing") ?? {};
+  return /^(|Starting|Running|Suspended|Succeeded)$/.test(reason)
+    ? undefined
+    : `${oneLine(reason)}: ${printable(message)}`;
+}
+
+export function headline({ metadata, status = {} }: JobResource, now: number, paint: Paint): string {
+  const { phase = "Pending", progress, startTime, completionTime, driverRestarts, readyExecutors } = status;
+  const end = completionTime ? Date.parse(completionTime) : now;
+  const facts = [
+    phase !== "Succeeded" && progress && oneLine(progress),
+    startTime && formatDuration(Math.max(0, end - Date.parse(startTime)) / 1000),
+    phase === "Running" && count(readyExecutors ?? 0, "executor"),
+    driverRestarts && count(driverRestarts, "driver restart"),
+  ];
+  return [`${metadata.name}: ${paint(PHASE_STYLES[phase], phase)}`, ...facts.filter(Boolean)].join(", ");
+}
+
+/** All that a person wants to know about a job, with the verdict last. */
+export function describeJob(job: JobResource, now: number, width: number, paint: Paint): string[] {
+  const { status = {}, metadata } = job;
+  const { stages = [], executors = [], buffer, bottleneck, phase, driver } = status;
+  const isRunning = phase === "Running";
+  const rows = stages.map(({ name, rowsIn, rowsOut, skippedRows, tasks, waiting }) => ({
+    cells: [oneLine(name), ...[rowsIn, rowsOut, isRunning ? tasks.running : 0, tasks.finished].map(number)],
+    note: {
+      text: oneLine(
+        [skippedRows && `skipped ${count(skippedRows, "row")}`, isRunning && waiting?.message]
+          .filter(Boolean)
+          .join("; "),
+      ),
+      style: "dim" as const,
+    },
+  }));
+  const pools = executors.map(
+    ({ name, ready = 0, desired = 0 }) => `${oneLine(name)} ${ready} of ${desired}`,
+  );
+  const lines = [
+    isRunning && `Executors: ${pools.join(", ")}`,
+    buffer &&
+      `Buffer: ${formatBytes(buffer.bytes)} of ${formatBytes(buffer.limitBytes)}, at most ${formatBytes(buffer.peakBytes)}`,
+    bottleneck && `Bottleneck: ${oneLine(bottleneck)}`,
+    headline(job, now, paint),
+    troubleOf(job.status),
+    phase === "Failed" &&
+      driver?.pod &&
+      `The driver's log: kubectl logs -n ${metadata.namespace} ${oneLine(driver.pod)}`,
+  ];
+  return [
+    ...(rows.length > 0 ? tableLines(COLUMNS, rows, width, paint) : []),
+    ...lines.flatMap((line) => line || []),
+  ];
+}

@@ -1,0 +1,41 @@
+import type { JobResource } from "../../../operator/api/objects.ts";
+import type { Driver } from "../../driver/api.ts";
+import { driverStatus } from "../../driver/status.ts";
+import { planJob } from "../../plan/planner.ts";
+import type { JobSpec } from "../../spec/job.ts";
+import { CLUSTER_BUFFER_LIMIT, clusterPools } from "../../spec/pools.ts";
+import { parseJob } from "../../spec/validate.ts";
+import { messageOf } from "../../support/errors.ts";
+import type { Logger } from "../../support/log.ts";
+import type { StatusSource } from "./status-link.ts";
+
+export function specOf({ apiVersion, kind, metadata, spec }: JobResource): JobSpec {
+  return parseJob({ apiVersion, kind, metadata: { name: metadata.name }, spec }).spec;
+}
+
+/** Joins a running driver to its resource: its status goes out, and edited pools come in. */
+export function driverSource(driver: Driver, job: JobResource, log: Logger): StatusSource {
+  let { generation } = job.metadata;
+  return {
+    wantedPools: () =>
+      JSON.stringify(driver.snapshot().pools.map(({ desired, surplus }) => [desired, surplus])),
+    async status() {
+      const { snapshot, lineage } = await driver.committed();
+      const status = driverStatus(snapshot, lineage);
+      // `ready` is the operator's to write.
+      return { ...status, executors: status.executors?.map(({ ready: _, ...pool }) => pool) };
+    },
+    onJob(edited) {
+      if (edited.metadata.generation === generation) return;
+      ({ generation } = edited.metadata);
+      try {
+        const spec = specOf(edited);
+        const pools = clusterPools(spec);
+        planJob(spec, { baseDir: "/", pools, bufferLimit: CLUSTER_BUFFER_LIMIT });
+        driver.setPools(pools);
+      } catch (error) {
+        log.warn(`The edit to the job is ignored: ${messageOf(error)}`);
+      }
+    },
+  };
+}

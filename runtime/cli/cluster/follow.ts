@@ -1,0 +1,99 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { hasCode } from "../../../operator/api/client.ts";
+import type { JobResource } from "../../../operator/api/objects.ts";
+import { isFinished } from "../../../operator/policy/status.ts";
+import { JobError } from "../../support/errors.ts";
+import { EXIT } from "../options.ts";
+import { LiveRegion } from "../progress/live-region.ts";
+import { isTerminal, type Output, painterFor } from "../progress/text.ts";
+import { describeJob, headline, troubleOf } from "./describe.ts";
+import { clusterError, type Session } from "./session.ts";
+
+const POLL_MS = 1000;
+const PLAIN_LINE_MS = 15_000;
+/** The job does not need us, so an outage is only waited out for this long. */
+const MAX_FAILED_POLLS = 60;
+
+/** Prints a job, and gives the exit code for its phase. */
+export function printJob(job: JobResource, json = false, output: Output = process.stdout): number {
+  const width = isTerminal(output) ? (output.columns || 80) - 1 : Infinity;
+  if (json) process.stdout.write(`${JSON.stringify(job.status ?? {}, null, 2)}\n`);
+  if (!json || output !== process.stdout)
+    output.write(`${describeJob(job, Date.now(), width, painterFor(output)).join("\n")}\n`);
+  return job.status?.phase === "Failed" ? EXIT.failed : EXIT.done;
+}
+
+/** Shows a job until it ends. Ctrl-C leaves it running. */
+export async function followJob(session: Session, start: JobResource, json = false): Promise<number> {
+  const { name, namespace } = start.metadata;
+  const display = isTerminal(process.stderr) ? liveDisplay(process.stderr) : plainDisplay(process.stderr);
+  const interrupt = new AbortController();
+  process.once("SIGINT", () => interrupt.abort());
+  let job = start;
+  let failures = 0;
+  try {
+    while (!isFinished(job.status) && !interrupt.signal.aborted) {
+      await sleep(POLL_MS, undefined, { signal: interrupt.signal }).catch(() => {});
+      const read = await reread(session, job, ++failures < MAX_FAILED_POLLS);
+      if (read) [job, failures] = [read, 0];
+      if (!isFinished(job.status)) display(job);
+    }
+  } finally {
+    display(undefined);
+  }
+  const code = printJob(job, json, process.stderr);
+  if (isFinished(job.status)) return code;
+  process.stderr.write(
+    `The job goes on. To follow it again: headrace status ${name} -n ${namespace} --follow\n`,
+  );
+  return EXIT.interrupted;
+}
+
+async function reread(
+  session: Session,
+  job: JobResource,
+  mayFail: boolean,
+): Promise<JobResource | undefined> {
+  try {
+    const read = await session.api.get<JobResource>(job);
+    if (read.metadata.uid === job.metadata.uid) return read;
+  } catch (error) {
+    if (mayFail && !hasCode(error, 401, 403, 404)) return undefined;
+    if (!hasCode(error, 404)) throw clusterError(error, session);
+  }
+  const why =
+    job.spec.ttlSecondsAfterFinished === undefined ? "" : ", perhaps by its ttlSecondsAfterFinished,";
+  throw new JobError("JobDeleted", `The job ${job.metadata.name} was deleted${why} before its end was seen.`);
+}
+
+type Display = (job: JobResource | undefined) => void;
+
+function liveDisplay(output: Output): Display {
+  const region = new LiveRegion(output);
+  const paint = painterFor(output);
+  let told: string | undefined;
+  return (job) => {
+    if (!job) return region.draw("", []);
+    // A cause can run to many lines, so it scrolls by above the rows, which must fit the screen.
+    const trouble = troubleOf(job.status);
+    const width = (output.columns || 80) - 1;
+    const rows = describeJob(job, Date.now(), width, paint).filter((line) => line !== trouble);
+    region.draw(
+      trouble && trouble !== told ? `${paint("yellow", trouble)}\n` : "",
+      rows.slice(1 - (output.rows || 24)),
+    );
+    told = trouble;
+  };
+}
+
+function plainDisplay(output: Output): Display {
+  let last = { state: "", at: 0 };
+  return (job) => {
+    if (!job) return;
+    const trouble = troubleOf(job.status);
+    const state = `${job.status?.phase} ${trouble}`;
+    if (state === last.state && Date.now() - last.at < PLAIN_LINE_MS) return;
+    output.write(`${headline(job, Date.now(), painterFor(output))}${trouble ? `. ${trouble}` : ""}\n`);
+    last = { state, at: Date.now() };
+  };
+}

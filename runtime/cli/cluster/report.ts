@@ -1,0 +1,27 @@
+import type { Report } from "../../../operator/pod-contract.ts";
+import type { Outcome } from "../../driver/api.ts";
+import { type Failure, toFailure } from "../../support/errors.ts";
+
+/** Faults that may have passed by the time of the next driver. `backoffLimit` bounds the tries. */
+const PASSING = new Set(["StorageUnavailable", "InternalError"]);
+
+function reportOfFailure(failure: Failure): Report {
+  return { outcome: PASSING.has(failure.reason) ? "Crashed" : "Failed", ...failure };
+}
+
+export function reportOfError(error: unknown): Report {
+  return reportOfFailure(toFailure(error));
+}
+
+export function reportOfOutcome(outcome: Outcome): Report {
+  switch (outcome.kind) {
+    case "succeeded":
+      return { outcome: "Succeeded" };
+    case "failed":
+      return reportOfFailure(outcome.failure);
+    case "interrupted":
+      return { outcome: "Crashed", reason: "DriverStopped", message: "The driver was told to stop." };
+    case "fenced":
+      return { outcome: "Crashed", reason: "DriverFenced", message: "Another driver took the journal over." };
+  }
+}

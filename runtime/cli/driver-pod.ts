@@ -1,0 +1,104 @@
+import type { IncomingMessage, ServerResponse } from "node:http";
+import { setTimeout as sleep } from "node:timers/promises";
+import { ApiClient } from "../../operator/api/client.ts";
+import { serviceAccountConnection } from "../../operator/api/connection.ts";
+import {
+  CODE_DIR,
+  CODE_PATH,
+  type DriverPodSettings,
+  HEALTH_PATH,
+  HTTP_PORT,
+  IMAGE_CODE_DIR,
+  POD_SETTINGS_ENV,
+  type Report,
+} from "../../operator/pod-contract.ts";
+import type { Driver } from "../driver/api.ts";
+import { startDriver } from "../driver/driver.ts";
+import { createMonitor } from "../monitor/monitor.ts";
+import { prepareJob } from "../plan/prepare.ts";
+import { TOKEN_ENV } from "../protocol/executor-env.ts";
+import { CLUSTER_BUFFER_LIMIT, clusterPools } from "../spec/pools.ts";
+import { jsonSink, Logger } from "../support/log.ts";
+import { fetchCode, serveCode } from "./cluster/code-server.ts";
+import { driverSource, specOf } from "./cluster/driver-source.ts";
+import { exitWith, settingsFrom } from "./cluster/pod.ts";
+import { reportOfError, reportOfOutcome } from "./cluster/report.ts";
+import { StatusLink } from "./cluster/status-link.ts";
+
+const LAST_SCRAPE_SECONDS = 15;
+const FINAL_STATUS_ATTEMPTS = 5;
+
+/** The driver's pod. The operator learns the outcome from the report that it leaves. */
+export async function main(): Promise<number> {
+  const settings = settingsFrom<DriverPodSettings>(POD_SETTINGS_ENV);
+  const log = new Logger(jsonSink, { job: settings.job.name });
+  let driver: Driver | undefined;
+  process.on("SIGTERM", () =>
+    driver ? driver.interrupt() : exitWith(reportOfOutcome({ kind: "interrupted" })),
+  );
+
+  const report = await drive(settings, log, (started) => (driver = started)).catch(reportOfError);
+  if (report.outcome === "Succeeded") log.info("The job has succeeded.");
+  else log.error(report.message, { reason: report.reason });
+  return exitWith(report);
+}
+
+async function drive(
+  settings: DriverPodSettings,
+  log: Logger,
+  onStart: (driver: Driver) => void,
+): Promise<Report> {
+  const link = new StatusLink(new ApiClient(serviceAccountConnection()), settings.job, log);
+  const job = await link.read();
+  const spec = specOf(job);
+  const bundle = spec.code && (await fetchCode(spec.code));
+  const codeDir = bundle ? CODE_DIR : IMAGE_CODE_DIR;
+  const pools = clusterPools(spec);
+  const prepared = await prepareJob(spec, { codeDir, pools, bufferLimit: CLUSTER_BUFFER_LIMIT });
+
+  const token = process.env[TOKEN_ENV]!;
+  const monitor = createMonitor({
+    namespace: settings.job.namespace,
+    lastScrapeSeconds: LAST_SCRAPE_SECONDS,
+    log,
+  });
+  function onRequest(request: IncomingMessage, response: ServerResponse): void {
+    if (request.url === HEALTH_PATH) response.end();
+    else if (request.url === CODE_PATH && bundle) serveCode(bundle, token, request, response);
+    else monitor.onRequest(request, response);
+  }
+  const lineage = job.status?.lineage;
+  const driver = await startDriver({
+    ...prepared,
+    job: settings.job.name,
+    pools,
+    codeDir,
+    stateUrl: settings.stateUrl,
+    whenFinished: "report",
+    known: lineage && { epoch: lineage.epoch, position: lineage.journal.position },
+    // In an IPv6 cluster, nothing arrives on 0.0.0.0.
+    listen: { host: process.env.KUBERNETES_SERVICE_HOST?.includes(":") ? "::" : "0.0.0.0", port: HTTP_PORT },
+    token,
+    onRequest,
+    onSpan: monitor.onSpan,
+    executorWaitSeconds: settings.executorWaitSeconds,
+    log,
+  });
+  onStart(driver);
+  monitor.attach(driver);
+
+  const source = driverSource(driver, job, log);
+  const ended = new AbortController();
+  const following = link.follow(source, ended.signal);
+  const outcome = await driver.outcome;
+  ended.abort();
+  await following;
+  // A fenced driver's numbers are stale.
+  for (let attempt = 1; outcome.kind !== "fenced" && attempt <= FINAL_STATUS_ATTEMPTS; attempt++) {
+    if ((await link.sync(source)) || outcome.kind === "interrupted") break;
+    await sleep(attempt * 500);
+  }
+  if (outcome.kind !== "interrupted") await monitor.close();
+  await driver.close();
+  return reportOfOutcome(outcome);
+}

@@ -1,0 +1,64 @@
+import { get, type IncomingMessage } from "node:http";
+import { buffer } from "node:stream/consumers";
+import { setTimeout as sleep } from "node:timers/promises";
+import {
+  CODE_DIR,
+  CODE_PATH,
+  type ExecutorPodSettings,
+  POD_NAME_ENV,
+  POD_SETTINGS_ENV,
+} from "../../operator/pod-contract.ts";
+import { EXECUTOR_SETTINGS_ENV, type ExecutorSettings, TOKEN_ENV } from "../protocol/executor-env.ts";
+import { messageOf } from "../support/errors.ts";
+import { jsonSink, Logger } from "../support/log.ts";
+import { unpack } from "./cluster/bundle.ts";
+import { settingsFrom } from "./cluster/pod.ts";
+
+const RETRY_MS = 500;
+const IDLE_MS = 5000;
+const WARN_EVERY_ATTEMPTS = 60;
+
+/** An executor's pod: gets the job's code from the driver, then becomes an executor. */
+export async function main(): Promise<number> {
+  const { job, pool, slots, driver, drainSeconds, fetchCode } =
+    settingsFrom<ExecutorPodSettings>(POD_SETTINGS_ENV);
+  const name = process.env[POD_NAME_ENV] ?? "";
+  // A container's first process ignores the signals that it does not handle.
+  const leave = () => process.exit(0);
+  process.once("SIGTERM", leave);
+  if (fetchCode)
+    await unpack(await download(driver, new Logger(jsonSink, { job, executor: name })), CODE_DIR);
+
+  const settings: ExecutorSettings = {
+    name,
+    pool,
+    slots,
+    driverUrl: `ws://${driver}`,
+    drainSeconds,
+    exitWithParent: false,
+  };
+  process.env[EXECUTOR_SETTINGS_ENV] = JSON.stringify(settings);
+  const executor = await import("../executor/main.ts");
+  process.off("SIGTERM", leave);
+  return executor.main([]);
+}
+
+/** The driver may be starting or being replaced. The operator deletes this pod if none is to come. */
+async function download(driver: string, log: Logger): Promise<Buffer> {
+  const options = { headers: { authorization: `Bearer ${process.env[TOKEN_ENV]}` }, timeout: IDLE_MS };
+  for (let attempt = 1; ; attempt++) {
+    try {
+      const response = await new Promise<IncomingMessage>((resolve, reject) => {
+        const request = get(`http://${driver}${CODE_PATH}`, options, resolve).on("error", reject);
+        request.on("timeout", () => request.destroy(new Error("no answer")));
+      });
+      const body = await buffer(response);
+      if (response.statusCode === 200) return body;
+      throw new Error(`HTTP ${response.statusCode}`);
+    } catch (error) {
+      if (attempt % WARN_EVERY_ATTEMPTS === 0)
+        log.warn(`Still waiting for the driver at ${driver}: ${messageOf(error)}`);
+      await sleep(RETRY_MS);
+    }
+  }
+}

@@ -1,0 +1,163 @@
+import { JOB, type JobResource, type Pod, timestamp } from "../../operator/api/objects.ts";
+import { desiredState } from "../../operator/desired-state.ts";
+import type { Desired, Observed, Refusal } from "../../operator/policy/model.ts";
+import { formatReport, type Report } from "../../operator/pod-contract.ts";
+import { parseSettings } from "../../operator/settings.ts";
+import { type JobSpecInput, jobSpecSchema } from "../../runtime/spec/job.ts";
+import type { PoolStatus } from "../../runtime/spec/status.ts";
+
+const STAGES: JobSpecInput["stages"] = [
+  { name: "numbers", read: { format: "range", count: 3 } },
+  { name: "save", write: { format: "jsonl", path: "s3://bucket/out" } },
+];
+
+export function jobResource(spec: Partial<JobSpecInput> = {}, name = "job", uid = "uid-1"): JobResource {
+  return {
+    ...JOB,
+    metadata: { name, namespace: "team", uid, generation: 1 },
+    spec: jobSpecSchema.parse({ stages: STAGES, ...spec }),
+  };
+}
+
+/** One job and its pods on a virtual clock. It makes the writes that `desiredState` asks for; a test plays the kubelet. */
+export class World {
+  job: JobResource;
+  pods: Pod[] = [];
+  now = Date.parse("2030-01-01T00:00:00Z");
+  refusals: Refusal[] = [];
+  settings = parseSettings({
+    defaults: { image: "headrace:1", gpuImage: "headrace:1-cuda", storage: { url: "s3://scratch" } },
+    lease: { namespace: "system", name: "headrace" },
+  });
+  /** The reasons of the events so far. */
+  told: string[] = [];
+  statusWrites = 0;
+  #statusWrittenAt = 0;
+  #made = 0;
+
+  constructor(spec: Partial<JobSpecInput> = {}) {
+    this.job = jobResource(spec);
+  }
+
+  desired(): Desired {
+    const { now, settings, pods, refusals } = this;
+    const observed: Observed = {
+      now,
+      settings,
+      pods,
+      refusals,
+      warnings: new Map(),
+      statusWrittenAt: this.#statusWrittenAt,
+      token: "token",
+    };
+    return desiredState(this.job, observed);
+  }
+
+  /** Makes at most `limit` of a pass's writes, as an operator that is then stopped would. Returns their number. */
+  pass(limit = Infinity): number {
+    const { metadata, create = [], status, stop = [], remove = [], events = [] } = this.desired();
+    const pods = create.flat().filter(({ object, dryRun }) => object.kind === "Pod" && !dryRun);
+    const writes = [
+      ...(metadata ? [() => Object.assign(this.job.metadata, metadata)] : []),
+      ...pods.map(
+        ({ object }) =>
+          () =>
+            this.#create(object),
+      ),
+      ...(status ? [() => this.#writeStatus(status)] : []),
+      ...stop.map((pod) => () => void (pod.status = { ...pod.status, phase: "Failed" })),
+      ...remove.map(
+        (object) => () => void (object.metadata.deletionTimestamp = timestamp(this.now + 30_000)),
+      ),
+      ...events.map(
+        ({ reason }) =>
+          () =>
+            this.told.push(reason),
+      ),
+    ].slice(0, limit);
+    for (const write of writes) write();
+    return writes.length;
+  }
+
+  /** Lets `seconds` go by, then passes until there is nothing to write. */
+  settle(seconds = 0): this {
+    this.now += seconds * 1000;
+    for (let passes = 0; this.pass() > 0; passes++)
+      if (passes > 1000) throw new Error("The operator never rests.");
+    return this;
+  }
+
+  /** Settles with a running driver. */
+  start(): this {
+    this.settle().run(this.live("driver"));
+    return this.settle();
+  }
+
+  live(component: "driver" | "executor" | "cleanup"): Pod[] {
+    return this.pods.filter(
+      ({ metadata }) =>
+        metadata.labels?.["app.kubernetes.io/component"] === component && !metadata.deletionTimestamp,
+    );
+  }
+
+  run(pods: Pod[]): void {
+    for (const pod of pods) this.setState(pod, { running: {} }, "Running");
+  }
+
+  end(pod: Pod, ending: Report | { exitCode: number; reason?: string }, phase = "Failed"): void {
+    const how =
+      "outcome" in ending
+        ? { exitCode: Number(ending.outcome !== "Succeeded"), message: formatReport(ending) }
+        : ending;
+    this.setState(pod, { terminated: { ...how, finishedAt: timestamp(this.now) } }, phase);
+  }
+
+  setState(pod: Pod, state: object, phase = "Pending"): void {
+    const { name, image = "" } = pod.spec!.containers[0]!;
+    const ready = "running" in state;
+    pod.spec!.nodeName = "node";
+    pod.status = {
+      phase,
+      conditions: [{ type: "Ready", status: ready ? "True" : "False" }],
+      containerStatuses: [{ name, image, imageID: "", ready, restartCount: 0, state }],
+    };
+  }
+
+  /** The kubelet has ended the deleted pods. */
+  reap(): this {
+    this.pods = this.pods.filter(({ metadata }) => !metadata.deletionTimestamp);
+    return this;
+  }
+
+  /** The driver's half of the status. */
+  ask(pool: PoolStatus): this {
+    const others = this.job.status!.executors!.filter(({ name }) => name !== pool.name);
+    const ready = this.job.status!.executors!.find(({ name }) => name === pool.name)?.ready;
+    this.job.status!.executors = [...others, { ...pool, ready }];
+    return this.settle();
+  }
+
+  condition(type: string) {
+    return this.job.status?.conditions?.find((condition) => condition.type === type);
+  }
+
+  #create(object: Pod): void {
+    const name = object.metadata.name ?? `${object.metadata.generateName}${++this.#made}`;
+    if (this.pods.some(({ metadata }) => metadata.name === name)) throw new Error(`${name} exists.`);
+    this.pods.push({
+      ...object,
+      metadata: { ...object.metadata, name, creationTimestamp: timestamp(this.now) },
+    });
+  }
+
+  #writeStatus(status: NonNullable<Desired["status"]>): void {
+    const asked = this.job.status?.executors ?? [];
+    const executors = status.executors?.map((pool) => ({
+      ...asked.find(({ name }) => name === pool.name),
+      ...pool,
+    }));
+    this.job.status = { ...status, executors };
+    this.#statusWrittenAt = this.now;
+    this.statusWrites++;
+  }
+}
