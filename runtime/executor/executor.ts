@@ -1,7 +1,7 @@
 import type { ExecutorSettings } from "../protocol/executor-env.ts";
 import { type DriverMessage, type ExecutorMessage, PROTOCOL_VERSION } from "../protocol/messages.ts";
 import type { Attempt, RunContext } from "../protocol/work.ts";
-import type { StorageUsage } from "../storage/storage.ts";
+import { takeStorageUsage } from "../storage/usage.ts";
 import { deferred } from "../support/async.ts";
 import type { Logger } from "../support/log.ts";
 import { visibleDevices } from "./devices.ts";
@@ -23,7 +23,6 @@ export class Executor implements LinkListener, Supervisor {
   readonly #link: Link;
   readonly #pool: Pool;
   readonly #attempts = new Map<string, SupervisedWorker>();
-  readonly #storage = new Map<string, StorageUsage>();
   readonly #exitCode = deferred<number>();
   #context: RunContext | undefined;
   #leaseSeconds = DEFAULT_LEASE_SECONDS;
@@ -118,17 +117,7 @@ export class Executor implements LinkListener, Supervisor {
     this.#link.send(message);
   }
 
-  countStorage(usages: StorageUsage[]): void {
-    for (const usage of usages) {
-      const total = this.#storage.get(usage.operation);
-      if (!total) this.#storage.set(usage.operation, usage);
-      else
-        for (const key of ["requests", "bytes", "seconds", "throttled", "errors"] as const)
-          total[key] += usage[key];
-    }
-  }
-
-  attemptEnded(_worker: SupervisedWorker, attempt: string): void {
+  attemptEnded(attempt: string): void {
     this.#attempts.delete(attempt);
     if (this.#isDraining && this.#attempts.size === 0) void this.#leave(0);
   }
@@ -197,8 +186,7 @@ export class Executor implements LinkListener, Supervisor {
   }
 
   #heartbeat(): void {
-    this.send({ kind: "heartbeat", storage: [...this.#storage.values()] });
-    this.#storage.clear();
+    this.send({ kind: "heartbeat", storage: takeStorageUsage() });
   }
 
   /** Hands back the attempts, closes the instances, and ends. A later call can only make it sooner. */

@@ -1,10 +1,10 @@
 import type { PhysicalStage } from "../plan/plan.ts";
 import type { AttemptFailure, ExecutorMessage } from "../protocol/messages.ts";
 import type { Attempt, RunContext } from "../protocol/work.ts";
-import type { StorageUsage } from "../storage/storage.ts";
 import type { Failure } from "../support/errors.ts";
 import type { Logger } from "../support/log.ts";
 import type { CallRange, WorkerReport } from "../worker/channel.ts";
+import { addStorageUsage } from "../worker/storage-usage.ts";
 import { suspectKey } from "../worker/suspects.ts";
 import { type Death, WorkerProcess } from "./worker-process.ts";
 
@@ -16,8 +16,7 @@ const CLOSE_MS = 60_000;
 export interface Supervisor {
   readonly log: Logger;
   send(message: ExecutorMessage): void;
-  countStorage(usage: StorageUsage[]): void;
-  attemptEnded(worker: SupervisedWorker, attempt: string): void;
+  attemptEnded(attempt: string): void;
   exited(worker: SupervisedWorker): void;
 }
 
@@ -143,7 +142,7 @@ export class SupervisedWorker {
       case "log":
         return supervisor.log.write(report.entry.level, report.entry.message, report.entry.fields);
       case "storage":
-        return supervisor.countStorage(report.usage);
+        return addStorageUsage(report.usage);
       case "notice":
         return supervisor.send(report);
       default: {
@@ -158,7 +157,7 @@ export class SupervisedWorker {
     clearTimeout(abortTimer);
     this.#running.delete(attempt.id);
     this.idleSince = performance.now();
-    this.#supervisor.attemptEnded(this, attempt.id);
+    this.#supervisor.attemptEnded(attempt.id);
   }
 
   #exited(death: Death): void {

@@ -88,7 +88,8 @@ export class BadRows {
     fault: Fault,
     row: { data?: string; emitted?: number },
   ): Promise<void> {
-    if (!this.#step.skip) throw await this.failure(origin, 1, fault);
+    // A function that could not be set up again is no fault of the row.
+    if (!this.#step.skip || fault.reason === "SetupFailed") throw await this.failure(origin, 1, fault);
     const { host, attempt, signal } = this.#scope;
     const position = await positionOf(host.context.plan, origin);
     const note = origin.file.near

@@ -58,7 +58,8 @@ export class Output implements Operator {
       throw this.#diverged(`${count(missing, "row")} fewer`);
     }
     while (this.#buffer.rows > 0) await this.#publishNew(this.#buffer.takeSome(), true);
-    this.#scope.computed.resolve();
+    // Storage may take a turn of its own before it starts the write.
+    setImmediate(this.#scope.computed.resolve);
     await this.#written();
     this.schema ??= columns;
   }

@@ -11,6 +11,9 @@ import type { Watch } from "./watch.ts";
 /** How long a task computes before it passes on its rows and lets messages and I/O through. */
 export const SLICE_MS = 10;
 
+/** The next attempt may block the thread, so it waits this long for the last write of this one to get under way. */
+const HANDOVER_MS = 5;
+
 /** What a worker offers to its attempts. */
 export interface Host {
   readonly context: RunContext;
@@ -70,8 +73,8 @@ export class Scope {
     this.signal.throwIfAborted();
     const { promise } = (this.#credit = deferred());
     this.host.report({ kind: "needCredit", attempt: this.attempt.id, bytes, last });
-    if (last) this.computed.resolve();
-    await this.meter.paused.during(() => promise);
+    const handover = last ? setTimeout(this.computed.resolve, HANDOVER_MS) : undefined;
+    await this.meter.paused.during(() => promise).finally(() => clearTimeout(handover));
   }
 
   grantCredit(): void {

@@ -1,8 +1,8 @@
 import type { Suspect } from "../protocol/work.ts";
 import type { CallRange } from "./channel.ts";
 
-/** The driver gives up on a task after about ten crashes with no progress, and narrowing takes up to four. */
-const MAX_CRASHES_PER_ROW = 5;
+/** Whatever `retries` says: the driver remembers a bounded number of suspects. */
+const MAX_CRASHES_PER_ROW = 50;
 
 export function suspectKey({ first, emitted }: CallRange): string {
   return emitted > 0 ? `${first}+${emitted}` : String(first);

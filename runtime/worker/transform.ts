@@ -143,10 +143,9 @@ export abstract class Transform<Input, Item> implements Operator, Caller<Input, 
     const window = this.fn.window ?? 0;
     if (window > concurrency || concurrency === 1) return this.#queue.length < Math.max(1, window);
     if (this.running >= concurrency || this.#queue.length >= concurrency * REORDER_FACTOR) return false;
+    if (this.step.kind === "map" || this.#queue.length < concurrency) return true;
     // A paused generator still holds whatever it has opened.
-    return (
-      this.#queue.length < concurrency || this.#queue.filter((call) => !call.isOver).length < concurrency
-    );
+    return this.#queue.filter((call) => !call.isOver).length < concurrency;
   }
 
   /** Hands on outputs until there is room for another call, or until none is left. */

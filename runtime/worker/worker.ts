@@ -1,6 +1,7 @@
 import type { PhysicalStage } from "../plan/plan.ts";
 import type { Attempt, RunContext } from "../protocol/work.ts";
 import { takeStorageUsage } from "../storage/open.ts";
+import { isS3Url } from "../storage/url.ts";
 import { type Failure, toFailure } from "../support/errors.ts";
 import type { LogFields } from "../support/log.ts";
 import type { WorkerCommand, WorkerReport } from "./channel.ts";
@@ -68,6 +69,9 @@ export class Worker implements Host {
     const startedAt = performance.now();
     process.env.CUDA_VISIBLE_DEVICES = devices;
     try {
+      const { scratchUrl } = this.context;
+      if (isS3Url(scratchUrl))
+        this.store = new (await import("./threaded-store.ts")).ThreadedStore(scratchUrl);
       await this.#functions.of(this.#useStage(id));
       this.report({ kind: "ready", setupSeconds: (performance.now() - startedAt) / 1000 });
     } catch (error) {

@@ -1,0 +1,31 @@
+import { parentPort, workerData } from "node:worker_threads";
+import { takeStorageUsage } from "../storage/open.ts";
+import { toFailure } from "../support/errors.ts";
+import { scratchStore } from "./partition-store.ts";
+import type { StoreReply, StoreRequest } from "./threaded-store.ts";
+
+const port = parentPort!;
+const store = scratchStore(workerData as string);
+const running = new Map<number, AbortController>();
+
+async function serve(request: StoreRequest): Promise<void> {
+  const { id } = request;
+  if (request.kind === "abort") return running.get(id)?.abort();
+  const controller = new AbortController();
+  running.set(id, controller);
+  const work: Promise<StoreReply["result"]> =
+    request.kind === "read"
+      ? store.read(request.location, controller.signal)
+      : store.write(request.name, [request.bytes], controller.signal);
+  const outcome: Pick<StoreReply, "result" | "failure"> = await work.then(
+    (result) => ({ result }),
+    (error: unknown) => ({ failure: toFailure(error) }),
+  );
+  running.delete(id);
+  const transfer = outcome.result instanceof Uint8Array ? [outcome.result.buffer as ArrayBuffer] : [];
+  port.postMessage({ id, ...outcome, usage: takeStorageUsage() } satisfies StoreReply, transfer);
+}
+
+port.on("message", (request: StoreRequest) => void serve(request));
+// The S3 client loads while the main thread sets up its model.
+await import("../storage/s3/store.ts");
