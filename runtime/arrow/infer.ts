@@ -28,18 +28,7 @@ type Infer = (values: readonly unknown[], hint: Hint, place: Place) => ColumnTyp
 export function inferType(values: readonly unknown[], hint: Hint, place: Place): ColumnType {
   if (hint?.kind === "null") hint = hint.fallback && { ...hint.fallback, required: hint.required };
   const plain = hint?.kind === "dictionary" ? hint.value : hint;
-  const firstRows = new Map<Infer, number>();
-  let required = hint?.required ?? false;
-  let last: Infer | undefined;
-  for (let row = 0; row < values.length; row++) {
-    const value = values[row];
-    if (value === null) required = false;
-    if (value == null) continue;
-    const infer = familyOf(value, plain);
-    if (!infer) throw unsupported(value, place, row);
-    if (infer !== last && !firstRows.has(infer)) firstRows.set(infer, row);
-    last = infer;
-  }
+  const firstRows = findFamilies(values, plain, place);
   let type: ColumnType = { kind: "null", fallback: hint && settleType({ ...hint, required: false }) };
   for (const [infer, row] of firstRows) {
     checkDepth(values[row], place, row);
@@ -47,7 +36,21 @@ export function inferType(values: readonly unknown[], hint: Hint, place: Place):
     type = mergeAt(type, infer(firstRows.size === 1 ? values : values.map(mask), plain, place), place, row);
   }
   if (hint?.kind === "dictionary" && type.kind === plain?.kind) type = { kind: "dictionary", value: type };
-  return { ...type, required };
+  return { ...type, required: hint?.required && !values.includes(null) };
+}
+
+/** Each family of values that occurs, with its first row. */
+function findFamilies(values: readonly unknown[], hint: Hint, place: Place): Map<Infer, number> {
+  const firstRows = new Map<Infer, number>();
+  let last: Infer | undefined;
+  for (let row = 0; row < values.length; row++) {
+    if (values[row] == null) continue;
+    const infer = familyOf(values[row], hint);
+    if (!infer) throw unsupported(values[row], place, row);
+    if (infer !== last && !firstRows.has(infer)) firstRows.set(infer, row);
+    last = infer;
+  }
+  return firstRows;
 }
 
 function mergeAt(a: ColumnType, b: ColumnType, place: Place, row: number): ColumnType {
@@ -131,25 +134,35 @@ const inferDecimals: Infer = (values, hint, place) =>
     return mergeAt(type, { kind: "decimal", precision, scale, bits: 32 }, place, row);
   }, hint!);
 
+type NumberTyper = (value: number | bigint) => NumberName;
+
+const typeOfNewNumber: NumberTyper = (value) =>
+  typeof value === "number" ? "float64" : value < 2 ** 63 ? "int64" : "uint64";
+
+function numberTyper(hinted: NumberName): NumberTyper {
+  const range = INTEGER_RANGES[hinted];
+  if (range) {
+    const [low, high] = range;
+    return (value) => {
+      if (typeof value === "number" && !Number.isSafeInteger(value)) return "float64";
+      return value >= low && value < high ? hinted : value < 2 ** 63 ? "int64" : "uint64";
+    };
+  }
+  const limit = FLOAT_LIMITS[hinted] ?? Infinity;
+  return (given) => {
+    const value = typeof given === "bigint" ? narrowInteger(given) : given;
+    const fits = typeof value === "number" && (Math.abs(value) < limit || !Number.isFinite(value));
+    return fits ? hinted : typeOfNewNumber(value);
+  };
+}
+
 const inferNumbers: Infer = (values, hint) => {
-  const hinted = hint?.kind === "number" ? hint.name : undefined;
-  const [low, high] = (hinted && INTEGER_RANGES[hinted]) ?? [];
-  const limit = (hinted && FLOAT_LIMITS[hinted]) ?? Infinity;
+  const typeOf = hint?.kind === "number" ? numberTyper(hint.name) : typeOfNewNumber;
   let name: NumberName | undefined;
-  for (let row = 0; row < values.length; row++) {
-    let value = values[row] as number | bigint | null | undefined;
-    if (value == null) continue;
-    if (typeof value === "bigint" && hinted && low === undefined) value = narrowInteger(value);
-    let own: NumberName;
-    if (typeof value === "bigint" || (low !== undefined && Number.isSafeInteger(value))) {
-      own =
-        low !== undefined && value >= low && value < high! ? hinted! : value < 2 ** 63 ? "int64" : "uint64";
-    } else {
-      const overflows = Math.abs(value) >= limit && Number.isFinite(value);
-      own = hinted && low === undefined && !overflows ? hinted : "float64";
-    }
+  for (let row = 0; row < values.length && name !== "float64"; row++) {
+    if (values[row] == null) continue;
+    const own = typeOf(values[row] as number | bigint);
     if (own !== name) name = name ? widenNumbers(name, own) : own;
-    if (name === "float64") break;
   }
   return { kind: "number", name: name! };
 };

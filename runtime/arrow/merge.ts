@@ -116,23 +116,38 @@ function isLarge(type: ColumnType): boolean {
   return "large" in type && type.large;
 }
 
-/** Each pair appears in one order only. */
+/** Tries `a` as the wider kind. The caller tries both orders. */
 function widenScalars(a: ColumnType, b: ColumnType): ColumnType | undefined {
-  if (a.kind === "number" && b.kind === "number") return { ...a, name: widenNumbers(a.name, b.name) };
-  if (a.kind === "number" && b.kind === "decimal") return { ...a, name: "float64" };
-  if (a.kind === "decimal" && b.kind === "decimal") return widenDecimals(a, b);
-  if (a.kind === "string" && b.kind === "string") return a.large ? a : b;
-  if (a.kind === "binary" && (b.kind === "binary" || b.kind === "fixed_binary")) return isLarge(b) ? b : a;
-  if (a.kind === "fixed_binary" && b.kind === "fixed_binary") {
-    return a.size === b.size ? a : { kind: "binary", large: false };
+  switch (a.kind) {
+    case "bool":
+      return b.kind === "bool" ? a : undefined;
+    case "number":
+      if (b.kind === "decimal") return { ...a, name: "float64" };
+      return b.kind === "number" ? { ...a, name: widenNumbers(a.name, b.name) } : undefined;
+    case "decimal":
+      return b.kind === "decimal" ? widenDecimals(a, b) : undefined;
+    case "string":
+      return b.kind === "string" ? { ...a, large: a.large || b.large } : undefined;
+    default:
+      return widenBytes(a, b) ?? widenTimes(a, b);
   }
+}
+
+function widenBytes(a: ColumnType, b: ColumnType): ColumnType | undefined {
+  if (![a, b].every(({ kind }) => kind === "binary" || kind === "fixed_binary")) return undefined;
+  const sameSize = "size" in a && "size" in b && a.size === b.size;
+  return sameSize ? a : { kind: "binary", large: isLarge(a) || isLarge(b) };
+}
+
+function widenTimes(a: ColumnType, b: ColumnType): ColumnType | undefined {
   if (a.kind === "date" && b.kind === "date") return a.bits > b.bits ? a : b;
   if (a.kind === "timestamp" && b.kind === "date") return a;
-  // Times with a zone are instants, whichever it is. Those without one are readings of an unknown clock.
-  if (a.kind === "timestamp" && b.kind === "timestamp" && !a.zone === !b.zone) {
+  if (a.kind === "timestamp" && b.kind === "timestamp") {
+    // Times with a zone are instants, whichever it is. Those without one are readings of an unknown clock.
+    if (!a.zone !== !b.zone) return undefined;
     return { ...a, unit: finerUnit(a.unit, b.unit), zone: a.zone === b.zone ? a.zone : "UTC" };
   }
-  return a.kind === b.kind && formatType({ ...a, required: b.required }) === formatType(b) ? a : undefined;
+  return a.kind === b.kind && "unit" in a && "unit" in b && a.unit === b.unit ? a : undefined;
 }
 
 export function finerUnit(a: TimeUnit, b: TimeUnit): TimeUnit {

@@ -63,7 +63,9 @@ export function narrowInteger(value: bigint): number | bigint {
   return Number.isSafeInteger(number) ? number : value;
 }
 
-export const halfToNumber = util.uint16ToFloat64;
+export function halfToNumber(bits: number): number {
+  return util.uint16ToFloat64(bits);
+}
 
 /** Rounds to the nearest half, ties to even. Arrow's own conversion is wrong for subnormal numbers. */
 export function numberToHalf(value: number): number {

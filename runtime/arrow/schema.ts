@@ -8,6 +8,7 @@ import {
   type Member,
   NUMBER_BYTES,
   type NumberName,
+  type ScalarType,
   sizeOf,
   TIME_UNITS,
   type TypeOf,
@@ -53,6 +54,25 @@ function toArrowType(type: ColumnType, nextId: NextId): DataType {
   switch (type.kind) {
     case "null":
       return new arrow.Null();
+    case "list":
+      return new (type.large ? arrow.LargeList : arrow.List)(toField("item", type.item, nextId));
+    case "fixed_list":
+      return new arrow.FixedSizeList(type.size, toField("item", type.item, nextId));
+    case "struct":
+      return new arrow.Struct(type.members.map((member) => toField(member.name, member.type, nextId)));
+    case "map":
+      return new arrow.Map_(toField("entries", entryType(type), nextId));
+    case "dictionary":
+      return new arrow.Dictionary(toField("", type.value, nextId).type, new arrow.Int32(), nextId?.());
+    case "tensor":
+      return toArrowType(tensorStorage(type), nextId);
+    default:
+      return toArrowScalar(type);
+  }
+}
+
+function toArrowScalar(type: ScalarType): DataType {
+  switch (type.kind) {
     case "bool":
       return new arrow.Bool();
     case "number":
@@ -73,18 +93,6 @@ function toArrowType(type: ColumnType, nextId: NextId): DataType {
       return new arrow.Timestamp(TIME_UNITS.indexOf(type.unit), type.zone ?? null);
     case "decimal":
       return new arrow.Decimal(type.scale, type.precision, type.bits);
-    case "list":
-      return new (type.large ? arrow.LargeList : arrow.List)(toField("item", type.item, nextId));
-    case "fixed_list":
-      return new arrow.FixedSizeList(type.size, toField("item", type.item, nextId));
-    case "struct":
-      return new arrow.Struct(type.members.map((member) => toField(member.name, member.type, nextId)));
-    case "map":
-      return new arrow.Map_(toField("entries", entryType(type), nextId));
-    case "dictionary":
-      return new arrow.Dictionary(toField("", type.value, nextId).type, new arrow.Int32(), nextId?.());
-    case "tensor":
-      return toArrowType(tensorStorage(type), nextId);
   }
 }
 

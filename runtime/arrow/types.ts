@@ -55,6 +55,11 @@ export type ColumnType = (
 
 export type TypeOf<Kind extends ColumnType["kind"]> = ColumnType & { kind: Kind };
 
+export type ScalarType = Exclude<
+  ColumnType,
+  { kind: "null" | "list" | "fixed_list" | "struct" | "map" | "dictionary" | "tensor" }
+>;
+
 export function isFloat(name: NumberName): boolean {
   return name.startsWith("float");
 }
@@ -80,6 +85,25 @@ function spell(type: ColumnType): string {
   switch (type.kind) {
     case "null":
       return type.fallback ? `null<${spell(type.fallback)}>` : "null";
+    case "list":
+      return `${type.large ? "large_" : ""}list<${formatType(type.item)}>`;
+    case "fixed_list":
+      return `fixed_list<${formatType(type.item)},${type.size}>`;
+    case "struct":
+      return `struct<${type.members.map(({ name, type }) => `${quote(name)}:${formatType(type)}`).join(",")}>`;
+    case "map":
+      return `map<${spell(type.key)},${formatType(type.value)}>`;
+    case "dictionary":
+      return `dictionary<${spell(type.value)}>`;
+    case "tensor":
+      return `tensor<${[type.element, ...type.shape.map((length) => length ?? "?")].join(",")}>`;
+    default:
+      return spellScalar(type);
+  }
+}
+
+function spellScalar(type: ScalarType): string {
+  switch (type.kind) {
     case "bool":
       return "bool";
     case "number":
@@ -98,18 +122,6 @@ function spell(type: ColumnType): string {
       return `timestamp<${type.unit}${type.zone ? `,${quote(type.zone)}` : ""}>`;
     case "decimal":
       return `decimal${type.bits === 128 ? "" : type.bits}<${type.precision},${type.scale}>`;
-    case "list":
-      return `${type.large ? "large_" : ""}list<${formatType(type.item)}>`;
-    case "fixed_list":
-      return `fixed_list<${formatType(type.item)},${type.size}>`;
-    case "struct":
-      return `struct<${type.members.map(({ name, type }) => `${quote(name)}:${formatType(type)}`).join(",")}>`;
-    case "map":
-      return `map<${spell(type.key)},${formatType(type.value)}>`;
-    case "dictionary":
-      return `dictionary<${spell(type.value)}>`;
-    case "tensor":
-      return `tensor<${[type.element, ...type.shape.map((length) => length ?? "?")].join(",")}>`;
   }
 }
 

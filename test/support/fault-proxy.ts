@@ -5,6 +5,8 @@ import type { AddressInfo } from "node:net";
 export type Fault =
   /** Answers with an S3 error, and forwards nothing. */
   | { kind: "error"; status: number; code: string }
+  /** Answers 200, and forwards nothing. */
+  | { kind: "acknowledge" }
   /** Drops the connection, and forwards nothing. */
   | { kind: "reset" }
   /** Never answers. */
@@ -84,6 +86,7 @@ export async function startFaultProxy(target: string): Promise<FaultProxy> {
     requests.push({ method, path, range: headers.range, fault: fault?.kind });
     if (fault?.kind === "reset") return void response.destroy();
     if (fault?.kind === "silence") return;
+    if (fault?.kind === "acknowledge") return void incoming.resume().on("end", () => response.end());
     if (fault?.kind === "error") {
       const body = `<Error><Code>${fault.code}</Code><Message>Injected by the proxy.</Message></Error>`;
       return void incoming.resume().on("end", () => response.writeHead(fault.status).end(body));

@@ -7,15 +7,18 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { promisify } from "node:util";
-import { CreateBucketCommand, PutObjectCommand, S3Client } from "@aws-sdk/client-s3";
+import { CreateBucketCommand, DeleteObjectCommand, PutObjectCommand, S3Client } from "@aws-sdk/client-s3";
 
 const ROOT = join(import.meta.dirname, "../..");
+const Bucket = "headrace-test";
 const START_MS = 120_000;
 
 export type S3Kind = "minio" | "seaweedfs";
 
 export interface S3Server {
   endpoint: string;
+  /** The URL of an empty bucket. */
+  bucket: string;
   /** The variables that point Headrace, or any AWS client, at this server and nowhere else. */
   env: Record<string, string>;
   /** A plain SDK client, to look at the server without the code under test. */
@@ -33,7 +36,7 @@ interface Launch {
 }
 
 /** Ports that were free a moment ago. */
-export async function freePorts(count: number): Promise<number[]> {
+async function freePorts(count: number): Promise<number[]> {
   const servers = Array.from({ length: count }, () => createServer().listen(0, "127.0.0.1"));
   await Promise.all(servers.map((server) => once(server, "listening")));
   const ports = servers.map((server) => (server.address() as AddressInfo).port);
@@ -118,6 +121,7 @@ export async function startS3(kind: S3Kind = "minio"): Promise<S3Server> {
   });
   const server: S3Server = {
     endpoint,
+    bucket: `s3://${Bucket}`,
     client,
     env: {
       AWS_ENDPOINT_URL: endpoint,
@@ -144,8 +148,9 @@ export async function startS3(kind: S3Kind = "minio"): Promise<S3Server> {
   for (const deadline = Date.now() + START_MS; ; await sleep(100)) {
     try {
       // SeaweedFS answers before it has a volume to write to.
-      const Bucket = (await server.createBucket()).slice("s3://".length);
+      await server.createBucket(Bucket).catch(() => {});
       await client.send(new PutObjectCommand({ Bucket, Key: "ready", Body: "ready" }));
+      await client.send(new DeleteObjectCommand({ Bucket, Key: "ready" }));
       return server;
     } catch (error) {
       if (child.exitCode === null && Date.now() < deadline) continue;

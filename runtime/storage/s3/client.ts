@@ -2,7 +2,7 @@ import { createHash } from "node:crypto";
 import { Agent as HttpAgent } from "node:http";
 import { Agent as HttpsAgent } from "node:https";
 import { S3Client } from "@aws-sdk/client-s3";
-import { KiB } from "../../support/units.ts";
+import { STREAMED_BYTES } from "./payload.ts";
 import type { S3Settings } from "./settings.ts";
 
 const DEFAULT_REGION = "us-east-1";
@@ -30,8 +30,7 @@ export function createClient(settings: S3Settings): S3Client {
     // The SDK's checksums double the CPU of a transfer, and partitions have their own.
     requestChecksumCalculation: "WHEN_REQUIRED",
     responseChecksumValidation: "WHEN_REQUIRED",
-    // A refusal in the middle of a large body would arrive as a broken pipe, and be retried.
-    expectContinueHeader: 256 * KiB,
+    expectContinueHeader: STREAMED_BYTES,
     requestHandler: { httpAgent: new HttpAgent(AGENT), httpsAgent: new HttpsAgent(AGENT) },
   });
   // The SDK's would still log each failed upload to the console. Signing is placed by this name, so it stays.

@@ -31,9 +31,9 @@ export interface Attempt {
   /** An earlier attempt failed, and may have taken effect all the same. */
   isRetry: boolean;
   /** Bytes moved, so the request is not stalled. */
-  moved(): void;
+  moved: () => void;
   /** Work was done that a retry will not repeat, so the patience for retries starts anew. */
-  advanced(): void;
+  advanced: () => void;
 }
 
 export interface RequestOptions {

@@ -1,7 +1,6 @@
-import { Readable } from "node:stream";
 import { PutObjectCommand, UploadPartCommand } from "@aws-sdk/client-s3";
 
-import { KiB, MiB } from "../../support/units.ts";
+import { MiB } from "../../support/units.ts";
 import { totalLength } from "../bytes.ts";
 import { conditionalWritesUnsupported } from "../errors.ts";
 import type { Body } from "../storage.ts";
@@ -9,28 +8,11 @@ import { usageOf } from "../usage.ts";
 import { type Attempt, type Connection, locateObject } from "./connection.ts";
 import { hasStatus } from "./faults.ts";
 import { hasMark, type MultipartJob, uploadParts, writerMark } from "./multipart.ts";
+import { payload } from "./payload.ts";
 
 const PART_BYTES = 16 * MiB;
 /** S3 allows 10,000 parts, so their size doubles this often. */
 const PARTS_PER_DOUBLING = 1000;
-/** A body up to this size is hashed and signed. A larger one is streamed, which takes a third of the CPU. */
-const SIGNED_BYTES = 256 * KiB;
-/** The store taking a slice is the sign that an upload has not stalled. */
-const SLICE_BYTES = MiB;
-
-function payload(pieces: Uint8Array[], attempt: Attempt) {
-  const ContentLength = totalLength(pieces);
-  if (ContentLength <= SIGNED_BYTES) return { ContentLength, Body: Buffer.concat(pieces) };
-  function* slices() {
-    for (const piece of pieces) {
-      for (let at = 0; at < piece.length; at += SLICE_BYTES) {
-        attempt.moved();
-        yield piece.subarray(at, at + SLICE_BYTES);
-      }
-    }
-  }
-  return { ContentLength, Body: Readable.from(slices(), { highWaterMark: 1 }) };
-}
 
 /** Regroups a body into parts without copying it. An empty body is one empty part. */
 async function* partsOf(body: Body): AsyncGenerator<Uint8Array[]> {
@@ -72,7 +54,10 @@ export async function writeObject(
     }
     const pieces = head.flat();
     const send = (attempt: Attempt) =>
-      s3.client.send(new PutObjectCommand({ ...location, ...payload(pieces, attempt) }), attempt.options);
+      s3.client.send(
+        new PutObjectCommand({ ...location, ...payload(pieces, attempt.moved) }),
+        attempt.options,
+      );
     await s3.request("write", url, send, { signal });
     usageOf("write").bytes += totalLength(pieces);
   } finally {
@@ -88,7 +73,10 @@ async function* chain<T>(head: T[], rest: AsyncIterable<T>): AsyncGenerator<T> {
 function partSender(s3: Connection, url: string): MultipartJob<Uint8Array[]>["sendPart"] {
   return async (pieces, target, signal) => {
     const send = (attempt: Attempt) =>
-      s3.client.send(new UploadPartCommand({ ...target, ...payload(pieces, attempt) }), attempt.options);
+      s3.client.send(
+        new UploadPartCommand({ ...target, ...payload(pieces, attempt.moved) }),
+        attempt.options,
+      );
     const { ETag } = await s3.request("write", url, send, { signal });
     usageOf("write").bytes += totalLength(pieces);
     return ETag;
@@ -102,7 +90,10 @@ export async function createObject(s3: Connection, url: string, body: Uint8Array
   try {
     await s3.request("write", url, (attempt) => {
       retried = attempt.isRetry;
-      return s3.client.send(new PutObjectCommand({ ...input, ...payload([body], attempt) }), attempt.options);
+      return s3.client.send(
+        new PutObjectCommand({ ...input, ...payload([body], attempt.moved) }),
+        attempt.options,
+      );
     });
     usageOf("write").bytes += body.length;
     return true;
