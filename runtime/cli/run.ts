@@ -54,12 +54,12 @@ export async function main(args: string[]): Promise<number> {
 }
 
 async function runJob(file: string, values: Values): Promise<{ run: LocalRun; outcome: Outcome }> {
-  const interrupted = interruption();
   const slots = slotOptions(values);
   const port = numberOption("port", values.port, { min: 0, max: 65_535 });
   const stateDir = values["state-dir"] && resolveUrl(process.cwd(), values["state-dir"]);
   const { job, dir, configMaps } = await checkManifest(file, values.set);
 
+  const interrupted = interruption();
   let sink = plainSink(process.stderr);
   const log = new Logger((entry) => sink(entry));
   // With no port and no trace, nobody could look at what a monitor gathers.
