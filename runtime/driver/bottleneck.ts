@@ -40,12 +40,12 @@ export function findBottleneck(snapshot: Snapshot): Bottleneck | undefined {
 function fullSlots(job: Snapshot, slot: Slot): Bottleneck | undefined {
   const users = job.stages.filter((stage) => stage.resources[slot] > 0);
   const slotSeconds = (stage: StageSnapshot) => stage.busySeconds * stage.resources[slot];
-  const offered = job.slotSeconds[slot].total;
+  const used = share(job.slotSeconds[slot].busy, job.slotSeconds[slot].total);
   const heaviest = largest(users, slotSeconds);
-  if (!heaviest || offered === 0 || sumOf(users, slotSeconds) / offered < SATURATED) return undefined;
+  if (!heaviest || used < SATURATED) return undefined;
 
   const label = slot.toUpperCase();
-  const busy = `${label} slots were busy ${percent(sumOf(users, slotSeconds) / offered)} of the time`;
+  const busy = `${label} slots were busy ${percent(used)} of the time`;
   const step = largest(heaviest.steps, (step) => step.computeSeconds)!;
   const stepShare = share(
     step.computeSeconds,

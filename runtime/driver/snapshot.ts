@@ -98,6 +98,8 @@ export interface AttemptSpan {
   /** Milliseconds since 1970. `startedAt` is when it began to compute. */
   startedAt: number;
   endedAt: number;
+  /** When it gave its slot back, if that was before its end: it then had only outputs left to publish. */
+  computedAt?: number;
   /** When it waited for credit. Bounded: the rest of a long list is left out. */
   pauses: [number, number][];
   outcome: "finished" | "failed" | "aborted";

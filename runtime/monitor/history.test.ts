@@ -54,7 +54,7 @@ describe("the timeline", () => {
 
   test("keeps an instance in one lane while it publishes one task and computes the next", () => {
     const history = new SlotHistory();
-    history.addSpan(span(0, 120, { instance: "i", gpus: [1] }));
+    history.addSpan(span(0, 120, { computedAt: 100, instance: "i", gpus: [1] }));
     history.addSpan(span(100, 220, { instance: "i", gpus: [1] }));
     expect(draw(history)).toEqual(["GPU 1: 0-100 100-220"]);
   });
@@ -81,10 +81,19 @@ describe("the pace", () => {
 
   test("leaves out the work that an earlier driver did", () => {
     const meter = new PaceMeter();
+    meter.measure({ ...at(-1, 0, 0), phase: "Pending" });
     expect(meter.measure(at(0, 5000, 0.5)).secondsLeft).toBeUndefined();
     const pace = meter.measure(at(10, 6000, 0.6));
     expect(pace.secondsLeft).toBeCloseTo(40);
     expect(pace.stages[0]!.rowsPerSecond).toEqual([100]);
+  });
+
+  test("forgets a slow start", () => {
+    const meter = new PaceMeter();
+    const paces = Array.from({ length: 21 }, (_, second) =>
+      meter.measure(at(second, 0, Math.max(0, second - 10) / 100)),
+    );
+    expect(paces.at(-1)!.secondsLeft).toBeCloseTo(90);
   });
 
   test("is not negative when a lost attempt takes its rows back", () => {

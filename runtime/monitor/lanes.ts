@@ -25,11 +25,15 @@ export function laneName(device: string, lane: number): string {
   return lane === 0 ? device : `${device} (${lane + 1})`;
 }
 
-/** The span's pauses, in order and inside it: they are timed by different messages. */
-export function pausesWithin({ startedAt, endedAt, pauses }: AttemptSpan): [number, number][] {
-  let cursor = startedAt;
-  return pauses.flatMap(([from, to]): [number, number][] => {
-    const [start, end] = [Math.max(from, cursor), Math.min(to, endedAt)];
+export function slotFreedAt({ computedAt = Infinity, endedAt }: AttemptSpan): number {
+  return Math.min(computedAt, endedAt);
+}
+
+/** The pauses that came between the span's taking its slot and giving it back. */
+export function pausesWithin(span: AttemptSpan): [number, number][] {
+  let cursor = span.startedAt;
+  return span.pauses.flatMap(([from, to]): [number, number][] => {
+    const [start, end] = [Math.max(from, cursor), Math.min(to, slotFreedAt(span))];
     if (end <= start) return [];
     cursor = end;
     return [[start, end]];

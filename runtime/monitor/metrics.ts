@@ -78,6 +78,8 @@ function register(prometheus: Prometheus, snapshot: Snapshot, namespace: string 
     const highest = new Map<string, number>();
     return (snapshot) => {
       counter.reset();
+      // Until the journal is read, totals are 0, and the step from there would look like a burst of work.
+      if (snapshot.phase === "Pending") return;
       for (const [labels, value] of metric.read(snapshot)) {
         // A lost attempt takes its counts back, and Prometheus would read any fall as a restart from zero.
         const key = labels.join();

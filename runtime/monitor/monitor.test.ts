@@ -44,6 +44,12 @@ test("a counter holds still while rows that were taken back are done again", asy
   expect(seen).toEqual([10, 10, 12].map((rows) => `{stage="a",job_name="demo",job_namespace="ml"} ${rows}`));
 });
 
+test("a driver has no stage counters until it has read its journal", async () => {
+  const text = await (await serve({}, { ...withRows(0), phase: "Pending", epoch: 0 })).scrape();
+  expect(text).toMatch(/^headrace_job_progress_ratio/m);
+  expect(text).not.toMatch(/^headrace_stage_\w+_total/m);
+});
+
 test("a name cannot break out of its label", async () => {
   const { scrape } = await serve({}, { ...withRows(1), job: 'x"} 1\nforged{a="' });
   expect(await scrape()).toContain(String.raw`headrace_buffer_bytes{job_name="x\"} 1\nforged{a=\""} 0`);

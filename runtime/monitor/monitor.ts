@@ -29,7 +29,7 @@ export interface MonitorOptions {
   log?: Logger;
 }
 
-export type Watched = Pick<Driver, "snapshot" | "outcome"> & { running?(): AttemptSpan[] };
+export type Watched = Pick<Driver, "snapshot" | "running" | "outcome">;
 
 export interface Monitor {
   /** Starts watching. Give `onRequest` and `onSpan` to the driver first. */
@@ -131,7 +131,7 @@ class Watch implements Site {
     return pageState(snapshot, {
       pace: this.#meter.measure(snapshot),
       history: this.#buffer.points,
-      timeline: this.#slots.timeline(snapshot, this.#driver.running?.() ?? []),
+      timeline: this.#slots.timeline(snapshot, this.#driver.running()),
       outcome: this.#outcome,
     });
   }

@@ -21,9 +21,14 @@ interface Mark {
 /** Turns successive snapshots into rates and estimates of the time left. */
 export class PaceMeter {
   readonly #marks: Mark[] = [];
+  #wasPending = false;
+  #since = 0;
 
   measure(snapshot: Snapshot): Pace {
     const now = markOf(snapshot);
+    // What a resumed job finds in its journal is not work that it has just done.
+    if (this.#wasPending) this.#marks.length = 0;
+    this.#wasPending = snapshot.phase === "Pending";
     this.#remember(now);
     const recent = this.#marks.findLast(({ at }) => at <= now.at - RATE_WINDOW_MS) ?? this.#marks[0]!;
     const oldest = this.#marks[0]!;
@@ -47,8 +52,11 @@ export class PaceMeter {
 
   #remember(now: Mark): void {
     const last = this.#marks.at(-1);
+    if (!last) this.#since = now.at;
     if (!last || now.at - last.at >= MARK_EVERY_MS) this.#marks.push(now);
-    const isSpent = (next?: Mark) => next && next.at <= now.at - ESTIMATE_WINDOW_MS;
+    // Half of a young job's life leaves out its slow start.
+    const windowMs = Math.min(ESTIMATE_WINDOW_MS, Math.max(RATE_WINDOW_MS, (now.at - this.#since) / 2));
+    const isSpent = (next?: Mark) => next && next.at <= now.at - windowMs;
     while (isSpent(this.#marks[1])) this.#marks.shift();
   }
 }

@@ -1,13 +1,11 @@
 import type { AttemptSpan, Snapshot } from "../driver/snapshot.ts";
-import { deviceOf, laneName, Lanes, pausesWithin } from "./lanes.ts";
+import { deviceOf, laneName, Lanes, pausesWithin, slotFreedAt } from "./lanes.ts";
 
 export const MAX_SPANS = 2000;
-const MAX_BARS_PER_SPAN = 32;
+const MAX_BARS = 4000;
 const MAX_EXECUTORS_PER_POOL = 4;
 const MAX_LANES = 96;
 const WINDOW_MS = 120_000;
-/** A shorter pause is only the round trip for a credit, in which the slot is not lent. */
-const MIN_PAUSE_MS = 20;
 
 /** A stretch in which one task held a slot. */
 export interface Bar {
@@ -50,9 +48,11 @@ export class SlotHistory {
   }
 
   timeline({ at, startedAt }: Snapshot, running: AttemptSpan[]): Timeline {
-    const from = Math.max(startedAt, at - WINDOW_MS, this.#completeSince);
     const spans = [...this.#spans, ...running.filter((span) => !this.#hidden.has(span.executor))];
-    const lanes = layOut(spans)
+    const whole = layOut(spans);
+    const ends = whole.flatMap(({ bars }) => bars.map(({ to }) => to)).sort((a, b) => b - a);
+    const from = Math.max(startedAt, at - WINDOW_MS, this.#completeSince, ends[MAX_BARS] ?? 0);
+    const lanes = whole
       .map((lane) => ({ ...lane, bars: lane.bars.filter((bar) => bar.to > from) }))
       .filter((lane) => lane.bars.length > 0);
     return {
@@ -65,7 +65,7 @@ export class SlotHistory {
 
 function layOut(spans: AttemptSpan[]): Timeline["lanes"] {
   const devices = new Map<string, { executor: string; device: string; bars: Bar[] }>();
-  for (const span of withoutHandovers(spans)) {
+  for (const span of spans) {
     const [executor, device] = [span.executor, deviceOf(span)];
     const key = `${executor} ${device}`;
     if (!devices.has(key)) devices.set(key, { executor, device, bars: [] });
@@ -81,28 +81,14 @@ function layOut(spans: AttemptSpan[]): Timeline["lanes"] {
   });
 }
 
-/** An instance starts its next task while it publishes the last one's output: the slot is the newer one's. */
-function withoutHandovers(spans: AttemptSpan[]): AttemptSpan[] {
-  const nextStart = new Map<string, number>();
-  return spans
-    .toSorted((a, b) => b.startedAt - a.startedAt)
-    .map((span) => {
-      if (span.instance === undefined) return span;
-      const endedAt = Math.min(span.endedAt, nextStart.get(span.instance) ?? Infinity);
-      nextStart.set(span.instance, span.startedAt);
-      return { ...span, endedAt };
-    });
-}
-
 /** A paused task lends its slot, so its pauses are gaps. */
 function barsOf(span: AttemptSpan): Bar[] {
-  const pauses = pausesWithin(span).filter(([from, to]) => to - from >= MIN_PAUSE_MS);
-  const edges = [span.startedAt, ...pauses.flat(), span.endedAt].map(Math.round);
+  const edges = [span.startedAt, ...pausesWithin(span).flat(), slotFreedAt(span)].map(Math.round);
   const mark = span.outcome === "failed" ? "failed" : span.replay ? "replay" : undefined;
   const bars: Bar[] = [];
   for (let index = 0; index < edges.length; index += 2) {
     const [from, to] = [edges[index]!, edges[index + 1]!];
     if (to > from) bars.push({ stage: span.stage, task: span.task, from, to, mark });
   }
-  return bars.slice(-MAX_BARS_PER_SPAN);
+  return bars;
 }

@@ -1,5 +1,5 @@
 import type { AttemptSpan, Snapshot } from "../driver/snapshot.ts";
-import { deviceOf, laneName, Lanes, pausesWithin } from "./lanes.ts";
+import { deviceOf, laneName, Lanes, pausesWithin, slotFreedAt } from "./lanes.ts";
 
 /** An event of the Chrome trace format, which Perfetto reads. Times are in microseconds. */
 export interface TraceEvent {
@@ -33,13 +33,19 @@ export class TraceLayout {
     const track = this.#trackFor(span);
     const { task, instance, outcome, replay } = span;
     const name = this.#job.stages[span.stage]!.name;
-    const args = { task, instance, outcome, replay };
+    const args = {
+      task,
+      instance,
+      outcome,
+      replay,
+      publishingAfterMs: Math.round(span.endedAt - slotFreedAt(span)),
+    };
     this.#emit({
       ph: "X",
       name,
       cat: "task",
       ...track,
-      ...this.#interval(span.startedAt, span.endedAt),
+      ...this.#interval(span.startedAt, slotFreedAt(span)),
       args,
     });
     for (const [from, to] of pausesWithin(span)) {
@@ -67,7 +73,7 @@ export class TraceLayout {
     const device = deviceOf(span);
     const lanes = this.#lanes.get(`${pid} ${device}`) ?? new Lanes();
     this.#lanes.set(`${pid} ${device}`, lanes);
-    const name = laneName(device, lanes.place(span.startedAt, span.endedAt));
+    const name = laneName(device, lanes.place(span.startedAt, slotFreedAt(span)));
     const tid = this.#idOf(`track ${pid} ${name}`, (tid) => {
       this.#emit({ ph: "M", name: "thread_name", pid, tid, args: { name } });
     });

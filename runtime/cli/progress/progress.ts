@@ -11,7 +11,7 @@ const REDRAW_MS = 250;
 /** Log lines are gathered for this long, so that a chatty stage does not cost a redraw each. */
 const GATHER_LOGS_MS = 30;
 /** Lines in a log file start this far apart, and thin out as the job goes on. */
-const PLAIN_MS = { first: 5000, longest: 60_000 };
+const PLAIN_MS = { sample: 1000, first: 5000, longest: 60_000 };
 
 export interface Progress {
   /** Prints a log entry above the live rows. */
@@ -82,6 +82,7 @@ function liveDisplay(driver: Source, output: Output): Display {
 
 function plainDisplay(driver: Source, output: Output): Display {
   const meter = new PaceMeter();
+  const sampler = setInterval(() => meter.measure(driver.snapshot()), PLAIN_MS.sample).unref();
   meter.measure(driver.snapshot());
   let timer = setTimeout(report, PLAIN_MS.first).unref();
 
@@ -92,7 +93,13 @@ function plainDisplay(driver: Source, output: Output): Display {
     timer = setTimeout(report, Math.min(PLAIN_MS.longest, delay)).unref();
   }
 
-  return { logSink: plainSink(output), stop: () => clearTimeout(timer) };
+  return {
+    logSink: plainSink(output),
+    stop() {
+      clearInterval(sampler);
+      clearTimeout(timer);
+    },
+  };
 }
 
 /** The last column and row stay free, for the cursor. A terminal of unknown size reports 0. */

@@ -63,7 +63,7 @@ function slotTile({ slots, slotSeconds, last }, slot) {
   const { busy, total } = last ? slotSeconds[slot] : slots[slot];
   if (total === 0 && slotSeconds[slot].total === 0) return undefined;
   return last
-    ? tile(title, `${Math.round((100 * busy) / total)}%`, "busy over the run", busy / total)
+    ? tile(title, `${Math.round((100 * busy) / total)}%`, "busy overall", busy / total)
     : tile(title, compact(busy), `of ${compact(total)} busy`, total && busy / total);
 }
 

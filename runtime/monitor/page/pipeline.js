@@ -4,8 +4,6 @@ import { bytes, compact, count } from "./format.js";
 import { layOut } from "./layout.js";
 
 const TONES = { done: "good", running: "info", waiting: "" };
-/** Half of the gap between columns. */
-const LABEL_OFFSET = 44;
 
 /** @param {PageState} state */
 export function drawPipeline(state) {
@@ -24,7 +22,7 @@ export function drawPipeline(state) {
     const flowing = !state.last && stages.get(to)?.done === false && stages.get(from)?.bytesOut !== 0;
     return inColourOf(svg("path", { d: pathThrough(cells), class: flowing ? "flowing" : undefined }), from);
   });
-  fill("edges", ...lines, ...state.stages.flatMap(queueLabel));
+  fill("edges", ...lines);
 }
 
 /**
@@ -51,10 +49,22 @@ function card(stage, { bottleneck, last }) {
         step.skippedRows > 0 && html("div.skipped", `skipped ${count(step.skippedRows, "row")}`),
       );
     }),
+    supply(stage),
     timeSpent(stage),
     html("div.row", html("span.muted", activity(stage)), badge),
   );
   return inColourOf(element, stage.id, "--stage");
+}
+
+/**
+ * The work that the stage has not taken yet.
+ * @param {PageStage} stage
+ */
+function supply({ splits, queue }) {
+  const [title, amount] = splits
+    ? ["splits done", `${compact(splits.finished)} of ${compact(splits.total)}${splits.listed ? "" : "+"}`]
+    : ["queue", queue.rows > 0 ? `${compact(queue.rows)} rows · ${bytes(queue.bytes)}` : "empty"];
+  return html("div.row.muted.supply", html("span", title), html("span", amount));
 }
 
 /** @param {PageStage} stage */
@@ -95,15 +105,4 @@ function pathThrough(cells) {
   });
   const { left = 0, y = 0 } = boxes.at(-1) ?? {};
   return `${curves.join(" ")} M${left - 7},${y - 5} L${left - 1},${y} L${left - 7},${y + 5}`;
-}
-
-/** @param {PageStage} stage */
-function queueLabel({ id, inputs, queue, done }) {
-  if (inputs.length === 0 || done) return [];
-  const { left, y } = boxOf(String(id));
-  const x = left - LABEL_OFFSET;
-  return [
-    svg("text", { x, y: y - 9 }, `${compact(queue.partitions)} queued`),
-    queue.partitions > 0 && svg("text", { x, y: y + 17 }, bytes(queue.bytes)),
-  ];
 }

@@ -1,0 +1,206 @@
+import { once } from "node:events";
+import { readFileSync } from "node:fs";
+import { createServer } from "node:http";
+import type { AddressInfo } from "node:net";
+import { expect, onTestFinished, test } from "vitest";
+import { parse, parseAllDocuments } from "yaml";
+import { POD, type Pod } from "../../operator/api/objects.ts";
+import { promtool, type Series, startPrometheus } from "../support/prometheus.ts";
+import { freshFolder, put, readRows } from "./support/bucket.ts";
+import { kubectl, listAll, NAMESPACE, run, SYSTEM_NAMESPACE } from "./support/cluster.ts";
+import { createJob, SMALL } from "./support/job.ts";
+
+const CHART = "helm/headrace";
+const JOB = "watched";
+const ROWS = 3000;
+
+// The model is slow until the gate opens, so the job lasts as long as the test needs it to.
+const STAGES = `
+  import { setTimeout as sleep } from "node:timers/promises";
+
+  export function keep(row) {
+    if (row.id === 0) console.log("hello from keep");
+    return row.id % 3 > 0;
+  }
+  export class Model {
+    async call(row, ctx) {
+      this.open ||= await ctx.open(ctx.args.gate).then((file) => file.bytes()).then(() => true, () => sleep(100, false));
+      return row;
+    }
+  }`;
+
+async function renderChart() {
+  const enabled = ["podMonitors", "rules", "dashboard"]
+    .map((part) => `monitoring.${part}.enabled=true`)
+    .join();
+  const values = ["--values", "test/kubernetes/values.yaml", "--set", enabled];
+  const text = await run("helm", ["template", "headrace", CHART, "--namespace", SYSTEM_NAMESPACE, ...values]);
+  const objects = parseAllDocuments(text).map((document) => document.toJS());
+  return (kind: string) => objects.filter((object) => object?.kind === kind);
+}
+
+async function allPods(): Promise<Pod[]> {
+  return (await Promise.all([NAMESPACE, SYSTEM_NAMESPACE].map((name) => listAll<Pod>(POD, name)))).flat();
+}
+
+/** Debian builds Prometheus without Kubernetes discovery. This offers it every pod, with the same labels. */
+async function servePods(): Promise<string> {
+  const groupOf = ({ metadata, status }: Pod) => ({
+    targets: [status!.podIP],
+    labels: Object.fromEntries(
+      Object.entries(metadata.annotations ?? {}).map(([name, value]) => [
+        `__meta_kubernetes_pod_annotation_${name.replace(/\W/g, "_")}`,
+        value,
+      ]),
+    ),
+  });
+  const server = createServer((_, response) => {
+    allPods().then(
+      (pods) => {
+        const groups = pods.filter(({ status }) => status?.podIP).map(groupOf);
+        response.writeHead(200, { "content-type": "application/json" }).end(JSON.stringify(groups));
+      },
+      () => response.writeHead(503).end(),
+    );
+  });
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  onTestFinished(() => server.close().closeAllConnections());
+  return `http://127.0.0.1:${(server.address() as AddressInfo).port}`;
+}
+
+/** The usual configuration for scrape annotations. */
+function scrapeByAnnotations(url: string): object {
+  const annotation = (name: string) => `__meta_kubernetes_pod_annotation_prometheus_io_${name}`;
+  const relabel_configs = [
+    { source_labels: [annotation("scrape")], regex: "true", action: "keep" },
+    { source_labels: [annotation("path")], target_label: "__metrics_path__" },
+    { source_labels: ["__address__", annotation("port")], separator: ":", target_label: "__address__" },
+  ];
+  return {
+    global: { scrape_interval: "2s" },
+    scrape_configs: [
+      { job_name: "pods", http_sd_configs: [{ url, refresh_interval: "2s" }], relabel_configs },
+    ],
+  };
+}
+
+/** As Grafana would send it. */
+function withVariables(query: string): string {
+  return query
+    .replaceAll("$namespace", NAMESPACE)
+    .replaceAll("$job", JOB)
+    .replaceAll("$__rate_interval", "20s");
+}
+
+const hasNumbers = (series: Series[]) =>
+  series.some(({ values }) => values.some(([, value]) => value !== "NaN"));
+
+test("the chart wraps the alerts and the dashboard unchanged", async () => {
+  const chart = await renderChart();
+  const file = (name: string) => readFileSync(`${CHART}/files/${name}`, "utf8");
+  expect(chart("PrometheusRule").map(({ spec }) => spec)).toEqual([parse(file("alerts.yaml"))]);
+  const maps = chart("ConfigMap").filter(({ metadata }) => metadata.labels.grafana_dashboard === "1");
+  expect(maps.map(({ data }) => JSON.parse(data["headrace.json"]))).toEqual([
+    JSON.parse(file("dashboard.json")),
+  ]);
+  await kubectl(
+    ["apply", "--dry-run=server", "--namespace", SYSTEM_NAMESPACE, "-f", "-"],
+    JSON.stringify(maps[0]),
+  );
+});
+
+test("Prometheus finds a job's pods, answers every query of the dashboard, and counts each row", async (context) => {
+  const prometheus = await startPrometheus(scrapeByAnnotations(await servePods()));
+  const folder = freshFolder(JOB);
+  const job = await createJob(context, JOB, {
+    stages: [
+      { name: "numbers", read: { format: "range", count: ROWS, splits: 100 } },
+      { name: "keep", filter: { module: "stages.js", export: "keep" } },
+      {
+        name: "model",
+        map: { module: "stages.js", export: "Model", with: { gate: `${folder}/gate` } },
+        resources: { gpu: 1 },
+      },
+      { name: "save", write: { format: "jsonl", path: `${folder}/out` } },
+    ],
+    code: { files: { "stages.js": STAGES } },
+    executors: [
+      { name: "cpu", replicas: { min: 1, max: 1 }, resources: SMALL },
+      { name: "gpu", replicas: { min: 1, max: 1 }, resources: { ...SMALL, gpu: 1 } },
+    ],
+  });
+
+  // Every query, and both variables.
+  const dashboard = JSON.parse(readFileSync(`${CHART}/files/dashboard.json`, "utf8"));
+  let unanswered: string[] = dashboard.panels.flatMap(({ targets = [] }) =>
+    targets.map(({ expr }) => withVariables(expr)),
+  );
+  expect(unanswered.length).toBeGreaterThan(30);
+  await expect
+    .poll(
+      async () => {
+        const answers = await Promise.all(unanswered.map(prometheus.range));
+        return (unanswered = unanswered.filter((_, index) => !hasNumbers(answers[index]!)));
+      },
+      { timeout: 180_000, interval: 2000 },
+    )
+    .toEqual([]);
+  for (const [name, value] of Object.entries({ namespace: NAMESPACE, job: JOB })) {
+    const { query } = dashboard.templating.list.find((variable: { name: string }) => variable.name === name);
+    const [, series, label] = /^label_values\((.*), (\w+)\)$/.exec(withVariables(query))!;
+    expect(await prometheus.api(`label/${label}/values`, { "match[]": series! })).toContain(value);
+  }
+
+  // The PodMonitors lead to the same endpoints as the annotations did.
+  const scraped = (await prometheus.range("up == 1")).map(({ metric }) => metric.instance);
+  const mine = [...(await job.pods()), ...(await listAll<Pod>(POD, SYSTEM_NAMESPACE))];
+  const monitors = (await renderChart())("PodMonitor");
+  expect(monitors).toHaveLength(2);
+  for (const { spec } of monitors) {
+    const selected = mine.filter(
+      ({ metadata }) =>
+        spec.namespaceSelector.matchNames.includes(metadata.namespace) &&
+        Object.entries(spec.selector.matchLabels).every(([name, value]) => metadata.labels?.[name] === value),
+    );
+    expect(selected).toHaveLength(1);
+    const [{ port, path }] = spec.podMetricsEndpoints;
+    const { containerPort } = selected[0]!.spec.containers[0]!.ports.find(({ name }) => name === port);
+    const address = `${selected[0]!.status!.podIP}:${containerPort}`;
+    expect(scraped).toContain(address);
+    const metrics = await (await fetch(`http://${address}${path}`)).text();
+    expect(promtool(["check", "metrics"], metrics)).toEqual({ code: 0, output: "" });
+    expect((await fetch(`http://${address}/events`)).ok).toBe(false);
+  }
+
+  // Logs.
+  const logs = await Promise.all((await job.pods()).map(({ metadata }) => kubectl(["logs", metadata.name!])));
+  const entries = logs.flatMap((log) =>
+    log
+      .split("\n")
+      .filter(Boolean)
+      .map((line) => JSON.parse(line)),
+  );
+  expect(entries.filter((entry) => entry.job !== JOB)).toEqual([]);
+  expect(entries).toContainEqual(
+    expect.objectContaining({ message: "hello from keep", stage: "keep", task: expect.any(Number) }),
+  );
+
+  // The final counts and the outcome are there after the driver has gone.
+  await put(`${folder}/gate`, "open");
+  await job.succeeded();
+  const written = (await readRows(`${folder}/out`)).length;
+  expect(written).toBe((2 * ROWS) / 3);
+  const counters = await prometheus.range(
+    `max_over_time(headrace_stage_output_rows_total{job_name="${JOB}"}[1h])`,
+  );
+  expect(
+    Object.fromEntries(counters.map(({ metric, values }) => [metric.stage, Number(values.at(-1)![1])])),
+  ).toEqual({
+    numbers: ROWS,
+    keep: written,
+    model: written,
+    save: written,
+  });
+  const outcome = `headrace_operator_job_phase{job_name="${JOB}",phase="Succeeded"}`;
+  await job.until("the operator's metric", async () => hasNumbers(await prometheus.range(outcome)));
+});
