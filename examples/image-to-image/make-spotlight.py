@@ -30,12 +30,13 @@ def add_spotlight(graph: Any) -> None:
 
     head = next(at for at, node in enumerate(graph.node) if node.op_type == "GlobalAveragePool")
     features = graph.node[head].input[0]
-    del graph.node[head:]
+    # The last two constants are the weights of the classifier.
+    del graph.node[head:], graph.initializer[-2:]
 
     strength = add("Sqrt", add("ReduceMean", features, axes=[1]))
     strength = add("Div", strength, add("Add", add("GlobalMaxPool", strength), constant(1e-6)))
     mask = add("Resize", add("Mul", strength, strength), "", constant([1, 1, 32, 32], (4,)), mode="linear")
-    light = add("Clip", add("Mul", mask, constant(3)), constant(BACKGROUND_LIGHT), constant(1))
+    light = add("Clip", add("Mul", mask, constant(1.5)), constant(BACKGROUND_LIGHT), constant(1))
 
     # The input is normalised as ImageNet models expect. Undo that, to give bytes that are ready to encode.
     photo = add("Mul", "pixel_values", constant([0.229, 0.224, 0.225], (3, 1, 1)))

@@ -39,8 +39,15 @@ export function asBuffer(bytes: Uint8Array): Buffer {
   return Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
 }
 
-export function bytesIn(row: Row, column: string): Buffer {
+/** Hugging Face's data sets hold each image or recording as a struct of `bytes` and `path`. */
+export function fileIn(row: Row, column: string): unknown {
   const value = valueIn(row, column);
+  const inner = (value as { bytes?: unknown } | null)?.bytes;
+  return inner instanceof Uint8Array ? inner : value;
+}
+
+export function bytesIn(row: Row, column: string): Buffer {
+  const value = fileIn(row, column);
   if (!(value instanceof Uint8Array)) throw wrongValue(column, value, "bytes");
   return asBuffer(value);
 }

@@ -62,6 +62,12 @@ test("bad images are refused with the cause", async () => {
     await expect(strict.map({ bytes })).rejects.toThrow(/64×48, over the limit of 3,000/);
 });
 
+test("an image column of a Hugging Face data set is decoded in place", async () => {
+  const stage = await openBuiltin("image.decode", { column: "image" });
+  const row = await stage.map({ image: { bytes: await photo().jpeg().toBuffer(), path: "a.jpg" } });
+  expect((row.image as Tensor).shape).toEqual([48, 64, 3]);
+});
+
 async function roundTrip(image: Tensor, format: string): Promise<number[]> {
   const encoded = await (await openBuiltin("image.encode", { format })).map({ id: 1, image });
   expect(Object.keys(encoded)).toEqual(["id", "bytes"]);

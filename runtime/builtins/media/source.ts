@@ -7,7 +7,7 @@ import type { Row } from "../../arrow/model.ts";
 import type { EngineContext, OpenedObject } from "../../protocol/stage-function.ts";
 import { hasScheme, isS3Url, resolveUrl } from "../../storage/url.ts";
 import { KiB, MiB } from "../../support/units.ts";
-import { valueIn, wrongValue } from "../row.ts";
+import { fileIn, wrongValue } from "../row.ts";
 
 const FIRST_READ_BYTES = 256 * KiB;
 const MAX_READ_BYTES = 8 * MiB;
@@ -31,7 +31,7 @@ export async function openSource(
   column: string,
   ctx: Pick<EngineContext, "open" | "codeDir">,
 ): Promise<MediaSource> {
-  const value = valueIn(row, column);
+  const value = fileIn(row, column);
   if (value instanceof Uint8Array) {
     const bytes: Seekable = {
       size: async () => value.length,

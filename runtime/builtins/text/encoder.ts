@@ -6,7 +6,7 @@ const MAX_CACHED_WORD_CHARS = 64;
 /** The parts of `tokenizer.json` that are read here. */
 export interface TokenizerFile {
   model: { type?: string };
-  normalizer: { type: string } | null;
+  normalizer: { type: string; lowercase?: boolean } | null;
   pre_tokenizer: { type: string } | null;
   added_tokens: { content: string }[];
   padding?: { pad_id?: number } | null;
@@ -20,10 +20,12 @@ export class Encoder {
   readonly #prefix: number[];
   readonly #suffix: number[];
   readonly #room: number;
+  readonly #lowercases: boolean;
   readonly #words: Map<string, number[]> | undefined;
 
   constructor(file: TokenizerFile, maxLength: number) {
     this.#tokenizer = new Tokenizer(file, {});
+    this.#lowercases = file.normalizer?.lowercase === true;
     const declaredPad = this.#tokenizer.token_to_id("[PAD]") ?? this.#tokenizer.token_to_id("<pad>");
     this.padId = file.padding?.pad_id ?? declaredPad ?? 0;
 
@@ -46,7 +48,9 @@ export class Encoder {
   }
 
   #bare(text: string): number[] {
-    return this.#tokenizer.encode(text, { add_special_tokens: false }).ids;
+    // JavaScript lowers a final sigma to "ς", and the tokenizers that models were trained with to "σ".
+    const plain = this.#lowercases ? text.replaceAll("Σ", "σ") : text;
+    return this.#tokenizer.encode(plain, { add_special_tokens: false }).ids;
   }
 
   /** Most words have been seen before, and the words past `maxLength` need not be read at all. */

@@ -46,7 +46,7 @@ test("text.chunk reads bytes by their byte-order mark, and refuses other bytes",
 });
 
 function tokenizerFile(): string {
-  const words = ["[UNK]", "[CLS]", "[SEP]", "[PAD]", "a", "mill", "##s", "turn"];
+  const words = ["[UNK]", "[CLS]", "[SEP]", "[PAD]", "a", "mill", "##s", "turn", "ωσ"];
   const path = join(scratchFolder(), "tokenizer.json");
   const file = {
     added_tokens: [],
@@ -67,10 +67,10 @@ function tokenizerFile(): string {
 
 test("tokenize truncates inside the special tokens", async () => {
   const stage = await openBuiltin("tokenize", { tokenizer: tokenizerFile(), maxLength: 5 });
-  expect(await stage.mapBatch([{ text: "Mills turn a mill" }, { text: "" }, { text: "what" }])).toEqual([
+  expect(await stage.mapBatch([{ text: "Mills turn a mill" }, { text: "" }, { text: "what ΩΣ" }])).toEqual([
     { input_ids: [1, 5, 6, 7, 2] },
     { input_ids: [1, 2] },
-    { input_ids: [1, 0, 2] },
+    { input_ids: [1, 0, 8, 2] },
   ]);
   await expect(stage.mapBatch([{ text: null }])).rejects.toThrow(/"text" must hold a string/);
 });

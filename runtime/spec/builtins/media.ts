@@ -21,7 +21,7 @@ const BOTH_SIDES = { message: "give both width and height, or neither" };
 
 const imageDecodeArgs = z
   .strictObject({
-    column: inputColumn("bytes", "the encoded image"),
+    column: inputColumn("bytes", "the encoded image, as bytes or a struct with `bytes`"),
     output: outputColumn("image", "the pixels"),
     ...size,
     cropFraction: z
