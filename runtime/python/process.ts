@@ -31,10 +31,12 @@ export class PythonProcess {
   constructor(env: NodeJS.ProcessEnv, receive: Receiver) {
     const interpreter = interpreterOf(env);
     // The protocol has a socket of its own, so nothing that is printed can reach it.
-    const child = spawn(interpreter, ["-u", SCRIPT], { env, stdio: ["ignore", "inherit", "pipe", "pipe"] });
+    const child = spawn(interpreter, ["-u", SCRIPT], { env, stdio: ["ignore", "pipe", "pipe", "pipe"] });
     this.#child = child;
+    // Node makes its own pipes non-blocking, and `print` would raise on one that Python had inherited.
+    child.stdout?.pipe(process.stdout, { end: false });
+    child.stderr?.pipe(process.stderr, { end: false });
     child.stderr?.setEncoding("utf8").on("data", (text: string) => {
-      process.stderr.write(text);
       this.#stderr = (this.#stderr + text).slice(-TAIL_CHARS);
     });
     this.channel = new Channel(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import mmap
 import os
 import weakref
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 
 from .values import LARGE_BYTES, Attachments, Part
 
+MFD_CLOEXEC = 1
 SLOT_BYTES = 1 << 29
 MIN_SHARED_BYTES = 1 << 15
 
@@ -22,7 +24,10 @@ Extent = tuple[int, int]
 class SharedMemory:
     def __init__(self, name: str) -> None:
         """The memory has no name in any folder, so no kill can leave it behind."""
-        self._fd = os.memfd_create(name)
+        # Conda's builds of Python lack `os.memfd_create`.
+        self._fd: int = ctypes.CDLL(None).memfd_create(name.encode(), MFD_CLOEXEC)
+        if self._fd < 0:
+            raise OSError("memfd_create failed")
         self.path = f"/proc/{os.getpid()}/fd/{self._fd}"
         #: Slots that we may write.
         self.free: list[int] = []

@@ -126,6 +126,8 @@ def keep_type(array: pa.Array, original: pa.ChunkedArray | None) -> pa.Array:
     if original is None or array.type == original.type or not _is_alike(array.type, original.type):
         return array
     with contextlib.suppress(pa.ArrowException):
+        if pa.types.is_dictionary(original.type):
+            return array.cast(original.type.value_type).dictionary_encode()
         cast = array.cast(original.type)
         # A safe cast still rounds floats.
         if "float" not in str(original.type) or cast.cast(array.type).equals(array):
