@@ -9,6 +9,7 @@ export HF_HUB_DISABLE_TELEMETRY := 1
 export npm_config_update_notifier := false
 
 PACKAGES := node_modules/.package-lock.json
+UPDATE := npm install --no-audit --no-fund --no-save
 VENV := .cache/venv/bin
 TOOLS := $(filter-out test/setup/python.sh,$(sort $(wildcard test/setup/*.sh)))
 
@@ -53,10 +54,10 @@ bench: build ## Measure beside Ray Data and Daft; options go in ARGS
 
 packages: $(PACKAGES)
 
-# An old Node 20 leaves out native packages that ask for a newer one, so Node 24 has the last word.
+# Before Node 20.19, npm leaves out the native parts of oxlint and vitest. The Node 24 that it brings adds them.
 $(PACKAGES): package-lock.json
-	[ -x node_modules/.bin/node ] || npm ci --no-audit --no-fund
-	npm install --no-audit --no-fund --no-save
+	if [ -x node_modules/.bin/node ]; then $(UPDATE); else npm ci --no-audit --no-fund; fi
+	oxlint --version > /dev/null 2>&1 || $(UPDATE)
 	touch $@
 
 python:

@@ -226,7 +226,7 @@ describe("fit", () => {
   });
 });
 
-test("any DAG keeps its stages and edges, and fits the pools derived for it", () => {
+test("any DAG keeps its stages and edges, and fits the pools derived for it", async () => {
   const options = fc.constantFrom<object>(
     {},
     {},
@@ -269,5 +269,5 @@ test("any DAG keeps its stages and edges, and fits the pools derived for it", ()
     );
     expect(JSON.parse(JSON.stringify(planned))).toStrictEqual(planned);
   });
-  fc.assert(property, { seed: 1, numRuns: 300 });
+  await fc.assert(property, { seed: 1, numRuns: 300 });
 });

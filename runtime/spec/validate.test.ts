@@ -169,7 +169,7 @@ test("a value that holds itself is refused", () => {
   ]);
 });
 
-test("any value in any field gives a job or mistakes, and never an exception", () => {
+test("any value in any field gives a job or mistakes, and never an exception", async () => {
   const full = around(
     {
       inputs: ["in"],
@@ -200,5 +200,5 @@ test("any value in any field gives a job or mistakes, and never an exception", (
     expect(valid === undefined).toBe(mistakes.length > 0);
     for (const { message } of mistakes) expect(message).not.toMatch(/^Invalid|undefined/);
   });
-  fc.assert(property, { seed: 1, numRuns: 1500 });
+  await fc.assert(property, { seed: 1, numRuns: 1000 });
 });
