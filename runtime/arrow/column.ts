@@ -1,4 +1,13 @@
-import { type Data, type DataType, RecordBatch, type Schema, Struct, Table, Vector } from "apache-arrow";
+import {
+  type Data,
+  type DataType,
+  Field,
+  RecordBatch,
+  type Schema,
+  Struct,
+  Table,
+  Vector,
+} from "apache-arrow";
 import { assemble, buildData } from "./build.ts";
 import { describeConflict, describeValue, invalidValue, type Place, placeOf, ValueError } from "./errors.ts";
 import { checkShape, inferType } from "./infer.ts";
@@ -112,20 +121,22 @@ function stackedColumn(name: string, values: NumericArray & { shape?: number[] }
   return { name, type, chunks: [assemble(storedType(type), rows, { children: [elements] })] };
 }
 
-/** A vector has no field, so only the input can tell that `batch.getChild("image")` is a tensor. */
-function vectorColumn(name: string, vector: Vector, { input = [] }: TypeHints): ColumnData {
+function bareType(stored: DataType, chunks: Data[] = []): ColumnType {
+  return typeOfField(new Field("", stored, true), chunks);
+}
+
+function vectorColumn(name: string, vector: Vector, hints: TypeHints): ColumnData {
   const chunks = [...vector.data];
-  const bare = (stored: DataType) =>
-    typeOfField(toField(name, { kind: "null" }).clone({ type: stored }), chunks);
-  const type = bare(vector.type as DataType);
-  const tensors = input.filter((column) => column.type.startsWith("tensor<"));
-  const hint = tensors.find((column) => column.name === name);
-  const hinted = hint && parseType(hint.type);
-  return {
-    name,
-    type: hinted && formatType(bare(storedType(hinted))) === formatType(type) ? hinted : type,
-    chunks,
-  };
+  return withInputTensor({ name, type: bareType(vector.type as DataType, chunks), chunks }, hints);
+}
+
+/** A vector carries no metadata, so only the input can tell that `batch.getChild("image")` is a tensor. */
+export function withInputTensor(column: ColumnData, { input }: TypeHints): ColumnData {
+  const hint = input?.find(({ name, type }) => name === column.name && type.startsWith("tensor<"));
+  const type = hint && parseType(hint.type);
+  return type && formatType(bareType(storedType(type))) === formatType(column.type)
+    ? { ...column, type }
+    : column;
 }
 
 function hasViews(type: DataType): boolean {

@@ -90,6 +90,14 @@ function joinSmall(pieces: Uint8Array[]): Uint8Array[] {
   return joined.filter((piece) => piece.length > 0);
 }
 
+/** Arrow omits an empty name and reads it back as "null". Given as empty bytes, it is written. */
+function keepEmptyNames(fields: readonly Field<DataType>[]): void {
+  for (const field of fields) {
+    if (field.name === "") Object.assign(field, { name: new Uint8Array(0) });
+    keepEmptyNames(field.type.children ?? []);
+  }
+}
+
 function encode(table: Table, metadata: Record<string, string>): Uint8Array[] {
   const columns = columnsIn(table);
   let dictionaries = 0;
@@ -98,6 +106,7 @@ function encode(table: Table, metadata: Record<string, string>): Uint8Array[] {
   const layouts = columns.map(({ name, chunks }, at) =>
     layOut(schema.fields[at]!, wholeRuns(chunks), placeOf("", name)),
   );
+  keepEmptyNames(schema.fields);
   return joinSmall([...frame(Message.from(schema)), ...batchMessages(layouts, table.numRows), END_OF_STREAM]);
 }
 

@@ -68,9 +68,10 @@ test("tensors reach a partition and come back without a copy", () => {
 
 test("a tensor column stays one when a function passes its vector on", () => {
   const input = table({ x: tensor(new Float32Array(4), [1, 2, 2]) });
-  expect(columnsOf(toTable({ x: input.getChild("x") }, { stage, input: columnsOf(input) }))).toEqual(
-    columnsOf(input),
-  );
+  const columns = { x: input.getChild("x")! };
+  for (const batch of [columns, new Table(columns)]) {
+    expect(columnsOf(toTable(batch, { stage, input: columnsOf(input) }))).toEqual(columnsOf(input));
+  }
 });
 
 test("sliced views are written as plain strings", () => {

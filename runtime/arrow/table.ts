@@ -10,6 +10,7 @@ import {
   tableOf,
   type TypeHints,
   withDeclared,
+  withInputTensor,
 } from "./column.ts";
 import { describeValue, placeOf, ValueError } from "./errors.ts";
 import { layOut, type Run, toData, wholeRuns } from "./layout.ts";
@@ -34,10 +35,13 @@ export function emptyTable(columns: Columns): Table {
   return new Table(toSchema(parseColumns(columns)), []);
 }
 
-/** What a `mapBatches` function gave, as a table: a table, a record batch, or `{column: values}`. */
+/** What a `mapBatches` function gave: a table, a record batch, or `{column: values}`. Typed arrays are shared. */
 export function toTable(batch: unknown, hints: TypeHints): Table {
   if (batch instanceof RecordBatch) return toTable(new Table(batch), hints);
-  if (isTable(batch)) return tableOf(withDeclared(columnsIn(batch), batch.numRows, hints), batch.numRows);
+  if (isTable(batch)) {
+    const columns = columnsIn(batch).map((column) => withInputTensor(column, hints));
+    return tableOf(withDeclared(columns, batch.numRows, hints), batch.numRows);
+  }
   if (!isRecord(batch)) {
     const message =
       `Stage "${hints.stage}" gave ${describeValue(batch)} as a batch. ` +
