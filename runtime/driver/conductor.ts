@@ -2,6 +2,7 @@ import { planRewrites } from "../formats/commit.ts";
 import { listSplits } from "../formats/list.ts";
 import type { Pool, ReadStep } from "../plan/plan.ts";
 import type { DriverMessage } from "../protocol/messages.ts";
+import type { SkippedRow } from "../protocol/work.ts";
 import { createState } from "../scheduler/create-state.ts";
 import type { Command, Event, Garbage, Span } from "../scheduler/events.ts";
 import { fitsPool } from "../scheduler/members.ts";
@@ -21,6 +22,7 @@ const TICKS_PER_FENCE_CHECK = 20;
 
 export interface ConductorHooks {
   onSpan(span: Span): void;
+  onSkipped(rows: SkippedRow[]): void;
   /** Every task has ended. */
   onFinish(): void;
   onError(error: unknown): void;
@@ -29,6 +31,8 @@ export interface ConductorHooks {
 /** Feeds the scheduler its events, and carries out its commands. */
 export class Conductor {
   readonly state: State;
+  /** When the scheduler's clock was at 0, in milliseconds since 1970. */
+  readonly startedAt = Date.now();
   readonly #options: DriverOptions;
   readonly #run: OpenRun;
   readonly #server: ExecutorServer;
@@ -98,6 +102,8 @@ export class Conductor {
 
   #execute(command: Command): void {
     switch (command.kind) {
+      case "record":
+        return command.record.kind === "skipped" ? this.#hooks.onSkipped(command.record.rows) : undefined;
       case "send":
         return this.#send(command.executor, command.message);
       case "delete":

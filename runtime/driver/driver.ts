@@ -119,6 +119,7 @@ class JobDriver implements Driver {
     this.#phase = "Running";
     const conductor = new Conductor(this.#options, run, this.#server, {
       onSpan: (span) => this.#options.onSpan?.(this.#toWallClock(span)),
+      onSkipped: (rows) => this.#tally.addSkipped(rows),
       onFinish: () => this.#succeed(run),
       onError: (error) => this.#fail(error),
     });
@@ -207,10 +208,10 @@ class JobDriver implements Driver {
   }
 
   #toWallClock(span: Span): AttemptSpan {
-    const origin = Date.now() - 1000 * this.#conductor!.now();
-    const at = (seconds: number) => origin + 1000 * Math.min(seconds, span.endedAt);
+    const at = (seconds: number) => this.#conductor!.startedAt + 1000 * Math.min(seconds, span.endedAt);
     const pauses = span.pauses.map(([from, to]): [number, number] => [at(from), at(to)]);
-    return { ...span, startedAt: at(span.startedAt), endedAt: at(span.endedAt), pauses };
+    const computedAt = span.computedAt === undefined ? undefined : at(span.computedAt);
+    return { ...span, startedAt: at(span.startedAt), computedAt, endedAt: at(span.endedAt), pauses };
   }
 }
 

@@ -1,3 +1,4 @@
+import type { SkippedRow } from "../protocol/work.ts";
 import { takeStorageUsage } from "../storage/open.ts";
 import type { StorageUsage } from "../storage/storage.ts";
 import { truncate } from "../support/errors.ts";
@@ -7,6 +8,7 @@ import type { Snapshot } from "./snapshot.ts";
 const MAX_PROBLEMS = 50;
 const MAX_PROBLEM_CHARS = 2000;
 const MAX_NOTICES = 1000;
+const MAX_LOGGED_SKIPS = 10;
 
 /** What a snapshot shows that the scheduler does not know: storage requests and recent problems. */
 export class Tally {
@@ -15,6 +17,7 @@ export class Tally {
   readonly #storage = new Map<string, StorageUsage>();
   readonly #problems: Snapshot["problems"] = [];
   readonly #notices = new Set<string>();
+  #skips = 0;
 
   constructor(log: Logger) {
     this.log = new Logger(({ level, message, fields }) => {
@@ -35,6 +38,15 @@ export class Tally {
     if (this.#notices.has(key) || this.#notices.size >= MAX_NOTICES) return;
     this.#notices.add(key);
     this.log.info(message, { stage });
+  }
+
+  addSkipped(rows: SkippedRow[]): void {
+    for (const { stage, row, source, error } of rows) {
+      const message = `Skipped row ${row} of ${source}: ${error}`;
+      if (++this.#skips <= MAX_LOGGED_SKIPS) this.log.warn(message, { stage });
+      else this.addProblem("warn", message, stage);
+      if (this.#skips === MAX_LOGGED_SKIPS) this.log.info("Further skipped rows are counted but not logged.");
+    }
   }
 
   addStorage(usages: StorageUsage[]): void {

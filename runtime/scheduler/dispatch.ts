@@ -9,7 +9,7 @@ import { countsOf } from "./reports.ts";
 import { isStill, rescue } from "./rescue.ts";
 import { isIdle, stopInstance } from "./runners.ts";
 import { abortRun, grantCredit } from "./runs.ts";
-import { isTrickle } from "./sizing.ts";
+import { isTrickle, smallBytes } from "./sizing.ts";
 import { hasCpu } from "./slots.ts";
 import { startWork, warmUp } from "./start-work.ts";
 import { isSource, record, type Run, type Stage, type State, untakenUnits } from "./state.ts";
@@ -85,9 +85,7 @@ function finishStage(state: State, stage: Stage): void {
 function advance(state: State): void {
   resumePaused(state);
   const open = state.stages.filter((stage) => !stage.done || state.rebuilds.replays[stage.id]!.size > 0);
-  const ranks = state.stages.map((stage) =>
-    isTrickle(state, stage) ? Number.MAX_SAFE_INTEGER : stage.buffered - stage.deleting,
-  );
+  const ranks = state.stages.map((stage) => rankOf(state, stage));
   open.sort((a, b) => ranks[a.id]! - ranks[b.id]! || b.id - a.id);
   let cpuIsWanted = false;
   for (const stage of open) {
@@ -100,6 +98,13 @@ function advance(state: State): void {
     if (stage.done && state.rebuilds.replays[stage.id]!.size === 0) stage.waiting = undefined;
     countWait(state, stage);
   }
+}
+
+/** Small amounts count as none, so that the stage further downstream wins and rows leave the pipeline. */
+function rankOf(state: State, stage: Stage): number {
+  if (isTrickle(state, stage)) return Number.MAX_SAFE_INTEGER;
+  const bytes = stage.buffered - stage.deleting;
+  return bytes < smallBytes(state) ? 0 : bytes;
 }
 
 function resumePaused(state: State): void {

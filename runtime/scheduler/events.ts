@@ -52,6 +52,7 @@ export interface Span {
   instance?: string;
   gpus: number[];
   startedAt: number;
+  computedAt?: number;
   endedAt: number;
   pauses: [number, number][];
   outcome: "finished" | "failed" | "aborted";

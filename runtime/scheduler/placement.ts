@@ -3,12 +3,13 @@ import type { WaitReason } from "./events.ts";
 import { chooseDevices, hasCpu, hold, lack, lackOfHeld } from "./slots.ts";
 import { type Executor, isSource, type Runner, type Stage, type State, untakenUnits } from "./state.ts";
 
-/** One that computes, and one whose input is being fetched or whose last output is being stored. */
-const RUNS_PER_INSTANCE = 2;
+/** One whose last output is being stored, one that computes, and one whose input is being fetched. */
+const RUNS_PER_INSTANCE = 3;
 
 function takesWork({ phase, executor, runs }: Runner): boolean {
   if (phase !== "ready" || executor.leaving || runs.length >= RUNS_PER_INSTANCE) return false;
-  return runs.every((run) => run.asking === undefined && !run.aborting);
+  const hasNext = runs.filter((run) => !run.last).length > 1;
+  return !hasNext && runs.every((run) => run.asking === undefined && !run.aborting);
 }
 
 /** An instance that could compute at once. */
@@ -23,7 +24,7 @@ export function busyInstance(stage: Stage): Runner | undefined {
   const isLastInput = isSource(stage) ? stage.book.listed : stage.producers.every(({ done }) => done);
   // At the tail, work bound to a busy instance could have gone to one that is free sooner.
   if (isLastInput && stage.runners.size > 1 && readyTasks(stage) < stage.runners.size) return undefined;
-  return stage.busyInstances.find((runner) => takesWork(runner) && runner.runs[0]?.last === false);
+  return stage.busyInstances.find((runner) => takesWork(runner) && runner.runs.some((run) => !run.last));
 }
 
 /** An executor with room for one more runner of the stage. */

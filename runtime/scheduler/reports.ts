@@ -38,6 +38,7 @@ function onNeedCredit(state: State, run: Run, bytes: number, last: boolean): voi
   const { stage } = run.runner;
   run.asking = bytes;
   run.last ||= last;
+  if (last) run.computedAt ??= state.now;
   if (run.aborting) return refresh(state, run.runner);
   const isNext = !state.rescuing && stage.paused.size === 0 && (run.last || run.runner.cpu === "active");
   if (isNext && hasRoom(state, stage, bytes)) grantCredit(state, run);

@@ -153,10 +153,10 @@ function addUsage({ stats }: Stage, usage: Usage): void {
 
 export function spanOf(
   now: number,
-  { task, runner, startedAt = now, pauses, replay }: Run,
+  { task, runner, startedAt = now, computedAt, pauses, replay }: Run,
   outcome: Span["outcome"],
 ): Span {
   const { executor, instance, gpus } = runner;
   const where = { executor: executor.name, instance, gpus };
-  return { task: task.id, stage: task.stage, ...where, startedAt, endedAt: now, pauses, outcome, replay };
+  return { task: task.id, stage: task.stage, ...where, startedAt, computedAt, endedAt: now, pauses, outcome, replay };
 }

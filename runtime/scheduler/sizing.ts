@@ -53,11 +53,15 @@ export function portionFor(state: State, stage: Stage): Portion {
   return { ...limits, rows, sliceBytes: Math.max(SMALL_BYTES, rows * perRow * SLICE_BYTES_PER_SECOND) };
 }
 
+export function smallBytes({ plan }: State): number {
+  return Math.min(SMALL_BYTES, plan.partitionSize / 2);
+}
+
 /** Input so small and so fresh that a contested slot is better spent elsewhere while more gathers. */
 export function isTrickle(state: State, stage: Stage): boolean {
   const { queue } = stage;
   if (queue.rows === 0 || state.now - queue.since > TASK_SECONDS) return false;
-  if (queue.bytes >= Math.min(SMALL_BYTES, state.plan.partitionSize / 2)) return false;
+  if (queue.bytes >= smallBytes(state)) return false;
   if (rowLimit(stage.spec) < Infinity || stage.book.endedTasks === 0) return false;
   return isPlain(stage) || queue.rows * (secondsPerUnit(stage) ?? Infinity) < TRIVIAL_SECONDS;
 }

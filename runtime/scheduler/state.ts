@@ -204,6 +204,7 @@ export interface Run {
   held: { outputs: PartitionRef[]; skipped: SkippedRow[] };
   usage?: Usage;
   startedAt?: number;
+  computedAt?: number;
   pauses: [number, number][];
 }
 

@@ -1,0 +1,139 @@
+import assert from "node:assert/strict";
+import type { DriverMessage } from "../../runtime/protocol/messages.ts";
+import type { Command, Event, Garbage } from "../../runtime/scheduler/events.ts";
+import type { Ledger } from "../../runtime/scheduler/ledger.ts";
+import type { State } from "../../runtime/scheduler/state.ts";
+import { locate } from "./attempt.ts";
+import { between } from "./clock.ts";
+import { checkInvariants, checkReservation } from "./invariants.ts";
+import type { World } from "./world.ts";
+
+const TICK_SECONDS = 0.25;
+
+export function ledgerFromJournal({ scheduler, plan, journal }: World): Ledger {
+  const ledger = scheduler.createLedger(plan);
+  for (const line of journal) scheduler.applyRecord(ledger, JSON.parse(line));
+  return ledger;
+}
+
+/** Carries out the real scheduler's commands as the driver does, on a journal that commits with a delay. */
+export class SimDriver {
+  readonly epoch: number;
+  readonly state: State;
+  isDead = false;
+  hasFinished = false;
+  readonly #world: World;
+  readonly #startedAt: number;
+  readonly #links = new Map<string, (message: DriverMessage) => void>();
+  #uncommitted: string[] = [];
+  #committedAt = 0;
+  #garbage: Garbage[] = [];
+
+  constructor(world: World) {
+    const { scheduler, partitions, scenario, clock } = world;
+    this.#world = world;
+    this.#startedAt = clock.now;
+    this.epoch = ++world.epoch;
+    if (world.random() < 0.5) world.journal = Array.from(scheduler.compactLedger(ledgerFromJournal(world)), (one) => JSON.stringify(one));
+    const ledger = ledgerFromJournal(world);
+    const outputs = [...ledger.tasks.values()].flatMap((task) => task.outputs);
+    const wanted = new Set(outputs.filter((one) => scheduler.isWanted(ledger, one)).map(({ ref }) => ref.location));
+    for (const [location, stored] of partitions) {
+      if (wanted.has(location)) stored.epoch = this.epoch;
+      else partitions.delete(location);
+    }
+    const isStored = (location: string) => partitions.has(location);
+    this.state = scheduler.createState({ ledger, pools: scenario.pools, epoch: this.epoch, executorWaitSeconds: 600, locate, isStored });
+    this.#tick();
+    for (const [stage, { splits }] of scenario.stages.entries()) if (splits !== undefined) this.#list(stage, splits);
+  }
+
+  /** Gives the executor's end of a new connection. It replaces an earlier one of the same name. */
+  accept(
+    name: string,
+    send: (message: DriverMessage) => void,
+    pipe: (deliver: (event: Event) => void) => (event: Event) => void,
+  ): (event: Event) => void {
+    return pipe((event) => {
+      if (event.kind === "executorJoined") this.#links.set(name, send);
+      if (this.#links.get(name) === send) this.feed(event);
+    });
+  }
+
+  feed(event: Event): void {
+    if (this.isDead) return;
+    const world = this.#world;
+    const began = performance.now();
+    const commands = world.scheduler.step(this.state, event, world.clock.now - this.#startedAt);
+    world.counts.schedulerMs += performance.now() - began;
+    world.counts.events++;
+    for (const command of commands) {
+      if (command.kind === "record" && world.checks) this.#uncommitted.push(JSON.stringify(command.record));
+    }
+    for (const command of commands) {
+      if (world.strikes("driverCrash", 0.004)) return this.#crash();
+      this.#execute(command);
+    }
+    if (world.checks && this.epoch === world.epoch) checkInvariants(world, this);
+  }
+
+  /** The commit that is under way may still land. */
+  #crash(): void {
+    if (this.#world.random() < 0.5 && this.#committedAt <= this.#world.clock.now) this.#land(this.#uncommitted);
+    this.isDead = true;
+  }
+
+  #execute(command: Command): void {
+    const world = this.#world;
+    if (command.kind === "send") {
+      if (world.checks && command.message.kind === "startInstance") checkReservation(this.state, command.message.instance);
+      this.#links.get(command.executor)!(command.message);
+    } else if (command.kind === "delete" && this.#garbage.push(command.object) === 1) {
+      world.clock.after(world.delay(), () => this.#collect());
+    } else if (command.kind === "finish") this.#commit(() => (this.hasFinished = true));
+    else if (command.kind === "fail") {
+      assert(this.epoch < world.epoch, `the job failed: ${command.failure.reason}: ${command.failure.message}`);
+    }
+  }
+
+  #collect(): void {
+    const objects = this.#garbage.splice(0);
+    this.#commit(() => {
+      for (const { location } of objects) this.#world.partitions.delete(location);
+      this.feed({ kind: "deleted", objects });
+    });
+  }
+
+  #commit(then: () => void = () => {}): void {
+    const { clock } = this.#world;
+    const records = this.#uncommitted.splice(0);
+    this.#committedAt = Math.max(this.#committedAt, clock.now + this.#world.delay());
+    clock.at(this.#committedAt, () => {
+      if (!this.isDead && this.#land(records)) then();
+    });
+  }
+
+  /** A replaced driver finds out only when it has something to commit. */
+  #land(records: string[]): boolean {
+    if (this.epoch === this.#world.epoch) this.#world.journal.push(...records);
+    else if (records.length > 0) this.isDead = true;
+    return !this.isDead;
+  }
+
+  #tick(): void {
+    if (this.isDead) return;
+    this.feed({ kind: "tick" });
+    if (this.#uncommitted.length > 0 && this.epoch === this.#world.epoch) this.#commit();
+    this.#world.clock.after(TICK_SECONDS, () => this.#tick());
+  }
+
+  #list(stage: number, total: number): void {
+    const { book } = this.state.stages[stage]!;
+    if (this.isDead || book.listed || book.closed) return;
+    const from = book.splits.length;
+    const to = Math.min(total, from + (this.#world.scenario.faults.length > 0 ? between(this.#world.random, 1, 8) : total));
+    const splits = Array.from({ length: to - from }, (_, at) => ({ files: [], part: from + at }));
+    this.feed({ kind: "listed", stage, splits, last: to === total });
+    this.#world.clock.after(10 * this.#world.delay(), () => this.#list(stage, total));
+  }
+}

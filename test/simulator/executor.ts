@@ -1,0 +1,145 @@
+import assert from "node:assert/strict";
+import type { Pool } from "../../runtime/plan/plan.ts";
+import type { DriverMessage } from "../../runtime/protocol/messages.ts";
+import type { Event } from "../../runtime/scheduler/events.ts";
+import { SimAttempt } from "./attempt.ts";
+import type { SimDriver } from "./driver.ts";
+import type { World } from "./world.ts";
+
+interface Instance {
+  stage: number;
+  gpus: number[];
+  ready: boolean;
+  attempts: SimAttempt[];
+}
+
+/** One direction of a connection: messages are delayed, but stay in order. */
+function pipe<T>(world: World, deliver: (message: T) => void): (message: T) => void {
+  let latest = 0;
+  return (message) => {
+    latest = Math.max(latest, world.clock.now + world.delay());
+    world.clock.at(latest, () => deliver(message));
+  };
+}
+
+/** Follows the executor's side of the protocol, and checks that it is never given more than it has. */
+export class SimExecutor {
+  readonly name: string;
+  readonly pool: Pool;
+  driver?: SimDriver;
+  report: (event: Event) => void = () => {};
+  readonly attempts = new Map<string, SimAttempt>();
+  readonly #world: World;
+  readonly #instances = new Map<string, Instance>();
+  #connection = 0;
+
+  constructor(world: World, name: string, pool: Pool) {
+    this.#world = world;
+    this.name = name;
+    this.pool = pool;
+  }
+
+  connect(driver: SimDriver): void {
+    this.disconnect();
+    const connection = this.#connection;
+    this.driver = driver;
+    const send = pipe(this.#world, (message: DriverMessage) => connection === this.#connection && this.#receive(message));
+    this.report = driver.accept(this.name, send, (deliver) => pipe(this.#world, deliver));
+    const instances = [...this.#instances].map(([instance, { stage, gpus }]) => ({ instance, stage, gpus }));
+    this.report({ kind: "executorJoined", name: this.name, pool: this.pool.name, slots: this.pool.slots, instances });
+  }
+
+  /** With `lateWrites`, what its attempts were storing still lands. */
+  disconnect(lateWrites = false): void {
+    this.report({ kind: "executorLost", name: this.name });
+    this.report = () => {};
+    this.driver = undefined;
+    this.#connection++;
+    for (const attempt of this.attempts.values()) attempt.kill(lateWrites);
+    this.attempts.clear();
+    for (const [id, instance] of this.#instances) {
+      instance.attempts = [];
+      if (!instance.ready) this.#instances.delete(id);
+    }
+  }
+
+  /** Kills the worker of an attempt, and with it the instance. */
+  crash(attempt: SimAttempt): void {
+    const id = attempt.spec.instance;
+    const victims = id ? this.#instances.get(id)!.attempts.toReversed() : [attempt];
+    for (const victim of victims) victim.fail(victim === attempt ? { type: "crash", cause: "died" } : { type: "aborted" });
+    if (!id) return;
+    this.#instances.delete(id);
+    this.report({ kind: "instanceEnded", instance: id, crash: "died" });
+  }
+
+  /** Called when an attempt ends or has nothing left to compute. */
+  moveOn(attempt: SimAttempt): void {
+    if (attempt.isOver) this.attempts.delete(attempt.spec.id);
+    const instance = attempt.spec.instance && this.#instances.get(attempt.spec.instance);
+    if (!instance) return;
+    instance.attempts = instance.attempts.filter(({ isOver }) => !isOver);
+    instance.attempts.find(({ isLast }) => !isLast)?.begin();
+  }
+
+  checkSlots(): void {
+    if (!this.#world.checks) return;
+    const { slots } = this.pool;
+    const needs = (stage: number) => this.#world.plan.stages[stage]!.resources;
+    const attempts = [...this.attempts.values()];
+    const instances = [...this.#instances.values()];
+    const computing = [...attempts.filter((one) => one.isComputing).map(({ spec }) => spec), ...instances.filter((one) => !one.ready)];
+    const holding = [...attempts.map(({ spec }) => spec).filter(({ instance }) => !instance), ...instances];
+    const within = (what: string, users: { stage: number }[], amount: (stage: number) => number, most: number) => {
+      const used = users.reduce((total, { stage }) => total + amount(stage), 0);
+      assert(used <= most + 1e-9, `${this.name} is oversubscribed: ${used} ${what} of ${most}`);
+    };
+    within("CPUs", computing, (stage) => needs(stage).cpu, slots.cpu);
+    within("bytes", holding, (stage) => needs(stage).memory, slots.memory);
+    for (const [name, most] of Object.entries(slots.custom)) within(name, holding, (stage) => needs(stage).custom[name] ?? 0, most);
+    for (const device of new Set(instances.flatMap(({ gpus }) => gpus))) {
+      const users = instances.filter(({ gpus }) => gpus.includes(device));
+      within(`of GPU ${device}`, users, (stage) => Math.min(1, needs(stage).gpu), device < slots.gpu ? 1 : 0);
+    }
+  }
+
+  #receive(message: DriverMessage): void {
+    switch (message.kind) {
+      case "startInstance":
+        return this.#startInstance(message.instance, message.stage, message.gpus);
+      case "stopInstance":
+        assert(!this.#instances.get(message.instance)?.attempts.length, "a busy instance was stopped");
+        if (this.#instances.delete(message.instance)) this.report({ kind: "instanceEnded", instance: message.instance });
+        return;
+      case "start": {
+        const attempt = new SimAttempt(this.#world, this, message.attempt);
+        const instance = message.attempt.instance && this.#instances.get(message.attempt.instance);
+        this.attempts.set(message.attempt.id, attempt);
+        if (!message.attempt.instance) return attempt.begin();
+        if (!instance) return attempt.fail({ type: "aborted" });
+        assert(instance.ready && instance.attempts.push(attempt) <= 3, "an instance was given too much");
+        return this.moveOn(attempt);
+      }
+      case "credit":
+        return this.attempts.get(message.attempt)?.onCredit();
+      case "abort":
+        return this.attempts.get(message.attempt)?.fail({ type: "aborted" });
+      default:
+    }
+  }
+
+  #startInstance(id: string, stage: number, gpus: number[]): void {
+    const { clock, plan, scenario, counts } = this.#world;
+    const instance: Instance = { stage, gpus, ready: false, attempts: [] };
+    const setupSeconds = scenario.stages[stage]!.setupSeconds ?? 0;
+    assert.equal(gpus.length, Math.ceil(plan.stages[stage]!.resources.gpu));
+    counts.instances[stage]!++;
+    this.#instances.set(id, instance);
+    this.checkSlots();
+    clock.after(setupSeconds, () => {
+      if (!this.#instances.has(id)) return;
+      instance.ready = true;
+      this.report({ kind: "instanceReady", instance: id, setupSeconds });
+    });
+  }
+}

@@ -1,0 +1,91 @@
+import { cpSync, readFileSync, writeFileSync } from "node:fs";
+import { createRequire } from "node:module";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { ROOT, tempDir } from "../support/jobs.ts";
+import { FAULTS, randomScenario } from "./random-scenario.ts";
+import { simulate } from "./simulate.ts";
+import { REAL_SCHEDULER, type Scheduler } from "./world.ts";
+
+/** A copy of the scheduler with one piece of its source replaced. */
+function plant(file: string, right: string, wrong: string): Scheduler {
+  const copy = tempDir({ "package.json": '{"type": "module"}' });
+  for (const folder of ["scheduler", "support", "arrow"]) {
+    cpSync(join(ROOT, "runtime", folder), join(copy, folder), { recursive: true });
+  }
+  const source = readFileSync(join(copy, "scheduler", file), "utf8");
+  expect(source).toContain(right);
+  writeFileSync(join(copy, "scheduler", file), source.replace(right, wrong));
+  const load = createRequire(join(copy, "scheduler/"));
+  const modules = ["create-state", "step", "ledger", "apply-record"].map((name) => load(`./${name}.ts`));
+  return { ...REAL_SCHEDULER, ...Object.assign({}, ...modules) };
+}
+
+test.each([
+  {
+    rule: "each edge has room reserved for one partition",
+    bug: ["buffer.ts", "Math.max(other.buffered, floor(other))", "other.buffered"],
+    caught: /above the cap/,
+  },
+  {
+    rule: "an empty edge admits one partition",
+    bug: ["buffer.ts", "if (stage.buffered === 0) return true;", ""],
+    caught: /nothing can advance/,
+  },
+  {
+    rule: "recovery can always make room",
+    bug: ["rescue.ts", "if (!victim) return false;", "return false;"],
+    caught: /above the cap/,
+  },
+  {
+    rule: "a paused task lends its CPU",
+    bug: ["runners.ts", 'computing.asking === undefined ? "active" : "lent"', '"active"'],
+    caught: /nothing can advance|Stalled/,
+  },
+  {
+    rule: "an idle instance holds no CPU",
+    bug: ["runners.ts", 'return "none";', 'return runner.phase === "gone" ? "none" : "active";'],
+    caught: /nothing can advance|Stalled/,
+  },
+  {
+    rule: "every stage gets one instance before any gets two",
+    bug: ["placement.ts", "return after < before;", "return false;"],
+    caught: /took the place of/,
+  },
+  {
+    rule: "a stall evicts idle instances",
+    bug: ["rescue.ts", "inTheWay.find(isIdle)", "inTheWay.find(() => false)"],
+    caught: /Stalled/,
+  },
+  {
+    rule: "a stall aborts a paused task",
+    bug: ["rescue.ts", "abortRun(state, run);", ";"],
+    caught: /Stalled/,
+  },
+  {
+    rule: "a short batch runs when no more can come",
+    bug: ["start-work.ts", 'undefined : "FillingBatch"', '"StageBarrier" : "StageBarrier"'],
+    caught: /nothing can advance/,
+  },
+  {
+    rule: "a limit closes only its own edge",
+    bug: ["ledger.ts", "consumers.every((consumer)", "consumers.some((consumer)"],
+    caught: /rows are wrong|wrong number of rows/,
+  },
+  {
+    rule: "lineage is kept until its descendants are written",
+    bug: ["apply-record.ts", "partition.children > 0", "partition.readers > 0"],
+    caught: /Cannot read properties of undefined/,
+  },
+])("the simulator catches a bug in the rule that $rule", ({ bug: [file, right, wrong], caught }) => {
+  const scheduler = plant(file, right, wrong);
+  const failsAsExpected = (seed: number) => {
+    try {
+      simulate(randomScenario(seed, seed % 2 ? FAULTS : []), { scheduler });
+      return false;
+    } catch (error) {
+      return caught.test((error as Error).message);
+    }
+  };
+  expect([...Array(2000).keys()].find(failsAsExpected)).toBeDefined();
+});

@@ -1,0 +1,95 @@
+import type { PhysicalStage, Plan, PolicyName, Pool, Resources, Step } from "../../runtime/plan/plan.ts";
+import { hash } from "./clock.ts";
+
+/** A stage as the simulator runs it. A row is a number, and a source's one input row is its split. */
+export interface Model {
+  inputs: number[];
+  splits?: number;
+  limit?: number;
+  /** A sink that runs none of the user's code. */
+  plain?: boolean;
+  rowsOut?: (row: number) => number;
+  rowBytes?: (row: number) => number;
+  /** Rows that `onError` skips. */
+  isBad?: (row: number) => boolean;
+  /** For each input row, or for each batch if `batchRows` is set. */
+  seconds?: number;
+  /** For each output row. */
+  secondsPerOutput?: number;
+  setupSeconds?: number;
+  resources?: Partial<Resources>;
+  instances?: PhysicalStage["instances"];
+  batchRows?: number;
+  deterministic?: boolean;
+}
+
+export type Fault =
+  | "workerCrash"
+  | "executorLost"
+  | "executorFrozen"
+  | "executorDrained"
+  | "partitionLost"
+  | "duplicateReport"
+  | "driverCrash"
+  | "zombieDriver";
+
+export interface Scenario {
+  seed: number;
+  stages: Model[];
+  pools: Pool[];
+  policy: PolicyName;
+  bufferLimit: number;
+  partitionSize: number;
+  /** The longest that a message, a read, a write or a commit takes. */
+  latency: number;
+  faults: Fault[];
+  /** The most pods that the cluster grants each pool. */
+  quota?: number;
+}
+
+export function resources(some: Partial<Resources> = {}): Resources {
+  return { cpu: some.gpu ? 0 : 1, gpu: 0, memory: 0, custom: {}, ...some };
+}
+
+export function fixedPool(slots: Partial<Resources>, executors = 1): Pool {
+  return { name: "local", slots: resources({ cpu: 1, ...slots }), min: executors, max: executors };
+}
+
+/** Row numbers have 52 bits, so that two are never equal by chance. */
+export function outputsOf(model: Model, stage: number, row: number): number[] {
+  if (model.isBad?.(row)) return [];
+  const [low, high] = [row % 2 ** 32, Math.floor(row / 2 ** 32)];
+  return Array.from({ length: model.rowsOut?.(row) ?? 1 }, (_, index) => {
+    const mixed = hash(low, index, stage);
+    return mixed + 2 ** 32 * (hash(mixed, high, low + index) >>> 12);
+  });
+}
+
+function stepOf(model: Model, name: string): Step {
+  const base = { name, schema: {}, concurrency: 1, retries: 0, skip: { maxRows: Infinity } };
+  if (model.inputs.length === 0) return { ...base, kind: "read", read: { format: "range" } } as Step;
+  if (model.limit !== undefined) return { ...base, kind: "limit", rows: model.limit };
+  if (model.plain) return { ...base, kind: "write", write: { format: "jsonl", path: "/out" } } as Step;
+  return { ...base, kind: "flatMap", fn: { use: "model" }, args: {} };
+}
+
+export function planOf({ stages, policy, bufferLimit, partitionSize }: Scenario): Plan {
+  const edges = stages.reduce((total, { inputs }) => total + inputs.length, 0);
+  return {
+    stages: stages.map((model, id) => ({
+      id,
+      name: `s${id}`,
+      steps: [stepOf(model, `s${id}`)],
+      inputs: model.inputs,
+      consumers: stages.flatMap(({ inputs }, other) => (inputs.includes(id) ? other : [])),
+      resources: resources(model.resources),
+      instances: model.instances ?? (model.resources?.gpu ? { min: 1 } : undefined),
+      batchRows: model.batchRows ?? 1,
+      deterministic: model.deterministic ?? true,
+    })),
+    policy,
+    bufferLimit,
+    partitionSize: Math.min(partitionSize, Math.floor(bufferLimit / (2 * Math.max(1, edges)))),
+    transport: "s3",
+  };
+}

@@ -1,0 +1,53 @@
+import type { Plan } from "../../runtime/plan/plan.ts";
+import { applyRecord } from "../../runtime/scheduler/apply-record.ts";
+import { createState } from "../../runtime/scheduler/create-state.ts";
+import { compactLedger, createLedger, isWanted } from "../../runtime/scheduler/ledger.ts";
+import { step } from "../../runtime/scheduler/step.ts";
+import type { Clock, Random } from "./clock.ts";
+import type { Fault, Scenario } from "./scenario.ts";
+
+/** Passed in, so that a test can run a copy with a bug planted in it. */
+export const REAL_SCHEDULER = { createState, step, createLedger, applyRecord, compactLedger, isWanted };
+export type Scheduler = typeof REAL_SCHEDULER;
+
+export interface StoredPartition {
+  stage: number;
+  rows: number[];
+  bytes: number;
+  /** The driver that accounts for it. A late write by a lost executor has none. */
+  epoch?: number;
+}
+
+/** All that simulated drivers and executors share. */
+export interface World {
+  scenario: Scenario;
+  plan: Plan;
+  scheduler: Scheduler;
+  /** Whether to check the invariants, which costs more than the scheduler does. */
+  checks: boolean;
+  clock: Clock;
+  random: Random;
+  partitions: Map<string, StoredPartition>;
+  /** The rows of each staged file. */
+  files: Map<string, number[]>;
+  /** Committed records, as JSON. */
+  journal: string[];
+  /** Only this driver can commit. */
+  epoch: number;
+  counts: Counts;
+  delay(): number;
+  /** True if the fault should strike now. */
+  strikes(fault: Fault, chance: number): boolean;
+}
+
+export interface Counts {
+  events: number;
+  schedulerMs: number;
+  faults: number;
+  partitions: number;
+  peakBytes: number;
+  /** Instances started, by stage. */
+  instances: number[];
+  /** The rows of every attempt, by stage. */
+  attemptRows: number[][];
+}
