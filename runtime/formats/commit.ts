@@ -53,7 +53,9 @@ export async function discardStaged(write: WriteSpec, run: string): Promise<void
 
 async function show(write: FileSink, commit: Commit, earlier: Success | undefined): Promise<void> {
   const storage = storageFor(write.path, write.secretName);
-  const placements = placeFiles(write, commit.run, commit.files);
+  // A file without rows only stands in for a schema, which files with rows give better.
+  const isNeeded = ({ rows }: CommittedFile) => rows > 0 || !earlier?.files.length;
+  const placements = placeFiles(write, commit.run, commit.files.filter(isNeeded));
   const listing = new Map<string, ObjectInfo>();
   for await (const page of storage.list(write.path)) for (const file of page) listing.set(file.url, file);
 
@@ -74,7 +76,12 @@ async function show(write: FileSink, commit: Commit, earlier: Success | undefine
   if (write.mode !== "append") await removeOld(write, commit.run, placements, [...listing.keys()]);
   // Read again: another job may have appended during the moves.
   const latest = write.mode === "append" ? await readSuccess(write.path, write.secretName) : undefined;
-  await writeSuccess(write, successOf(write, commit, placements, latest));
+  const success = successOf(write, commit, placements, latest);
+  const filled = success.files.filter(({ rows }) => rows > 0);
+  await writeSuccess(write, filled.length > 0 ? { ...success, files: filled } : success);
+  const unneeded = filled.length > 0 ? success.files.filter(({ rows }) => rows === 0) : [];
+  const urls = unneeded.map(({ path }) => joinUrl(write.path, path)).filter(containedIn(write.path));
+  if (urls.length > 0) await storage.remove(urls);
 }
 
 function pendingMoves(

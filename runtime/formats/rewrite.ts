@@ -3,9 +3,10 @@ import type { StagedFile } from "../protocol/work.ts";
 import { JobError } from "../support/errors.ts";
 import { MiB } from "../support/units.ts";
 import type { Rewrite } from "./format.ts";
+import { retype } from "./parquet/stored-types.ts";
 import { loadEncoding } from "./sink/encoder.ts";
 import { FileSeries, type SeriesContext } from "./sink/file-series.ts";
-import type { FileSink } from "./sink/layout.ts";
+import { type FileSink, storedColumns } from "./sink/layout.ts";
 import { Staging } from "./sink/staging.ts";
 import { type Input, openInputs } from "./source/input.ts";
 import type { SinkOptions } from "./write.ts";
@@ -59,7 +60,7 @@ async function copyRows(
   const step = { kind: "read" as const, name: stage, read: {}, schema: {}, concurrency: 1, retries: 0 };
   for await (const input of inputs) {
     for await (const item of read(input, step, {})) {
-      if (item.kind === "table") series.hold(item.table);
+      if (item.kind === "table") series.hold(retype(item.table, storedColumns(write, schema)));
       if (series.heldBytes >= encoding.tableBytes) await series.flush(schema, false);
     }
   }

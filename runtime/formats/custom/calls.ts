@@ -22,7 +22,7 @@ export async function loadCustom(step: CustomStep, codeDir: string): Promise<unk
   }
 }
 
-export function failed(step: CustomStep, what: string, error: unknown, codeDir: string): JobError {
+function failed(step: CustomStep, what: string, error: unknown, codeDir: string): JobError {
   const reason = step.kind === "read" ? "SourceFailed" : "SinkFailed";
   return new JobError(reason, `Stage "${step.name}" failed in ${what}: ${describeThrown(error, codeDir)}`, {
     cause: error,
@@ -30,7 +30,7 @@ export function failed(step: CustomStep, what: string, error: unknown, codeDir: 
 }
 
 /** Runs `call` until it ends, the stage's `timeoutSeconds` pass, or the task is stopped. */
-export async function inTime<T>(
+async function inTime<T>(
   step: CustomStep,
   outer: AbortSignal | undefined,
   call: (signal: AbortSignal) => T,
@@ -55,7 +55,7 @@ export async function inTime<T>(
 }
 
 /** Waits before another try, or throws if the stage's `retries` are used up. */
-export async function backOff(
+async function backOff(
   step: CustomStep,
   what: string,
   error: unknown,

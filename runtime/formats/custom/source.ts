@@ -7,7 +7,7 @@ import { JobError, truncate } from "../../support/errors.ts";
 import { formatBytes, MiB } from "../../support/units.ts";
 import type { SourceItem } from "../format.ts";
 import { MAX_CUSTOM_SPLIT_BYTES } from "../limits.ts";
-import { backOff, callCustom, inTime, loadCustom } from "./calls.ts";
+import { callCustom, loadCustom } from "./calls.ts";
 import { contextOf, type CustomOptions } from "./context.ts";
 
 const MAX_ITEM_ROWS = 1024;
@@ -95,7 +95,8 @@ export async function* readCustom(
     [rows, bytes] = [[], 0];
     return item;
   };
-  for await (const item of resumed(step, await loadSource(step, options.codeDir), value, options)) {
+  const result = await (await loadSource(step, options.codeDir)).read(value, contextOf(step, options));
+  for await (const item of itemsOf(result, isTable)) {
     if (isTable(item)) {
       if (rows.length > 0) yield take();
       yield { kind: "table", table: item, runs: runsOf(item.numRows) };
@@ -118,43 +119,16 @@ export async function* readCustom(
   yield take();
 }
 
-/** What `read` gives. After a failure it starts again, and passes over what it had given. */
-async function* resumed(step: ReadStep, source: CustomSource, split: unknown, options: CustomOptions) {
-  let given = 0;
-  for (let tries = 1; ; tries++) {
-    const stop = new AbortController();
-    const items = itemsOf(() => source.read(split, contextOf(step, { ...options, signal: stop.signal })));
-    const abort = () => stop.abort();
-    options.signal?.addEventListener("abort", abort);
-    try {
-      for (let seen = 0; ; seen++) {
-        const next = await (step.timeoutSeconds
-          ? inTime(step, options.signal, () => items.next())
-          : items.next());
-        if (next.done) return;
-        if (seen < given) continue;
-        given++;
-        yield next.value;
-      }
-    } catch (error) {
-      abort();
-      await backOff(step, `read(${truncate(JSON.stringify(split) ?? "", 200)})`, error, tries, options);
-    } finally {
-      options.signal?.removeEventListener("abort", abort);
-      // Lets the source close what it opened, without waiting for one that hangs.
-      items.return().catch(() => {});
-    }
-  }
-}
-
-async function* itemsOf(read: () => unknown): AsyncGenerator<unknown, void> {
-  const { isTable } = await import("../../arrow/table.ts");
-  const result = await read();
+/** `read` may give one table, an array, or any iterable. The worker applies `retries` and `timeoutSeconds`. */
+async function* itemsOf(
+  result: unknown,
+  isTable: (value: unknown) => boolean,
+): AsyncGenerator<unknown, void> {
   const isMany =
     typeof result === "object" &&
     result !== null &&
     (Symbol.iterator in result || Symbol.asyncIterator in result);
-  if (isMany && !isTable(result) && !Array.isArray(result)) yield* result as Many<unknown>;
-  else if (Array.isArray(result) && result.some(isTable)) yield* result;
+  const isRows = Array.isArray(result) && !result.some(isTable);
+  if (isMany && !isRows && !isTable(result)) yield* result as Many<unknown>;
   else yield result;
 }

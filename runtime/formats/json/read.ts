@@ -17,16 +17,13 @@ export async function* readJsonLines(
   part: FilePart,
 ): AsyncGenerator<SourceItem> {
   const text = await openText(input, step.read.encoding);
-  if (DOCUMENT.test(text.head)) {
-    throw new DamagedFile(
-      "The file is one JSON document, not an object on each line. Set read.format to json.",
-    );
-  }
+  checkIsLines(text.head);
   const lines = await linesIn(input, text, part.range);
   if (!lines) return;
   const rows = new JsonRows(lines.origin, step);
   let number = 0;
   for await (const block of lines.blocks) {
+    if (number === 0 && !text.seekable) checkIsLines(block.text);
     for (let line of splitLines(block)) {
       number++;
       if (line[0] !== "{") {
@@ -39,6 +36,13 @@ export async function* readJsonLines(
     }
     yield* rows.take();
   }
+}
+
+function checkIsLines(head: string): void {
+  if (!DOCUMENT.test(head)) return;
+  throw new DamagedFile(
+    "The file is one JSON document, not an object on each line. Set read.format to json.",
+  );
 }
 
 export async function* readJson(input: Input, step: ReadStep): AsyncGenerator<SourceItem> {

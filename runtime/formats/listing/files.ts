@@ -1,9 +1,10 @@
 import type { ReadStep } from "../../plan/plan.ts";
 import { storageFor } from "../../storage/open.ts";
 import type { ObjectInfo } from "../../storage/storage.ts";
-import { relativeUrl } from "../../storage/url.ts";
+import { baseName, folderPrefix, relativeUrl } from "../../storage/url.ts";
 import { mapOrdered } from "../../support/async.ts";
 import { JobError } from "../../support/errors.ts";
+import { readSuccess } from "../sink/success.ts";
 import { EXTENSIONS, isGlob, pathsOf, type Selection, selectFolder, selectGlob } from "./pattern.ts";
 
 const STATS_IN_FLIGHT = 32;
@@ -31,9 +32,16 @@ export async function* listFiles(step: ReadStep, signal?: AbortSignal): AsyncGen
   }
 }
 
-/** A path with `[` or `*` in it may be a folder's real name, so that is tried when the glob finds nothing. */
+/** The readings of a path, in the order they are tried. A glob may name files or folders, or be a folder's real name. */
 export function selectionsOf(path: string, format: string | undefined): Selection[] {
-  return [...(isGlob(path) ? [selectGlob(path)] : []), selectFolder(path, format)];
+  const asFolder = selectFolder(path, format);
+  if (!isGlob(path)) return [asFolder];
+  const below = selectGlob(`${folderPrefix(path)}**/*`);
+  const asFolders = {
+    ...below,
+    matches: (name: string) => below.matches(name) && asFolder.matches(baseName(name)),
+  };
+  return path.endsWith("/") ? [asFolders, asFolder] : [selectGlob(path), asFolders, asFolder];
 }
 
 async function* listPath(step: ReadStep, path: string, signal?: AbortSignal): AsyncGenerator<ListedPage> {
@@ -49,7 +57,10 @@ async function* listPath(step: ReadStep, path: string, signal?: AbortSignal): As
     }
     if (found) return;
   }
-  throw noMatch(step, path, passedOver);
+  // A job without rows or a known schema leaves only its _SUCCESS, and the next job must not take that for a slip.
+  const isEmptyResult =
+    passedOver !== undefined && (await readSuccess(path, step.read.secretName))?.files.length === 0;
+  if (!isEmptyResult) throw noMatch(step, path, passedOver);
 }
 
 function noMatch(step: ReadStep, path: string, passedOver: string | undefined): JobError {

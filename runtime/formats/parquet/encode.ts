@@ -7,6 +7,7 @@ import type { FileEncoder } from "../sink/encoder.ts";
 import type { FileSink } from "../sink/layout.ts";
 import { asBuffer } from "../source/input.ts";
 import { Assembly, extentsOf, FILE, footerOf, MAGIC } from "./footer.ts";
+import { toStored } from "./stored-types.ts";
 import { type Struct, structsAt } from "./thrift.ts";
 import { type Wasm, withWasm } from "./wasm.ts";
 
@@ -37,7 +38,8 @@ export function parquetEncoder(write: FileSink, columns: Columns): FileEncoder {
   };
 }
 
-function encode(write: FileSink, table: Table): Buffer {
+function encode(write: FileSink, given: Table): Buffer {
+  const table = toStored(given);
   const ipc = toIpcBytes(table);
   try {
     return asBuffer(

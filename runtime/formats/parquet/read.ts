@@ -1,5 +1,6 @@
 import type { Table } from "apache-arrow";
 import { fromIpc } from "../../arrow/ipc.ts";
+import { columnsOf, emptyTable } from "../../arrow/table.ts";
 import type { ReadStep } from "../../plan/plan.ts";
 import { totalLength } from "../../storage/bytes.ts";
 import { forEachConcurrently } from "../../support/async.ts";
@@ -23,6 +24,7 @@ import {
 } from "./footer.ts";
 import { type Bundle, bundlesOf, requestsFor, rowsInRange } from "./plan-reads.ts";
 import { project, topColumns } from "./project.ts";
+import { fromStored } from "./stored-types.ts";
 import { type Struct, structsAt } from "./thrift.ts";
 import { withWasm } from "./wasm.ts";
 
@@ -82,7 +84,8 @@ function sum(groups: Struct[], measure: (group: Struct) => number): number {
 function schemaOnly(footer: Struct): Table {
   try {
     const file = Buffer.concat([MAGIC, ...new Assembly().end(footer)]);
-    return fromIpc(withWasm((wasm) => wasm.readSchema(file).intoIPCStream()));
+    const schema = withWasm((wasm) => wasm.readSchema(file).intoIPCStream());
+    return fromStored(emptyTable(columnsOf(fromIpc(schema))));
   } catch (error) {
     throw new DamagedFile(`The Parquet schema cannot be read (${messageOf(error)}).`);
   }
@@ -156,7 +159,7 @@ function* decode(
     const rows = batches.reduce((total, batch) => total + batch.numRows, 0);
     if (rows !== options.limit)
       throw new Error(`it holds ${rows} rows where the footer says ${options.limit}`);
-    while (batches.length > 0) yield fromIpc(batches.shift()!.intoIPCStream());
+    while (batches.length > 0) yield fromStored(fromIpc(batches.shift()!.intoIPCStream()));
   } finally {
     for (const batch of batches) batch.free();
   }

@@ -41,17 +41,21 @@ export async function shapeItem(
 ): Promise<SourceItem> {
   const { columns: chosen, pathColumn } = step.read;
   if (item.kind === "bad" || (constants.length === 0 && !chosen)) return item;
-  const own = item.kind === "rows" ? item.columns : item.table.schema.fields;
+  // A JSON row may have a key that its neighbours lack, so there each row takes the constants that it needs.
+  const isJson = step.read.format === "json" || step.read.format === "jsonl";
+  const own =
+    item.kind === "rows"
+      ? item.columns.filter(({ type }) => !isJson || type !== "null")
+      : item.table.schema.fields;
   const present = own.map(({ name }) => name);
   if (pathColumn !== undefined && present.includes(pathColumn)) {
     const message = `Stage "${step.name}": ${url} has a column "${pathColumn}" already. Choose another read.pathColumn.`;
     throw new JobError("SchemaConflict", message);
   }
-  const added = constants.filter(({ name }) => !present.includes(name));
+  const added = constants.filter(({ name }) => isJson || !present.includes(name));
   const wanted = chosen && [...new Set(pathColumn ? [...chosen, pathColumn] : chosen)];
   for (const name of wanted ?? []) {
-    if (present.includes(name) || added.some((constant) => constant.name === name)) continue;
-    if (step.read.format === "json" || step.read.format === "jsonl") continue;
+    if (isJson || present.includes(name) || added.some((constant) => constant.name === name)) continue;
     if (!Object.hasOwn(step.schema, name)) throw missingColumn(step, url, name, present);
     added.push({ name, type: step.schema[name]!, value: null });
   }
@@ -60,7 +64,9 @@ export async function shapeItem(
 }
 
 function shapeRows(rows: Row[], own: Columns, added: Constant[], wanted: string[] | undefined) {
-  const columns = [...own, ...added.map(({ name, type }) => ({ name, type }))];
+  const types = new Map(own.map(({ name, type }) => [name, type]));
+  for (const { name, type } of added) if ((types.get(name) ?? "null") === "null") types.set(name, type);
+  const columns = [...types].map(([name, type]) => ({ name, type }));
   for (const { name, value } of added) for (const row of rows) row[name] ??= value;
   if (!wanted) return { rows, columns };
   const blank: Row = Object.fromEntries(wanted.map((name) => [name, null]));

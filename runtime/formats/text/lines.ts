@@ -87,7 +87,8 @@ export async function linesIn(
     from = range.start - 1;
     for await (const piece of throughLineEnd(input, from, range.end)) from += piece.length;
   }
-  if (from >= range.end) return undefined;
+  if (from >= range.end)
+    return range.start > 0 ? undefined : { origin, blocks: blocksOf(input.chunks(0, 0)) };
   const { end } = range;
   async function* chunks() {
     yield* input.chunks(from, end - 1);
