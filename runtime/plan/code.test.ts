@@ -93,6 +93,14 @@ describe("the code of a job", () => {
     ]);
   });
 
+  test.each([
+    ["m.ts", 'export default "TEXT";\nimport "./lib.ts";', "lib.ts"],
+    ["m.py", 'table = "TEXT"\nimport lib', "lib.py"],
+  ])("may hold a very long string, in %s", (module, text, lib) => {
+    const { code } = scan({ [module]: text.replace("TEXT", "x".repeat(2e7)), [lib]: "" });
+    expect(Object.keys(code)).toEqual([lib, module]);
+  });
+
   const spec = jobSpecSchema.parse({
     stages: [
       { name: "r", read: { format: "range", count: 1 } },

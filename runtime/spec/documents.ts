@@ -3,6 +3,7 @@ import {
   type CST,
   type Document,
   isAlias,
+  isCollection,
   isMap,
   isNode,
   isScalar,
@@ -52,7 +53,12 @@ export interface SourceDocument {
 export function parseDocuments(bytes: Uint8Array, file: string): SourceDocument[] {
   const lineCounter = new LineCounter();
   // The library's own search for repeated keys takes quadratic time.
-  const composer = new Composer({ merge: true, uniqueKeys: false, logLevel: "error" });
+  const composer = new Composer({
+    merge: true,
+    uniqueKeys: false,
+    resolveKnownTags: false,
+    logLevel: "error",
+  });
   const documents = [...composer.compose(tokensOf(decode(bytes, file), file, lineCounter))];
   const placeOf = (offset: number): Place => {
     const { line, col } = lineCounter.linePos(offset);
@@ -122,8 +128,14 @@ function nodeProblems(document: Document.Parsed): Problem[] {
   const anchors = new Set<string>();
   let aliases = 0;
   visit(document, {
-    Node(_, node) {
+    Node(role, node, ancestors) {
       if (node.anchor) anchors.add(node.anchor);
+      if (role === "key" && isCollection(node)) {
+        report(node, "A key must be plain text. Fill in a template's {{ … }} first, or put it in quotes.");
+      }
+      if (isAlias(node) && ancestors.some((outer) => isNode(outer) && outer.anchor === node.source)) {
+        report(node, "This alias is inside its own anchor, so it would never end. Remove it.");
+      }
       if (isMap(node)) {
         for (const key of repeatedKeys(node)) report(key, "This key is given twice. Remove one of the two.");
       }

@@ -79,7 +79,17 @@ describe("a refusal names the place", () => {
       CLEAN + Array.from({ length: 30_000 }, (_, i) => `x${i}: 1\n`).join(""),
       /950 more/,
     ],
-    ["an alias inside its anchor", `${CLEAN}status: &s [*s]`, /nested more than 64/],
+    ["an alias inside its anchor", `${CLEAN}status: &s { <<: *s }`, /:16:18: .*its own anchor/],
+    [
+      "a template that was not filled in",
+      CLEAN.replace("path: data", "path: {{ input }}"),
+      /:7:37: .*template/,
+    ],
+    [
+      "a tag for what JSON cannot hold",
+      CLEAN.replace("path: data", "path: !!binary aGk="),
+      /:7:36: .*binary/,
+    ],
   ])("%s", async (_, content, message) => {
     await expect(load(content)).rejects.toMatchObject({
       reason: "InvalidSpec",

@@ -35,7 +35,7 @@ export function applyOverride(manifest: unknown, assignment: string): Override {
   let added: Path | undefined;
   for (const [depth, key] of keys.entries()) {
     if (!isMapping(parent) && !Array.isArray(parent))
-      throw refuse(`goes below "${keys[depth - 1]}", which has no fields.`);
+      throw refuse(`goes below "${keys[depth - 1] ?? "the manifest"}", which has no fields.`);
     const index = Array.isArray(parent) ? findItem(parent, key, path.at(-1) === "env") : key;
     if (index === -1)
       throw refuse(`finds no ${quote(key)} in ${keys[depth - 1]}. ${suggestion(key, namesIn(parent))}`);

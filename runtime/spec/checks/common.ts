@@ -1,3 +1,4 @@
+import { fileURLToPath } from "node:url";
 import type { Finding, Path } from "../mistake.ts";
 
 /** The same findings, as seen from further out. */
@@ -32,7 +33,7 @@ export function locationFindings(location: string | undefined): Finding[] {
       { path: [], message: "starts with ~, which only a shell expands. Write the folder's full path." },
     ];
   }
-  if (scheme === undefined || (scheme === "file" && host === "")) return [];
+  if (scheme === undefined || (scheme === "file" && isFileUrl(location!))) return [];
   if (scheme !== "s3") {
     return [
       {
@@ -49,4 +50,12 @@ export function locationFindings(location: string | undefined): Finding[] {
         "has no usable bucket name. Write s3://bucket/key; the endpoint and keys come from AWS_* variables.",
     },
   ];
+}
+
+function isFileUrl(url: string): boolean {
+  try {
+    return fileURLToPath(url) !== "";
+  } catch {
+    return false;
+  }
 }
