@@ -14,7 +14,8 @@ COPY . .
 RUN npm run build && sh scripts/assemble-image.sh /opt/headrace
 
 # Downloads ONNX Runtime's CUDA provider. This target has not been tested on a GPU.
-FROM build AS cuda-build
+FROM ${BASE_IMAGE} AS cuda-build
+COPY --from=build /opt/headrace /opt/headrace
 RUN cd /opt/headrace/node_modules/onnxruntime-node && node script/install --onnxruntime-node-install=cuda12 \
   && cp -RL /opt/headrace /runtime
 

@@ -21,7 +21,7 @@ const settingsSchema = z.strictObject({
   /** With this, each job gets a NetworkPolicy. `driverPeers` may reach the driver's page and metrics. */
   networkPolicy: z.strictObject({ driverPeers: z.array(z.unknown()) }).optional(),
   executorWaitSeconds: z.int().min(1).default(3600),
-  cleanupSeconds: z.int().min(1).default(60),
+  cleanupSeconds: z.int().min(1).default(120),
 });
 
 export type Settings = z.output<typeof settingsSchema>;

@@ -44,7 +44,7 @@ networkPolicy:
 
 jobs:
   executorWaitSeconds: 3600 # A job fails when it has waited this long with no executor that can run it.
-  cleanupSeconds: 60 # A deleted job waits this long for its scratch data to be removed.
+  cleanupSeconds: 120 # A deleted job waits this long for its scratch data to be removed.
 
 operator:
   replicas: 1

@@ -12,14 +12,15 @@ export interface Connection {
 }
 
 export function kubeConfigConnection(config: KubeConfig): Connection {
-  const server = config.getCurrentCluster()?.server;
+  const { server, proxyUrl } = config.getCurrentCluster() ?? {};
   if (!server) throw new Error("The kubeconfig has no current cluster. Run `kubectl config use-context`.");
   return {
     server,
     async credentials() {
       const options: RequestOptions = {};
       await config.applyToHTTPSOptions(options);
-      return options;
+      // The library makes an agent for each request, which costs both ends a TLS handshake.
+      return proxyUrl ? options : { ...options, agent: undefined };
     },
   };
 }

@@ -15,7 +15,7 @@ function podsOf(spec: Partial<JobSpecInput>) {
   return { driver: driverPod(context, 1), executor: executorPod(context, clusterPools(job.spec)[0]!) };
 }
 
-test("any job's name gives valid and distinct child names", () => {
+test("any job's name gives valid and distinct child names", async () => {
   const name = fc.stringMatching(/^[a-z0-9]([-a-z0-9]{0,70}[a-z0-9])?(\.[a-z0-9]{1,40}){0,3}$/, {
     size: "max",
   });
@@ -31,7 +31,7 @@ test("any job's name gives valid and distinct child names", () => {
     expect(childMetadata(a).labels![LABEL.job]).toMatch(/^[a-z0-9]([-.a-z0-9]{0,61}[a-z0-9])?$/);
     expect(baseName(a)).not.toBe(baseName(b));
   });
-  fc.assert(property, { seed: 1 });
+  await fc.assert(property, { seed: 1 });
 });
 
 test("a GPU pool gets the device, the toleration and the CUDA image", () => {

@@ -18,7 +18,7 @@ import { apiTokenName, baseName, driverName, executorNamePrefix, LABEL } from ".
 import { isFields } from "./template.ts";
 
 const DRIVER_REQUESTS = { cpu: "250m", memory: "512Mi" };
-const CLEANUP_REQUESTS = { cpu: "10m", memory: "128Mi" };
+const CLEANUP_REQUESTS = { cpu: "100m", memory: "128Mi" };
 const GRACE_SECONDS = 30;
 /** Of the grace period, this much is kept for handing tasks back and closing instances. */
 const HAND_BACK_SECONDS = 5;

@@ -93,9 +93,8 @@ async function drive(
   const outcome = await driver.outcome;
   ended.abort();
   await following;
-  // A fenced driver's numbers are stale.
-  for (let attempt = 1; outcome.kind !== "fenced" && attempt <= FINAL_STATUS_ATTEMPTS; attempt++) {
-    if ((await link.sync(source)) || outcome.kind === "interrupted") break;
+  for (let attempt = 1; attempt <= FINAL_STATUS_ATTEMPTS; attempt++) {
+    if ((await link.sync(source)) !== "failed" || outcome.kind === "interrupted") break;
     await sleep(attempt * 500);
   }
   if (outcome.kind !== "interrupted") await monitor.close();

@@ -38,7 +38,7 @@ const COMPANION_KINDS = ["ConfigMap", "Secret", "ServiceAccount", "PersistentVol
 
 export async function main(args: string[]): Promise<number> {
   const { values, operands } = parseCommand(COMMAND, args);
-  const manifest = await checkManifest(operands[0]!, values.set, { checkCode: false });
+  const manifest = await checkManifest(operands[0]!, values.set, "never");
   const code = localCode(manifest, values.include ?? []);
   const companions = companionsOf(manifest);
   const session = openSession(values.context);

@@ -25,6 +25,8 @@ join_new_cgroups() {
       cat "$dir/../cpuset.cpus" >"$dir/cpuset.cpus"
       cat "$dir/../cpuset.mems" >"$dir/cpuset.mems"
     fi
+    # By default a whole node would get the share of one busy process beside it.
+    if [[ -f $dir/cpu.shares ]]; then echo 8192 >"$dir/cpu.shares"; fi
     echo "$BASHPID" >"$dir/cgroup.procs"
   done <"$RUN/hierarchies"
 }

@@ -21,9 +21,8 @@ export function driverSource(driver: Driver, job: JobResource, log: Logger): Sta
       JSON.stringify(driver.snapshot().pools.map(({ desired, surplus }) => [desired, surplus])),
     async status() {
       const { snapshot, lineage } = await driver.committed();
-      const status = driverStatus(snapshot, lineage);
-      // `ready` is the operator's to write.
-      return { ...status, executors: status.executors?.map(({ ready: _, ...pool }) => pool) };
+      // Without the journal it knows less than the status that an earlier driver left.
+      return lineage && driverStatus(snapshot, lineage);
     },
     onJob(edited) {
       if (edited.metadata.generation === generation) return;

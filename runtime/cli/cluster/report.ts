@@ -3,7 +3,7 @@ import type { Outcome } from "../../driver/api.ts";
 import { type Failure, toFailure } from "../../support/errors.ts";
 
 /** Faults that may have passed by the time of the next driver. `backoffLimit` bounds the tries. */
-const PASSING = new Set(["StorageUnavailable", "InternalError"]);
+const PASSING = new Set(["StorageUnavailable", "StorageUnreachable", "InternalError"]);
 
 function reportOfFailure(failure: Failure): Report {
   return { outcome: PASSING.has(failure.reason) ? "Crashed" : "Failed", ...failure };

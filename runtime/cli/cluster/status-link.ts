@@ -7,15 +7,16 @@ import { messageOf } from "../../support/errors.ts";
 import type { Logger } from "../../support/log.ts";
 
 const FIELD_MANAGER = "headrace-driver";
-const TICK_MS = 250;
+const TICK_MS = 200;
 /** The least time between writes: when pods are to come or go, and when only counts have changed. */
-const GAP_MS = { pools: 1000, counts: 3000 };
+const GAP_MS = { pools: 500, counts: 3000 };
 const READ_ATTEMPTS = 20;
 
 export interface StatusSource {
   /** Changes when the operator has something to do. It is asked often, so it must be cheap. */
   wantedPools(): string;
-  status(): Promise<JobStatus>;
+  /** Nothing while there is nothing to say. */
+  status(): Promise<JobStatus | undefined>;
   /** Gets the job as it now is, with any edits. */
   onJob(job: JobResource): void;
 }
@@ -55,17 +56,17 @@ export class StatusLink {
     while (!signal.aborted) {
       const pools = source.wantedPools();
       if (performance.now() - last.at >= (pools === last.pools ? GAP_MS.counts : GAP_MS.pools)) {
-        await this.sync(source);
-        last = { at: performance.now(), pools };
+        if ((await this.sync(source)) !== "idle") last = { at: performance.now(), pools };
       }
       await sleep(TICK_MS, undefined, { signal }).catch(() => {});
     }
   }
 
-  /** Writes the status if it has changed, and otherwise only reads the job. Resolves to whether that worked. */
-  async sync(source: StatusSource): Promise<boolean> {
+  /** Writes the status if it has changed, and otherwise only reads the job. */
+  async sync(source: StatusSource): Promise<"done" | "idle" | "failed"> {
     try {
       const status = await source.status();
+      if (!status) return "idle";
       const text = JSON.stringify(status);
       const applied = { ...this.#job, status };
       const job = await (text === this.#written
@@ -74,12 +75,12 @@ export class StatusLink {
       this.#written = text;
       this.#lastFault = "";
       source.onJob(job);
-      return true;
+      return "done";
     } catch (error) {
       const fault = messageOf(error);
       if (fault !== this.#lastFault) this.#log.warn(`Could not update the job's status: ${fault}`);
       this.#lastFault = fault;
-      return false;
+      return "failed";
     }
   }
 }

@@ -1,0 +1,36 @@
+#!/usr/bin/env bash
+# Builds the tests' two images on the test cluster: Headrace's, and a user's, with Python and no Node.js.
+set -euo pipefail
+cd "$(dirname "$0")/../.."
+cluster=test/cluster/cluster.sh
+context=$(mktemp -d)
+trap 'rm -rf "$context"' EXIT
+
+build_foreign_image() {
+  local root=$context/root python=.cache/venv/bin/python stdlib numpy
+  stdlib=$("$python" -c 'import sysconfig; print(sysconfig.get_path("stdlib"))')
+  numpy=$("$python" -c 'import numpy; print(numpy.__path__[0])')
+  mkdir -p "$root"/opt/python/{bin,lib,packages} "$root/usr/bin"
+  cp -L "$python" "$root/opt/python/bin/python3"
+  tar -C "${stdlib%/*}" --exclude={test,site-packages,idlelib,'config-*','*.opt-?.pyc'} -c "${stdlib##*/}" |
+    tar -C "$root/opt/python/lib" -x
+  tar -C "${numpy%/*}" --exclude=tests -c numpy numpy.libs | tar -C "$root/opt/python/packages" -x
+  { ldd "$python" "$stdlib"/lib-dynload/*.so || true; } | awk '$2 == "=>" && $3 ~ /^\// {print $3}' | sort -u |
+    grep -vE '/lib(c|m)\.so' | xargs -r cp -L -t "$root/opt/python/lib"
+  # The same image stands in for the trial storage's, which cannot be pulled here.
+  cp .cache/tools/seaweedfs/bin/weed "$root/usr/bin/"
+  cat >"$context/Dockerfile" <<'END'
+ARG BASE_IMAGE
+FROM ${BASE_IMAGE}
+RUN rm -r /usr/local
+COPY root /
+ENV PATH=/opt/python/bin:/usr/bin:/bin PYTHONHOME=/opt/python PYTHONPATH=/opt/python/packages LD_LIBRARY_PATH=/opt/python/lib
+END
+  "$cluster" build foreign:test "$context" --quiet
+}
+
+test/setup/python.sh
+test/setup/seaweedfs.sh
+build_foreign_image &
+"$cluster" build headrace:test . --quiet --build-arg PACKAGES=
+wait $!

@@ -1,0 +1,71 @@
+import { cpSync, readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { JOB } from "../../../operator/api/objects.ts";
+import { ROOT, tempDir } from "../../support/jobs.ts";
+import { FOREIGN_IMAGE, kubectl, NAMESPACE, run, SYSTEM_NAMESPACE } from "../support/cluster.ts";
+import { gatedJob } from "../support/gated.ts";
+import { ClusterJob, createJob } from "../support/job.ts";
+
+const CHART = join(ROOT, "helm/headrace");
+const CRD = "crd/streamingbatchjobs.headrace.dev";
+
+const helm = (...args: string[]) => run("helm", [...args, "--namespace", SYSTEM_NAMESPACE, "--wait"]);
+const install = (chart: string, ...sets: string[]) =>
+  helm(
+    "upgrade",
+    "--install",
+    "headrace",
+    chart,
+    "--values",
+    join(ROOT, "test/kubernetes/values.yaml"),
+    ...sets.flatMap((set) => ["--set", set]),
+  );
+
+test("a job runs on through an uninstall and an upgrade, which updates the CRD", async (context) => {
+  const gated = gatedJob("upgrade");
+  const job = await createJob(context, "upgrade", gated.spec);
+  await job.statusWhere("the gate", gated.isAtGate);
+  const podIds = async () => (await job.pods()).map(({ metadata }) => metadata.uid);
+  const before = await podIds();
+
+  await helm("uninstall", "headrace");
+  expect((await job.read()).metadata.deletionTimestamp).toBeUndefined();
+  await install(CHART);
+
+  const next = tempDir();
+  cpSync(CHART, next, { recursive: true });
+  const crd = join(next, "files/crd.yaml");
+  writeFileSync(crd, readFileSync(crd, "utf8").replace("Driver restarts after", "Newer restarts after"));
+  const trial = [
+    "trialStorage.enabled=true",
+    `trialStorage.image=${FOREIGN_IMAGE}`,
+    "storage.url=",
+    "storage.secretName=",
+  ];
+  await install(
+    next,
+    "watchNamespaces=null",
+    "operator.replicas=2",
+    "trialStorage.namespaces={headrace-test}",
+    ...trial,
+  );
+  expect(await kubectl(["get", CRD, "--output=json"])).toContain("Newer restarts");
+  expect(await podIds()).toEqual(before);
+
+  // The next job gets the new default storage, and this one keeps the old.
+  await kubectl(["apply", "--filename", join(ROOT, "examples/kubernetes/job.yaml")]);
+  const onTrial = await ClusterJob.of(context, {
+    ...JOB,
+    metadata: { name: "primes", namespace: NAMESPACE },
+  });
+  await gated.open();
+  expect(await job.succeeded()).toMatchObject({ driverRestarts: 0 });
+  await gated.rows();
+  expect((await onTrial.succeeded()).stages!.at(-1)).toMatchObject({ rowsIn: 9592 });
+  expect(await onTrial.stateUrl()).toMatch(/^s3:\/\/headrace\/scratch/);
+  const ls = "echo fs.ls -l /buckets/headrace/primes | weed shell -master 127.0.0.1:9333";
+  expect(
+    await kubectl(["exec", "-n", SYSTEM_NAMESPACE, "deploy/headrace-s3", "--", "sh", "-c", ls]),
+  ).toContain("_SUCCESS");
+});

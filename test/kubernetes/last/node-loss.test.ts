@@ -1,0 +1,43 @@
+import { expect, test } from "vitest";
+import { BUCKET } from "../support/bucket.ts";
+import { run } from "../support/cluster.ts";
+import { gatedJob } from "../support/gated.ts";
+import { createJob, SMALL } from "../support/job.ts";
+
+test("a job outlives the node of its driver and its executor", async (context) => {
+  const kill = process.env.HEADRACE_TEST_KILL_NODE;
+  if (!kill)
+    throw new Error(
+      'Set HEADRACE_TEST_KILL_NODE to a command that kills a node by name, such as "docker kill".',
+    );
+  const matchExpressions = [{ key: "nvidia.com/gpu.present", operator: "Exists" }];
+  const preferGpuNode = {
+    preferredDuringSchedulingIgnoredDuringExecution: [{ weight: 100, preference: { matchExpressions } }],
+  };
+  const template = {
+    spec: {
+      affinity: { nodeAffinity: preferGpuNode },
+      tolerations: [{ key: "nvidia.com/gpu", operator: "Exists" }],
+    },
+  };
+  const gated = gatedJob("node");
+  const job = await createJob(context, "node", {
+    ...gated.spec,
+    // The test beside this one changes the chart's default.
+    storage: { url: `${BUCKET}/scratch`, secretName: "storage" },
+    driver: { template },
+    executors: [{ name: "cpu", resources: SMALL, template }],
+  });
+  await job.statusWhere("the gate", gated.isAtGate);
+  const [executor] = await job.runningPods("cpu");
+  const node = executor!.spec!.nodeName!;
+  expect((await job.runningPods("driver"))[0]!.spec!.nodeName).toBe(node);
+
+  await run("sh", ["-c", `${kill} "$0"`, node]);
+  await gated.open();
+  expect(await job.succeeded()).toMatchObject({ driverRestarts: 1, lineage: { epoch: 2 } });
+  const fromLostNode = (await gated.rows()).filter(({ pod }) => pod === executor!.metadata.name);
+  expect(fromLostNode.map(({ id }) => id)).toEqual([0, 1]);
+  // Its pods stay Terminating until someone removes the node, and must not keep the job.
+  await job.delete();
+});
