@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
-import { Agent as HttpAgent } from "node:http";
 import { Agent as HttpsAgent } from "node:https";
 import { S3Client } from "@aws-sdk/client-s3";
+import { LargeReadAgent } from "./agent.ts";
 import { STREAMED_BYTES } from "./payload.ts";
 import type { S3Settings } from "./settings.ts";
 
@@ -31,7 +31,7 @@ export function createClient(settings: S3Settings): S3Client {
     requestChecksumCalculation: "WHEN_REQUIRED",
     responseChecksumValidation: "WHEN_REQUIRED",
     expectContinueHeader: STREAMED_BYTES,
-    requestHandler: { httpAgent: new HttpAgent(AGENT), httpsAgent: new HttpsAgent(AGENT) },
+    requestHandler: { httpAgent: new LargeReadAgent(AGENT), httpsAgent: new HttpsAgent(AGENT) },
   });
   // The SDK's would still log each failed upload to the console. Signing is placed by this name, so it stays.
   client.middlewareStack.add((next) => next, {
