@@ -35,14 +35,26 @@ export async function main(args: string[]): Promise<number> {
   const path = url === folder ? "" : relativeUrl(folder, url);
   const files = success.files.filter((file) => path === "" || `${file.path}/`.startsWith(`${path}/`));
   if (files.length === 0 && path !== "") {
-    throw new JobError("NotAnOutput", `${folder}/_SUCCESS does not list ${path}. Name one of the files that it lists.`);
+    throw new JobError(
+      "NotAnOutput",
+      `${folder}/_SUCCESS does not list ${path}. Name one of the files that it lists.`,
+    );
   }
   const found: Provenance[] = [];
   for (const run of new Set(files.map((file) => file.run))) {
     const { job, stages, code, sources } = await readLineage(folder, run);
     for (const file of files.filter((one) => one.run === run)) {
       const { rows, bytes } = file;
-      found.push({ file: `${folder}/${file.path}`, rows, bytes, job, run, stages, code, sources: sourcesOf(file, sources) });
+      found.push({
+        file: `${folder}/${file.path}`,
+        rows,
+        bytes,
+        job,
+        run,
+        stages,
+        code,
+        sources: sourcesOf(file, sources),
+      });
     }
   }
   console.log(values.json ? JSON.stringify(found, null, 2) : found.map(describe).join("\n\n"));
@@ -51,15 +63,23 @@ export async function main(args: string[]): Promise<number> {
 
 /** Under `partitionBy` the sink's folder is some levels up. */
 async function findSink(url: string): Promise<{ folder: string; success: Success }> {
-  for (let folder = url; /[^/]\/[^/]|^\/[^/]|\/\/[^/]/.test(folder); folder = folder.replace(/\/?[^/]+$/, "")) {
+  for (
+    let folder = url;
+    /[^/]\/[^/]|^\/[^/]|\/\/[^/]/.test(folder);
+    folder = folder.replace(/\/?[^/]+$/, "")
+  ) {
     const success = await readSuccess(folder);
     if (success) return { folder, success };
   }
-  throw new JobError("NotAnOutput", `No folder of ${url} has a _SUCCESS by Headrace. Name the output of a finished job.`);
+  throw new JobError(
+    "NotAnOutput",
+    `No folder of ${url} has a _SUCCESS by Headrace. Name the output of a finished job.`,
+  );
 }
 
 function sourcesOf({ origins }: SuccessFile, sources: Record<string, Split[]>): Provenance["sources"] {
-  const numbers = (ranges: Ranges) => ranges.flatMap(([from, to]) => Array.from({ length: to - from + 1 }, (_, at) => from + at));
+  const numbers = (ranges: Ranges) =>
+    ranges.flatMap(([from, to]) => Array.from({ length: to - from + 1 }, (_, at) => from + at));
   return Object.entries(origins).map(([name, ranges]) => ({
     name,
     ranges: formatRanges(ranges),
@@ -78,11 +98,14 @@ function describe({ file, rows, bytes, job, run, stages, code, sources }: Proven
     const inputs = [...new Set(splits.flatMap(inputsOf))];
     lines.push(`  source  ${name}, ${splits.length === 1 ? "split" : "splits"} ${ranges}`);
     lines.push(...inputs.slice(0, MAX_INPUTS_SHOWN).map((input) => `            ${input}`));
-    if (inputs.length > MAX_INPUTS_SHOWN) lines.push(`            and ${inputs.length - MAX_INPUTS_SHOWN} more (see --json)`);
+    if (inputs.length > MAX_INPUTS_SHOWN)
+      lines.push(`            and ${inputs.length - MAX_INPUTS_SHOWN} more (see --json)`);
   }
   return lines.map(printable).join("\n");
 }
 
 function inputsOf({ files, part }: Split): string[] {
-  return files.length > 0 ? files.map(({ url, version }) => `${url} (version ${version})`) : [JSON.stringify(part)];
+  return files.length > 0
+    ? files.map(({ url, version }) => `${url} (version ${version})`)
+    : [JSON.stringify(part)];
 }

@@ -4,6 +4,8 @@ import type { Resources } from "../plan/plan.ts";
 export interface ExecutorSettings {
   name: string;
   pool: string;
+  /** For the log, before a driver has answered. */
+  job?: string;
   slots: Resources;
   /** `ws://host:port`. */
   driverUrl: string;

@@ -1,5 +1,6 @@
-import { claimShare, freeReleased, hasRoom } from "./buffer.ts";
+import { freeReleased } from "./buffer.ts";
 import { firstOf } from "./collections.ts";
+import { resumePaused } from "./credits.ts";
 import type { WaitReason } from "./events.ts";
 import { updateForecasts } from "./forecast.ts";
 import { isUnwanted } from "./ledger.ts";
@@ -8,15 +9,12 @@ import { planRebuilds } from "./rebuild.ts";
 import { countsOf } from "./reports.ts";
 import { isStill, rescue } from "./rescue.ts";
 import { isIdle, stopInstance } from "./runners.ts";
-import { abortRun, grantCredit } from "./runs.ts";
+import { abortRun } from "./runs.ts";
 import { isTrickle, smallBytes } from "./sizing.ts";
-import { hasCpu } from "./slots.ts";
 import { startWork, warmUp } from "./start-work.ts";
-import { isSource, record, type Run, type Stage, type State, untakenUnits } from "./state.ts";
+import { isSource, record, type Stage, type State, untakenUnits } from "./state.ts";
 
 const FORECAST_SECONDS = 0.1;
-/** Bounds the cost of an event when many paused tasks have room but no CPU. */
-const PAUSED_SCANNED = 32;
 
 /** Does all that the last event has made possible. */
 export function dispatch(state: State): void {
@@ -83,7 +81,7 @@ function finishStage(state: State, stage: Stage): void {
 
 /** Slots go first to paused tasks, and then to the stages with the fewest buffered output bytes. */
 function advance(state: State): void {
-  resumePaused(state);
+  resumePaused(state, false);
   const open = state.stages.filter((stage) => !stage.done || state.rebuilds.replays[stage.id]!.size > 0);
   const ranks = state.stages.map((stage) => rankOf(state, stage));
   open.sort((a, b) => ranks[a.id]! - ranks[b.id]! || b.id - a.id);
@@ -94,6 +92,8 @@ function advance(state: State): void {
     cpuIsWanted ||= stage.waiting === "NoCpu";
     warmUp(state, stage);
   }
+  resumePaused(state, true);
+  state.freed.clear();
   for (const stage of state.stages) {
     if (stage.done && state.rebuilds.replays[stage.id]!.size === 0) stage.waiting = undefined;
     countWait(state, stage);
@@ -105,31 +105,6 @@ function rankOf(state: State, stage: Stage): number {
   if (isTrickle(state, stage)) return Number.MAX_SAFE_INTEGER;
   const bytes = stage.buffered - stage.deleting;
   return bytes < smallBytes(state) ? 0 : bytes;
-}
-
-function resumePaused(state: State): void {
-  const canCompute = ({ last, runner }: Run) => last || hasCpu(runner.executor, runner.stage, true);
-  for (let id = state.stages.length - 1; id >= 0; id--) {
-    const stage = state.stages[id]!;
-    let scanned = 0;
-    stage.refused = false;
-    for (const run of stage.paused) {
-      stage.refused = !hasRoom(state, stage, run.asking!);
-      if (stage.refused) claimShare(state, stage);
-      else if (canCompute(run)) grantCredit(state, run);
-      else scanned++;
-      if (stage.refused || scanned >= PAUSED_SCANNED) break;
-    }
-  }
-  for (const executor of state.freed) {
-    if (executor.lentCpu.size === 0) continue;
-    for (const { stage, runs } of executor.runners) {
-      const run = runs.find((one) => stage.paused.has(one));
-      if (run && !stage.refused && canCompute(run) && hasRoom(state, stage, run.asking!))
-        grantCredit(state, run);
-    }
-  }
-  state.freed.clear();
 }
 
 function countWait(state: State, stage: Stage): void {

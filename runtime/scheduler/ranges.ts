@@ -25,10 +25,6 @@ export function addToRanges(ranges: Ranges, value: number): void {
   else ranges.splice(at + 1, 0, [value, value]);
 }
 
-export function countRanges(ranges: Ranges): number {
-  return ranges.reduce((total, [from, to]) => total + to - from + 1, 0);
-}
-
 /** "0-4,7,9-12", cut short after `limit` ranges. */
 export function formatRanges(ranges: Ranges, limit = Infinity): string {
   const shown = ranges.slice(0, limit).map(([from, to]) => (from === to ? `${from}` : `${from}-${to}`));

@@ -4,13 +4,14 @@ import type { AttemptMessage } from "../protocol/messages.ts";
 import type { PartitionRef, SkippedRow, StagedFile } from "../protocol/work.ts";
 import { toFailure } from "../support/errors.ts";
 import { count } from "../support/units.ts";
-import { addCopy, deleteObject, hasRoom, takeRoom } from "./buffer.ts";
+import { addCopy, deleteObject, takeRoom } from "./buffer.ts";
 import { sumOf } from "./collections.ts";
+import { onNeedCredit } from "./credits.ts";
 import { onAttemptFailed } from "./faults.ts";
 import { observe } from "./forecast.ts";
 import type { StepCounts, Task } from "./ledger.ts";
 import { refresh } from "./runners.ts";
-import { endRun, grantCredit, pause } from "./runs.ts";
+import { endRun } from "./runs.ts";
 import { fail, record, type Run, type Stage, type State } from "./state.ts";
 
 export function onReport(state: State, message: AttemptMessage): void {
@@ -32,17 +33,6 @@ export function onReport(state: State, message: AttemptMessage): void {
     case "failed":
       return onAttemptFailed(state, run, message.failure);
   }
-}
-
-function onNeedCredit(state: State, run: Run, bytes: number, last: boolean): void {
-  const { stage } = run.runner;
-  run.asking = bytes;
-  run.last ||= last;
-  if (last) run.computedAt ??= state.now;
-  if (run.aborting) return refresh(state, run.runner);
-  const isNext = !state.rescuing && stage.paused.size === 0 && (run.last || run.runner.cpu === "active");
-  if (isNext && hasRoom(state, stage, bytes)) grantCredit(state, run);
-  else pause(state, run);
 }
 
 function onPublished(state: State, run: Run, message: AttemptMessage & { kind: "published" }): void {

@@ -1,12 +1,11 @@
 import type { Attempt, Usage } from "../protocol/work.ts";
 import { deleteObject, takeRoom } from "./buffer.ts";
+import { unpause } from "./credits.ts";
 import type { Span } from "./events.ts";
 import { type Partition, partitionOf, type Task } from "./ledger.ts";
 import { refresh, removeRunner, send } from "./runners.ts";
 import { cutFor, portionFor } from "./sizing.ts";
 import { isSource, record, type Run, type Runner, type Stage, type State } from "./state.ts";
-
-const MAX_PAUSES = 100;
 
 /** Makes a pending task of the stage's next split, or of the head of its queue. */
 export function createTask(state: State, stage: Stage): Task {
@@ -40,6 +39,7 @@ export function startRun(state: State, runner: Runner, task: Task, rebuild: Part
     grants: rebuild.map(({ index, ref }) => ({ index, bytes: ref.bytes })).sort((a, b) => a.index - b.index),
     nextIndex: task.outputs.length,
     last: false,
+    yielding: false,
     aborting: false,
     held: { outputs: [], skipped: [] },
     pauses: [],
@@ -82,28 +82,6 @@ function describe(state: State, { id, task, runner, inputs, replay, grants }: Ru
     suspects: state.troubles.get(task)?.suspects ?? [],
     cut: cutFor(state, stage),
   };
-}
-
-export function pause(state: State, run: Run): void {
-  run.runner.stage.paused.add(run);
-  if (run.pauses.length < MAX_PAUSES) run.pauses.push([state.now, Infinity]);
-  refresh(state, run.runner);
-}
-
-export function grantCredit(state: State, run: Run): void {
-  const { runner } = run;
-  takeRoom(state, runner.stage, run.asking!);
-  run.grants.push({ index: run.nextIndex++, bytes: run.asking! });
-  run.asking = undefined;
-  unpause(state, run);
-  refresh(state, runner);
-  send(state, runner, { kind: "credit", attempt: run.id });
-}
-
-function unpause(state: State, run: Run): void {
-  run.runner.stage.paused.delete(run);
-  const latest = run.pauses.at(-1);
-  if (latest?.[1] === Infinity) latest[1] = state.now;
 }
 
 export function abortRun(state: State, run: Run): void {
@@ -158,5 +136,15 @@ export function spanOf(
 ): Span {
   const { executor, instance, gpus } = runner;
   const where = { executor: executor.name, instance, gpus };
-  return { task: task.id, stage: task.stage, ...where, startedAt, computedAt, endedAt: now, pauses, outcome, replay };
+  return {
+    task: task.id,
+    stage: task.stage,
+    ...where,
+    startedAt,
+    computedAt,
+    endedAt: now,
+    pauses,
+    outcome,
+    replay,
+  };
 }

@@ -5,7 +5,7 @@ import { rowLimit } from "./ledger.ts";
 import type { Stage, State } from "./state.ts";
 
 /** Long enough to hide a task's fixed costs, short enough for slots to move between stages. */
-const TASK_SECONDS = 1;
+export const TASK_SECONDS = 1;
 /** Work shorter than this is not worth dividing, or hurrying for. */
 const TRIVIAL_SECONDS = 0.02;
 /** A stage's first tasks are small, since a row may take a microsecond or a minute. */

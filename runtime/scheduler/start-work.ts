@@ -107,7 +107,8 @@ function findPlace(
   const wait = addInstances(state, stage, borrowAny);
   const busy = mayPrefetch ? busyInstance(stage) : undefined;
   if (busy) return { runner: busy };
-  return stage.starting > 0 ? "InstancesStarting" : wait;
+  if (stage.starting > 0) return "InstancesStarting";
+  return stage.needs.cpu > 0 && stage.runs.size < stage.runners.size ? "NoCpu" : wait;
 }
 
 function addInstances(state: State, stage: Stage, borrowAny: boolean): WaitReason {

@@ -199,6 +199,8 @@ export interface Run {
   asking?: number;
   /** It has nothing left to compute. */
   last: boolean;
+  /** It has paused so that a stage downstream gets its CPU. */
+  yielding: boolean;
   aborting: boolean;
   /** What a stage that is not deterministic has reported. It counts only once the task ends. */
   held: { outputs: PartitionRef[]; skipped: SkippedRow[] };

@@ -130,7 +130,8 @@ export class SimAttempt {
       const ref = this.#refOf(rows, index);
       at += rows.length;
       yield secondsPerRow * rows.length;
-      if (index < recorded.length) assert.equal(ref.digest, recorded[index]!.digest, "a replay gave other rows");
+      if (index < recorded.length)
+        assert.equal(ref.digest, recorded[index]!.digest, "a replay gave other rows");
       else if (deterministic) {
         this.isLast = at === output.length;
         this.isComputing = false;
@@ -149,7 +150,11 @@ export class SimAttempt {
     const lingers = this.#world.scenario.faults.length > 0 && this.#world.random() < 0.2;
     const sizeOf = (at: number) => this.#model.rowBytes?.(output[at]!) ?? 1;
     let [rows, size] = [1, sizeOf(from)];
-    while (from + rows < output.length && rows < (lingers ? 3 : most) && size + sizeOf(from + rows) <= bytes) {
+    while (
+      from + rows < output.length &&
+      rows < (lingers ? 3 : most) &&
+      size + sizeOf(from + rows) <= bytes
+    ) {
       size += sizeOf(from + rows++);
     }
     return rows > alignRows ? rows - (rows % alignRows) : rows;

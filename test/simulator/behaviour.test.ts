@@ -49,9 +49,20 @@ describe("policies", () => {
     expect(simulate(scenario(stages, { policy: "static" })).seconds).toBeGreaterThan(32);
   });
 
+  test("long tasks that fill every slot still let the stages below them run", () => {
+    const stages = [
+      source(8, 1000, { secondsPerOutput: 0.1, rowBytes: () => MB }),
+      { inputs: [0] },
+      { inputs: [1], limit: 5 },
+    ];
+    expect(simulate(scenario(stages, { partitionSize: MB })).seconds).toBeLessThan(5);
+  });
+
   test("staged holds all of a stage's output, whatever the cap", () => {
     const stages = [source(20, 10, { rowBytes: () => 100 }), { inputs: [0] }];
-    expect(simulate(scenario(stages, { policy: "staged", bufferLimit: 4000 })).peakBytes).toBeGreaterThanOrEqual(20_000);
+    expect(
+      simulate(scenario(stages, { policy: "staged", bufferLimit: 4000 })).peakBytes,
+    ).toBeGreaterThanOrEqual(20_000);
   });
 });
 
@@ -68,21 +79,38 @@ describe("instances", () => {
   });
 
   test("no instance is added for less work than its set-up", () => {
-    const stages = [source(10, 1, { seconds: 12, instances: { min: 1, max: 1 } }), ...slowToSetUp(0).slice(1)];
+    const stages = [
+      source(10, 1, { seconds: 12, instances: { min: 1, max: 1 } }),
+      ...slowToSetUp(0).slice(1),
+    ];
     stages[0].rowsOut = (split) => (split < 5 ? 1 : 2);
     stages[1].seconds = 0.5;
     expect(simulate(scenario(stages)).instances[1]).toBe(1);
   });
 
   test("GPUs move to the stage that needs them", () => {
-    const model = (input: number, seconds: number) => ({ inputs: [input], seconds, setupSeconds: 2, resources: { gpu: 1 } });
-    const stages = [source(1200, 1, { rowBytes: () => 100 }), { ...model(0, 0.1), rowBytes: () => 100 }, model(1, 0.7)];
-    const { seconds } = simulate(scenario(stages, { bufferLimit: 30_000, pools: [fixedPool({ cpu: 2, gpu: 8 })] }));
+    const model = (input: number, seconds: number) => ({
+      inputs: [input],
+      seconds,
+      setupSeconds: 2,
+      resources: { gpu: 1 },
+    });
+    const stages = [
+      source(1200, 1, { rowBytes: () => 100 }),
+      { ...model(0, 0.1), rowBytes: () => 100 },
+      model(1, 0.7),
+    ];
+    const { seconds } = simulate(
+      scenario(stages, { bufferLimit: 30_000, pools: [fixedPool({ cpu: 2, gpu: 8 })] }),
+    );
     expect(seconds).toBeLessThan(1.25 * ((1200 * 0.8) / 8));
   });
 
   test("a model is kept busy although every fetch and message is slow", () => {
-    const stages = [source(300, 8), { inputs: [0], batchRows: 8, seconds: 1, resources: { gpu: 1 }, rowsOut: () => 0 }];
+    const stages = [
+      source(300, 8),
+      { inputs: [0], batchRows: 8, seconds: 1, resources: { gpu: 1 }, rowsOut: () => 0 },
+    ];
     const { seconds } = simulate(scenario(stages, { latency: 0.2, pools: [fixedPool({ cpu: 2, gpu: 1 })] }));
     expect(seconds).toBeLessThan(303);
   });
@@ -110,7 +138,11 @@ describe("pools", () => {
 
   test("a CPU-bound job grows its CPU pool to the maximum, and takes a GPU only while it has use for one", () => {
     const tail = { inputs: [1], seconds: 30, batchRows: 10_000 };
-    const wanted = history([source(400, 1, { seconds: 10 }), { inputs: [0], seconds: 0.01, resources: { gpu: 1 } }, tail]);
+    const wanted = history([
+      source(400, 1, { seconds: 10 }),
+      { inputs: [0], seconds: 0.01, resources: { gpu: 1 } },
+      tail,
+    ]);
     expect(Math.max(...wanted.map(({ cpu }) => cpu))).toBe(20);
     expect(wanted.filter(({ modelHasRows, gpu }) => !modelHasRows && gpu > 0)).toEqual([]);
     expect(wanted.filter(({ modelIsDone, gpu }) => modelIsDone && gpu > 0).length).toBeLessThan(3);
@@ -121,11 +153,13 @@ describe("pools", () => {
     const wanted = history([load, { inputs: [0], seconds: 0.4, resources: { gpu: 1 } }]);
     const middle = wanted.slice(wanted.length / 4, (3 * wanted.length) / 4);
     expect(new Set(middle.map(({ gpu }) => gpu))).toEqual(new Set([2]));
-    expect(new Set(middle.map(({ cpu }) => cpu)).size).toBe(1);
+    expect(middle.filter(({ cpu }, at) => cpu > middle[at - 1]?.cpu)).toEqual([]);
     expect(middle[0].cpu).toBeLessThanOrEqual(4);
   });
 
   test("a job whose executors never come says so and fails", () => {
-    expect(() => simulate(scenario([source(1, 1)], { pools, quota: 0 }))).toThrow(/NoExecutor: Stage "s0" has waited 10m/);
+    expect(() => simulate(scenario([source(1, 1)], { pools, quota: 0 }))).toThrow(
+      /NoExecutor: Stage "s0" has waited 10m/,
+    );
   });
 });

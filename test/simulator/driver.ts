@@ -34,18 +34,31 @@ export class SimDriver {
     this.#world = world;
     this.#startedAt = clock.now;
     this.epoch = ++world.epoch;
-    if (world.random() < 0.5) world.journal = Array.from(scheduler.compactLedger(ledgerFromJournal(world)), (one) => JSON.stringify(one));
+    if (world.random() < 0.5)
+      world.journal = Array.from(scheduler.compactLedger(ledgerFromJournal(world)), (one) =>
+        JSON.stringify(one),
+      );
     const ledger = ledgerFromJournal(world);
     const outputs = [...ledger.tasks.values()].flatMap((task) => task.outputs);
-    const wanted = new Set(outputs.filter((one) => scheduler.isWanted(ledger, one)).map(({ ref }) => ref.location));
+    const wanted = new Set(
+      outputs.filter((one) => scheduler.isWanted(ledger, one)).map(({ ref }) => ref.location),
+    );
     for (const [location, stored] of partitions) {
       if (wanted.has(location)) stored.epoch = this.epoch;
       else partitions.delete(location);
     }
     const isStored = (location: string) => partitions.has(location);
-    this.state = scheduler.createState({ ledger, pools: scenario.pools, epoch: this.epoch, executorWaitSeconds: 600, locate, isStored });
+    this.state = scheduler.createState({
+      ledger,
+      pools: scenario.pools,
+      epoch: this.epoch,
+      executorWaitSeconds: 600,
+      locate,
+      isStored,
+    });
     this.#tick();
-    for (const [stage, { splits }] of scenario.stages.entries()) if (splits !== undefined) this.#list(stage, splits);
+    for (const [stage, { splits }] of scenario.stages.entries())
+      if (splits !== undefined) this.#list(stage, splits);
   }
 
   /** Gives the executor's end of a new connection. It replaces an earlier one of the same name. */
@@ -79,20 +92,25 @@ export class SimDriver {
 
   /** The commit that is under way may still land. */
   #crash(): void {
-    if (this.#world.random() < 0.5 && this.#committedAt <= this.#world.clock.now) this.#land(this.#uncommitted);
+    if (this.#world.random() < 0.5 && this.#committedAt <= this.#world.clock.now)
+      this.#land(this.#uncommitted);
     this.isDead = true;
   }
 
   #execute(command: Command): void {
     const world = this.#world;
     if (command.kind === "send") {
-      if (world.checks && command.message.kind === "startInstance") checkReservation(this.state, command.message.instance);
+      if (world.checks && command.message.kind === "startInstance")
+        checkReservation(this.state, command.message.instance);
       this.#links.get(command.executor)!(command.message);
     } else if (command.kind === "delete" && this.#garbage.push(command.object) === 1) {
       world.clock.after(world.delay(), () => this.#collect());
     } else if (command.kind === "finish") this.#commit(() => (this.hasFinished = true));
     else if (command.kind === "fail") {
-      assert(this.epoch < world.epoch, `the job failed: ${command.failure.reason}: ${command.failure.message}`);
+      assert(
+        this.epoch < world.epoch,
+        `the job failed: ${command.failure.reason}: ${command.failure.message}`,
+      );
     }
   }
 
@@ -131,7 +149,10 @@ export class SimDriver {
     const { book } = this.state.stages[stage]!;
     if (this.isDead || book.listed || book.closed) return;
     const from = book.splits.length;
-    const to = Math.min(total, from + (this.#world.scenario.faults.length > 0 ? between(this.#world.random, 1, 8) : total));
+    const to = Math.min(
+      total,
+      from + (this.#world.scenario.faults.length > 0 ? between(this.#world.random, 1, 8) : total),
+    );
     const splits = Array.from({ length: to - from }, (_, at) => ({ files: [], part: from + at }));
     this.feed({ kind: "listed", stage, splits, last: to === total });
     this.#world.clock.after(10 * this.#world.delay(), () => this.#list(stage, total));

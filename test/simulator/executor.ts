@@ -43,10 +43,19 @@ export class SimExecutor {
     this.disconnect();
     const connection = this.#connection;
     this.driver = driver;
-    const send = pipe(this.#world, (message: DriverMessage) => connection === this.#connection && this.#receive(message));
+    const send = pipe(
+      this.#world,
+      (message: DriverMessage) => connection === this.#connection && this.#receive(message),
+    );
     this.report = driver.accept(this.name, send, (deliver) => pipe(this.#world, deliver));
     const instances = [...this.#instances].map(([instance, { stage, gpus }]) => ({ instance, stage, gpus }));
-    this.report({ kind: "executorJoined", name: this.name, pool: this.pool.name, slots: this.pool.slots, instances });
+    this.report({
+      kind: "executorJoined",
+      name: this.name,
+      pool: this.pool.name,
+      slots: this.pool.slots,
+      instances,
+    });
   }
 
   /** With `lateWrites`, what its attempts were storing still lands. */
@@ -67,7 +76,8 @@ export class SimExecutor {
   crash(attempt: SimAttempt): void {
     const id = attempt.spec.instance;
     const victims = id ? this.#instances.get(id)!.attempts.toReversed() : [attempt];
-    for (const victim of victims) victim.fail(victim === attempt ? { type: "crash", cause: "died" } : { type: "aborted" });
+    for (const victim of victims)
+      victim.fail(victim === attempt ? { type: "crash", cause: "died" } : { type: "aborted" });
     if (!id) return;
     this.#instances.delete(id);
     this.report({ kind: "instanceEnded", instance: id, crash: "died" });
@@ -88,15 +98,24 @@ export class SimExecutor {
     const needs = (stage: number) => this.#world.plan.stages[stage]!.resources;
     const attempts = [...this.attempts.values()];
     const instances = [...this.#instances.values()];
-    const computing = [...attempts.filter((one) => one.isComputing).map(({ spec }) => spec), ...instances.filter((one) => !one.ready)];
+    const computing = [
+      ...attempts.filter((one) => one.isComputing).map(({ spec }) => spec),
+      ...instances.filter((one) => !one.ready),
+    ];
     const holding = [...attempts.map(({ spec }) => spec).filter(({ instance }) => !instance), ...instances];
-    const within = (what: string, users: { stage: number }[], amount: (stage: number) => number, most: number) => {
+    const within = (
+      what: string,
+      users: { stage: number }[],
+      amount: (stage: number) => number,
+      most: number,
+    ) => {
       const used = users.reduce((total, { stage }) => total + amount(stage), 0);
       assert(used <= most + 1e-9, `${this.name} is oversubscribed: ${used} ${what} of ${most}`);
     };
     within("CPUs", computing, (stage) => needs(stage).cpu, slots.cpu);
     within("bytes", holding, (stage) => needs(stage).memory, slots.memory);
-    for (const [name, most] of Object.entries(slots.custom)) within(name, holding, (stage) => needs(stage).custom[name] ?? 0, most);
+    for (const [name, most] of Object.entries(slots.custom))
+      within(name, holding, (stage) => needs(stage).custom[name] ?? 0, most);
     for (const device of new Set(instances.flatMap(({ gpus }) => gpus))) {
       const users = instances.filter(({ gpus }) => gpus.includes(device));
       within(`of GPU ${device}`, users, (stage) => Math.min(1, needs(stage).gpu), device < slots.gpu ? 1 : 0);
@@ -109,7 +128,8 @@ export class SimExecutor {
         return this.#startInstance(message.instance, message.stage, message.gpus);
       case "stopInstance":
         assert(!this.#instances.get(message.instance)?.attempts.length, "a busy instance was stopped");
-        if (this.#instances.delete(message.instance)) this.report({ kind: "instanceEnded", instance: message.instance });
+        if (this.#instances.delete(message.instance))
+          this.report({ kind: "instanceEnded", instance: message.instance });
         return;
       case "start": {
         const attempt = new SimAttempt(this.#world, this, message.attempt);

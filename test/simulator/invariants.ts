@@ -10,9 +10,12 @@ export function checkInvariants(world: World, { state, epoch }: { state: State; 
   checkCap(world, epoch);
   if (state.over) return;
   checkAccounts(state);
-  for (const stage of state.stages) assert(stage.done || stage.waiting || state.rescuing, "a stage waits for no reason");
+  for (const stage of state.stages)
+    assert(stage.done || stage.waiting || state.rescuing, "a stage waits for no reason");
   if (state.movingRunners > 0 || state.buffer.deleting > 0) return;
-  const awaitsListing = state.stages.some(({ producers, book, done }) => producers.length === 0 && !book.listed && !done);
+  const awaitsListing = state.stages.some(
+    ({ producers, book, done }) => producers.length === 0 && !book.listed && !done,
+  );
   const awaitsExecutor = state.stages.some((stage) => stage.capacity === 0 && hasWork(state, stage));
   assert(awaitsListing || awaitsExecutor, "nothing can advance");
 }
@@ -26,7 +29,10 @@ function checkCap({ plan, partitions, counts }: World, epoch: number): void {
     if (bytes > plan.partitionSize && rows.length === 1) oversize += bytes;
   }
   counts.peakBytes = Math.max(counts.peakBytes, total);
-  assert(plan.policy === "staged" || total - oversize <= plan.bufferLimit, `${total} bytes are stored, above the cap`);
+  assert(
+    plan.policy === "staged" || total - oversize <= plan.bufferLimit,
+    `${total} bytes are stored, above the cap`,
+  );
 }
 
 function checkAccounts({ stages, copies }: State): void {
@@ -34,14 +40,18 @@ function checkAccounts({ stages, copies }: State): void {
   for (const [{ stage }, { ref }] of copies) stored[stage]! += ref.bytes;
   for (const { id, spec, runs, buffered, deleting, runners } of stages) {
     const granted = sumOf(runs, ({ grants }) => sumOf(grants, ({ bytes }) => bytes));
-    if (spec.deterministic) assert.equal(buffered, stored[id]! + granted + deleting, "the buffer's accounts are wrong");
+    if (spec.deterministic)
+      assert.equal(buffered, stored[id]! + granted + deleting, "the buffer's accounts are wrong");
     const kept = sumOf(runners, ({ phase }) => Number(phase !== "stopping"));
     assert(kept <= (spec.instances?.max ?? Infinity), "a stage has too many instances");
   }
 }
 
 /** A stage's further instance never takes the last GPU share in which another stage's first would have fitted. */
-export function checkReservation({ instances, stages, executors, policy, rescuing }: State, id: string): void {
+export function checkReservation(
+  { instances, stages, executors, policy, rescuing }: State,
+  id: string,
+): void {
   const runner = instances.get(id);
   if (!runner || runner.stage.runners.size < 2 || !policy.capped || rescuing || executors.size > 1) return;
   const unplaced = stages.filter(({ needs, done, runners }) => needs.holds && !done && runners.size === 0);
@@ -51,8 +61,13 @@ export function checkReservation({ instances, stages, executors, policy, rescuin
   if (holders.length !== 2 || !other || !executor.hosts.has(other) || other.needs.gpu === 0) return;
   const fitsIn = (devices: number[]) =>
     devices.filter((free) => free >= Math.min(1000, other.needs.gpu)).length >= other.needs.gpu / 1000;
-  const without = executor.devices.map((free, at) => free + (gpus.includes(at) ? Math.min(1000, stage.needs.gpu) : 0));
-  assert(fitsIn(executor.devices) || !fitsIn(without), `an instance of ${stage.spec.name} took the place of ${other.spec.name}'s first`);
+  const without = executor.devices.map(
+    (free, at) => free + (gpus.includes(at) ? Math.min(1000, stage.needs.gpu) : 0),
+  );
+  assert(
+    fitsIn(executor.devices) || !fitsIn(without),
+    `an instance of ${stage.spec.name} took the place of ${other.spec.name}'s first`,
+  );
 }
 
 /** Each row reached each sink once, and each bad row was noted once. */
@@ -62,16 +77,28 @@ export function checkResult({ scenario, plan, files }: World, ledger: Ledger): v
   for (const [id, model] of scenario.stages.entries()) {
     const book = ledger.books[id]!;
     const written = book.files.flatMap(({ url }) => files.get(url)!);
-    let input = model.inputs.length > 0 ? model.inputs.flatMap((from) => expected[from]!) : [...Array(model.splits).keys()];
+    let input =
+      model.inputs.length > 0
+        ? model.inputs.flatMap((from) => expected[from]!)
+        : [...Array(model.splits).keys()];
     if (model.limit !== undefined) {
       const offered = new Set(input);
-      assert.equal(written.length, Math.min(model.limit, input.length), "a limit passed the wrong number of rows");
-      assert(written.every((row) => offered.delete(row)), "a limit passed a row twice");
+      assert.equal(
+        written.length,
+        Math.min(model.limit, input.length),
+        "a limit passed the wrong number of rows",
+      );
+      assert(
+        written.every((row) => offered.delete(row)),
+        "a limit passed a row twice",
+      );
       input = written;
     }
     expected.push(input.flatMap((row) => outputsOf(model, id, row)));
-    if (plan.stages[id]!.consumers.length === 0) assert.deepEqual(sorted(written), sorted(expected[id]!), "a sink's rows are wrong");
-    if (!book.closed && model.isBad) assert.deepEqual(sorted(book.skipped.map(({ row }) => row)), sorted(input.filter(model.isBad)));
+    if (plan.stages[id]!.consumers.length === 0)
+      assert.deepEqual(sorted(written), sorted(expected[id]!), "a sink's rows are wrong");
+    if (!book.closed && model.isBad)
+      assert.deepEqual(sorted(book.skipped.map(({ row }) => row)), sorted(input.filter(model.isBad)));
   }
   assert.equal(ledger.tasks.size, 0, "lineage outlived the job");
 }

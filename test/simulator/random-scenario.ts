@@ -16,7 +16,12 @@ export const FAULTS: Fault[] = [
 /** Every stage fits an empty executor, but they need not fit together, as when a cluster grants too few pods. */
 export function randomScenario(seed: number, faults: Fault[] = []): Scenario {
   const random = seeded(seed);
-  const slots = resources({ cpu: between(random, 1, 4), gpu: pick(random, [0, 1, 1, 2]), memory: 4, custom: { licence: 1 } });
+  const slots = resources({
+    cpu: between(random, 1, 4),
+    gpu: pick(random, [0, 1, 1, 2]),
+    memory: 4,
+    custom: { licence: 1 },
+  });
   const bufferLimit = pick(random, [2_000, 10_000, 100_000]);
   return {
     seed,
@@ -48,12 +53,21 @@ function randomStages(random: Random, slots: Resources, bufferLimit: number): Mo
   for (let id = 0; id < count; id++) {
     const isSource = id === 0 || random() < 0.12;
     const earlier = () => (random() < 0.7 ? id - 1 : between(random, 0, id - 1));
-    const inputs = isSource ? [] : [...new Set([earlier(), ...(random() < 0.2 ? [between(random, 0, id - 1)] : [])])];
-    const model: Model = { inputs, ...randomWork(random, slots), ...randomRows(random, hasHugeRows ? 2 * bufferLimit : 0) };
+    const inputs = isSource
+      ? []
+      : [...new Set([earlier(), ...(random() < 0.2 ? [between(random, 0, id - 1)] : [])])];
+    const model: Model = {
+      inputs,
+      ...randomWork(random, slots),
+      ...randomRows(random, hasHugeRows ? 2 * bufferLimit : 0),
+    };
     const salt = between(random, 0, 1e6);
     if (isSource) {
       const most = pick(random, [1, 8, 30]);
-      Object.assign(model, { splits: between(random, 0, 8), rowsOut: (row: number) => hash(row, salt) % (most + 1) });
+      Object.assign(model, {
+        splits: between(random, 0, 8),
+        rowsOut: (row: number) => hash(row, salt) % (most + 1),
+      });
     } else if (id === limitAt) {
       stages.push({ inputs, limit: pick(random, [0, 1, 10, 40, 10_000]), rowBytes: model.rowBytes });
       continue;
@@ -67,14 +81,18 @@ function randomStages(random: Random, slots: Resources, bufferLimit: number): Mo
     stages.push(model);
   }
   const leaves = [...stages.keys()].filter((id) => !stages.some(({ inputs }) => inputs.includes(id)));
-  const sinks = leaves.map((id): Model => ({ inputs: [id], ...(random() < 0.5 ? { plain: true } : randomWork(random, slots)) }));
+  const sinks = leaves.map((id): Model => ({
+    inputs: [id],
+    ...(random() < 0.5 ? { plain: true } : randomWork(random, slots)),
+  }));
   return [...stages, ...sinks];
 }
 
 function randomRows(random: Random, hugeBytes: number): Pick<Model, "rowBytes" | "deterministic"> {
   const [most, salt] = [pick(random, [10, 50, 50]), between(random, 0, 1e6)];
   return {
-    rowBytes: (row) => (hugeBytes > 0 && hash(row, salt) % 15 === 0 ? hugeBytes : 1 + (hash(row, salt, 2) % most)),
+    rowBytes: (row) =>
+      hugeBytes > 0 && hash(row, salt) % 15 === 0 ? hugeBytes : 1 + (hash(row, salt, 2) % most),
     deterministic: random() > 0.1,
   };
 }

@@ -29,7 +29,9 @@ export function simulate(scenario: Scenario, options: Options = {}): Result {
     return new Cluster(createWorld(scenario, options), options).run();
   } catch (error) {
     const faults = scenario.faults.join(", ") || "none";
-    throw new Error(`Seed ${scenario.seed} (faults: ${faults}): ${(error as Error).message}`, { cause: error });
+    throw new Error(`Seed ${scenario.seed} (faults: ${faults}): ${(error as Error).message}`, {
+      cause: error,
+    });
   }
 }
 
@@ -58,7 +60,10 @@ function createWorld(scenario: Scenario, { scheduler = REAL_SCHEDULER, checks = 
     counts,
     delay: () => random() * scenario.latency,
     strikes: (fault, chance) =>
-      counts.faults < MAX_FAULTS && scenario.faults.includes(fault) && random() < chance && ++counts.faults > 0,
+      counts.faults < MAX_FAULTS &&
+      scenario.faults.includes(fault) &&
+      random() < chance &&
+      ++counts.faults > 0,
   };
 }
 
@@ -91,13 +96,17 @@ class Cluster {
 
   #reconcile(): void {
     const { clock, scenario, counts } = this.#world;
-    if (this.#driver.isDead || this.#world.strikes("zombieDriver", 0.02)) this.#driver = new SimDriver(this.#world);
+    if (this.#driver.isDead || this.#world.strikes("zombieDriver", 0.02))
+      this.#driver = new SimDriver(this.#world);
     const { state } = this.#driver;
     for (const pod of this.#pods) {
       if (this.#away.has(pod)) continue;
       if (state.executors.get(pod.name)?.leaving === "surplus") this.#remove(pod);
       // A replaced driver that still lives keeps its executors for a while.
-      else if (pod.driver !== this.#driver && (!pod.driver || pod.driver.isDead || this.#world.random() < 0.3)) {
+      else if (
+        pod.driver !== this.#driver &&
+        (!pod.driver || pod.driver.isDead || this.#world.random() < 0.3)
+      ) {
         pod.connect(this.#driver);
       }
     }
@@ -136,7 +145,10 @@ class Cluster {
       const share = pick(random, [0.2, 1]);
       for (const [location] of rebuildable) if (random() < share) partitions.delete(location);
     }
-    const pod = pick(random, [...this.#pods].filter((one) => one.driver && !this.#away.has(one))) as SimExecutor | undefined;
+    const pod = pick(
+      random,
+      [...this.#pods].filter((one) => one.driver && !this.#away.has(one)),
+    ) as SimExecutor | undefined;
     if (!pod) return;
     if (pod.attempts.size > 0 && world.counts.faults < 10 && world.strikes("workerCrash", 0.1)) {
       pod.crash(pick(random, [...pod.attempts.values()]));

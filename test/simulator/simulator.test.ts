@@ -22,5 +22,9 @@ describe("random pipelines keep every invariant and deliver each row once", { ti
 
 test("a seed gives the same run each time", () => {
   const [first, second] = [1, 2].map(() => simulate(randomScenario(5, FAULTS)));
-  expect([first.events, first.seconds, first.attemptRows]).toEqual([second.events, second.seconds, second.attemptRows]);
+  expect([first.events, first.seconds, first.attemptRows]).toEqual([
+    second.events,
+    second.seconds,
+    second.attemptRows,
+  ]);
 });
