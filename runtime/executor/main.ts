@@ -18,7 +18,7 @@ export async function main(args: string[]): Promise<number> {
     return 2;
   }
   const { settings, token } = configured;
-  const executor = new Executor(settings, token, log.with({ executor: settings.name }));
+  const executor = new Executor(settings, token, log.with({ job: settings.job, executor: settings.name }));
   process.on("exit", () => executor.killWorkers());
   process.on("SIGTERM", () => executor.drain());
   // Ctrl-C reaches the whole foreground group. In a local run, the parent decides what it means.

@@ -1,25 +1,17 @@
-import * as nodeModule from "node:module";
 import { availableParallelism } from "node:os";
 import type { Resources } from "../plan/plan.ts";
-import { EXECUTOR_SETTINGS_ENV, TOKEN_ENV } from "../protocol/executor-env.ts";
+import { workerLaunch } from "./launch.ts";
 import { SupervisedWorker, type Supervisor } from "./supervised-worker.ts";
 
 /** An idle worker beyond one for each CPU slot exits after this long. */
 const SURPLUS_IDLE_MS = 10_000;
-
-function workerEnv(): NodeJS.ProcessEnv {
-  const { [TOKEN_ENV]: _token, [EXECUTOR_SETTINGS_ENV]: _settings, ...env } = process.env;
-  const cache = nodeModule.enableCompileCache?.().directory;
-  // A stage sees only the GPUs that it asked for, and an instance is given those when it sets up.
-  return { ORT_DISABLE_TELEMETRY: "1", NODE_COMPILE_CACHE: cache, ...env, CUDA_VISIBLE_DEVICES: "" };
-}
 
 /** The executor's processes: one for each running attempt or instance, and some that wait. */
 export class Pool {
   readonly workers = new Set<SupervisedWorker>();
   readonly #slots: Resources;
   readonly #supervisor: Supervisor;
-  readonly #env = workerEnv();
+  readonly #launch = workerLaunch();
 
   constructor(slots: Resources, supervisor: Supervisor) {
     this.#slots = slots;
@@ -60,7 +52,7 @@ export class Pool {
   }
 
   #spawn(): SupervisedWorker {
-    const worker = new SupervisedWorker(this.#env, this.#supervisor);
+    const worker = new SupervisedWorker(this.#launch, this.#supervisor);
     this.workers.add(worker);
     return worker;
   }

@@ -6,6 +6,7 @@ import type { Logger } from "../support/log.ts";
 import type { CallRange, WorkerReport } from "../worker/channel.ts";
 import { addStorageUsage } from "../worker/storage-usage.ts";
 import { suspectKey } from "../worker/suspects.ts";
+import type { Launch } from "./launch.ts";
 import { type Death, WorkerProcess } from "./worker-process.ts";
 
 /** A worker that blocks in a call cannot hear `abort`. An instance gets longer, since it holds a model. */
@@ -49,9 +50,9 @@ export class SupervisedWorker {
   #closed: { failure?: Failure } | undefined;
   #lastTask: number | undefined;
 
-  constructor(env: NodeJS.ProcessEnv, supervisor: Supervisor) {
+  constructor(launch: Launch, supervisor: Supervisor) {
     this.#supervisor = supervisor;
-    this.process = new WorkerProcess(env, {
+    this.process = new WorkerProcess(launch, {
       reported: (report) => this.#reported(report),
       printed: (line) => supervisor.log.info(line, { stage: this.stage?.name, task: this.#lastTask }),
       exited: (death) => this.#exited(death),
@@ -156,6 +157,8 @@ export class SupervisedWorker {
   #ended({ attempt, abortTimer }: Running): void {
     clearTimeout(abortTimer);
     this.#running.delete(attempt.id);
+    const [next] = this.#running.keys();
+    if (next && this.#computing?.attempt === attempt.id) this.#computing = { attempt: next };
     this.idleSince = performance.now();
     this.#supervisor.attemptEnded(attempt.id);
   }
@@ -164,9 +167,13 @@ export class SupervisedWorker {
     const supervisor = this.#supervisor;
     const timeout = death.timedOut && this.stage?.steps[death.timedOut.step]?.timeoutSeconds;
     const cause = timeout ? `timed out after ${timeout} s (timeoutSeconds)` : death.cause;
+    if (this.isIdle) supervisor.log.warn(`An idle worker ${cause}.`, { stage: this.stage?.name });
     this.isClosing = true;
-    for (const running of this.#running.values()) {
-      const failure = this.#failureOf(running, cause, death.timedOut);
+    const failures = [...this.#running.values()].map((running) => ({
+      running,
+      failure: this.#failureOf(running, cause, death.timedOut),
+    }));
+    for (const { running, failure } of failures) {
       if (!running.isDisowned) supervisor.send({ kind: "failed", attempt: running.attempt.id, failure });
       this.#ended(running);
     }
@@ -187,7 +194,9 @@ export class SupervisedWorker {
     if (abortTimer || this.#closed || this.#computing?.attempt !== attempt.id) return { type: "aborted" };
     const calls = timedOut ?? this.#computing.calls;
     const stage = calls && this.stage?.steps[calls.step]?.name;
-    if (!stage) return { type: "crash", cause };
+    // A suspect of no rows still tells the next attempt to report its calls as it goes.
+    if (!stage)
+      return { type: "crash", cause, suspect: { stage: "", key: "", rows: 0, cause, timedOut: false } };
     const suspect = {
       stage,
       key: suspectKey(calls),

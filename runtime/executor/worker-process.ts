@@ -1,7 +1,6 @@
 import { type ChildProcess, spawn } from "node:child_process";
 import type { Readable, Writable } from "node:stream";
 import { deferred } from "../support/async.ts";
-import { entryPath } from "../support/entry.ts";
 import { messageOf } from "../support/errors.ts";
 import {
   type CallRange,
@@ -15,6 +14,7 @@ import {
   type WorkerReport,
 } from "../worker/channel.ts";
 import { MAX_LOG_CHARS } from "../worker/user-output.ts";
+import type { Launch } from "./launch.ts";
 
 /** A worker may start slowly on a busy machine, before its first heartbeat. */
 const START_SECONDS = 60;
@@ -51,9 +51,9 @@ export class WorkerProcess {
   #cause: string | undefined;
   #timedOut: CallRange | undefined;
 
-  constructor(env: NodeJS.ProcessEnv, listener: ProcessListener) {
+  constructor({ args, env }: Launch, listener: ProcessListener) {
     this.#listener = listener;
-    const child = (this.#child = spawn(process.execPath, [entryPath("worker/main"), String(process.pid)], {
+    const child = (this.#child = spawn(process.execPath, args, {
       env,
       detached: true,
       stdio: ["ignore", "pipe", "pipe", "pipe", "pipe", "pipe"],

@@ -7,7 +7,7 @@ import { resolveUrl } from "../storage/url.ts";
 import type { LogLevel } from "../support/log.ts";
 import type { Origin } from "./origins.ts";
 import { seededRandom } from "./random.ts";
-import type { Host } from "./scope.ts";
+import type { Host, Scope } from "./scope.ts";
 import { logEntry } from "./user-output.ts";
 
 /** The part of `ctx` that all calls of a step share. */
@@ -60,9 +60,18 @@ export function sharedContext(
   };
 }
 
-/** The `ctx` of code that has no input row: a set-up, a source or a sink. */
-export function contextWithoutRow(shared: SharedContext, seed: number): EngineContext {
-  return { ...shared, random: seededRandom(shared.stage, seed, 0) };
+export function setupContext(shared: SharedContext): EngineContext {
+  return { ...shared, random: seededRandom(shared.stage, 0, 0) };
+}
+
+/** The `ctx` of a custom source or sink. */
+export function taskContext({ host, stage, attempt, signal }: Scope, step: Step): EngineContext {
+  const { task, split } = attempt;
+  // A split is the same in every run, while a task's number depends on timing.
+  const random = split
+    ? seededRandom(`${step.name}/${JSON.stringify(split)}`, 0, 0)
+    : seededRandom(step.name, task, 0);
+  return { ...sharedContext(host, stage, step, { signal, task }), random };
 }
 
 /** The `ctx` of one call. One is made for every row, so what is costly is made on first use. */

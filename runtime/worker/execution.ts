@@ -6,6 +6,7 @@ import { JobError, toFailure } from "../support/errors.ts";
 import { describeThrown } from "../support/user-error.ts";
 import { describeOrigin } from "./bad-rows.ts";
 import { buildChain } from "./chain.ts";
+import type { CallRange } from "./channel.ts";
 import { type Chunk, type Operator, RowError, tableOf } from "./chunk.ts";
 import type { Functions } from "./functions.ts";
 import { fetchInputs, InputsLost } from "./inputs.ts";
@@ -75,9 +76,9 @@ export class Execution {
 
     const end = last.kind === "write" ? (this.#sink = new Sink(scope, last)) : new Output(scope);
     const { head, transforms } = buildChain(scope, functions, end);
-    scope.host.watch.follow(transforms, (calls) =>
-      scope.host.report({ kind: "computing", attempt: scope.attempt.id, calls }),
-    );
+    const { host, attempt } = scope;
+    const blame = (calls?: CallRange) => host.report({ kind: "computing", attempt: attempt.id, calls });
+    host.watch.follow(transforms, blame, attempt.suspects.length > 0);
     if (this.#source) await this.#source.feed(head);
     else await this.#feed(await meter.fetching.during(() => inputs), head);
     return { files: this.#sink?.files ?? [], schema: end.schema };
@@ -86,8 +87,8 @@ export class Execution {
   async #feed(chunks: Chunk[], chain: Operator): Promise<void> {
     const columns = chunks[0] && columnsOf(tableOf(chunks[0]));
     for (let chunk = chunks.shift(); chunk; chunk = chunks.shift()) {
-      if (chunk.origins.length > 0) await chain.push(chunk);
       await this.scope.checkpoint();
+      if (chunk.origins.length > 0) await chain.push(chunk);
     }
     await chain.end(columns);
   }

@@ -3,7 +3,7 @@ import type { EngineContext, StageFunction } from "../protocol/stage-function.ts
 import { JobError } from "../support/errors.ts";
 import { describeThrown } from "../support/user-error.ts";
 import { importUserModule } from "../support/user-module.ts";
-import { contextWithoutRow, sharedContext } from "./context.ts";
+import { setupContext, sharedContext } from "./context.ts";
 import type { Host } from "./scope.ts";
 
 type Callable = (input: unknown, ctx: EngineContext) => unknown;
@@ -83,7 +83,7 @@ export class Functions {
       try {
         const fn = await load(step, this.#host.context.codeDir);
         const shared = sharedContext(this.#host, stage, step, { signal: this.#lifetime.signal });
-        await fn.setup?.(contextWithoutRow(shared, 0));
+        await fn.setup?.(setupContext(shared));
         functions.set(step.name, fn);
         this.#open.push([step.name, fn]);
       } catch (error) {

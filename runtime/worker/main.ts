@@ -41,9 +41,11 @@ function die(error: unknown): void {
 }
 
 const board = createBoard();
+const watch = new Watch(board);
 let worker: Worker | undefined;
 
 startWatchdog(board, Number(process.argv[2]));
+process.on("exit", () => watch.blameNow());
 process.on("uncaughtException", die);
 process.on("unhandledRejection", die);
 captureConsole(
@@ -55,7 +57,7 @@ const commands = new Socket({ fd: COMMAND_FD, writable: false });
 commands.on("error", endWithChildren).on("close", endWithChildren);
 readLines(commands, (line) => {
   const command = JSON.parse(line) as WorkerCommand;
-  if (command.kind === "join") worker = new Worker(command.context, new Watch(board), report);
+  if (command.kind === "join") worker = new Worker(command.context, watch, report);
   else worker?.handle(command);
 });
 

@@ -137,7 +137,10 @@ export class Origins {
       const isNextRow = row === last.row + last.count && branch === last.branch;
       const isNextBranch = row === last.row && branch === last.branch + last.count;
       if (last.count === 1) last.fanned = isNextBranch;
-      if (last.fanned ? isNextBranch : isNextRow) return void last.count++;
+      if (last.fanned ? isNextBranch : isNextRow) {
+        last.count++;
+        return;
+      }
     }
     this.#runs.push({ file, row, branch, start, count: 1, fanned: false });
   }

@@ -8,7 +8,7 @@ import { PartitionBuffer } from "./partition-buffer.ts";
 import { encodeFile, type PartitionFile, rowsDigestOf } from "./partition-file.ts";
 import type { Scope } from "./scope.ts";
 
-/** Output that has waited this long is published short, so that the next stage can begin. It doubles each time. */
+/** This long after the last cut, output is published short, so that the next stage can begin. It doubles each time. */
 const FIRST_LINGER_MS = 200;
 const MAX_LINGER_MS = 1000;
 
@@ -22,9 +22,11 @@ export class Output implements Operator {
   readonly #name: string;
   readonly #buffer: PartitionBuffer;
   #index = 0;
+  #hasEnded = false;
   #writing: Promise<void> | undefined;
   #lingerMs = FIRST_LINGER_MS;
-  #lingerTimer: NodeJS.Timeout | undefined;
+  #cutAt = performance.now();
+  #cancelTimer: (() => void) | undefined;
   /** A cut that the timer began. */
   #lingering: Promise<void> | undefined;
 
@@ -58,6 +60,7 @@ export class Output implements Operator {
       throw this.#diverged(`${count(missing, "row")} fewer`);
     }
     while (this.#buffer.rows > 0) await this.#publishNew(this.#buffer.takeSome(), true);
+    this.#hasEnded = true;
     // Storage may take a turn of its own before it starts the write.
     setImmediate(this.#scope.computed.resolve);
     await this.#written();
@@ -71,16 +74,21 @@ export class Output implements Operator {
   }
 
   #startTimer(): void {
-    this.#lingerTimer ??= setTimeout(() => {
-      this.#lingerTimer = undefined;
+    if (this.#cancelTimer) return;
+    const fire = () => {
+      this.#cancelTimer = undefined;
       this.#lingerMs = Math.min(MAX_LINGER_MS, this.#lingerMs * 2);
       this.#lingering = this.#publishLingering().catch((error: unknown) => this.#scope.stop(error));
-    }, this.#lingerMs);
+    };
+    const waitMs = this.#cutAt + this.#lingerMs - performance.now();
+    // Even the shortest timer would be passed over if the next call blocks the thread.
+    if (waitMs <= 0) this.#cancelTimer = clearImmediate.bind(null, setImmediate(fire));
+    else this.#cancelTimer = clearTimeout.bind(null, setTimeout(fire, waitMs));
   }
 
   #stopTimer(): void {
-    clearTimeout(this.#lingerTimer);
-    this.#lingerTimer = undefined;
+    this.#cancelTimer?.();
+    this.#cancelTimer = undefined;
   }
 
   async #publishLingering(): Promise<void> {
@@ -116,9 +124,12 @@ export class Output implements Operator {
       throw this.#diverged(`other values in partition ${this.#index}`);
     }
     const columns = this.#noteSchema(partition);
-    if (!file || !isWanted) return void this.#index++;
-    await this.#written();
-    this.#write(file, columns);
+    if (file && isWanted) {
+      await this.#written();
+      this.#write(file, columns);
+    } else {
+      this.#index++;
+    }
   }
 
   async #publishNew(partition: TableChunk, last: boolean): Promise<void> {
@@ -137,12 +148,22 @@ export class Output implements Operator {
 
   /** One write runs while the chain computes the next partition. */
   #write({ pieces, ...ref }: PartitionFile, schema: Columns): void {
-    const { host, attempt, signal } = this.#scope;
+    const { host, attempt, stage, signal } = this.#scope;
     signal.throwIfAborted();
     const index = this.#index++;
-    this.#writing = host.store.write(`${attempt.id}-${index}.arrow`, pieces, signal).then((location) => {
+    const options = { signal, durable: !stage.deterministic };
+    this.#cutAt = performance.now();
+    this.#writing = host.store.write(`${attempt.id}-${index}.arrow`, pieces, options).then((location) => {
       signal.throwIfAborted();
-      host.report({ kind: "published", attempt: attempt.id, index, partition: { ...ref, location }, schema });
+      this.#scope.unsent.push({
+        kind: "published",
+        attempt: attempt.id,
+        index,
+        partition: { ...ref, location },
+        schema,
+      });
+      // The last one travels with `finished`.
+      if (!this.#hasEnded) host.report(...this.#scope.unsent.splice(0));
     });
     this.#writing.catch((error: unknown) => this.#scope.stop(error));
   }

@@ -1,9 +1,10 @@
 import { storageFor } from "../storage/open.ts";
+import type { WriteOptions } from "../storage/storage.ts";
 
 /** Where partitions wait between stages. */
 export interface PartitionStore {
-  /** Stores a partition under a name that is unique in the run, and returns its location. */
-  write(name: string, pieces: Uint8Array[], signal: AbortSignal): Promise<string>;
+  /** Stores a partition under a name that is unique in the run, and returns its location. One that is `durable` cannot be made again. */
+  write(name: string, pieces: Uint8Array[], options: Required<WriteOptions>): Promise<string>;
   /** Fails with the reason `ObjectNotFound` when the partition is gone. */
   read(location: string, signal: AbortSignal): Promise<Uint8Array>;
 }
@@ -12,8 +13,8 @@ export interface PartitionStore {
 export function scratchStore(scratchUrl: string): PartitionStore {
   const folder = scratchUrl.endsWith("/") ? scratchUrl : `${scratchUrl}/`;
   return {
-    async write(name, pieces, signal) {
-      await storageFor(folder).write(folder + name, pieces, { signal });
+    async write(name, pieces, options) {
+      await storageFor(folder).write(folder + name, pieces, options);
       return folder + name;
     },
     read: (location, signal) => storageFor(location).read(location, { signal }),

@@ -33,6 +33,8 @@ export class Scope {
   isStopped = false;
   /** Resolves when the attempt has nothing left to compute, so that the next one may begin. */
   readonly computed = deferred();
+  /** Reports to send with the attempt's last one. */
+  readonly unsent: WorkerReport[] = [];
   readonly #controller = new AbortController();
   readonly #stopListeners: (() => void)[] = [];
   #credit: Deferred<void> | undefined;

@@ -10,7 +10,7 @@ import type { StagedFile } from "../protocol/work.ts";
 import { MiB } from "../support/units.ts";
 import { Backlog } from "./backlog.ts";
 import { type Chunk, declaredColumns, locateValueError, type Operator, type TableChunk } from "./chunk.ts";
-import { contextWithoutRow, sharedContext } from "./context.ts";
+import { taskContext } from "./context.ts";
 import type { Scope } from "./scope.ts";
 
 /** Rows reach the writer in blocks that do not depend on timing, so that a custom sink's batches do not. */
@@ -19,10 +19,10 @@ const BLOCK_BYTES = 4 * MiB;
 
 let writers: Promise<typeof import("../formats/write.ts")> | undefined;
 
-function optionsOf({ host, stage, attempt, signal }: Scope, step: WriteStep | RewriteStep): SinkOptions {
+function optionsOf(scope: Scope, step: WriteStep | RewriteStep): SinkOptions {
+  const { host, attempt, signal } = scope;
   const { run, codeDir } = host.context;
-  const shared = step.write.module && sharedContext(host, stage, step, { signal, task: attempt.task });
-  const context = shared ? contextWithoutRow(shared, attempt.task) : undefined;
+  const context = step.write.module ? taskContext(scope, step) : undefined;
   return { run, attempt: attempt.id, task: attempt.task, codeDir, signal, context };
 }
 

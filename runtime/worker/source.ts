@@ -9,7 +9,7 @@ import { JobError } from "../support/errors.ts";
 import { BadRows } from "./bad-rows.ts";
 import { backoffMs, timeoutError } from "./call.ts";
 import { type Chunk, declaredColumns, locateValueError, type Operator } from "./chunk.ts";
-import { contextWithoutRow, sharedContext } from "./context.ts";
+import { taskContext } from "./context.ts";
 import { Origins } from "./origins.ts";
 import type { Scope } from "./scope.ts";
 
@@ -44,19 +44,22 @@ export class Source {
   async feed(chain: Operator): Promise<void> {
     const { meter } = this.#scope;
     for (let next = this.#first; ; next = undefined) {
-      const item = await meter.fetching.whileIdle(() => next ?? this.#next());
-      if (item.done) break;
-      const chunk = await this.#chunkOf(item.value);
-      meter.steps[0]!.rowsIn += item.value.kind === "bad" ? 1 : (chunk?.origins.length ?? 0);
-      if (chunk?.origins.length) await chain.push(chunk);
+      const result = await meter.fetching.whileIdle(() => next ?? this.#next());
+      if (result.done) break;
+      if (result.value.kind === "bad") {
+        await this.#reject(result.value);
+      } else {
+        const chunk = this.#chunkOf(result.value);
+        meter.steps[0]!.rowsIn += chunk.origins.length;
+        if (chunk.origins.length > 0) await chain.push(chunk);
+      }
       await this.#scope.checkpoint();
     }
     await chain.end(this.#columns ?? declaredColumns(this.#step.schema));
   }
 
-  async #chunkOf(item: SourceItem): Promise<Chunk | undefined> {
+  #chunkOf(item: Exclude<SourceItem, { kind: "bad" }>): Chunk {
     const { name: stage, schema } = this.#step;
-    if (item.kind === "bad") return void (await this.#reject(item));
     const origins = Origins.ofSource(stage, item.runs);
     const declared = declaredColumns(schema) && schema;
     if (item.kind === "rows") {
@@ -77,6 +80,7 @@ export class Source {
 
   async #reject({ at, error, text }: SourceItem & { kind: "bad" }): Promise<void> {
     const key = this.#badSeen++;
+    this.#scope.meter.steps[0]!.rowsIn++;
     if (this.#badRows.recorded.has(key)) return;
     const file = { stage: this.#step.name, source: at.source, afterByte: at.afterByte };
     const fault = { reason: "BadInput", message: error };
@@ -108,16 +112,14 @@ export class Source {
   }
 
   async #open(): Promise<AsyncGenerator<SourceItem>> {
-    const { host, stage, attempt, signal, meter } = this.#scope;
+    const { host, attempt, signal, meter } = this.#scope;
     const { readSplit } = await (reader ??= import("../formats/read.ts"));
     signal.throwIfAborted();
-    const shared =
-      this.#step.read.module && sharedContext(host, stage, this.#step, { signal, task: attempt.task });
     const items = (this.#items = readSplit(this.#step, attempt.split!, {
       codeDir: host.context.codeDir,
       signal,
       onBytes: (bytes) => (meter.bytesIn += bytes),
-      context: shared ? contextWithoutRow(shared, attempt.task) : undefined,
+      context: this.#step.read.module ? taskContext(this.#scope, this.#step) : undefined,
     }));
     for (let passed = 0; passed < this.#itemsSeen; passed++) await this.#inTime(items.next());
     return items;

@@ -162,7 +162,7 @@ describe("concurrency", () => {
 describe("ctx", () => {
   const draw: TestStep = {
     kind: "map",
-    call: (_: Id, { random }: EngineContext) => ({ a: random(), b: random() }),
+    call: (_: Id, { random }: { random: () => number }) => ({ a: random(), b: random() }),
   };
 
   test("random depends on the row alone, not on the partition or on fusion", async () => {

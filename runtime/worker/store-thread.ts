@@ -16,7 +16,7 @@ async function serve(request: StoreRequest): Promise<void> {
   const work: Promise<StoreReply["result"]> =
     request.kind === "read"
       ? store.read(request.location, controller.signal)
-      : store.write(request.name, [request.bytes], controller.signal);
+      : store.write(request.name, [request.bytes], { signal: controller.signal, durable: true });
   const outcome: Pick<StoreReply, "result" | "failure"> = await work.then(
     (result) => ({ result }),
     (error: unknown) => ({ failure: toFailure(error) }),

@@ -38,7 +38,7 @@ export class ThreadedStore implements PartitionStore {
   }
 
   /** The pieces are views of memory that is still in use, so they cross as one copy. */
-  async write(name: string, pieces: Uint8Array[], signal: AbortSignal): Promise<string> {
+  async write(name: string, pieces: Uint8Array[], { signal }: { signal: AbortSignal }): Promise<string> {
     const bytes = Buffer.allocUnsafeSlow(pieces.reduce((sum, piece) => sum + piece.length, 0));
     pieces.reduce((at, piece) => (bytes.set(piece, at), at + piece.length), 0);
     return (await this.#ask(

@@ -1,3 +1,4 @@
+import { setImmediate } from "node:timers/promises";
 import type { Columns } from "../arrow/model.ts";
 import type { TransformStep } from "../plan/plan.ts";
 import type { StageFunction } from "../protocol/stage-function.ts";
@@ -118,6 +119,8 @@ export abstract class Transform<Input, Item> implements Operator, Caller<Input, 
     this.isolated = true;
     await action();
     await this.#advance(true);
+    // A rejection that the call left unhandled must not be blamed on the next one.
+    await setImmediate();
     this.isolated = false;
   }
 

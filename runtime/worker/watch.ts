@@ -30,6 +30,10 @@ export function createBoard(): Float64Array {
   return new Float64Array(new SharedArrayBuffer(Object.keys(BOARD).length * Float64Array.BYTES_PER_ELEMENT));
 }
 
+function covers(range: CallRange | undefined, { index, first, after }: Watched): boolean {
+  return range?.step === index && first >= range.first && after <= range.first + range.rows;
+}
+
 /** Knows whose code is running: to blame it for a crash, to time it while it blocks, and to label its output. */
 export class Watch {
   readonly #board: Float64Array;
@@ -39,6 +43,7 @@ export class Watch {
   #blamed: CallRange | undefined;
   #blamedExactly = false;
   #onStack: Watched | undefined;
+  #isEager = false;
   #isTimed = false;
   #ticker: NodeJS.Timeout | undefined;
 
@@ -51,8 +56,12 @@ export class Watch {
     return (this.#onStack ?? this.#steps.findLast((step) => step.running > 0))?.name;
   }
 
-  /** Watches these steps in place of the last ones. */
-  follow(steps: Watched[], blame: (calls?: CallRange) => void = () => {}): void {
+  /**
+   * Watches these steps in place of the last ones. Only if `isEager` is `blame` called as the calls change, as
+   * it must be to explain a death by a signal. That costs a message each time, so it waits for a first crash.
+   */
+  follow(steps: Watched[], blame: (calls?: CallRange) => void = () => {}, isEager = false): void {
+    this.#isEager = isEager;
     this.#steps = steps;
     this.#blame = blame;
     this.#blamed = undefined;
@@ -61,6 +70,10 @@ export class Watch {
     this.#board[BOARD.limitMs] = 0;
     clearInterval(this.#ticker);
     if (this.#isTimed) this.#startTicker();
+  }
+
+  blameNow(): void {
+    this.#blame(this.#blamed);
   }
 
   /** Like `setTimeout`, but a call is not charged for time in which other code blocked the thread. */
@@ -101,13 +114,7 @@ export class Watch {
     let step: Watched | undefined;
     for (const each of this.#steps) if (!step && each.running > 0 && each.runsHere) step = each;
     if (!step && !this.#blamedExactly) return;
-    const blamed = this.#blamed;
-    const isCovered =
-      step &&
-      blamed?.step === step.index &&
-      step.first >= blamed.first &&
-      step.after <= blamed.first + blamed.rows;
-    if (isCovered && !step?.isolated && !this.#blamedExactly) return;
+    if (step && !step.isolated && !this.#blamedExactly && covers(this.#blamed, step)) return;
     this.#blamedExactly = step?.isolated ?? false;
     this.#blamed = step && {
       step: step.index,
@@ -115,7 +122,7 @@ export class Watch {
       rows: step.after - step.first + (step.isolated ? 0 : step.slack),
       emitted: step.isolated ? step.emitted : 0,
     };
-    this.#blame(this.#blamed);
+    if (this.#isEager) this.blameNow();
   }
 
   /** An async function can also block after an `await`. That is timed if every call in flight has a time-out. */

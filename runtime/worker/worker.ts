@@ -87,7 +87,7 @@ export class Worker implements Host {
     const outcome = await execution.run(earlier.length > 0 ? Promise.all(earlier).then(() => {}) : undefined);
     this.#executions.delete(attempt.id);
     if (this.#executions.size === 0) this.watch.follow([]);
-    this.report(...storageReports(), outcome);
+    this.report(...execution.scope.unsent, ...storageReports(), outcome);
   }
 
   #reportProgress(): void {

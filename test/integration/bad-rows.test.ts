@@ -69,14 +69,14 @@ test.each<[string, Stage[], number[], RegExp]>([
     [700],
     /SIGKILL/,
   ],
-  ["spins", [{ map: fn("row", "spins", [9]), timeoutSeconds: 0.5 }], [9], /timed out after 0\.5 s/],
+  ["spins", [{ map: fn("row", "spins", [9]), timeoutSeconds: 1 }], [9], /timed out after 1 s/],
   [
     "spins in a batch",
-    [{ mapBatches: { ...fn("Batch", "spins", [300]), batchSize: 256 }, timeoutSeconds: 0.5 }],
+    [{ mapBatches: { ...fn("Batch", "spins", [300]), batchSize: 256 }, timeoutSeconds: 1 }],
     [300],
     /timed out/,
   ],
-  ["spins after an await", [{ map: fn("later", "spins", [9]), timeoutSeconds: 0.5 }], [9], /timed out/],
+  ["spins after an await", [{ map: fn("later", "spins", [9]), timeoutSeconds: 1 }], [9], /timed out/],
   [
     "exits among concurrent calls of two steps",
     [

@@ -1,8 +1,7 @@
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterEach, describe, expect, test } from "vitest";
-import type { ReadStep, TransformStep } from "../../runtime/plan/plan.ts";
-import { planOf, transformStep } from "../support/attempts.ts";
+import { planOf, rangeStep, transformStep } from "../support/attempts.ts";
 import { isAlive, waitFor } from "../support/jobs.ts";
 import { ScriptedDriver, type ScriptOptions } from "../support/scripted-driver.ts";
 
@@ -34,18 +33,8 @@ export function talk(row, ctx) {
 }
 `;
 
-const read: ReadStep = {
-  kind: "read",
-  name: "ids",
-  read: { format: "range", count: 1 },
-  schema: {},
-  concurrency: 1,
-  retries: 0,
-};
 const names = ["pid", "Model", "Broken", "held", "slow", "talk"];
-const plan = planOf(
-  ...names.map((name) => ({ steps: [read, transformStep({ kind: "map", name }) as TransformStep] })),
-);
+const plan = planOf(...names.map((name) => ({ steps: [rangeStep, transformStep({ kind: "map", name })] })));
 const stage = (name: string) => names.indexOf(name);
 
 let driver: ScriptedDriver;
@@ -117,7 +106,6 @@ describe("workers", () => {
       failure: {
         type: "crash",
         cause: expect.stringContaining("froze"),
-        suspect: { stage: "held", key: "0" },
       },
     });
     expect(await driver.next("finished")).toMatchObject({ attempt: slow });

@@ -113,3 +113,22 @@ test("kill -9 of the command leaves no process, even one that is busy", async ()
   job.kill("SIGKILL");
   await waitFor(() => !pids.some(isAlive));
 });
+
+test("a custom source that fails half-way is retried without doubling a row", async () => {
+  const code = `
+    let failures = 0;
+    export default {
+      splits: () => [{}],
+      async *read() {
+        for (let id = 0; id < 20_000; id++) {
+          if (id === 15_000 && failures++ === 0) throw new Error("busy");
+          yield { id };
+        }
+      },
+    };`;
+  const { dir, stderr } = await runJob({
+    files: { "source.ts": code },
+    stages: [{ name: "pages", read: { module: "source.ts" }, retries: 1 }, save],
+  });
+  expect(readJsonl(dir, "out"), stderr).toEqual(Array.from({ length: 20_000 }, (_, id) => ({ id })));
+});

@@ -1,6 +1,6 @@
 import type { Row } from "../../runtime/arrow/model.ts";
 import { rowsToTable, tableToRows } from "../../runtime/arrow/rows.ts";
-import type { PhysicalStage, Plan, Step, TransformStep } from "../../runtime/plan/plan.ts";
+import type { PhysicalStage, Plan, ReadStep, Step, TransformStep } from "../../runtime/plan/plan.ts";
 import type { AttemptMessage } from "../../runtime/protocol/messages.ts";
 import type { EngineContext, StageFunction } from "../../runtime/protocol/stage-function.ts";
 import type { Attempt, InputSlice, PartitionRef, SkippedRow } from "../../runtime/protocol/work.ts";
@@ -19,6 +19,15 @@ export function transformStep(step: Partial<TransformStep> & Pick<TransformStep,
   const fn = { module: "stages.ts", export: step.name ?? step.kind, language: "js" } as const;
   return { name: step.kind, schema: {}, concurrency: 1, retries: 0, args: {}, fn, ...step };
 }
+
+export const rangeStep: ReadStep = {
+  kind: "read",
+  name: "ids",
+  read: { format: "range", count: 1 },
+  schema: {},
+  concurrency: 1,
+  retries: 0,
+};
 
 export function planOf(...stages: (Partial<PhysicalStage> & { steps: Step[] })[]): Plan {
   const resources = { cpu: 1, gpu: 0, memory: 0, custom: {} };
@@ -115,6 +124,7 @@ export function startAttempt(
   const execution = new Execution(host, attemptOf(attempt), { of: async () => functions });
   const outcome = execution.run(undefined).then((last) => {
     host.watch.follow([]);
+    reports.push(...execution.scope.unsent);
     const partitions = reports.flatMap((each) => (each.kind === "published" ? each.partition : []));
     return {
       last,

@@ -31,6 +31,7 @@ export interface ScriptOptions {
   settings?: Partial<ExecutorSettings>;
   env?: Record<string, string>;
   leaseSeconds?: number;
+  scratchUrl?: string;
 }
 
 /** A real executor, and the driver's end of its connection for a test to speak through. */
@@ -57,11 +58,17 @@ export class ScriptedDriver {
 
   private constructor(
     server: WebSocketServer,
-    { plan, code, settings, env, leaseSeconds = 30 }: ScriptOptions,
+    { plan, code, settings, env, leaseSeconds = 30, scratchUrl }: ScriptOptions,
   ) {
     const codeDir = tempDir({ "stages.ts": code });
     this.#server = server;
-    this.context = { job: "scripted", run: "run-1", plan, codeDir, scratchUrl: join(codeDir, "scratch") };
+    this.context = {
+      job: "scripted",
+      run: "run-1",
+      plan,
+      codeDir,
+      scratchUrl: scratchUrl ?? join(codeDir, "scratch"),
+    };
     server.on("connection", (socket) => {
       this.socket = socket.on("error", () => {});
       socket.on("message", (data: Buffer) => {

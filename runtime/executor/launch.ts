@@ -1,0 +1,39 @@
+import * as nodeModule from "node:module";
+import { EXECUTOR_SETTINGS_ENV, TOKEN_ENV } from "../protocol/executor-env.ts";
+import { entryPath } from "../support/entry.ts";
+import { MiB } from "../support/units.ts";
+
+export interface Launch {
+  args: string[];
+  env: NodeJS.ProcessEnv;
+}
+
+/**
+ * By default glibc maps each large buffer afresh, and faulting in its pages costs more than filling them.
+ * These keep freed buffers for reuse, and back the largest with huge pages.
+ */
+const MALLOC_TUNABLES = [
+  "glibc.malloc.hugetlb=1",
+  `glibc.malloc.mmap_threshold=${32 * MiB}`,
+  `glibc.malloc.trim_threshold=${128 * MiB}`,
+].join(":");
+
+/** Without it, V8 collects the whole heap for every 64 MiB of buffers. Other versions may refuse the flag. */
+const V8_13_FLAGS = ["--external-memory-accounted-in-global-limit"];
+
+/** How a worker's process is started. The job's own variables win over the defaults here. */
+export function workerLaunch(): Launch {
+  const { [TOKEN_ENV]: _token, [EXECUTOR_SETTINGS_ENV]: _settings, ...inherited } = process.env;
+  const flags = process.versions.v8.startsWith("13.6.") ? V8_13_FLAGS : [];
+  return {
+    args: [...flags, entryPath("worker/main"), String(process.pid)],
+    env: {
+      GLIBC_TUNABLES: MALLOC_TUNABLES,
+      NODE_COMPILE_CACHE: nodeModule.enableCompileCache?.().directory,
+      ORT_DISABLE_TELEMETRY: "1",
+      ...inherited,
+      // A stage sees only the GPUs that it asked for, and an instance is given those when it sets up.
+      CUDA_VISIBLE_DEVICES: "",
+    },
+  };
+}
