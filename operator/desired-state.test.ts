@@ -50,6 +50,13 @@ describe("the driver", () => {
     });
   });
 
+  test("its log outlives a job that ends while it is being replaced", () => {
+    const world = new World({ activeDeadlineSeconds: 10 }).start();
+    const [first] = world.pods;
+    crash(world);
+    expect(world.settle().settle(10).reap().pods).toEqual([first]);
+  });
+
   test("a deleted one is waited for while it runs, but not once its node is silent", () => {
     const world = new World().start();
     const [old] = world.pods;
@@ -87,6 +94,15 @@ describe("pools", () => {
       (desired) => world.ask({ name: "cpu", desired }).live("executor").length,
     );
     expect(sizes).toEqual([1, 3, 2, 1]);
+  });
+
+  test("tell of each doubling, not of each pod", () => {
+    const world = new World({ executors: [{ name: "cpu", replicas: { min: 16 } }] }).start();
+    for (const pod of world.live("executor")) {
+      world.run([pod]);
+      world.settle(5);
+    }
+    expect(world.told.filter((reason) => reason === "ScaledUp")).toHaveLength(5);
   });
 
   test("lose a running pod only once it is drained, and a pending one first", () => {

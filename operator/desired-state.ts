@@ -1,15 +1,15 @@
 import type { Failure } from "../runtime/support/errors.ts";
 import { count } from "../runtime/support/units.ts";
-import { type JobResource, type Pod, timestamp } from "./api/objects.ts";
+import { type JobResource, timestamp } from "./api/objects.ts";
 import { FINALIZER } from "./objects/names.ts";
 import { pin, PINNED_ANNOTATION, pinnedOf } from "./objects/pinned.ts";
 import { driverService } from "./objects/support.ts";
 import { specProblem } from "./policy/admission.ts";
 import { deleting } from "./policy/deletion.ts";
-import { type DriverState, driverState, withoutPod } from "./policy/driver.ts";
+import { driversOf, type DriverState, driverState, withoutPod } from "./policy/driver.ts";
 import { statusEvents } from "./policy/events.ts";
 import { type Desired, earliest, type Observed } from "./policy/model.ts";
-import { hasEnded, isDeleted, isRunning, isTerminal, timeOf } from "./policy/pod-state.ts";
+import { hasEnded, hasRunningContainer, isDeleted, isRunning, timeOf } from "./policy/pod-state.ts";
 import { running } from "./policy/running.ts";
 import { isFinished, nextStatus, type Verdict, writeDueAt } from "./policy/status.ts";
 import { isMalformed, refusalTrouble } from "./policy/trouble.ts";
@@ -94,17 +94,16 @@ function ending(job: JobResource, { now }: Observed, { record }: DriverState, ou
   };
 }
 
-/** Only the last driver's pod stays, for its log. */
-function finished(job: JobResource, { now, pods }: Observed): Desired {
+/** Only the last driver that ran keeps its pod, for its log. */
+function finished(job: JobResource, observed: Observed): Desired {
   const { ttlSecondsAfterFinished: ttl = Infinity } = job.spec;
   const expiresAt = timeOf(job.status?.completionTime) + ttl * 1000;
-  if (now >= expiresAt) return { remove: [job] };
-  const hasLog = (pod: Pod) =>
-    pod.metadata.name === job.status?.driver?.pod && (isRunning(pod) || hasEnded(pod));
-  const present = pods.filter((pod) => !isDeleted(pod));
+  if (observed.now >= expiresAt) return { remove: [job] };
+  const present = observed.pods.filter((pod) => !isDeleted(pod));
+  const kept = driversOf(present).find((pod) => isRunning(pod) || hasEnded(pod));
   return {
-    stop: present.filter((pod) => hasLog(pod) && !isTerminal(pod)),
-    remove: present.filter((pod) => !hasLog(pod)),
+    stop: kept && hasRunningContainer(kept) ? [kept] : [],
+    remove: present.filter((pod) => pod !== kept),
     wakeAt: expiresAt,
   };
 }

@@ -50,7 +50,7 @@ export async function startOperator(options: OperatorOptions): Promise<Operator>
   /** Each namespace starts when its own lists are in, so one that we may not read holds up no other. */
   async function follow(namespace: string | undefined, until: AbortSignal): Promise<void> {
     let early: Set<string> | undefined = new Set();
-    const onChange = (key: string) => void (early ? early.add(key) : queue.add(key));
+    const onChange = (key: string) => (early ?? queue).add(key);
     const cache = {
       jobs: new Store<JobResource>(jobKey, onChange),
       pods: new Store<Pod>(ownerKey, onChange),

@@ -1,12 +1,13 @@
 import type { V1Container, V1EnvFromSource, V1PodSpec } from "@kubernetes/client-node";
 import { TOKEN_ENV } from "../../runtime/protocol/executor-env.ts";
+import { isMapping } from "../../runtime/spec/mistake.ts";
 import { secretEnvPrefix } from "../../runtime/support/secrets.ts";
 import type { JobResource, Pod, Wire } from "../api/objects.ts";
 import { CODE_DIR, POD_NAME_ENV, POD_SETTINGS_ENV, RUNTIME_DIR } from "../pod-contract.ts";
 import type { Settings } from "../settings.ts";
 import { baseName, childMetadata, type Component, LABEL } from "./names.ts";
 import type { Pinned } from "./pinned.ts";
-import { isFields, mergeTemplate } from "./template.ts";
+import { containerIn, mergeTemplate } from "./template.ts";
 
 export const TOKEN_KEY = "token";
 
@@ -48,7 +49,7 @@ export function buildPod(context: PodContext, parts: PodParts): Pod {
     ...parts.extra.spec,
     containers: [{ ...parts.extra.container, name: parts.container }],
   });
-  const theirs = isFields(parts.template?.metadata) ? parts.template.metadata : {};
+  const theirs = isMapping(parts.template?.metadata) ? parts.template.metadata : {};
   return {
     apiVersion: "v1",
     kind: "Pod",
@@ -64,7 +65,8 @@ export function buildPod(context: PodContext, parts: PodParts): Pod {
 }
 
 function commonSpec({ job, pinned, settings }: PodContext, parts: PodParts): Wire<V1PodSpec> {
-  const image = parts.image ?? parts.runtimeImage;
+  const inTemplate = containerIn(parts.template, parts.container).image;
+  const image = typeof inTemplate === "string" ? inTemplate : (parts.image ?? parts.runtimeImage);
   const isForeign = image !== pinned.image && image !== pinned.gpuImage;
   const folders = [
     { name: "headrace-tmp", mountPath: "/tmp" },

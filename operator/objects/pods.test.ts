@@ -62,6 +62,17 @@ test("a user's image gets the runtime from an init container, and serves the dri
   }
 });
 
+test("an image or an account that only a template names counts like the field", () => {
+  const template = {
+    spec: { serviceAccountName: "mine", containers: [{ name: "driver", image: "theirs:1" }] },
+  };
+  const { spec } = podsOf({ driver: { template } }).driver;
+  expect(spec!.automountServiceAccountToken).toBe(false);
+  expect(spec!.volumes!.map(({ name }) => name)).toEqual(
+    expect.arrayContaining(["headrace-runtime", "headrace-api"]),
+  );
+});
+
 test("a template adds to the pod, but cannot take it from the operator", () => {
   const template = {
     metadata: { name: "mine", labels: { queue: "night", [LABEL.uid]: "other" } },

@@ -1,5 +1,6 @@
 import type { V1Volume, V1VolumeMount } from "@kubernetes/client-node";
 import type { JobSpec } from "../../runtime/spec/job.ts";
+import { valueAt } from "../../runtime/spec/mistake.ts";
 import { type ClusterPool, GPU_RESOURCE, podRequests } from "../../runtime/spec/pools.ts";
 import { transformOf } from "../../runtime/spec/stage.ts";
 import { SERVICE_ACCOUNT_DIR } from "../api/connection.ts";
@@ -15,20 +16,24 @@ import {
 } from "../pod-contract.ts";
 import { buildPod, type PodContext } from "./base-pod.ts";
 import { apiTokenName, baseName, driverName, executorNamePrefix, LABEL } from "./names.ts";
-import { isFields } from "./template.ts";
+import { usersDriverAccount } from "./support.ts";
 
 const DRIVER_REQUESTS = { cpu: "250m", memory: "512Mi" };
-const CLEANUP_REQUESTS = { cpu: "100m", memory: "128Mi" };
 const GRACE_SECONDS = 30;
 /** Of the grace period, this much is kept for handing tasks back and closing instances. */
 const HAND_BACK_SECONDS = 5;
 
-const SCRAPE_ANNOTATIONS = { "prometheus.io/scrape": "true", "prometheus.io/port": String(HTTP_PORT) };
+const SCRAPE_ANNOTATIONS = {
+  "prometheus.io/scrape": "true",
+  "prometheus.io/port": String(HTTP_PORT),
+  "prometheus.io/path": "/metrics",
+};
 
 export function driverPod(context: PodContext, number: number): Pod {
   const { job, pinned, settings } = context;
   const { namespace, name, uid } = job.metadata;
-  const { driver = {}, serviceAccountName } = job.spec;
+  const { driver = {} } = job.spec;
+  const serviceAccountName = usersDriverAccount(job);
   const mounts = driverMounts(job);
   return buildPod(context, {
     component: "driver",
@@ -44,7 +49,7 @@ export function driverPod(context: PodContext, number: number): Pod {
     } satisfies DriverPodSettings,
     image: driver.image ?? imageWithModules(job.spec),
     runtimeImage: pinned.image,
-    requests: { ...DRIVER_REQUESTS, ...podRequests(driver.resources) },
+    requests: driverRequests(job),
     restartPolicy: "Never",
     extra: {
       container: {
@@ -69,8 +74,12 @@ export function driverPod(context: PodContext, number: number): Pod {
   });
 }
 
+function driverRequests({ spec }: JobResource): Record<string, string> {
+  return { ...DRIVER_REQUESTS, ...podRequests(spec.driver?.resources) };
+}
+
 function driverMounts(job: JobResource): { volume: V1Volume; mount: V1VolumeMount }[] {
-  const { code, serviceAccountName } = job.spec;
+  const { code } = job.spec;
   const at = (mountPath: string, volume: V1Volume) => ({
     volume,
     mount: { name: volume.name, mountPath, readOnly: true },
@@ -82,7 +91,7 @@ function driverMounts(job: JobResource): { volume: V1Volume; mount: V1VolumeMoun
     ...(code?.configMap
       ? [at(CONFIG_MAP_DIR, { name: "headrace-source", configMap: { name: code.configMap } })]
       : []),
-    ...(serviceAccountName ? [at(SERVICE_ACCOUNT_DIR, token)] : []),
+    ...(usersDriverAccount(job) ? [at(SERVICE_ACCOUNT_DIR, token)] : []),
   ];
 }
 
@@ -131,7 +140,7 @@ export function executorPod(context: PodContext, pool: ClusterPool): Pod {
 }
 
 function graceSeconds({ template }: ClusterPool): number {
-  const given = isFields(template?.spec) ? template.spec.terminationGracePeriodSeconds : undefined;
+  const given = valueAt(template, ["spec", "terminationGracePeriodSeconds"]);
   return typeof given === "number" ? given : GRACE_SECONDS;
 }
 
@@ -148,7 +157,7 @@ export function cleanupPod(context: PodContext): Pod {
     settings: { stateUrl: pinned.stateUrl, ...(ownsBundle && { bundleUrl }) } satisfies CleanupPodSettings,
     image: undefined,
     runtimeImage: pinned.image,
-    requests: CLEANUP_REQUESTS,
+    requests: driverRequests(job),
     restartPolicy: "Never",
     extra: { spec: { terminationGracePeriodSeconds: 1 } },
     template: job.spec.driver?.template,

@@ -1,4 +1,5 @@
 import { GROUP, PLURAL } from "../../runtime/spec/job.ts";
+import { valueAt } from "../../runtime/spec/mistake.ts";
 import type { JobResource, KubeObject } from "../api/objects.ts";
 import { HTTP_PORT } from "../pod-contract.ts";
 import type { Settings } from "../settings.ts";
@@ -30,6 +31,12 @@ export function driverService(job: JobResource): KubeObject {
   });
 }
 
+/** The account that the user has chosen for the driver's pod, if any. */
+export function usersDriverAccount({ spec }: JobResource): string | undefined {
+  const inTemplate = valueAt(spec.driver?.template, ["spec", "serviceAccountName"]);
+  return typeof inTemplate === "string" ? inTemplate : spec.serviceAccountName;
+}
+
 /** An account that can read this job and write its status, and nothing else. */
 function driverAccess(job: JobResource): KubeObject[] {
   const name = baseName(job);
@@ -46,7 +53,7 @@ function driverAccess(job: JobResource): KubeObject[] {
       roleRef: { apiGroup: RBAC, kind: "Role", name },
       subjects: [{ kind: "ServiceAccount", name, namespace: job.metadata.namespace }],
     }),
-    ...(job.spec.serviceAccountName ? [apiToken(job)] : []),
+    ...(usersDriverAccount(job) ? [apiToken(job)] : []),
   ];
 }
 

@@ -1,3 +1,5 @@
+import { isMapping, valueAt } from "../../runtime/spec/mistake.ts";
+
 /** The field that tells which entries of two lists are the same thing. */
 const MERGE_KEYS = new Map([
   ["containers", "name"],
@@ -15,8 +17,10 @@ const REPLACED_WHOLE = new Set(["volumes", "env", "tolerations", "volumeMounts"]
 
 type Fields = Record<string, unknown>;
 
-export function isFields(value: unknown): value is Fields {
-  return typeof value === "object" && value !== null && !Array.isArray(value);
+/** What a template says of the container with this name. */
+export function containerIn(template: unknown, name: string): Fields {
+  const containers = [valueAt(template, ["spec", "containers"])].flat().filter(isMapping);
+  return containers.find((container) => container.name === name) ?? {};
 }
 
 /**
@@ -30,7 +34,7 @@ export function mergeTemplate<T>(base: T, template: unknown): T {
 function merge(base: unknown, over: unknown, field: string): unknown {
   if (over === undefined) return base;
   if (Array.isArray(base) && Array.isArray(over)) return mergeLists(base, over, field);
-  if (!isFields(base) || !isFields(over)) return over;
+  if (!isMapping(base) || !isMapping(over)) return over;
   const merged = new Map(Object.entries(base));
   for (const [name, value] of Object.entries(over)) {
     if (value === null) merged.delete(name);
@@ -43,7 +47,7 @@ function mergeLists(base: unknown[], over: unknown[], field: string): unknown[] 
   if (field === "envFrom") return [...base, ...over];
   const key = MERGE_KEYS.get(field);
   if (key === undefined) return over;
-  const same = (a: unknown, b: unknown) => isFields(a) && isFields(b) && a[key] === b[key];
+  const same = (a: unknown, b: unknown) => isMapping(a) && isMapping(b) && a[key] === b[key];
   const kept = base.map((entry) => {
     const match = over.find((other) => same(entry, other));
     return REPLACED_WHOLE.has(field) ? (match ?? entry) : merge(entry, match, "");

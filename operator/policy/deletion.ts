@@ -1,5 +1,6 @@
 import type { Failure } from "../../runtime/support/errors.ts";
 import type { JobResource, Pod } from "../api/objects.ts";
+import type { PodContext } from "../objects/base-pod.ts";
 import { componentOf, FINALIZER } from "../objects/names.ts";
 import { pinnedOf } from "../objects/pinned.ts";
 import { cleanupPod } from "../objects/pods.ts";
@@ -16,35 +17,42 @@ const PASSING = new Set(["Unschedulable", "SchedulingGated", "QuotaExceeded"]);
 export function deleting(job: JobResource, observed: Observed): Desired {
   const { now, settings } = observed;
   if (!job.metadata.finalizers?.includes(FINALIZER)) return {};
-  const release = { finalizers: job.metadata.finalizers.filter((name) => name !== FINALIZER) };
   const pinned = pinnedOf(job);
-  if (!pinned) return { metadata: release };
+  if (!pinned) return released(job);
 
   const others = observed.pods.filter((pod) => componentOf(pod) !== "cleanup");
   const remove = others.filter((pod) => !isDeleted(pod));
   const busyUntil = others.map(activeUntil).filter((until) => until > now);
   if (busyUntil.length > 0) return { remove, wakeAt: earliest(now, busyUntil) };
+  return { remove, ...cleaningUp({ job, pinned, settings }, observed) };
+}
 
+function cleaningUp(context: PodContext, observed: Observed): Desired {
+  const { job, pinned, settings } = context;
+  const { now } = observed;
   const pod = observed.pods.find((other) => componentOf(other) === "cleanup");
   if (pod && mainContainer(pod)?.state?.terminated?.exitCode === 0) {
-    const event: JobEvent = { type: "Normal", reason: "CleanedUp", message: `Removed ${pinned.stateUrl}.` };
-    return { metadata: release, events: [event] };
+    return released(job, { type: "Normal", reason: "CleanedUp", message: `Removed ${pinned.stateUrl}.` });
   }
+  const refusal = observed.refusals.find(({ subject }) => subject === SUBJECT);
+  const trouble = pod ? cleanupTrouble(pod, observed) : refusal && refusalTrouble(refusal);
   const deadline =
     timeOf(pod?.metadata.creationTimestamp ?? job.metadata.deletionTimestamp) +
     settings.cleanupSeconds * 1000;
-  const refusal = observed.refusals.find(({ subject }) => subject === SUBJECT);
-  const trouble = pod ? cleanupTrouble(pod, observed) : refusal && refusalTrouble(refusal);
-  const isHopeless = trouble && !PASSING.has(trouble.reason);
-  if (isHopeless || (now >= deadline && (pod ?? refusal))) {
+  // It gets one try however late the operator comes.
+  const isLate = now >= deadline && (pod ?? refusal) !== undefined;
+  if (isLate || (trouble && !PASSING.has(trouble.reason))) {
     const cause = trouble?.message ?? `It did not finish in ${settings.cleanupSeconds} seconds.`;
     const message = `Scratch data may be left in ${pinned.stateUrl}: remove it by hand. ${cause}`;
-    return { metadata: release, events: [{ type: "Warning", reason: "CleanupFailed", message }] };
+    return released(job, { type: "Warning", reason: "CleanupFailed", message });
   }
   const retryAt = refusal ? refusal.at + RETRY_REFUSAL_MS : 0;
-  const create =
-    pod || now < retryAt ? [] : [[{ subject: SUBJECT, object: cleanupPod({ job, pinned, settings }) }]];
-  return { remove, create, wakeAt: earliest(now, [deadline, retryAt]) };
+  const create = pod || now < retryAt ? [] : [[{ subject: SUBJECT, object: cleanupPod(context) }]];
+  return { create, wakeAt: earliest(now, [deadline, retryAt]) };
+}
+
+function released({ metadata }: JobResource, ...events: JobEvent[]): Desired {
+  return { metadata: { finalizers: metadata.finalizers?.filter((name) => name !== FINALIZER) }, events };
 }
 
 function cleanupTrouble(pod: Pod, observed: Observed): Failure | undefined {

@@ -23,11 +23,14 @@ export interface DriverState {
 
 const numberOf = (pod: Pod) => Number(pod.metadata.labels?.[LABEL.driverNumber]) || 0;
 
+/** Newest first. */
+export function driversOf(pods: Pod[]): Pod[] {
+  return pods.filter((pod) => componentOf(pod) === "driver").sort((a, b) => numberOf(b) - numberOf(a));
+}
+
 /** Finds the job's one driver, adopting a pod that was made but never recorded. */
 export function driverState(job: JobResource, { pods }: Observed): DriverState {
-  const drivers = pods
-    .filter((pod) => componentOf(pod) === "driver")
-    .sort((a, b) => numberOf(b) - numberOf(a));
+  const drivers = driversOf(pods);
   const [newest] = drivers;
   let record = job.status?.driver ?? { starts: 0 };
   if (newest && numberOf(newest) > record.starts) {
@@ -59,8 +62,8 @@ function causeOfDeath(pod: Pod): Failure {
   return ended && !reason ? crashOf(died.name, ended, DRIVER_SUBJECT) : podFailure(pod, DRIVER_SUBJECT);
 }
 
-export function withoutPod({ pod: _, ...record }: DriverRecord): DriverRecord {
-  return record;
+export function withoutPod(record: DriverRecord): DriverRecord {
+  return { ...record, pod: undefined };
 }
 
 export function afterFailure(record: DriverRecord, { reason, message }: Failure, now: number): DriverRecord {

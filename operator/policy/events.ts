@@ -1,4 +1,5 @@
 import type { JobStatus } from "../../runtime/spec/status.ts";
+import { count } from "../../runtime/support/units.ts";
 import type { JobEvent } from "./model.ts";
 import { conditionOf } from "./status.ts";
 
@@ -25,5 +26,16 @@ export function statusEvents(previous: JobStatus | undefined, next: JobStatus): 
     if (reason !== "Starting")
       events.push({ type: GOOD_NEWS.has(reason) ? "Normal" : "Warning", reason, message });
   }
-  return events;
+  return [...events, ...scalingEvents(previous, next)];
+}
+
+/** Told when a pool doubles or halves, so that a large one does not flood the namespace. */
+function scalingEvents(previous: JobStatus | undefined, next: JobStatus): JobEvent[] {
+  if (next.phase !== "Running") return [];
+  return (next.executors ?? []).flatMap(({ name, ready = 0 }) => {
+    const before = previous?.executors?.find((pool) => pool.name === name)?.ready ?? 0;
+    if (Math.clz32(before) === Math.clz32(ready)) return [];
+    const message = `Pool "${name}" has ${count(ready, "ready executor")}.`;
+    return [{ type: "Normal", reason: ready > before ? "ScaledUp" : "ScaledDown", message }];
+  });
 }

@@ -38,6 +38,11 @@ export function isRunning(pod: Pod): boolean {
   return mainContainer(pod)?.state?.running !== undefined;
 }
 
+/** Ours or a sidecar. */
+export function hasRunningContainer(pod: Pod): boolean {
+  return !isTerminal(pod) && (pod.status?.containerStatuses?.some(({ state }) => state?.running) ?? false);
+}
+
 export function isReady(pod: Pod): boolean {
   return pod.status?.conditions?.some(({ type, status }) => type === "Ready" && status === "True") ?? false;
 }

@@ -16,7 +16,7 @@ import {
   poolSubject,
   RETRY_REFUSAL_MS,
 } from "./model.ts";
-import { hasEnded, isDeleted, isRunning, isTerminal } from "./pod-state.ts";
+import { hasEnded, hasRunningContainer, isDeleted, isRunning } from "./pod-state.ts";
 import { planPool, type PoolPlan } from "./pools.ts";
 import { conditionOf, nextStatus, type Verdict } from "./status.ts";
 import { podTrouble, refusalTrouble } from "./trouble.ts";
@@ -56,7 +56,7 @@ export function running(context: PodContext, observed: Observed, driver: DriverS
   }
   if (!driver.pod) {
     const start = startDriver(context, observed, driver, plans);
-    const stop = driver.former.filter((pod) => hasEnded(pod) && !isTerminal(pod));
+    const stop = driver.former.filter((pod) => hasEnded(pod) && hasRunningContainer(pod));
     const wakeAt = earliest(now, [start.at, ...wakeAts]);
     return { create: start.create, status: status({}, start.verdict), stop, remove, wakeAt };
   }

@@ -30,6 +30,7 @@ export async function main(): Promise<number> {
     await unpack(await download(driver, new Logger(jsonSink, { job, executor: name })), CODE_DIR);
 
   const settings: ExecutorSettings = {
+    job,
     name,
     pool,
     slots,

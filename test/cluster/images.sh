@@ -71,10 +71,11 @@ cmd_build() {
   require_tag "$1"
   require_up
   scratch_dir
-  local base mounts=(--volume "$SCRATCH/npmrc:/root/.npmrc:ro")
+  local base cache mounts=(--volume "$SCRATCH/npmrc:/root/.npmrc:ro")
   # 'npm ci' in a RUN step is served from a throwaway overlay of the caller's cache.
   printf '%s\n' offline=true update-notifier=false >"$SCRATCH/npmrc"
-  if [[ -d $HOME/.npm ]]; then mounts+=(--volume "$HOME/.npm:/root/.npm:O"); fi
+  cache=$(npm config get cache)
+  if [[ -d $cache ]]; then mounts+=(--volume "$cache:/root/.npm:O"); fi
   base=$(offline_buildah pull --quiet "docker-archive:$TOOLS/base.tar")
   offline_buildah build --isolation chroot --pull-never --iidfile "$SCRATCH/id" \
     --build-arg "BASE_IMAGE=$base" "${mounts[@]}" "${@:3}" "$2"

@@ -54,7 +54,7 @@ spec:
       containers:
         - name: s3
           image: {{ .Values.trialStorage.image | quote }}
-          # Only the S3 port asks for keys, so the other servers stay on loopback.
+          # The master, volume and filer servers ask for no keys, so they stay on loopback.
           command:
             - weed
             - server

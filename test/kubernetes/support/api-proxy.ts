@@ -23,7 +23,7 @@ export async function startApiProxy(hooks: ProxyHooks = {}) {
     const options = {
       ...credentials,
       method: request.method,
-      headers: { ...headers, ...credentials.headers },
+      headers: Object.assign(headers, credentials.headers),
     };
     const forwarded = httpsRequest(upstream.server + request.url, options, (answer) => {
       hooks.onAnswer?.(request, answer.statusCode!);

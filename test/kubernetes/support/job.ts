@@ -137,7 +137,6 @@ export class ClusterJob {
   /** Deletes it without the clean-up pod, which costs a second or two of a core. */
   async discard(): Promise<void> {
     const { uid } = this.#object.metadata;
-    await api.merge(this.#object, { metadata: { uid, annotations: null } }).catch(ignoring(404, 409, 422));
     await api.delete(this.#object).catch(ignoring(404, 409));
     await api.merge(this.#object, { metadata: { uid, finalizers: null } }).catch(ignoring(404, 409, 422));
   }
