@@ -18,15 +18,14 @@ const MALLOC_TUNABLES = [
   `glibc.malloc.trim_threshold=${128 * MiB}`,
 ].join(":");
 
-/** Without it, V8 collects the whole heap for every 64 MiB of buffers. Other versions may refuse the flag. */
-const V8_13_FLAGS = ["--external-memory-accounted-in-global-limit"];
+/** Node 24 lets young objects take several times this, which adds over 100 MB to a worker that parses text. */
+const YOUNG_HEAP_FLAG = "--max-semi-space-size=16";
 
 /** How a worker's process is started. The job's own variables win over the defaults here. */
 export function workerLaunch(): Launch {
   const { [TOKEN_ENV]: _token, [EXECUTOR_SETTINGS_ENV]: _settings, ...inherited } = process.env;
-  const flags = process.versions.v8.startsWith("13.6.") ? V8_13_FLAGS : [];
   return {
-    args: [...flags, entryPath("worker/main"), String(process.pid)],
+    args: [YOUNG_HEAP_FLAG, entryPath("worker/main"), String(process.pid)],
     env: {
       GLIBC_TUNABLES: MALLOC_TUNABLES,
       NODE_COMPILE_CACHE: nodeModule.enableCompileCache?.().directory,

@@ -118,3 +118,16 @@ test("past maxRows the job fails and says so", async () => {
   expect([exit, ids]).toEqual([1, []]);
   expect(stderr).toContain("onError.maxRows of 2");
 });
+
+test("a broken line late in a split file is skipped under its own line number", async () => {
+  const lines = Array.from({ length: 3000 }, (_, at) => (at === 2499 ? "{oops" : `{"line":${at + 1}}`));
+  const { dir, stderr } = await runJob({
+    files: { "in.jsonl": lines.join("\n") },
+    stages: [
+      { name: "lines", read: { format: "jsonl", path: "in.jsonl", splits: 3 }, onError },
+      { name: "save", write: { format: "jsonl", path: "out" } },
+    ],
+  });
+  expect(readJsonl(dir, "out"), stderr).toHaveLength(2999);
+  expect(readJsonl(dir, "rejected")).toMatchObject([{ source: `${dir}/in.jsonl`, row: 2500, data: "{oops" }]);
+});
