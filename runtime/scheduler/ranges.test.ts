@@ -1,4 +1,4 @@
-import fc from "fast-check";
+import * as fc from "fast-check";
 import { expect, test } from "vitest";
 import { addToRanges, formatRanges, mergeOrigins, mergeRanges, type Ranges } from "./ranges.ts";
 
