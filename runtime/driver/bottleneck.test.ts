@@ -81,6 +81,10 @@ test.each<[string, Snapshot, string]>([
 test.each<[string, Snapshot]>([
   ["a job that has only started", snapshot([decode, starved], { at: 200 })],
   ["a job in which nothing is scarce", snapshot([stage(0, "load", { busySeconds: 20 }), starved])],
+  [
+    "the cap, from round trips for credit",
+    snapshot([stage(0, "load", { busySeconds: 40, pausedSeconds: 90 })]),
+  ],
   ["a job with no stages yet", snapshot([])],
 ])("does not guess about %s", (_, job) => {
   expect(diagnose(job)).toBeUndefined();

@@ -198,20 +198,13 @@ function heldBack(job: Snapshot): Bottleneck | undefined {
 }
 
 function fullBuffer(job: Snapshot): Bottleneck | undefined {
-  const blocked = (stage: StageSnapshot) =>
-    Math.max(backpressuredSeconds(stage), pausedWallSeconds(job, stage)) / elapsedSeconds(job);
+  const blocked = (stage: StageSnapshot) => backpressuredSeconds(stage) / elapsedSeconds(job);
   const stage = largest(job.stages, blocked);
   if (!stage || blocked(stage) < DOMINANT) return undefined;
   return verdict(stage, "the buffer", [
     `${stage.name} waited for room ${percent(blocked(stage))} of the time while slots were free`,
     `raise scheduling.bufferLimit (now ${formatBytes(job.buffer.limitBytes)})`,
   ]);
-}
-
-/** An estimate: pauses are summed over tasks, of which several may have been paused at once. */
-function pausedWallSeconds(job: Snapshot, stage: StageSnapshot): number {
-  const alive = stage.pausedSeconds + stage.busySeconds;
-  return share(stage.pausedSeconds, alive) * Math.min(alive, elapsedSeconds(job));
 }
 
 function fewSplits(job: Snapshot): Bottleneck | undefined {

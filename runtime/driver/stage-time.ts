@@ -14,7 +14,7 @@ export function starvedSeconds(stage: StageSnapshot): number {
   return waitedSeconds(stage, "NoInput", "FillingBatch");
 }
 
-/** Wall-clock seconds that the buffer kept it from starting a task. */
+/** Wall-clock seconds that the buffer kept it from starting a task or publishing. */
 export function backpressuredSeconds(stage: StageSnapshot): number {
   return waitedSeconds(stage, "BufferFull", "AdmissionBudget");
 }

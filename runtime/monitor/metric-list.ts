@@ -118,11 +118,15 @@ export const METRICS: MetricDefinition[] = [
     "Task time spent waiting for writes.",
     (stage) => stage.publishSeconds,
   ),
-  ofStages("stage_paused_seconds_total", "Task time spent waiting for room.", (stage) => stage.pausedSeconds),
+  ofStages(
+    "stage_paused_seconds_total",
+    "Task time spent waiting for room, the round trip to the driver included.",
+    (stage) => stage.pausedSeconds,
+  ),
   ofStages("stage_starved_seconds_total", "Wall time with a free slot and no input.", starvedSeconds),
   ofStages(
     "stage_backpressured_seconds_total",
-    "Wall time in which the buffer or the admission budget let no task start.",
+    "Wall time in which the buffer or the admission budget held a task back.",
     backpressuredSeconds,
   ),
   ofStages(

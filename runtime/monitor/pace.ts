@@ -2,7 +2,7 @@ import type { Snapshot, StageSnapshot } from "../driver/snapshot.ts";
 import { sumOf } from "../driver/stage-time.ts";
 
 /** Rates are short enough to look live; time left looks further back, so that it does not jump. */
-const RATE_WINDOW_MS = 5000;
+const RATE_WINDOW_MS = 10_000;
 const ESTIMATE_WINDOW_MS = 60_000;
 const MARK_EVERY_MS = 500;
 

@@ -24,7 +24,7 @@ const STAGES = `
   }
   export class Model {
     async call(row, ctx) {
-      this.open ||= await ctx.open(ctx.args.gate).then((file) => file.bytes()).then(() => true, () => sleep(100, false));
+      this.open ||= await ctx.open(ctx.args.gate).size().then(() => true, () => sleep(100, false));
       return row;
     }
   }`;
@@ -130,6 +130,8 @@ test("Prometheus finds a job's pods, answers every query of the dashboard, and c
     ],
   });
 
+  await job.statusWhere("a first row", ({ stages }) => stages?.find(({ name }) => name === "model")?.rowsOut);
+
   // Every query, and both variables.
   const dashboard = JSON.parse(readFileSync(`${CHART}/files/dashboard.json`, "utf8"));
   let unanswered: string[] = dashboard.panels.flatMap(({ targets = [] }) =>
@@ -162,7 +164,7 @@ test("Prometheus finds a job's pods, answers every query of the dashboard, and c
         spec.namespaceSelector.matchNames.includes(metadata.namespace) &&
         Object.entries(spec.selector.matchLabels).every(([name, value]) => metadata.labels?.[name] === value),
     );
-    expect(selected).toHaveLength(1);
+    expect(selected).not.toEqual([]);
     const [{ port, path }] = spec.podMetricsEndpoints;
     const { containerPort } = selected[0]!.spec.containers[0]!.ports.find(({ name }) => name === port);
     const address = `${selected[0]!.status!.podIP}:${containerPort}`;

@@ -3,7 +3,6 @@ import { once } from "node:events";
 import { join } from "node:path";
 import { onTestFinished } from "vitest";
 import { ROOT, tempDir, waitFor } from "./jobs.ts";
-import { freePorts } from "./s3.ts";
 
 export interface Series {
   metric: Record<string, string>;
@@ -27,24 +26,22 @@ export function promtool(args: string[], input = ""): { code: number | null; out
 /** Runs a Prometheus on loopback until the test ends. */
 export async function startPrometheus(config: object) {
   const cwd = tempDir({ "prometheus.yml": JSON.stringify(config) });
-  const address = `127.0.0.1:${(await freePorts(1))[0]}`;
-  const flags = [
-    "--config.file=prometheus.yml",
-    "--storage.tsdb.path=data",
-    `--web.listen-address=${address}`,
-  ];
-  const server = spawn(program("prometheus"), [...flags, "--log.level=warn"], { cwd, stdio: "inherit" });
+  const server = spawn(
+    program("prometheus"),
+    ["--config.file=prometheus.yml", "--storage.tsdb.path=data", "--web.listen-address=127.0.0.1:0"],
+    { cwd },
+  );
+  let log = "";
+  server.stderr.setEncoding("utf8").on("data", (text: string) => (log += text));
   const exited = once(server, "exit");
   onTestFinished(async () => {
     server.kill("SIGKILL");
     await exited;
   });
-  await waitFor(() =>
-    fetch(`http://${address}/-/ready`).then(
-      ({ ok }) => ok,
-      () => false,
-    ),
-  );
+  const address = await waitFor(() => {
+    if (server.exitCode !== null) throw new Error(`Prometheus did not start:\n${log}`);
+    return log.includes("Server is ready") ? /msg="Listening on" address=(\S+)/.exec(log)?.[1] : undefined;
+  });
   const start = String(Math.floor(Date.now() / 1000));
 
   async function api<Data>(path: string, parameters: Record<string, string> = {}): Promise<Data> {

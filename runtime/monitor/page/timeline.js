@@ -5,6 +5,9 @@ import { byId, fill, html, inColourOf, svg } from "./dom.js";
 
 const LABEL_WIDTH = 62;
 const HEADING_HEIGHT = 20;
+/** Lanes share this height, within the bounds of their pitch. */
+const ROOMY_HEIGHT = 160;
+const LANE_PITCH = { least: 14, most: 40 };
 
 /** @param {PageState} state */
 export function drawTimeline({ timeline, stages, startedAt, at }) {
@@ -15,7 +18,10 @@ export function drawTimeline({ timeline, stages, startedAt, at }) {
 
   const names = new Map(stages.map(({ id, name }) => [id, name]));
   const executors = new Set(lanes.map(({ executor }) => executor));
-  const pitch = lanes.length <= 12 ? 20 : 13;
+  const pitch = Math.max(
+    LANE_PITCH.least,
+    Math.min(LANE_PITCH.most, Math.floor(ROOMY_HEIGHT / lanes.length)),
+  );
   const headingHeight = executors.size > 1 ? HEADING_HEIGHT : 0;
   const width = byId("timeline").clientWidth;
   const bottom = lanes.length * pitch + executors.size * headingHeight;
