@@ -38,8 +38,8 @@ describe("paths", () => {
     [["a.jpg", "*.jpg", "d.png"], NAMES.slice(0, 4)],
   ])("%j", async (path, names) => {
     const { rows } = await readAll({ format: "binary", path: [path].flat().map((one) => `${root}/${one}`) });
-    expect(rows.map((row) => [row.path, String(row.bytes)]).sort()).toEqual(
-      names.map((name) => [`${root}/${name}`, name]).sort(),
+    expect(rows.map((row) => `${String(row.path)} ${String(row.bytes)}`).sort()).toEqual(
+      names.map((name) => `${root}/${name} ${name}`).sort(),
     );
   });
 

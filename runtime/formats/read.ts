@@ -2,12 +2,13 @@ import { setMaxListeners } from "node:events";
 import type { ReadStep } from "../plan/plan.ts";
 import type { Context } from "../protocol/stage-function.ts";
 import type { Split } from "../protocol/work.ts";
+import { isS3Url } from "../storage/url.ts";
 import { KiB, MiB } from "../support/units.ts";
 import type { SourceItem } from "./format.ts";
 import { hiveReader } from "./hive.ts";
 import type { IdRange } from "./listing/sizing.ts";
 import { constantsOf, shapeItem } from "./source/file-columns.ts";
-import { type Access, type Input, openInputs } from "./source/input.ts";
+import { type Access, type Input, openAhead } from "./source/input.ts";
 import { badItem, DamagedFile, type FilePart, type FileReader } from "./source/items.ts";
 import { readBinary, readFileNames } from "./source/objects.ts";
 import { readRange } from "./source/range.ts";
@@ -67,10 +68,20 @@ async function* readFiles(read: FileReader, step: ReadStep, split: Split, access
   const part = (split.part ?? {}) as FilePart;
   const hiveOf = hiveReader(step.read);
   const needsAll = !part.range && !(step.read.format === "parquet" && step.read.columns);
-  for await (const input of openInputs(split.files, needsAll ? 4 * MiB : 256 * KiB, access)) {
-    const constants = constantsOf(step, input.url, hiveOf(input.url), part);
-    for await (const item of readUntilDamage(read, input, step, part)) {
-      yield await shapeItem(item, step, input.url, constants);
+  const opened = openAhead(split.files, access, async (input) => {
+    const isSmall = input.size <= (needsAll ? 4 * MiB : 256 * KiB);
+    if (isSmall) await input.load();
+    const items = readUntilDamage(read, input, step, part);
+    // A file that takes several requests in turn begins them while earlier files are still being read.
+    return { url: input.url, items, first: !isSmall && isS3Url(input.url) ? await items.next() : undefined };
+  });
+  for await (const { url, items, first } of opened) {
+    const constants = constantsOf(step, url, hiveOf(url), part);
+    try {
+      if (first?.value) yield await shapeItem(first.value, step, url, constants);
+      for await (const item of items) yield await shapeItem(item, step, url, constants);
+    } finally {
+      await items.return();
     }
   }
 }

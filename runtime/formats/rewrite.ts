@@ -8,7 +8,7 @@ import { loadEncoding } from "./sink/encoder.ts";
 import { FileSeries, type SeriesContext } from "./sink/file-series.ts";
 import { type FileSink, storedColumns } from "./sink/layout.ts";
 import { Staging } from "./sink/staging.ts";
-import { type Input, openInputs } from "./source/input.ts";
+import { type Input, openAhead } from "./source/input.ts";
 import type { SinkOptions } from "./write.ts";
 
 /** Writes the rows of staged files again, together and under the sink's final schema. The old files stay for a retry. */
@@ -21,7 +21,8 @@ export async function rewriteFiles(
   const staging = new Staging(write, options.run, options.attempt, options.signal);
   const context = { stage: step.name, write, encoding: await loadEncoding(write), staging };
   const files = rewrite.files.map(({ url, bytes }) => ({ url, size: bytes }));
-  const inputs = openInputs(files, 8 * MiB, { secretName: write.secretName, signal: options.signal });
+  const access = { secretName: write.secretName, signal: options.signal };
+  const inputs = openAhead(files, access, async (input) => (input.size <= 8 * MiB ? input.load() : input));
   try {
     await copyRows(context, rewrite, inputs);
     const written = await staging.finish();

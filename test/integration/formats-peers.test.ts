@@ -3,7 +3,17 @@ import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import type { Row } from "../../runtime/arrow/model.ts";
 import { rowsToTable } from "../../runtime/arrow/rows.ts";
 import { readSuccess } from "../../runtime/formats/commit.ts";
-import { folderWith, namesIn, python, readAll, removeFolders, writeAll } from "../support/formats.ts";
+import { readSplit } from "../../runtime/formats/read.ts";
+import {
+  folderWith,
+  namesIn,
+  python,
+  readAll,
+  readStep,
+  removeFolders,
+  splitsOf,
+  writeAll,
+} from "../support/formats.ts";
 
 // Files from pyarrow go through our readers and writers, and pyarrow and DuckDB judge the result.
 
@@ -135,6 +145,48 @@ describe("splits", () => {
         expect(rows).toHaveLength(4000);
         expect(rows.every(({ id }, at) => id === at && lines[at] === at + 1)).toBe(true);
       }
+    },
+  );
+
+  test.each(["1.0", "2.0"])(
+    "of a large row group with pages of version %s stream its long columns",
+    async (version) => {
+      run(`
+random = np.random.default_rng(2)
+ids = np.arange(20_000)
+blobs = lambda step: [None if n % step == 0 else int(n).to_bytes(4, "little") + random.bytes(1000) for n in ids]
+vectors = pa.FixedShapeTensorArray.from_numpy_ndarray(ids.astype("float32").reshape(-1, 1))
+table = pa.table({"a": blobs(10), "id": ids, "b": blobs(17), "v": vectors})
+pq.write_table(table, "large.parquet", data_page_version="${version}", data_page_size=300_000, write_batch_size=100)`);
+      const idOf = (blob: unknown, id: number, step: number) =>
+        blob === null ? id % step === 0 : (blob as Buffer).readUInt32LE() === id;
+      for (const splits of [1, 3]) {
+        const { rows, bad, types } = await readAll({
+          format: "parquet",
+          path: `${root}/large.parquet`,
+          splits,
+        });
+        expect([rows.length, bad, Object.values(types)]).toEqual([
+          20_000,
+          [],
+          ["binary", "int64", "binary", "tensor<float32,1>"],
+        ]);
+        expect(
+          rows.every(
+            ({ a, id, b, v }, at) =>
+              id === at && idOf(a, at, 10) && idOf(b, at, 17) && (v as Float32Array)[0] === at,
+          ),
+        ).toBe(true);
+      }
+      let fetched = 0;
+      const step = readStep({ format: "parquet", path: `${root}/large.parquet`, splits: 1 });
+      const items = readSplit(step, (await splitsOf(step))[0]!, {
+        codeDir: "/",
+        onBytes: (bytes) => (fetched += bytes),
+      });
+      await items.next();
+      await items.return(undefined);
+      expect(fetched).toBeLessThan(0.6 * statSync(`${root}/large.parquet`).size);
     },
   );
 

@@ -4,11 +4,11 @@ import { Message, type RecordBatch as BatchHeader } from "apache-arrow/ipc/metad
 import { rowsWithin, sliceTable } from "../../arrow/table.ts";
 import type { ReadStep } from "../../plan/plan.ts";
 import { mapOrdered } from "../../support/async.ts";
-import { JobError, messageOf } from "../../support/errors.ts";
+import { messageOf } from "../../support/errors.ts";
 import { MiB } from "../../support/units.ts";
 import type { SourceItem } from "../format.ts";
 import type { Input } from "../source/input.ts";
-import { badItem, DamagedFile, type FilePart, type Origin } from "../source/items.ts";
+import { badItem, DamagedFile, type FilePart, isFault, type Origin } from "../source/items.ts";
 import { readAhead } from "../source/read-ahead.ts";
 import { registerCodecs } from "./codecs.ts";
 import { FILE_MAGIC, frameSchema } from "./framing.ts";
@@ -44,7 +44,7 @@ export async function* readArrow(
     }
     if (row === 1) yield { kind: "table", table: new Table(schema as Schema, []), runs: [] };
   } catch (error) {
-    if (error instanceof JobError || (error as Error).name === "AbortError") throw error;
+    if (isFault(error)) throw error;
     yield badItem(origin, row, `The Arrow data from here cannot be decoded (${messageOf(error)}).`);
   }
 }

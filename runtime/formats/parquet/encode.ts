@@ -1,7 +1,8 @@
 import { DataType, type Table, type Vector } from "apache-arrow";
-import { toIpcBytes } from "../../arrow/ipc.ts";
+import { toIpc } from "../../arrow/ipc.ts";
 import type { Columns } from "../../arrow/model.ts";
 import { emptyTable } from "../../arrow/table.ts";
+import { totalLength } from "../../storage/bytes.ts";
 import { JobError, messageOf } from "../../support/errors.ts";
 import type { FileEncoder } from "../sink/encoder.ts";
 import type { FileSink } from "../sink/layout.ts";
@@ -19,6 +20,8 @@ const CODECS = {
   lz4: "LZ4_RAW",
 } as const;
 const SAMPLED_VALUES = 512;
+
+let scratch = Buffer.alloc(0);
 
 /** Writes each table as a row group. The library makes whole files only, so their chunks are laid into one. */
 export function parquetEncoder(write: FileSink, columns: Columns): FileEncoder {
@@ -40,7 +43,7 @@ export function parquetEncoder(write: FileSink, columns: Columns): FileEncoder {
 
 function encode(write: FileSink, given: Table): Buffer {
   const table = toStored(given);
-  const ipc = toIpcBytes(table);
+  const ipc = inScratch(toIpc(table));
   try {
     return asBuffer(
       withWasm((wasm) => wasm.writeParquet(wasm.Table.fromIPCStream(ipc), propertiesOf(wasm, write, table))),
@@ -49,6 +52,18 @@ function encode(write: FileSink, given: Table): Buffer {
     const message = `Cannot write Parquet to ${write.path}: ${messageOf(error)}. Give the column another type under "schema".`;
     throw new JobError("UnsupportedType", message, { cause: error });
   }
+}
+
+/** The encoder copies its input at once, so one buffer serves every row group and leaves nothing to collect. */
+function inScratch(pieces: Uint8Array[]): Uint8Array {
+  const length = totalLength(pieces);
+  if (scratch.length < length) scratch = Buffer.allocUnsafeSlow(Math.ceil(1.1 * length));
+  let at = 0;
+  for (const piece of pieces) {
+    scratch.set(piece, at);
+    at += piece.length;
+  }
+  return scratch.subarray(0, length);
 }
 
 function propertiesOf(wasm: Wasm, write: FileSink, table: Table) {

@@ -69,6 +69,23 @@ export function withChunks(group: Struct, leaves: number[]): Struct {
   });
 }
 
+/** A group of one flat column, cut down to its dictionary and some of its pages. */
+export function withPages(
+  group: Struct,
+  sizes: { rows: number; dictionary: number; data: number; decoded: number },
+): Struct {
+  const [chunk] = structsAt(group, GROUP.chunks) as [Struct];
+  const meta = edited(structAt(chunk, CHUNK.meta)!, {
+    [META.values]: sizes.rows,
+    [META.plainBytes]: sizes.decoded,
+    [META.storedBytes]: sizes.dictionary + sizes.data,
+    [META.dictionary]: sizes.dictionary > 0 ? MAGIC.length : undefined,
+    [META.data]: MAGIC.length + sizes.dictionary,
+    [META.sizes]: undefined,
+  });
+  return edited(group, { [GROUP.rows]: sizes.rows, [GROUP.chunks]: [edited(chunk, { [CHUNK.meta]: meta })] });
+}
+
 function metasOf(group: Struct): (Struct | undefined)[] {
   return structsAt(group, GROUP.chunks).map((chunk) => structAt(chunk, CHUNK.meta));
 }

@@ -1,39 +1,19 @@
 import type { Table } from "apache-arrow";
-import { fromIpc } from "../../arrow/ipc.ts";
-import { columnsOf, emptyTable } from "../../arrow/table.ts";
 import type { ReadStep } from "../../plan/plan.ts";
-import { totalLength } from "../../storage/bytes.ts";
-import { forEachConcurrently } from "../../support/async.ts";
-import { JobError, messageOf } from "../../support/errors.ts";
-import { count, formatBytes, MiB } from "../../support/units.ts";
+import { messageOf } from "../../support/errors.ts";
+import { count, MiB } from "../../support/units.ts";
 import type { SourceItem } from "../format.ts";
-import { MAX_ROW_GROUP_BYTES } from "../limits.ts";
 import type { Input } from "../source/input.ts";
-import { badItem, DamagedFile, type FilePart, missingColumn } from "../source/items.ts";
+import { badItem, type FilePart, isFault, missingColumn } from "../source/items.ts";
 import { readAhead } from "../source/read-ahead.ts";
-import {
-  Assembly,
-  decodedBytesOf,
-  extentsOf,
-  fetchFooter,
-  FILE,
-  MAGIC,
-  rowsOf,
-  storedBytesOf,
-  withChunks,
-} from "./footer.ts";
-import { type Bundle, bundlesOf, requestsFor, rowsInRange } from "./plan-reads.ts";
+import { assemble, schemaOnly, sum, tablesOf } from "./decode.ts";
+import { decodedBytesOf, fetchFooter, FILE, rowsOf, storedBytesOf, withChunks } from "./footer.ts";
+import { streamedColumns, streamGroup } from "./large-group.ts";
+import { type Bundle, bundlesOf, rowsInRange } from "./plan-reads.ts";
 import { project, topColumns } from "./project.ts";
-import { fromStored } from "./stored-types.ts";
 import { type Struct, structsAt } from "./thrift.ts";
-import { withWasm } from "./wasm.ts";
 
-const ITEM_BYTES = 2 * MiB;
-const MAX_ITEM_ROWS = 65_536;
-/** A larger row group is decoded in several passes, since the decoder's memory never shrinks. */
-const PASS_BYTES = 96 * MiB;
-const AHEAD = { width: 4, bytes: 128 * MiB };
-const REQUESTS_IN_FLIGHT = 8;
+const AHEAD = { width: 4, bytes: 64 * MiB };
 
 /** The splits of one file tend to follow each other, and a large footer is slow to parse. */
 let lastFooter: { key: string; footer: Struct } | undefined;
@@ -63,11 +43,12 @@ export async function* readParquet(input: Input, step: ReadStep, part: FilePart)
     groups: bundle.groups.map((at) => withChunks(whole[at]!, leaves)),
   }));
   const window = { ...AHEAD, sizeOf: ({ groups }: (typeof plans)[number]) => sum(groups, storedBytesOf) };
-  const fetched = readAhead(plans, window, async (plan) => ({
-    ...plan,
-    file: await assemble(input, footer, plan.groups),
-  }));
-  for await (const { bundle, groups, file } of fetched) yield* itemsOf(input.url, file, bundle, groups);
+  const fetched = readAhead(plans, window, async ({ bundle, groups }) => {
+    const isStreamed = groups.length === 1 && streamedColumns(footer, groups[0]!).length > 0;
+    if (isStreamed) return { bundle, tables: streamGroup(input, footer, groups[0]!, bundle) };
+    return { bundle, tables: tablesOf(await assemble(input, footer, groups), groups, bundle) };
+  });
+  for await (const { bundle, tables } of fetched) yield* itemsOf(input.url, bundle, tables);
 }
 
 function checkColumns(footer: Struct, input: Input, step: ReadStep, part: FilePart): void {
@@ -77,90 +58,24 @@ function checkColumns(footer: Struct, input: Input, step: ReadStep, part: FilePa
   if (missing !== undefined) throw missingColumn(step, input.url, missing, present);
 }
 
-function sum(groups: Struct[], measure: (group: Struct) => number): number {
-  return groups.reduce((total, group) => total + measure(group), 0);
-}
-
-function schemaOnly(footer: Struct): Table {
+async function* itemsOf(
+  source: string,
+  bundle: Bundle,
+  tables: Iterable<Table> | AsyncIterable<Table>,
+): AsyncGenerator<SourceItem> {
+  let row = bundle.firstRow + 1;
   try {
-    const file = Buffer.concat([MAGIC, ...new Assembly().end(footer)]);
-    const schema = withWasm((wasm) => wasm.readSchema(file).intoIPCStream());
-    return fromStored(emptyTable(columnsOf(fromIpc(schema))));
-  } catch (error) {
-    throw new DamagedFile(`The Parquet schema cannot be read (${messageOf(error)}).`);
-  }
-}
-
-async function assemble(input: Input, footer: Struct, groups: Struct[]): Promise<Buffer> {
-  const extents = groups.flatMap(extentsOf);
-  // What lies outside the file is left for the decoder to refuse, as any other damage.
-  if (extents.some(({ start, end }) => start < 0 || end < start || end > input.size)) return MAGIC;
-  const bytes = sum(groups, storedBytesOf);
-  if (bytes > MAX_ROW_GROUP_BYTES) {
-    throw new JobError(
-      "RowGroupTooLarge",
-      `A row group of ${input.url} takes ${formatBytes(bytes)}, past the limit of ${formatBytes(MAX_ROW_GROUP_BYTES)}. ` +
-        "Read fewer columns with read.columns, or write the file with smaller row groups.",
-    );
-  }
-  const assembly = new Assembly();
-  for (const group of groups) assembly.add(group);
-  const tail = assembly.end(footer);
-  const file = Buffer.allocUnsafeSlow(MAGIC.length + bytes + totalLength(tail));
-  file.set(MAGIC);
-  file.set(Buffer.concat(tail), MAGIC.length + bytes);
-  await forEachConcurrently(requestsFor(extents, MAGIC.length), REQUESTS_IN_FLIGHT, async (request) => {
-    const got = await input.read(request.start, request.end);
-    for (const { start, end, to } of request.parts)
-      got.copy(file, to, start - request.start, end - request.start);
-  });
-  return file;
-}
-
-function* itemsOf(source: string, file: Buffer, bundle: Bundle, groups: Struct[]): Generator<SourceItem> {
-  const rowBytes = Math.max(1, sum(groups, decodedBytesOf) / sum(groups, rowsOf));
-  const batchSize = Math.max(1, Math.min(MAX_ITEM_ROWS, Math.floor(ITEM_BYTES / rowBytes)));
-  const passRows = Math.ceil(bundle.rows / Math.ceil((bundle.rows * rowBytes) / PASS_BYTES));
-  let done = 0;
-  try {
-    while (done < bundle.rows) {
-      const limit = Math.min(passRows, bundle.rows - done);
-      for (const table of decode(file, { batchSize, offset: bundle.offset + done, limit })) {
-        yield {
-          kind: "table",
-          table,
-          runs: [{ source, row: bundle.firstRow + done + 1, count: table.numRows }],
-        };
-        done += table.numRows;
-      }
+    for await (const table of tables) {
+      yield { kind: "table", table, runs: [{ source, row, count: table.numRows }] };
+      row += table.numRows;
     }
   } catch (error) {
-    const lost = count(bundle.rows - done, "row");
+    if (isFault(error)) throw error;
+    const lost = count(bundle.firstRow + bundle.rows + 1 - row, "row");
     yield badItem(
       { source },
-      bundle.firstRow + done + 1,
+      row,
       `The Parquet data of ${lost} from here cannot be decoded (${messageOf(error)}).`,
     );
-  }
-}
-
-/** Batches leave the decoder's memory one at a time, as they are wanted. */
-function* decode(
-  file: Buffer,
-  options: { batchSize: number; offset: number; limit: number },
-): Generator<Table> {
-  const batches = withWasm((wasm) => {
-    const table = wasm.readParquet(file, options);
-    const all = table.recordBatches();
-    table.free();
-    return all;
-  });
-  try {
-    const rows = batches.reduce((total, batch) => total + batch.numRows, 0);
-    if (rows !== options.limit)
-      throw new Error(`it holds ${rows} rows where the footer says ${options.limit}`);
-    while (batches.length > 0) yield fromStored(fromIpc(batches.shift()!.intoIPCStream()));
-  } finally {
-    for (const batch of batches) batch.free();
   }
 }

@@ -55,7 +55,7 @@ export function fromStored(table: Table): Table {
 export function retype(table: Table, columns: Columns): Table {
   const own = new Map(columnsOf(table).map(({ name, type }) => [name, type]));
   for (const { name, type } of columns) {
-    if ([own.get(name), type].sort().join() !== "time<ms>,time<s>") continue;
+    if ([own.get(name) ?? "", type].sort().join() !== "time<ms>,time<s>") continue;
     const scale = (ticks: number) => (type === "time<ms>" ? ticks * 1000 : ticks / 1000);
     const ticks = columnValues(table, name).map((value) => (value === null ? null : scale(value as number)));
     const scaled = toTable({ [name]: ticks }, { stage: "", declared: { [name]: type } });

@@ -23,7 +23,9 @@ const { struct } = fc.letrec<{ struct: Struct }>((tie) => {
 
 test("a struct survives a round trip", async () => {
   await fc.assert(
-    fc.property(struct, (value) => void expect(decodeStruct(encodeStruct(value))).toEqual(value)),
+    fc.property(struct, (value) => {
+      expect(decodeStruct(encodeStruct(value))).toEqual(value);
+    }),
     { seed: 1 },
   );
 });

@@ -24,6 +24,10 @@ class Reader {
   readonly #bytes: Uint8Array;
   #at = 0;
 
+  get position(): number {
+    return this.#at;
+  }
+
   constructor(bytes: Uint8Array) {
     this.#bytes = bytes;
   }
@@ -84,6 +88,12 @@ class Reader {
 /** Throws a `RangeError` for bytes that are not a struct. */
 export function decodeStruct(bytes: Uint8Array): Struct {
   return new Reader(bytes).struct(0);
+}
+
+/** The struct that `bytes` start with, and its length. */
+export function decodePrefix(bytes: Uint8Array): { struct: Struct; length: number } {
+  const reader = new Reader(bytes);
+  return { struct: reader.struct(0), length: reader.position };
 }
 
 export function encodeStruct(struct: Struct): Uint8Array {

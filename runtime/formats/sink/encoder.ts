@@ -18,8 +18,8 @@ export interface Encoding {
   tableBytes: number;
 }
 
-/** Large enough to scan well, small enough that a worker holds a few. */
-const ROW_GROUP_BYTES = 32 * MiB;
+/** Large enough to scan well. The Parquet encoder needs four times this, and never gives it back. */
+const ROW_GROUP_BYTES = 16 * MiB;
 
 export async function loadEncoding(write: FileSink): Promise<Encoding> {
   if (write.format === "parquet") {

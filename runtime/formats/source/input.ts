@@ -65,15 +65,13 @@ export class Input {
   }
 }
 
-/** Opens files in order. Those of up to `loadBytes` are fetched whole, many at a time. */
-export function openInputs(files: InputFile[], loadBytes: number, access: Access): AsyncGenerator<Input> {
-  const window = {
-    width: files.some(({ url }) => isS3Url(url)) ? REMOTE.files : LOCAL.files,
-    bytes: AHEAD_BYTES,
-    sizeOf: ({ size }: { size: number }) => (size <= loadBytes ? size : 0),
-  };
-  return readAhead(files, window, async (file) => {
-    const input = new Input(file, access);
-    return file.size <= loadBytes ? input.load() : input;
-  });
+/** Yields what `open` makes of each file, in order. It is called for many small files at once, and for a large one alone. */
+export function openAhead<T>(
+  files: InputFile[],
+  access: Access,
+  open: (input: Input) => Promise<T>,
+): AsyncGenerator<T> {
+  const width = files.some(({ url }) => isS3Url(url)) ? REMOTE.files : LOCAL.files;
+  const window = { width, bytes: AHEAD_BYTES, sizeOf: ({ size }: InputFile) => size };
+  return readAhead(files, window, (file) => open(new Input(file, access)));
 }

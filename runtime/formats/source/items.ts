@@ -24,6 +24,11 @@ export type Origin = Omit<SourcePosition, "row">;
 /** The rest of a file cannot be decoded. That is one bad row, where a fault of storage fails the task. */
 export class DamagedFile extends Error {}
 
+/** Whether an error that came through a decoder is storage's or the task's own, and so says nothing of the file. */
+export function isFault(error: unknown): boolean {
+  return error instanceof JobError || (error instanceof Error && error.name === "AbortError");
+}
+
 export function badItem(origin: Origin, row: number, error: string, text?: string): SourceItem {
   const kept = text === undefined ? {} : { text: text.slice(0, MAX_BAD_TEXT_CHARS) };
   return { kind: "bad", at: { ...origin, row }, error, ...kept };

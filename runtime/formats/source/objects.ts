@@ -2,7 +2,7 @@ import type { Columns } from "../../arrow/model.ts";
 import type { ObjectInfo } from "../../storage/storage.ts";
 import { MiB } from "../../support/units.ts";
 import type { SourceItem } from "../format.ts";
-import { type Access, openInputs } from "./input.ts";
+import { type Access, openAhead } from "./input.ts";
 
 const FILES: Columns = [
   { name: "path", type: "string" },
@@ -29,7 +29,7 @@ export function* readFileNames(files: ObjectInfo[]): Generator<SourceItem> {
 export async function* readBinary(files: ObjectInfo[], access: Access): AsyncGenerator<SourceItem> {
   let rows: { path: string; bytes: Buffer }[] = [];
   let bytes = 0;
-  for await (const input of openInputs(files, Infinity, access)) {
+  for await (const input of openAhead(files, access, (file) => file.load())) {
     rows.push({ path: input.url, bytes: await input.read(0, input.size) });
     bytes += input.size;
     if (bytes < MiB && rows.length < 16) continue;

@@ -1,9 +1,9 @@
 import { pipeline, type Transform } from "node:stream";
 import * as zlib from "node:zlib";
-import { JobError, messageOf } from "../../support/errors.ts";
+import { messageOf } from "../../support/errors.ts";
 import { KiB } from "../../support/units.ts";
 import { asBuffer } from "../source/input.ts";
-import { DamagedFile } from "../source/items.ts";
+import { DamagedFile, isFault } from "../source/items.ts";
 import { isZstd, zstdPieces } from "./zstd.ts";
 
 export type Codec = "gzip" | "zstd";
@@ -36,7 +36,7 @@ export async function* decompress(chunks: AsyncIterable<Buffer>, codec: Codec): 
     else if (typeof zlib.createZstdDecompress !== "function") yield* zstdInJavaScript(zstdPieces(chunks));
     else yield* through(zstdPieces(chunks), zlib.createZstdDecompress({ ...OPTIONS, params: longWindow() }));
   } catch (error) {
-    if (error instanceof JobError || (error as Error).name === "AbortError") throw error;
+    if (isFault(error)) throw error;
     throw new DamagedFile(
       `The ${codec} data is damaged or cut short (${messageOf(error)}). Copy the file again.`,
     );
@@ -48,9 +48,15 @@ function longWindow(): Record<number, number> {
   return { [zlib.constants.ZSTD_d_windowLogMax]: 31 };
 }
 
-function through(chunks: AsyncIterable<Buffer>, decoder: Transform): AsyncIterable<Buffer> {
-  // An error of either side destroys the decoder, and so reaches its reader.
-  return pipeline(chunks, decoder, () => {});
+async function* through(chunks: AsyncIterable<Buffer>, decoder: Transform): AsyncGenerator<Buffer> {
+  try {
+    // An error of either side destroys the decoder, and so reaches its reader.
+    yield* pipeline(chunks, decoder, () => {});
+  } catch (error) {
+    // What was decoded before the damage must not depend on how far the reader had come.
+    for (let rest = decoder.read(); rest !== null; rest = decoder.read()) yield rest;
+    throw error;
+  }
 }
 
 /** For Node before 22.15. */

@@ -62,16 +62,22 @@ function endsLinesInReturns(head: Buffer): boolean {
 export async function* evenChunks(chunks: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
   let pieces: Buffer[] = [];
   let room = BLOCK_BYTES;
-  for await (let chunk of chunks) {
-    while (chunk.length >= room) {
-      const last = chunk.subarray(0, room);
-      yield pieces.length > 0 ? Buffer.concat([...pieces, last]) : last;
-      chunk = chunk.subarray(room);
-      pieces = [];
-      room = BLOCK_BYTES;
+  try {
+    for await (let chunk of chunks) {
+      while (chunk.length >= room) {
+        const last = chunk.subarray(0, room);
+        yield pieces.length > 0 ? Buffer.concat([...pieces, last]) : last;
+        chunk = chunk.subarray(room);
+        pieces = [];
+        room = BLOCK_BYTES;
+      }
+      if (chunk.length > 0) pieces.push(chunk);
+      room -= chunk.length;
     }
-    if (chunk.length > 0) pieces.push(chunk);
-    room -= chunk.length;
+  } catch (error) {
+    // The lines before the damage are sound.
+    if (error instanceof DamagedFile && pieces.length > 0) yield Buffer.concat(pieces);
+    throw error;
   }
   if (pieces.length > 0) yield pieces.length > 1 ? Buffer.concat(pieces) : pieces[0]!;
 }

@@ -1,11 +1,12 @@
 import { Readable } from "node:stream";
 import { buffer } from "node:stream/consumers";
-import { constants, zstdCompressSync } from "node:zlib";
+import { setTimeout as sleep } from "node:timers/promises";
+import { constants, gzipSync, zstdCompressSync } from "node:zlib";
 import * as fc from "fast-check";
 import { afterAll, expect, test } from "vitest";
 import { folderWith, readAll, removeFolders } from "../../../test/support/formats.ts";
-import { decompress, zstdInJavaScript } from "./decompress.ts";
-import { type Block, blocksOf, flawOf, splitLines } from "./lines.ts";
+import { codecOf, decompress, zstdInJavaScript } from "./decompress.ts";
+import { type Block, blocksOf, countLines, flawOf, splitLines } from "./lines.ts";
 import { zstdPieces } from "./zstd.ts";
 
 afterAll(removeFolders);
@@ -70,6 +71,27 @@ test("zstd files of many frames are read to the end, with and without Node's dec
   }
   await expect(buffer(decompress(chunked(stored.subarray(0, -2), 64), "zstd"))).rejects.toThrow("cut short");
 });
+
+test.each([gzipSync, zstdCompressSync])(
+  "a file cut short gives its lines up to there, however slow the reader",
+  async (compress) => {
+    const lines = Array.from({ length: 200_000 }, (_, at) => String(at * 7919));
+    const stored = compress(lines.join("\n"));
+    const cut = stored.subarray(0, stored.length >> 1);
+    const { rows, bad } = await readAll({ format: "text", path: folderWith({ a: cut }), splits: 1 });
+    expect(rows.length).toBeGreaterThan(80_000);
+    expect(rows.every(({ text }, at) => text === lines[at])).toBe(true);
+    expect(bad).toMatchObject([{ row: rows.length + 1, error: expect.stringContaining("cut short") }]);
+
+    let slowly = 0;
+    const read = async () => {
+      for await (const chunk of decompress(chunked(cut, 2 ** 18), codecOf(cut)!))
+        slowly += await sleep(20, countLines(chunk));
+    };
+    await expect(read()).rejects.toThrow("cut short");
+    expect(slowly).toBe(rows.length);
+  },
+);
 
 test("compression goes by content, and the name's letter case does not matter", async () => {
   const path = folderWith({ "a.JSONL.ZST": zstdCompressSync('{"a":1}\n'), "b.jsonl.gz": '{"a":2}\n' });

@@ -26,7 +26,8 @@ export async function* zstdPieces(chunks: AsyncIterable<Buffer>): AsyncGenerator
       frame = next.frame;
     }
   }
-  if (frame || held.length > 0) throw new Error("unexpected end of file");
+  // The decoder is the one to refuse a frame that is cut short, after it has given all that came before.
+  if (held.length > 0) yield held;
 }
 
 interface Frame {
