@@ -23,7 +23,7 @@ export interface Experiment {
   slots: { cpu: number; gpu?: number };
   executors?: number;
   /** Runs beside the job. */
-  meanwhile?(driver: Driver, executors: ExecutorProcess[]): Promise<void>;
+  meanwhile?: (driver: Driver, executors: ExecutorProcess[]) => Promise<void>;
 }
 
 export interface Measurement {

@@ -27,6 +27,7 @@ export class Executor implements LinkListener, Supervisor {
   #context: RunContext | undefined;
   #leaseSeconds = DEFAULT_LEASE_SECONDS;
   #silentSeconds = 0;
+  #ticksUnjoined = 0;
   #ticker: NodeJS.Timeout | undefined;
   #isDraining = false;
   #isLeaving = false;
@@ -97,12 +98,13 @@ export class Executor implements LinkListener, Supervisor {
     }
   }
 
-  /** The next driver knows nothing of these attempts, and is offered only instances that are ready. */
+  /** The next driver knows nothing of these attempts, and is offered only instances that are ready and hold no rows. */
   closed(): void {
     this.#attempts.clear();
     if (this.#isLeaving) return;
     for (const worker of this.#pool.workers) {
-      if (worker.instance && (!worker.isReady || worker.isClosing)) worker.retire();
+      const serves = worker.stage?.steps[0]!.kind === "serve";
+      if (worker.instance && (!worker.isReady || worker.isClosing || serves)) worker.retire();
       else worker.disown();
     }
     if (this.#isDraining) void this.#leave(0);
@@ -176,7 +178,8 @@ export class Executor implements LinkListener, Supervisor {
   #tick(seconds: number): void {
     const workerLease = Math.max(MIN_WORKER_LEASE_SECONDS, this.#leaseSeconds);
     for (const worker of this.#pool.workers) worker.process.checkLease(seconds, workerLease);
-    this.#pool.closeSurplus();
+    if (this.#context) this.#pool.closeSurplus();
+    else if (++this.#ticksUnjoined === 1 && !this.#isLeaving) this.#pool.prewarm(Infinity);
     if (!this.#link.isOpen) return;
     this.#heartbeat();
     this.#silentSeconds += seconds;

@@ -18,9 +18,9 @@ export class Pool {
     this.#supervisor = supervisor;
   }
 
-  /** Starts workers before there is work. More than there are cores would only delay the first. */
-  prewarm(): void {
-    const wanted = Math.min(Math.ceil(this.#slots.cpu), availableParallelism()) + Math.ceil(this.#slots.gpu);
+  /** Starts workers before there is work. At first, more than there are cores would only delay them all. */
+  prewarm(most = availableParallelism()): void {
+    const wanted = Math.min(Math.ceil(this.#slots.cpu), most) + Math.ceil(this.#slots.gpu);
     for (let idle = this.#idle().length; idle < wanted; idle++) this.#spawn();
   }
 
