@@ -230,6 +230,17 @@ describe("deletion", () => {
     expect(world.told.at(-1)).toBe("CleanupFailed");
   });
 
+  test("waits through troubles that can pass", () => {
+    const world = deleted().reap().settle();
+    for (const waiting of [
+      { reason: "CreateContainerConfigError", message: "failed to sync secret cache: timed out" },
+      { reason: "ErrImagePull", message: "too many requests" },
+    ]) {
+      world.setState(world.live("cleanup")[0]!, { waiting });
+      expect(world.settle(1).job.metadata.finalizers).toContain(FINALIZER);
+    }
+  });
+
   test("ends at once in a namespace that is going away", () => {
     const world = deleted().reap();
     world.refusals = [

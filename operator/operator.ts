@@ -42,7 +42,10 @@ export async function startOperator(options: OperatorOptions): Promise<Operator>
     queueDepth: () => queue.depth,
     jobs: () => [...caches.values()].flatMap((cache) => cache.jobs.all()),
   });
-  const api = new ApiClient(connection, () => metrics.writes.inc());
+  const api = new ApiClient(connection, (request) => {
+    metrics.writes.inc();
+    log.debug(request);
+  });
   const reconciler = new Reconciler(api, settings, log);
   const cacheOf = (key: string) => (caches.get(undefined) ?? caches.get(key.split("/")[0]))!;
   const queue: WorkQueue = retryingQueue((key) => reconciler.reconcile(key, cacheOf(key)), metrics, log);

@@ -7,7 +7,7 @@ import type { Store } from "./api/store.ts";
 import { desiredState } from "./desired-state.ts";
 import { baseName, LABEL } from "./objects/names.ts";
 import { type Creation, type Desired, earliest, type JobEvent, type Refusal } from "./policy/model.ts";
-import { isDeleted, SLOW_START_MS, slowFrom } from "./policy/pod-state.ts";
+import { isDeleted, SLOW_START_MS, slowFrom, timeOf } from "./policy/pod-state.ts";
 import { isMalformed } from "./policy/trouble.ts";
 import type { Settings } from "./settings.ts";
 
@@ -90,8 +90,12 @@ export class Reconciler {
     // The pods of a pool are alike, so one speaks for all.
     for (const { metadata } of new Map(slow.map((pod) => [pod.metadata.generateName, pod])).values()) {
       const query = { fieldSelector: `involvedObject.uid=${metadata.uid},type=Warning,source=kubelet` };
-      for await (const page of this.#api.list<KubeObject & JobEvent>(EVENT, metadata.namespace, query)) {
-        const latest = page.items.at(-1);
+      for await (const page of this.#api.list<KubeObject & JobEvent & { lastTimestamp?: string }>(
+        EVENT,
+        metadata.namespace,
+        query,
+      )) {
+        const latest = page.items.sort((a, b) => timeOf(a.lastTimestamp) - timeOf(b.lastTimestamp)).at(-1);
         if (latest) memory.warnings.set(metadata.name ?? "", latest.message);
       }
     }

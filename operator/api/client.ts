@@ -37,9 +37,9 @@ export function ignoring(...codes: number[]): (error: unknown) => undefined {
  */
 export class ApiClient {
   readonly #connection: Connection;
-  readonly #onWrite: () => void;
+  readonly #onWrite: (request: string) => void;
 
-  constructor(connection: Connection, onWrite: () => void = () => {}) {
+  constructor(connection: Connection, onWrite: (request: string) => void = () => {}) {
     this.#connection = connection;
     this.#onWrite = onWrite;
   }
@@ -93,7 +93,7 @@ export class ApiClient {
   async #send<T>(method: string, path: string, query: Query = {}, body?: object, type = "application/json") {
     const url = new URL(this.#connection.server.replace(/\/$/, "") + path);
     for (const [name, value] of Object.entries(query)) if (value) url.searchParams.set(name, value);
-    if (method !== "GET") this.#onWrite();
+    if (method !== "GET") this.#onWrite(`${method} ${path}`);
     const payload = Buffer.from(body ? JSON.stringify(body) : "");
     const credentials = await this.#connection.credentials();
     const headers = Object.assign(

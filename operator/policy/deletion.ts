@@ -5,13 +5,18 @@ import { componentOf, FINALIZER } from "../objects/names.ts";
 import { pinnedOf } from "../objects/pinned.ts";
 import { cleanupPod } from "../objects/pods.ts";
 import { parseReport } from "../pod-contract.ts";
-import { type Desired, earliest, type JobEvent, type Observed, RETRY_REFUSAL_MS } from "./model.ts";
+import {
+  type Desired,
+  earliest,
+  type JobEvent,
+  type Observed,
+  type Refusal,
+  RETRY_REFUSAL_MS,
+} from "./model.ts";
 import { activeUntil, hasEnded, isDeleted, mainContainer, timeOf } from "./pod-state.ts";
-import { podTrouble, refusalTrouble } from "./trouble.ts";
+import { isMalformed, podTrouble, refusalTrouble } from "./trouble.ts";
 
 const SUBJECT = "the clean-up";
-/** Troubles that can pass by themselves. With any other, waiting would only hold the deletion up. */
-const PASSING = new Set(["Unschedulable", "SchedulingGated", "QuotaExceeded"]);
 
 /** Ends a deleted job's pods, then removes its scratch data. Every wait here has an end. */
 export function deleting(job: JobResource, observed: Observed): Desired {
@@ -41,7 +46,7 @@ function cleaningUp(context: PodContext, observed: Observed): Desired {
     settings.cleanupSeconds * 1000;
   // It gets one try however late the operator comes.
   const isLate = now >= deadline && (pod ?? refusal) !== undefined;
-  if (isLate || (trouble && !PASSING.has(trouble.reason))) {
+  if (isLate || isHopeless(pod, refusal, trouble)) {
     const cause = trouble?.message ?? `It did not finish in ${settings.cleanupSeconds} seconds.`;
     const message = `Scratch data may be left in ${pinned.stateUrl}: remove it by hand. ${cause}`;
     return released(job, { type: "Warning", reason: "CleanupFailed", message });
@@ -49,6 +54,19 @@ function cleaningUp(context: PodContext, observed: Observed): Desired {
   const retryAt = refusal ? refusal.at + RETRY_REFUSAL_MS : 0;
   const create = pod || now < retryAt ? [] : [[{ subject: SUBJECT, object: cleanupPod(context) }]];
   return { create, wakeAt: earliest(now, [deadline, retryAt]) };
+}
+
+/** Most troubles can pass. With these, as in a namespace that is being deleted, waiting only holds the job. */
+function isHopeless(
+  pod: Pod | undefined,
+  refusal: Refusal | undefined,
+  trouble: Failure | undefined,
+): boolean {
+  if (pod) return hasEnded(pod) || trouble?.reason === "SecretNotFound";
+  return (
+    refusal !== undefined &&
+    (isMalformed(refusal) || (refusal.code === 403 && trouble?.reason !== "QuotaExceeded"))
+  );
 }
 
 function released({ metadata }: JobResource, ...events: JobEvent[]): Desired {

@@ -9,6 +9,8 @@ export const RECENT_CRASH_MS = 300_000;
 
 const PULL_FAILURES =
   /^(ErrImagePull|ImagePullBackOff|InvalidImageName|ErrImageNeverPull|RegistryUnavailable)$/;
+/** A busy kubelet says this of a Secret or ConfigMap that is there, and succeeds a moment later. */
+const KUBELET_LAG = /failed to sync \w+ cache/;
 const START_FAILURES = /^(CreateContainerError|RunContainerError)$/;
 
 /** Why a pod is not doing its work, if the cluster says. No message names the pod, so equal pods agree. */
@@ -27,7 +29,7 @@ export function podTrouble(pod: Pod, subject: string, observed: Observed): Failu
     if (trouble) return trouble;
   }
   const warning = slowFrom(pod) === undefined ? undefined : observed.warnings.get(pod.metadata.name ?? "");
-  return warning
+  return warning && !KUBELET_LAG.test(warning)
     ? { reason: "PodSetupFailed", message: `A pod of ${subject} cannot start: ${warning}` }
     : undefined;
 }
@@ -40,7 +42,7 @@ function waitingTrouble({ state, image }: ContainerStatus, subject: string): Fai
       message: `The image ${image} of ${subject} cannot be pulled. Check its name and imagePullSecrets. ${message}`,
     };
   }
-  if (reason === "CreateContainerConfigError") {
+  if (reason === "CreateContainerConfigError" && !KUBELET_LAG.test(message)) {
     return {
       reason: /^secret .* not found/.test(message) ? "SecretNotFound" : "ContainerConfigError",
       message: `A pod of ${subject} cannot start: ${message}. It starts once that is put right in the job's namespace.`,
