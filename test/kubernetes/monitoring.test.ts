@@ -20,12 +20,12 @@ const STAGES = `
 
   export function keep(row) {
     if (row.id === 0) console.log("hello from keep");
-    return row.id % 3 > 0;
+    return row.id % 3 > 0 ? [{ id: row.id, pad: new Uint8Array(2000) }] : [];
   }
   export class Model {
     async call(row, ctx) {
       this.open ||= await ctx.open(ctx.args.gate).size().then(() => true, () => sleep(100, false));
-      return row;
+      return { id: row.id };
     }
   }`;
 
@@ -114,8 +114,8 @@ test("Prometheus finds a job's pods, answers every query of the dashboard, and c
   const folder = freshFolder(JOB);
   const job = await createJob(context, JOB, {
     stages: [
-      { name: "numbers", read: { format: "range", count: ROWS, splits: 100 } },
-      { name: "keep", filter: { module: "stages.js", export: "keep" } },
+      { name: "numbers", read: { format: "range", count: ROWS, splits: 60 } },
+      { name: "keep", flatMap: { module: "stages.js", export: "keep" } },
       {
         name: "model",
         map: { module: "stages.js", export: "Model", with: { gate: `${folder}/gate` } },
@@ -123,6 +123,8 @@ test("Prometheus finds a job's pods, answers every query of the dashboard, and c
       },
       { name: "save", write: { format: "jsonl", path: `${folder}/out` } },
     ],
+    // Small enough that the source is still at work, and has a budget, when the sink has had rows.
+    scheduling: { bufferLimit: "1Mi", partitionSize: "64Ki" },
     code: { files: { "stages.js": STAGES } },
     executors: [
       { name: "cpu", replicas: { min: 1, max: 1 }, resources: SMALL },
@@ -144,7 +146,7 @@ test("Prometheus finds a job's pods, answers every query of the dashboard, and c
         const answers = await Promise.all(unanswered.map(prometheus.range));
         return (unanswered = unanswered.filter((_, index) => !hasNumbers(answers[index]!)));
       },
-      { timeout: 180_000, interval: 2000 },
+      { timeout: 150_000, interval: 2000 },
     )
     .toEqual([]);
   for (const [name, value] of Object.entries({ namespace: NAMESPACE, job: JOB })) {
