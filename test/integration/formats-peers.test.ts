@@ -161,11 +161,12 @@ pq.write_table(table, "large.parquet", data_page_version="${version}", data_page
       const idOf = (blob: unknown, id: number, step: number) =>
         blob === null ? id % step === 0 : (blob as Buffer).readUInt32LE() === id;
       for (const splits of [1, 3]) {
-        const { rows, bad, types } = await readAll({
+        const { rows, bad, types, bytes } = await readAll({
           format: "parquet",
           path: `${root}/large.parquet`,
           splits,
         });
+        expect(bytes).toBeLessThan(1.4 * statSync(`${root}/large.parquet`).size);
         expect([rows.length, bad, Object.values(types)]).toEqual([
           20_000,
           [],

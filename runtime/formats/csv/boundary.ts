@@ -71,7 +71,8 @@ function follow(window: Window, from: number, head: Head): { start: number; isRe
     if (outcome !== "end" && scanner.start >= window.target) scanner.end = scanner.start;
     if (outcome === "end") break;
     records++;
-    if (outcome === "record" && scanner.fields.length === head.names.length) regular++;
+    if (outcome === "record" && scanner.fields.length === head.names.length + Number(head.trailing))
+      regular++;
   }
   return { start: scanner.end, isRegular: regular >= MIN_REGULAR_SHARE * records };
 }

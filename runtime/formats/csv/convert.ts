@@ -19,6 +19,7 @@ interface CsvColumn {
 export class Converter {
   readonly #columns: CsvColumn[];
   readonly #width: number;
+  readonly #trailing: boolean;
   readonly #blank: Row;
   readonly #nulls: Set<string> | undefined;
 
@@ -26,6 +27,7 @@ export class Converter {
     const { read, schema } = step;
     const shared = new Map(sampled.map(({ name, type }) => [name, type as CellType]));
     this.#width = layout.names.length;
+    this.#trailing = layout.trailing;
     this.#nulls = read.nullValues && new Set(read.nullValues);
     this.#columns = layout.names.flatMap((name, at) => {
       if (read.columns && !read.columns.includes(name)) return [];
@@ -46,6 +48,7 @@ export class Converter {
 
   /** The row, or why there is none. */
   convert(fields: Fields): Row | string {
+    if (this.#trailing && fields.length === this.#width + 1 && fields.at(-1) === null) fields.pop();
     if (fields.length !== this.#width) {
       return (
         `The line has ${count(fields.length, "field")} where the header has ${this.#width}. ` +

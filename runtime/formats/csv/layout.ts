@@ -1,5 +1,6 @@
 import { delimiterOf } from "../../spec/io-checks.ts";
 import type { ReadSpec } from "../../spec/job.ts";
+import { truncate } from "../../support/errors.ts";
 import { count } from "../../support/units.ts";
 import { MAX_KEYS } from "../limits.ts";
 import { type CellType, typeOfCell, typeOfColumn } from "./cells.ts";
@@ -19,6 +20,8 @@ export interface Layout {
   headLength: number;
   /** The file quotes even its plain names, so `""` is its only way to say null. */
   quotesAll: boolean;
+  /** Every row ends in a delimiter, though the header does not. */
+  trailing: boolean;
 }
 
 /** The head can be read in more than one way. The message names the option that settles it. */
@@ -58,7 +61,9 @@ export function layoutOf(head: string, isWhole: boolean, read: ReadSpec): Layout
     throw new UnclearLayout(
       "its first record does not end within the first MiB. Check read.skipLines and read.quoting.",
     );
-  const first = sniffed[hasHeader && read.skipLines === undefined ? findHeader(sniffed, read) : 0]!;
+  const trailing = hasHeader && rowsEndInDelimiter(sniffed);
+  const first =
+    sniffed[hasHeader && !trailing && read.skipLines === undefined ? findHeader(sniffed, read) : 0]!;
 
   const firstText = text.slice(first.start, first.end);
   const syntax = { ...bare, skipSpace: isSpaced(firstText, first.fields, delimiter) };
@@ -66,9 +71,12 @@ export function layoutOf(head: string, isWhole: boolean, read: ReadSpec): Layout
     ({ fields }) => fields,
   );
   const names = namesOf(top ?? [], hasHeader, read);
-  const body = (hasHeader ? rest : [top!, ...rest]).filter(({ length }) => length === names.length);
+  const body = (hasHeader ? rest : [top!, ...rest]).filter(
+    ({ length }) => length === names.length + Number(trailing),
+  );
   const types = names.map((_, at) => typeOfColumn(body, at, read));
   if (read.header === undefined && hasHeader) checkIsHeader(top!, types, read);
+  if (hasHeader && read.skipLines === undefined) checkIsNoTitle(top!, body.slice(0, SNIFFED_RECORDS), read);
   const headLength = skipped + (hasHeader ? first.end : 0);
   return {
     syntax,
@@ -76,6 +84,7 @@ export function layoutOf(head: string, isWhole: boolean, read: ReadSpec): Layout
     types,
     headLength,
     headLines: head.slice(0, headLength).split("\n").length - 1,
+    trailing,
     quotesAll: /^"[\w ]*"/.test(firstText) && names.length > 1,
   };
 }
@@ -155,6 +164,28 @@ function findHeader(records: Sniffed[], read: ReadSpec): number {
   throw new UnclearLayout(
     `its first line has ${count(title[0]!.fields.length, "field")} and most others have ${width}. If that line is a title, ` +
       `set read.skipLines to ${header.line - 1}; if it is the header, set read.skipLines to 0 and check read.delimiter.`,
+  );
+}
+
+function rowsEndInDelimiter([header, ...rows]: Sniffed[]): boolean {
+  const width = header!.fields.length;
+  return (
+    width > 1 &&
+    rows.length > 1 &&
+    rows.every(({ fields }) => fields.length === width + 1 && fields[width] === null)
+  );
+}
+
+/** A title can have as many commas as the header. It shows when the line below it is words above numbers. */
+function checkIsNoTitle(top: Fields, [second, ...rest]: Fields[], read: ReadSpec): void {
+  const isWord = (field: string | null) =>
+    /^\s*\p{L}/u.test(field ?? "") && !/^(n\/?a|nan|null|none)$/i.test(field!);
+  if (!top[0]?.trim().includes(" ") || !second?.every(isWord)) return;
+  const isNumeric = (records: Fields[], at: number) => /^(int|float)/.test(typeOfColumn(records, at, read));
+  if (!second.some((_, at) => isNumeric(rest, at) && !isNumeric([second, ...rest], at))) return;
+  throw new UnclearLayout(
+    `both its first line and the next, which starts with "${truncate(second[0]!, 40)}", could be the header. ` +
+      "Set read.skipLines to the number of lines above the header, 0 if there are none.",
   );
 }
 

@@ -101,8 +101,10 @@ export class JsonRows {
 
   /** `JSON.parse` reads `2.0` as 2, yet it makes its column a float. */
   #hasNewFloat(text: string): boolean {
+    const first = text.indexOf(".0");
+    if (first < 0) return false;
     let isNew = false;
-    WHOLE_FLOAT.lastIndex = 0;
+    WHOLE_FLOAT.lastIndex = first;
     while (WHOLE_FLOAT.test(text)) {
       const keyEnd = text.lastIndexOf('"', WHOLE_FLOAT.lastIndex - 1);
       const key = text.slice(text.lastIndexOf('"', keyEnd - 1), keyEnd);

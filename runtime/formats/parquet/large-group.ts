@@ -72,7 +72,7 @@ async function* streamColumn(
   let pages: Page[] = [];
   // The rows of `pages` are `first` up to `next`.
   let [first, next] = [0, 0];
-  for await (const page of pagesOf(input, extentsOf(group)[0]!)) {
+  for await (const page of pagesOf(input, extentsOf(group)[0]!, stretch.offset)) {
     if (page.isDictionary) dictionary = page.pieces;
     if (page.values <= 0) continue;
     next += page.values;

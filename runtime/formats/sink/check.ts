@@ -16,7 +16,10 @@ type SinkStep = WriteStep & { write: FileSink };
 export async function checkSinks(plan: Plan, options: { run: string; keep?: string[] }): Promise<void> {
   const steps = plan.stages.flatMap((stage) => stage.steps);
   const sinks = steps.filter((step): step is SinkStep => step.kind === "write" && isFileSink(step.write));
-  const sources = steps.filter((step) => step.kind === "read");
+  // A cache is the one folder that a job both writes and reads.
+  const sources = steps
+    .filter((step) => step.kind === "read")
+    .filter(({ name }) => !Object.hasOwn(plan.caches ?? {}, name));
   const deadLetters = steps.flatMap((step) => step.skip?.deadLetter ?? []);
   for (const sink of sinks) {
     const others = sinks.filter((other) => other.name !== sink.name).map((other) => other.write.path);
