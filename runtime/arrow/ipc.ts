@@ -1,4 +1,3 @@
-import { crc32 } from "node:zlib";
 import { DataType, type Dictionary, type Field, type Table, tableFromIPC } from "apache-arrow";
 import {
   BufferRegion,
@@ -9,6 +8,7 @@ import {
 } from "apache-arrow/ipc/metadata/message";
 import { JobError, messageOf } from "../support/errors.ts";
 import { columnsIn } from "./column.ts";
+import { digestOf } from "./digest.ts";
 import { placeOf } from "./errors.ts";
 import { joinPieces, type Layout, layOut, wholeRuns } from "./layout.ts";
 import type { Columns } from "./model.ts";
@@ -122,13 +122,6 @@ export function toIpcBytes(table: Table): Uint8Array {
 /** Reads an Arrow IPC stream or file. The table shares the memory of `bytes` when that is aligned. */
 export function fromIpc(bytes: Uint8Array): Table {
   return tableFromIPC(bytes.byteOffset % 8 === 0 ? bytesOf(bytes) : new Uint8Array(bytes));
-}
-
-/** CRC-32, which zlib computes with the processor's carry-less multiplication. It detects damage, not forgery. */
-export function digestOf(pieces: readonly Uint8Array[]): string {
-  let sum = 0;
-  for (const piece of pieces) if (piece.length > 0) sum = crc32(piece, sum);
-  return sum.toString(16).padStart(8, "0");
 }
 
 export function encodePartition(table: Table): EncodedPartition {

@@ -1,6 +1,7 @@
 import { Table, Utf8View, vectorFromArray } from "apache-arrow";
 import { expect, test } from "vitest";
-import { decodePartition, digestOf, encodePartition, fromIpc, toIpcBytes } from "./ipc.ts";
+import { digestOf } from "./digest.ts";
+import { decodePartition, encodePartition, fromIpc, toIpcBytes } from "./ipc.ts";
 import { columnValues, tableToRows } from "./rows.ts";
 import {
   castTable,

@@ -21,11 +21,14 @@ const MALLOC_TUNABLES = [
 /** Node 24 lets young objects take several times this, which adds over 100 MB to a worker that parses text. */
 const YOUNG_HEAP_FLAG = "--max-semi-space-size=16";
 
+/** Buffers count towards the limit that starts a full collection, which for a small heap is one for each batch. */
+const OLD_HEAP_FLAG = "--initial-old-space-size=64";
+
 /** How a worker's process is started. The job's own variables win over the defaults here. */
 export function workerLaunch(): Launch {
   const { [TOKEN_ENV]: _token, [EXECUTOR_SETTINGS_ENV]: _settings, ...inherited } = process.env;
   return {
-    args: [YOUNG_HEAP_FLAG, entryPath("worker/main"), String(process.pid)],
+    args: [YOUNG_HEAP_FLAG, OLD_HEAP_FLAG, entryPath("worker/main"), String(process.pid)],
     env: {
       GLIBC_TUNABLES: MALLOC_TUNABLES,
       NODE_COMPILE_CACHE: nodeModule.enableCompileCache?.().directory,

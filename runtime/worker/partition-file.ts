@@ -1,4 +1,5 @@
-import { decodePartition, digestOf, encodePartition } from "../arrow/ipc.ts";
+import { digestOf } from "../arrow/digest.ts";
+import { decodePartition, encodePartition } from "../arrow/ipc.ts";
 import type { PartitionRef } from "../protocol/work.ts";
 import { JobError } from "../support/errors.ts";
 import type { TableChunk } from "./chunk.ts";
