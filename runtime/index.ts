@@ -1,2 +1,3 @@
 export type { Row, Tensor } from "./arrow/model.ts";
+export { Consumer, type ConsumerOptions } from "./serve/client.ts";
 export type { Context } from "./protocol/stage-function.ts";

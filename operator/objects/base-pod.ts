@@ -1,5 +1,5 @@
 import type { V1Container, V1EnvFromSource, V1PodSpec } from "@kubernetes/client-node";
-import { TOKEN_ENV } from "../../runtime/protocol/executor-env.ts";
+import { POD_IP_ENV, TOKEN_ENV } from "../../runtime/protocol/executor-env.ts";
 import { isMapping } from "../../runtime/spec/mistake.ts";
 import { secretEnvPrefix } from "../../runtime/support/secrets.ts";
 import type { JobResource, Pod, Wire } from "../api/objects.ts";
@@ -139,6 +139,7 @@ function environment(job: JobResource, parts: PodParts): V1Container["env"] {
     // The kubelet expands $(NAME) in values, and reads $$ as $.
     { name: POD_SETTINGS_ENV, value: JSON.stringify(parts.settings).replaceAll("$", () => "$$") },
     { name: POD_NAME_ENV, valueFrom: { fieldRef: { fieldPath: "metadata.name" } } },
+    { name: POD_IP_ENV, valueFrom: { fieldRef: { fieldPath: "status.podIP" } } },
     ...(parts.component === "cleanup" ? [] : [{ name: TOKEN_ENV, valueFrom: token }]),
   ];
   const byName = new Map([...defaults, ...(job.spec.env ?? []), ...ours].map((entry) => [entry.name, entry]));

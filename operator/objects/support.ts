@@ -5,6 +5,7 @@ import { HTTP_PORT } from "../pod-contract.ts";
 import type { Settings } from "../settings.ts";
 import { TOKEN_KEY } from "./base-pod.ts";
 import { apiTokenName, baseName, childMetadata, LABEL } from "./names.ts";
+import { SERVE_TOKEN_KEY, serves, serveTokenOf } from "./serving.ts";
 
 const RBAC = "rbac.authorization.k8s.io";
 
@@ -14,9 +15,10 @@ function child(job: JobResource, apiVersion: string, kind: string, fields: objec
 
 /** What must exist before a driver starts. None of it ever changes, so it is only created. */
 export function supportObjects(job: JobResource, settings: Settings, token: string): KubeObject[] {
+  const stringData = { [TOKEN_KEY]: token, ...(serves(job) && { [SERVE_TOKEN_KEY]: serveTokenOf(token) }) };
   return [
     ...driverAccess(job),
-    child(job, "v1", "Secret", { immutable: true, stringData: { [TOKEN_KEY]: token } }),
+    child(job, "v1", "Secret", { immutable: true, stringData }),
     driverService(job),
     ...(settings.networkPolicy ? [networkPolicy(job, settings.networkPolicy.driverPeers)] : []),
   ];
@@ -71,7 +73,13 @@ function networkPolicy(job: JobResource, driverPeers: unknown[]): KubeObject {
   const podSelector = { matchLabels: { [LABEL.uid]: job.metadata.uid } };
   // A rule with no peers would admit everyone.
   const fromPeers = driverPeers.length > 0 ? [{ from: driverPeers, ports: [{ port: HTTP_PORT }] }] : [];
+  const labels = { [LABEL.consumerOf]: childMetadata(job).labels![LABEL.job] };
+  const consumers = serves(job) ? [{ podSelector: { matchLabels: labels } }] : [];
   return child(job, "networking.k8s.io/v1", "NetworkPolicy", {
-    spec: { podSelector, policyTypes: ["Ingress"], ingress: [{ from: [{ podSelector }] }, ...fromPeers] },
+    spec: {
+      podSelector,
+      policyTypes: ["Ingress"],
+      ingress: [{ from: [{ podSelector }, ...consumers] }, ...fromPeers],
+    },
   });
 }

@@ -2,6 +2,9 @@ import type { IncomingMessage, ServerResponse } from "node:http";
 import { setTimeout as sleep } from "node:timers/promises";
 import { ApiClient } from "../../operator/api/client.ts";
 import { serviceAccountConnection } from "../../operator/api/connection.ts";
+import type { JobResource } from "../../operator/api/objects.ts";
+import { baseName } from "../../operator/objects/names.ts";
+import { serveEndpoint, serves, serveTokenOf } from "../../operator/objects/serving.ts";
 import {
   CODE_DIR,
   CODE_PATH,
@@ -12,11 +15,12 @@ import {
   POD_SETTINGS_ENV,
   type Report,
 } from "../../operator/pod-contract.ts";
-import type { Driver } from "../driver/api.ts";
+import type { Driver, DriverOptions } from "../driver/api.ts";
+import { chooseCaches } from "../driver/cache/choose.ts";
 import { startDriver } from "../driver/driver.ts";
 import { createMonitor } from "../monitor/monitor.ts";
 import { prepareJob } from "../plan/prepare.ts";
-import { TOKEN_ENV } from "../protocol/executor-env.ts";
+import { SERVE_TOKEN_ENV, TOKEN_ENV } from "../protocol/executor-env.ts";
 import { CLUSTER_BUFFER_LIMIT, clusterPools } from "../spec/pools.ts";
 import { jsonSink, Logger } from "../support/log.ts";
 import { fetchCode, serveCode } from "./cluster/code-server.ts";
@@ -24,6 +28,9 @@ import { driverSource, specOf } from "./cluster/driver-source.ts";
 import { exitWith, settingsFrom } from "./cluster/pod.ts";
 import { reportOfError, reportOfOutcome } from "./cluster/report.ts";
 import { StatusLink } from "./cluster/status-link.ts";
+
+/** The Service must turn to this pod, and executors dial every two seconds at worst. */
+const REJOIN_SECONDS = 8;
 
 const LAST_SCRAPE_SECONDS = 15;
 const FINAL_STATUS_ATTEMPTS = 5;
@@ -43,6 +50,13 @@ export async function main(): Promise<number> {
   return exitWith(report);
 }
 
+/** The job's `env` may bring a token of the user's own. */
+function serveOptions(job: JobResource, token: string): DriverOptions["serve"] {
+  const endpoint = serveEndpoint(job);
+  const own = process.env[SERVE_TOKEN_ENV]?.trim();
+  return own ? { endpoint, token: own } : { endpoint, token: serveTokenOf(token), secretName: baseName(job) };
+}
+
 async function drive(
   settings: DriverPodSettings,
   log: Logger,
@@ -54,7 +68,14 @@ async function drive(
   const bundle = spec.code && (await fetchCode(spec.code));
   const codeDir = bundle ? CODE_DIR : IMAGE_CODE_DIR;
   const pools = clusterPools(spec);
-  const prepared = await prepareJob(spec, { codeDir, pools, bufferLimit: CLUSTER_BUFFER_LIMIT });
+  const { stateUrl } = settings;
+  const prepared = await prepareJob(spec, {
+    codeDir,
+    pools,
+    bufferLimit: CLUSTER_BUFFER_LIMIT,
+    chooseCaches: () =>
+      chooseCaches(spec, { codeDir, baseDir: codeDir, stateUrl, whenFinished: "report", log }),
+  });
 
   const token = process.env[TOKEN_ENV]!;
   const monitor = createMonitor({
@@ -73,15 +94,17 @@ async function drive(
     job: settings.job.name,
     pools,
     codeDir,
-    stateUrl: settings.stateUrl,
+    stateUrl,
     whenFinished: "report",
     known: lineage && { epoch: lineage.epoch, position: lineage.journal.position },
     // In an IPv6 cluster, nothing arrives on 0.0.0.0.
     listen: { host: process.env.KUBERNETES_SERVICE_HOST?.includes(":") ? "::" : "0.0.0.0", port: HTTP_PORT },
     token,
+    serve: serves(job) ? serveOptions(job, token) : undefined,
     onRequest,
     onSpan: monitor.onSpan,
     executorWaitSeconds: settings.executorWaitSeconds,
+    rejoinSeconds: REJOIN_SECONDS,
     log,
   });
   onStart(driver);

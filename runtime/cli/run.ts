@@ -80,6 +80,8 @@ async function runJob(file: string, values: Values): Promise<{ run: LocalRun; ou
     });
     monitor?.attach(run.driver);
     if (port !== undefined) log.info(`Watch it at http://127.0.0.1:${run.driver.port}/`);
+    if (run.serve)
+      log.info(`Serving at ${run.serve.url}. Give consumers ${run.serve.file}, which holds the token.`);
     const progress = showProgress(run.driver, process.stderr);
     sink = progress.logSink;
     void interrupted.then(() => run.driver.interrupt());

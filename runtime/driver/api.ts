@@ -22,11 +22,15 @@ export interface DriverOptions {
   /** Where executors dial in. Port 0 picks a free one. */
   listen: { host: string; port: number };
   token: string;
+  /** For a job with a `serve` stage: its consumers' token, and what the status tells them. */
+  serve?: { token: string; endpoint: string; secretName?: string };
   /** Serves every other request on that port: the page and the metrics. */
   onRequest?: (request: IncomingMessage, response: ServerResponse) => void;
   onSpan?: (span: AttemptSpan) => void;
   /** Fail when nothing has run for this long because no executor can take the next task. */
   executorWaitSeconds: number;
+  /** For executors that outlive a driver: how long the next waits for the partitions in their memory. */
+  rejoinSeconds?: number;
   log: Logger;
 }
 

@@ -129,6 +129,12 @@ interface Limit {
 
 /** What can hold one stage back while the job as a whole has free slots. */
 const LIMITS: Limit[] = [
+  {
+    reason: "ConsumersBusy",
+    cause: "consumers",
+    waitedFor: "its consumers",
+    advice: () => "the job keeps up with them",
+  },
   { reason: "NoGpu", cause: "GPU", waitedFor: "a GPU", advice: (job, stage) => moreSlots(job, stage, "gpu") },
   {
     reason: "InstancesBusy",

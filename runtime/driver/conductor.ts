@@ -7,13 +7,16 @@ import { createState } from "../scheduler/create-state.ts";
 import type { Command, Event, Garbage, Span } from "../scheduler/events.ts";
 import { fitsPool } from "../scheduler/members.ts";
 import { runnersIn, toNeeds } from "../scheduler/slots.ts";
-import type { Stage, State } from "../scheduler/state.ts";
+import { isOver, type Stage, type State } from "../scheduler/state.ts";
 import { step } from "../scheduler/step.ts";
 import { storageFor } from "../storage/open.ts";
 import { joinUrl } from "../storage/url.ts";
 import { JobError } from "../support/errors.ts";
 import type { DriverOptions } from "./api.ts";
+import { cacheOf, listCache, readerOf } from "./cache/reader.ts";
+import { showCache } from "./finish-run.ts";
 import type { OpenRun } from "./open-run.ts";
+import { Releases } from "./releases.ts";
 import { knownSchema, sinkStep } from "./results.ts";
 import type { ExecutorServer } from "./server.ts";
 
@@ -33,6 +36,14 @@ export class Conductor {
   readonly state: State;
   /** When the scheduler's clock was at 0, in milliseconds since 1970. */
   readonly startedAt = Date.now();
+  readonly releases = new Releases(
+    (executor, message) => {
+      const link = this.#server.link(executor);
+      link?.send(message);
+      return link !== undefined;
+    },
+    (objects, stored) => this.#isStopped || this.#watch(this.#delete(objects, stored)),
+  );
   readonly #options: DriverOptions;
   readonly #run: OpenRun;
   readonly #server: ExecutorServer;
@@ -54,6 +65,7 @@ export class Conductor {
       pools: options.pools,
       epoch: run.journal.epoch,
       executorWaitSeconds: options.executorWaitSeconds,
+      rejoinSeconds: options.rejoinSeconds,
       locate: (attempt, index) => joinUrl(run.scratchUrl, `${attempt}-${index}.arrow`),
       isStored: (location) => run.stored.has(location),
     });
@@ -76,7 +88,8 @@ export class Conductor {
     this.feed({ kind: "tick" });
     for (const stage of this.state.stages) {
       const [first] = stage.spec.steps;
-      if (first?.kind === "read" && !stage.book.listed && !stage.done) this.#watch(this.#list(stage, first));
+      if (first?.kind !== "read" || cacheOf(this.state.plan, first)?.complete === false) continue;
+      this.#watch(this.#list(stage, first));
     }
   }
 
@@ -124,8 +137,11 @@ export class Conductor {
 
   #send(executor: string, message: DriverMessage): void {
     const link = this.#server.link(executor);
-    // A custom sink's keys come from its task, which must therefore be the same task after any restart.
-    if (message.kind === "start" && sinkStep(this.state.stages[message.attempt.stage]!.spec)?.write.module) {
+    // A custom sink's keys and a consumer's receipts name a task, which must be the same task after any restart.
+    if (
+      message.kind === "start" &&
+      (message.attempt.serving || sinkStep(this.state.stages[message.attempt.stage]!.spec)?.write.module)
+    ) {
       const committed = this.#run.journal.commit();
       this.#watch(committed);
       link?.holdUntil(committed);
@@ -136,14 +152,21 @@ export class Conductor {
   async #collect(): Promise<void> {
     if (this.#isCollecting || this.#garbage.length === 0) return;
     this.#isCollecting = true;
-    const objects = this.#garbage.splice(0);
+    const garbage = this.#garbage.splice(0);
     await this.#run.journal.commit();
+    const objects = this.releases.ask(garbage);
     await storageFor(this.#run.scratchUrl).remove(objects.map(({ location }) => location));
     this.#isCollecting = false;
     this.feed({ kind: "deleted", objects });
   }
 
+  async #delete(objects: Garbage[], stored: string[]): Promise<void> {
+    await storageFor(this.#run.scratchUrl).remove(stored);
+    this.feed({ kind: "deleted", objects });
+  }
+
   async #list(stage: Stage, read: ReadStep): Promise<void> {
+    if (stage.book.listed || isOver(stage) || this.#isStopped) return;
     const listing = new AbortController();
     const { signal } = listing;
     this.#listings.set(stage.id, listing);
@@ -156,8 +179,11 @@ export class Conductor {
       known,
       signal,
     };
+    const cache = cacheOf(plan, read);
     try {
-      for await (const splits of listSplits(read, options)) {
+      for await (const splits of cache
+        ? listCache(stage.spec, read, cache, options)
+        : listSplits(read, options)) {
         if (signal.aborted) return;
         this.feed({ kind: "listed", stage: stage.id, splits, last: false });
       }
@@ -170,6 +196,7 @@ export class Conductor {
   #onStageDone(id: number): void {
     this.#listings.get(id)?.abort();
     const { spec, book } = this.state.stages[id]!;
+    if (spec.rewrites !== undefined) this.#watch(this.#openCache(this.state.stages[spec.rewrites]!));
     const rewriter = this.state.stages.find((stage) => stage.spec.rewrites === id);
     if (!rewriter || rewriter.book.listed) return;
     const rewrites = planRewrites(sinkStep(spec)!.write, book.files, knownSchema(this.state.ledger, spec));
@@ -179,6 +206,14 @@ export class Conductor {
       splits: rewrites.map((part) => ({ files: [], part })),
       last: true,
     });
+  }
+
+  /** If the finished sink is a cache, commits it and starts to read it. */
+  async #openCache(sink: Stage): Promise<void> {
+    const reader = readerOf(this.state.plan, sink.spec);
+    if (!reader || this.#isStopped) return;
+    await showCache(this.#run, sink.spec);
+    await this.#list(this.state.stages[reader.id]!, reader.steps[0] as ReadStep);
   }
 
   #watch(work: Promise<void>): void {

@@ -1,9 +1,11 @@
 import type { Pool } from "../plan/plan.ts";
+import type { ExecutorMessage } from "../protocol/messages.ts";
 import { createState } from "../scheduler/create-state.ts";
 import type { Span } from "../scheduler/events.ts";
 import { createLedger } from "../scheduler/ledger.ts";
 import { spanOf } from "../scheduler/runs.ts";
 import type { State } from "../scheduler/state.ts";
+import { Directory } from "../serve/directory.ts";
 import { deferred } from "../support/async.ts";
 import { InvalidJobError, JobError, messageOf, toFailure } from "../support/errors.ts";
 import type { Driver, DriverOptions, LineageHead, Outcome } from "./api.ts";
@@ -33,6 +35,7 @@ class JobDriver implements Driver {
   readonly #options: DriverOptions;
   readonly #tally: Tally;
   readonly #server: ExecutorServer;
+  readonly #directory?: Directory;
   readonly #startedAt = Date.now();
   #run?: OpenRun;
   #conductor?: Conductor;
@@ -43,7 +46,9 @@ class JobDriver implements Driver {
   constructor(options: DriverOptions) {
     this.#tally = new Tally(options.log);
     this.#options = { ...options, log: this.#tally.log };
-    this.#server = new ExecutorServer(this.#options);
+    this.#directory = options.serve && new Directory(options.serve.token);
+    const onRequest = this.#directory?.before(options.onRequest) ?? options.onRequest;
+    this.#server = new ExecutorServer({ ...this.#options, onRequest });
   }
 
   async start(): Promise<void> {
@@ -59,6 +64,7 @@ class JobDriver implements Driver {
       this.#conductor?.now() ?? 0,
     );
     this.#progress = Math.max(this.#progress, Math.min(scheduled.progress, 0.999));
+    const { endpoint, secretName } = this.#options.serve ?? {};
     const snapshot: Snapshot = {
       ...scheduled,
       ...this.#tally.snapshot(),
@@ -68,6 +74,7 @@ class JobDriver implements Driver {
       at: Date.now(),
       epoch: this.#run?.journal.epoch ?? 0,
       progress: this.#progress,
+      serve: scheduled.serve && { endpoint, secretName, ...scheduled.serve },
     };
     return this.#phase === "Succeeded" ? asSucceeded(snapshot) : snapshot;
   }
@@ -109,8 +116,9 @@ class JobDriver implements Driver {
     });
   }
 
-  close(): Promise<void> {
-    return this.#server.close();
+  async close(): Promise<void> {
+    await this.#directory?.close();
+    await this.#server.close();
   }
 
   #conduct(run: OpenRun): void {
@@ -144,15 +152,33 @@ class JobDriver implements Driver {
           ...hello,
           kind: "executorJoined",
           instances: hello.run === run ? hello.instances : [],
+          holdings: hello.run === run && plan.transport === "direct" ? hello.holdings : undefined,
         });
       },
       onMessage: (name, message) => {
         if (message.kind === "heartbeat") this.#tally.addStorage(message.storage);
         else if (message.kind === "notice") this.#tally.notice(message.stage, message.message);
+        else if (message.kind === "listening") this.#announce(run, conductor, message);
+        else if (message.kind === "spilled") conductor.feed({ ...message, name });
+        else if (message.kind === "released")
+          conductor.releases.onReleased(name, message.request, message.stored);
         else conductor.feed(message.kind === "draining" ? { kind: "executorDraining", name } : message);
       },
-      onLost: (name) => conductor.feed({ kind: "executorLost", name }),
+      onLost: (name) => {
+        conductor.feed({ kind: "executorLost", name });
+        conductor.releases.onLost(name);
+      },
     };
+  }
+
+  #announce(
+    run: string,
+    { state }: Conductor,
+    { attempt, host, port, key }: ExecutorMessage & { kind: "listening" },
+  ): void {
+    const runner = state.runs.get(attempt)?.runner;
+    if (runner)
+      this.#directory?.announce({ run, host, port, key }, () => runner.phase === "ready" && !runner.isSpent);
   }
 
   #succeed(run: OpenRun): void {
@@ -191,6 +217,7 @@ class JobDriver implements Driver {
         // Executors of a driver that was interrupted or replaced wait for the next one.
         if (outcome.kind === "succeeded" || outcome.kind === "failed") {
           this.#phase = outcome.kind === "succeeded" ? "Succeeded" : "Failed";
+          this.#directory?.end(outcome.kind === "failed" ? outcome.failure : undefined);
           this.#server.dismiss();
         }
         this.#outcome.resolve(outcome);

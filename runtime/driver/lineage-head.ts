@@ -29,9 +29,10 @@ export function lineageHead({ plan, books, tasks }: Ledger): Omit<LineageHead, "
   }
   return {
     sources: sources.map(({ id, steps }) => {
-      const { splits, endedTasks, finishedSplits } = books[id]!;
+      const { splits, finishedSplits } = books[id]!;
       const finished = formatRanges(finishedSplits, Math.ceil(MAX_RANGES / sources.length));
-      return { name: steps[0]!.name, splits: splits.length, finishedSplits: endedTasks, finished };
+      const inEpoch = finishedSplits.reduce((total, [first, last]) => total + last - first + 1, 0);
+      return { name: steps[0]!.name, splits: splits.length, finishedSplits: inEpoch, finished };
     }),
     liveTasks: tasks.size,
     tasks: shown,

@@ -1,11 +1,14 @@
 import { randomBytes } from "node:crypto";
+import { join } from "node:path";
 import { checkPrograms } from "../builtins/programs.ts";
 import { prepareJob } from "../plan/prepare.ts";
+import { servingStage } from "../plan/serving.ts";
 import type { Job } from "../spec/job.ts";
-import { joinUrl, resolveUrl } from "../storage/url.ts";
+import { isS3Url, joinUrl, resolveUrl } from "../storage/url.ts";
 import type { Failure } from "../support/errors.ts";
 import type { Driver, DriverOptions, Outcome } from "./api.ts";
 import { openCodeFolder } from "./local/code-folder.ts";
+import { type LocalEndpoint, localEndpoint } from "./local/endpoint.ts";
 import { jobEnvironment, setEnvironment } from "./local/environment.ts";
 import { ExecutorProcess } from "./local/executor-process.ts";
 import { defaultBufferLimit, thisMachine } from "./local/machine.ts";
@@ -39,6 +42,8 @@ export interface LocalRun {
   outcome: Promise<Outcome>;
   /** The ids of the executor processes that are alive. */
   executorPids(): number[];
+  /** For the consumers of a `serve` stage. Those in other processes read the same from `file`. */
+  serve?: { url: string; token: string; file: string };
 }
 
 /** Starts a job on this machine: the driver in this process, and executors as its children. */
@@ -48,6 +53,7 @@ export async function startLocal(job: Job, options: LocalOptions): Promise<Local
   const executors: ExecutorProcess[] = [];
   const undo: (() => void)[] = [setEnvironment(jobEnvironment(spec, process.env))];
   let driver: Driver | undefined;
+  let endpoint: LocalEndpoint | undefined;
   let crashLoop: Failure | undefined;
 
   async function cleanUp(graceMs: number): Promise<void> {
@@ -62,6 +68,7 @@ export async function startLocal(job: Job, options: LocalOptions): Promise<Local
   }
 
   async function finish(outcome: Outcome): Promise<Outcome> {
+    endpoint?.end(outcome);
     await cleanUp(GRACE_MS[outcome.kind]).catch((error: unknown) =>
       log.warn(`Could not clean up: ${String(error)}`),
     );
@@ -74,9 +81,14 @@ export async function startLocal(job: Job, options: LocalOptions): Promise<Local
     const codeFolder = openCodeFolder(spec, dir, options.configMaps);
     undo.push(codeFolder.remove);
     const machine = thisMachine(process.env);
+    const folders = { baseDir: dir, codeDir: codeFolder.path };
+    const stateUrl = localStateUrl(job, options);
     const { plan, code } = await prepareJob(spec, {
-      baseDir: dir,
-      codeDir: codeFolder.path,
+      ...folders,
+      chooseCaches: async () => {
+        const { chooseCaches } = await import("./cache/choose.ts");
+        return chooseCaches(spec, { ...folders, stateUrl, fresh, whenFinished: "runAgain", log });
+      },
       bufferLimit: defaultBufferLimit(machine),
     });
     const local = placeLocally(spec, plan, machine, options);
@@ -92,6 +104,8 @@ export async function startLocal(job: Job, options: LocalOptions): Promise<Local
     );
     if (local.notice) log.info(local.notice);
 
+    if (servingStage(plan)) endpoint = localEndpoint(`http://${LOOPBACK}:${port}`, serveFile(job, options));
+
     // Loaded only now, while the executors start.
     const { startDriver } = await import("./driver.ts");
     release();
@@ -101,16 +115,18 @@ export async function startLocal(job: Job, options: LocalOptions): Promise<Local
       pools: [local.pool],
       codeDir: codeFolder.path,
       code,
-      stateUrl: localStateUrl(job, options),
+      stateUrl,
       whenFinished: "runAgain",
       listen: { host: LOOPBACK, port },
       executorWaitSeconds: EXECUTOR_WAIT_SECONDS,
       token,
+      serve: endpoint && { token: endpoint.token, endpoint: endpoint.url },
       fresh,
       onRequest,
       onSpan,
       log,
     });
+    endpoint?.publish();
   } catch (error) {
     await cleanUp(0);
     throw error;
@@ -119,8 +135,15 @@ export async function startLocal(job: Job, options: LocalOptions): Promise<Local
   return {
     driver,
     outcome: driver.outcome.then(finish),
+    serve: endpoint && { url: endpoint.url, token: endpoint.token, file: endpoint.file },
     executorPids: () => executors.flatMap(({ pid }) => pid ?? []),
   };
+}
+
+/** It holds a secret, so it stays on this machine even when the job's state is in a bucket. */
+function serveFile(job: Job, options: LocalOptions): string {
+  const state = localStateUrl(job, options);
+  return join(isS3Url(state) ? join(options.dir, ".headrace", job.metadata.name) : state, "serve.json");
 }
 
 /** The folder that holds a local job's journal and partitions. */

@@ -3,12 +3,14 @@ import { checkSinks } from "../formats/commit.ts";
 import { changedInputs } from "../formats/list.ts";
 import { STAGING_PREFIX } from "../formats/sink/layout.ts";
 import { compactLedger, createLedger, isWanted, type Ledger } from "../scheduler/ledger.ts";
+import { DEPARTURE_PREFIX } from "../serve/departures.ts";
 import { storageFor } from "../storage/open.ts";
 import { checkConditionalWrites } from "../storage/probe.ts";
 import { baseName, joinUrl } from "../storage/url.ts";
 import { InvalidJobError, JobError, messageOf } from "../support/errors.ts";
 import { count } from "../support/units.ts";
 import type { DriverOptions } from "./api.ts";
+import { cacheOf } from "./cache/reader.ts";
 import { differences } from "./differences.ts";
 import { discardStagedFiles, sinksOf } from "./discard.ts";
 import {
@@ -124,7 +126,9 @@ async function inputChanges({ plan, books }: Ledger): Promise<string[]> {
   // Once the sinks have every row, the inputs no longer matter, and a commit may be half done.
   if (rewrites.length > 0 && rewrites.every(({ id }) => books[id]!.listed)) return [];
   const changes = plan.stages.map(async ({ id, steps: [first] }) =>
-    first?.kind === "read" ? changedInputs(first, books[id]!.splits, books[id]!.listed) : [],
+    first?.kind === "read" && !cacheOf(plan, first)
+      ? changedInputs(first, books[id]!.splits, books[id]!.listed)
+      : [],
   );
   return (await Promise.all(changes)).flat();
 }
@@ -141,7 +145,7 @@ async function sweep(scratchUrl: string, ledger: Ledger, epoch: number): Promise
     for (const { url } of page) {
       const writtenIn = Number(/^a(\d+)-/.exec(baseName(url))?.[1] ?? 0);
       if (wanted.has(baseName(url))) stored.push(url);
-      else if (writtenIn < epoch) orphans.push(url);
+      else if (writtenIn < epoch && !baseName(url).startsWith(DEPARTURE_PREFIX)) orphans.push(url);
     }
   }
   await storage.remove(orphans);

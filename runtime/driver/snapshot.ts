@@ -1,5 +1,6 @@
 import type { PolicyName, Resources } from "../plan/plan.ts";
 import type { WaitReason } from "../scheduler/events.ts";
+import type { JobStatus } from "../spec/status.ts";
 import type { StorageUsage } from "../storage/storage.ts";
 
 export type { WaitReason };
@@ -81,6 +82,7 @@ export interface Snapshot {
   executors: ExecutorSnapshot[];
   /** Slot-seconds offered and used since this driver started. */
   slotSeconds: Record<"cpu" | "gpu", { total: number; busy: number }>;
+  serve?: JobStatus["serve"];
   /** Totals since this driver started. */
   storage: StorageUsage[];
   /** The latest errors and warnings, oldest first. */

@@ -35,6 +35,7 @@ export function driverStatus(snapshot: Snapshot, lineage?: LineageHead): JobStat
       desired,
       ...(surplus.length > 0 && { surplus: surplus.slice(0, Math.ceil(MAX_SURPLUS / pools.length)) }),
     })),
+    ...(snapshot.serve && { serve: snapshot.serve }),
     ...(lineage && { lineage }),
   };
 }

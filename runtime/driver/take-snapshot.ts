@@ -3,7 +3,7 @@ import { progressOf } from "../scheduler/forecast.ts";
 import { admissionBudget } from "../scheduler/policies/optimistic.ts";
 import { countsOf } from "../scheduler/reports.ts";
 import { WHOLE } from "../scheduler/slots.ts";
-import { type Executor, isSource, type Stage, type State, untakenUnits } from "../scheduler/state.ts";
+import { type Executor, isOver, isSource, type Stage, type State, untakenUnits } from "../scheduler/state.ts";
 import { busyGpu } from "../scheduler/step.ts";
 import { describeWait } from "../scheduler/wait-message.ts";
 import type { Usage } from "../protocol/work.ts";
@@ -11,7 +11,7 @@ import type { ExecutorSnapshot, Snapshot, StageSnapshot, StepSnapshot } from "./
 
 type Scheduled = Pick<
   Snapshot,
-  "policy" | "progress" | "stages" | "buffer" | "pools" | "executors" | "slotSeconds"
+  "policy" | "progress" | "stages" | "buffer" | "pools" | "executors" | "slotSeconds" | "serve"
 >;
 
 /** The scheduler's part of a snapshot. It shares no object that will change. */
@@ -35,6 +35,19 @@ export function takeSnapshot(state: State, now: number): Scheduled {
     }),
     executors: [...state.executors.values()].map(executorSnapshot),
     slotSeconds: structuredClone(state.slotSeconds),
+    serve: serveSnapshot(state),
+  };
+}
+
+function serveSnapshot({ stages }: State): Snapshot["serve"] {
+  const stage = stages.find(({ serving }) => serving);
+  if (!stage) return undefined;
+  const { book, runs, pending } = stage;
+  const open = [...[...runs].map(({ task }) => task), ...pending.keys()];
+  const { rowsIn, rowsOut } = book.steps[0]!;
+  return {
+    epoch: open.reduce((oldest, { epoch = 0 }) => Math.min(oldest, epoch), book.epoch ?? 0),
+    leftoverRows: rowsIn - rowsOut,
   };
 }
 
@@ -68,7 +81,7 @@ function stageSnapshot(state: State, stage: Stage, now: number): StageSnapshot {
     resources: spec.resources,
     pool: spec.pool,
     internal: spec.rewrites !== undefined,
-    done: stage.done,
+    done: isOver(stage),
     waiting: describeWait(state, stage),
     waitSeconds,
     tasks: {
@@ -89,7 +102,7 @@ function stageSnapshot(state: State, stage: Stage, now: number): StageSnapshot {
     pausedSeconds: total("pausedSeconds"),
     busySeconds: total("busySeconds"),
     splits: isSource(stage)
-      ? { total: book.splits.length, finished: book.endedTasks, listed: book.listed }
+      ? { total: book.splits.length * (spec.epochs ?? 1), finished: book.endedTasks, listed: book.listed }
       : undefined,
     admissionBudgetBytes: state.plan.policy === "optimistic" ? admissionBudget(state, stage) : undefined,
   };

@@ -3,8 +3,10 @@ import { type DriverMessage, type ExecutorMessage, PROTOCOL_VERSION } from "../p
 import type { Attempt, RunContext } from "../protocol/work.ts";
 import { takeStorageUsage } from "../storage/usage.ts";
 import { deferred } from "../support/async.ts";
+import { messageOf } from "../support/errors.ts";
 import type { Logger } from "../support/log.ts";
 import { visibleDevices } from "./devices.ts";
+import { Holder, type HolderHost } from "./holder.ts";
 import { Link, type LinkListener } from "./link.ts";
 import { Pool } from "./pool.ts";
 import type { Instance, SupervisedWorker, Supervisor } from "./supervised-worker.ts";
@@ -17,14 +19,18 @@ const MIN_WORKER_LEASE_SECONDS = 3;
 const LATE_CLOSE_MS = 2000;
 
 /** Runs what the driver sends on worker processes. It decides nothing: slots and retries are the driver's. */
-export class Executor implements LinkListener, Supervisor {
+export class Executor implements LinkListener, Supervisor, HolderHost {
   log: Logger;
   readonly #settings: ExecutorSettings;
   readonly #link: Link;
+  readonly #token: string;
   readonly #pool: Pool;
   readonly #attempts = new Map<string, SupervisedWorker>();
   readonly #exitCode = deferred<number>();
   #context: RunContext | undefined;
+  #holder: Holder | undefined;
+  /** Messages wait for this, so that every worker is told the holder's port. */
+  #listening: Promise<void> | undefined;
   #leaseSeconds = DEFAULT_LEASE_SECONDS;
   #silentSeconds = 0;
   #ticksUnjoined = 0;
@@ -35,6 +41,7 @@ export class Executor implements LinkListener, Supervisor {
   constructor(settings: ExecutorSettings, token: string, log: Logger) {
     this.log = log;
     this.#settings = settings;
+    this.#token = token;
     this.#pool = new Pool(settings.slots, this);
     this.#link = new Link(settings.driverUrl, token, this, log);
   }
@@ -47,12 +54,17 @@ export class Executor implements LinkListener, Supervisor {
     return this.#exitCode.promise;
   }
 
-  /** Takes no new work, and leaves when the attempts have finished or `drainSeconds` have passed. */
+  /** Takes no new work, and leaves when its attempts have finished and its partitions are spilled, or after `drainSeconds`. */
   drain(): void {
     if (this.#isDraining) return;
     this.#isDraining = true;
     this.send({ kind: "draining" });
-    setTimeout(() => void this.#leave(0, LATE_CLOSE_MS), this.#settings.drainSeconds * 1000).unref();
+    void this.#holder?.spill(true);
+    const giveUp = () => {
+      this.#holder?.close();
+      void this.#leave(0, LATE_CLOSE_MS);
+    };
+    setTimeout(giveUp, this.#settings.drainSeconds * 1000).unref();
     if (this.#attempts.size === 0) void this.#leave(0);
   }
 
@@ -72,11 +84,13 @@ export class Executor implements LinkListener, Supervisor {
       slots,
       run: this.#context?.run,
       instances,
+      holdings: this.#holder?.holdings,
     });
     if (this.#isDraining) this.send({ kind: "draining" });
   }
 
   received(message: DriverMessage): void {
+    if (this.#listening) return void this.#listening.then(() => this.received(message));
     this.#silentSeconds = 0;
     switch (message.kind) {
       case "ping":
@@ -93,7 +107,12 @@ export class Executor implements LinkListener, Supervisor {
         return this.#attempts.get(message.attempt)?.process.send(message);
       case "abort":
         return this.#attempts.get(message.attempt)?.abort(message.attempt);
+      case "release":
+        return void this.#release(message.locations, message.request);
+      case "spill":
+        return void this.#holder?.spill(message.forGood);
       case "shutdown":
+        this.#holder?.close();
         return message.error ? this.refused(message.error) : void this.#leave(0);
     }
   }
@@ -101,6 +120,7 @@ export class Executor implements LinkListener, Supervisor {
   /** The next driver knows nothing of these attempts, and is offered only instances that are ready and hold no rows. */
   closed(): void {
     this.#attempts.clear();
+    this.#holder?.dropUnreported();
     if (this.#isLeaving) return;
     for (const worker of this.#pool.workers) {
       const serves = worker.stage?.steps[0]!.kind === "serve";
@@ -116,11 +136,16 @@ export class Executor implements LinkListener, Supervisor {
   }
 
   send(message: ExecutorMessage): void {
-    this.#link.send(message);
+    this.#link.send(this.#holder && message.kind === "published" ? this.#holder.claim(message) : message);
+  }
+
+  attempt(id: string): Attempt | undefined {
+    return this.#attempts.get(id)?.attempt(id);
   }
 
   attemptEnded(attempt: string): void {
     this.#attempts.delete(attempt);
+    this.#holder?.dropUnreported();
     if (this.#isDraining && this.#attempts.size === 0) void this.#leave(0);
   }
 
@@ -129,13 +154,35 @@ export class Executor implements LinkListener, Supervisor {
   }
 
   #welcome(context: RunContext, leaseSeconds: number): void {
-    if (this.#context && this.#context.run !== context.run) {
-      for (const worker of this.#pool.workers) if (worker.stage) worker.retire();
+    const earlier = this.#context;
+    if (earlier?.run !== context.run || earlier.plan.transport !== context.plan.transport) {
+      // The driver has counted on the instances of its own run, so it must hear of their end.
+      const isSameRun = earlier?.run === context.run;
+      for (const worker of this.#pool.workers) if (worker.stage) worker[isSameRun ? "close" : "retire"]();
+      this.#replaceHolder(context);
     }
     this.#context = context;
     this.log = this.log.with({ job: context.job });
     this.#leaseSeconds = leaseSeconds;
     this.#startTicker();
+  }
+
+  #replaceHolder(context: RunContext): void {
+    this.#holder?.close();
+    this.#holder = undefined;
+    if (context.plan.transport !== "direct") return;
+    this.#holder = new Holder(context, this.#settings.slots, this.#token, this);
+    this.#listening = this.#holder
+      .listen(this.#link.localAddress)
+      .catch((error: unknown) => this.refused(`Cannot listen for the direct transport: ${messageOf(error)}`))
+      .finally(() => (this.#listening = undefined));
+  }
+
+  async #release(locations: string[], request: number | undefined): Promise<void> {
+    const context = this.#context;
+    const stored = (await this.#holder?.release(locations)) ?? locations;
+    // The next driver numbers its requests anew.
+    if (request !== undefined && context === this.#context) this.send({ kind: "released", request, stored });
   }
 
   #instance(id: string): SupervisedWorker | undefined {
@@ -145,7 +192,8 @@ export class Executor implements LinkListener, Supervisor {
 
   /** The run, if new work is welcome. */
   #openContext(): RunContext | undefined {
-    return this.#isDraining || this.#isLeaving ? undefined : this.#context;
+    if (this.#isDraining || this.#isLeaving || !this.#context) return undefined;
+    return { ...this.#context, holder: this.#holder?.access };
   }
 
   #startInstance(instance: Instance): void {
@@ -206,6 +254,8 @@ export class Executor implements LinkListener, Supervisor {
     }
     if (wasLeaving) return;
     await Promise.all(workers.map((worker) => worker.process.exited));
+    if (this.#isDraining) await this.#holder?.spill(true);
+    this.#holder?.close();
     clearInterval(this.#ticker);
     this.#heartbeat();
     await this.#link.close();

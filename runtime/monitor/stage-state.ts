@@ -13,6 +13,7 @@ const WAITS: Record<WaitReason, string> = {
   NoExecutor: "waiting for an executor",
   InstancesStarting: "setting up",
   InstancesBusy: "instances busy",
+  ConsumersBusy: "waiting for consumers",
   StageBarrier: "at the barrier",
   FixedSlots: "its slots are busy",
   RebuildingInput: "rebuilding input",

@@ -59,6 +59,11 @@ function action(step: Step): string {
     }
     case "rewrite":
       return "merge small files and give all one schema, if needed";
+    case "serve": {
+      const { consumers, equal, epochs, shuffle } = step.serve;
+      const order = shuffle ? `, shuffling ${count(shuffle.bufferRows, "row")} at a time` : "";
+      return `serve ${count(epochs, "epoch")} to ${count(consumers, "consumer")}${equal ? ", equally" : ""}${order}`;
+    }
     case "limit":
       return `limit to ${count(step.rows, "row")}`;
     default: {

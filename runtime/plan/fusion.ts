@@ -33,6 +33,7 @@ function obstacle(chain: LogicalStage[], next: LogicalStage): string | undefined
   const kinds = [...chain, next].map(({ step }) => step.kind);
   const obstacles: [applies: boolean, why: string][] = [
     [pair.some((stage) => !stage.fuse), "of fuse: false"],
+    [kinds.includes("serve"), "a serve deals out the rows of all tasks"],
     [kinds.includes("limit"), "a limit counts rows across tasks"],
     [
       pair.some(({ resources }) => !isCpuOnly(resources)),

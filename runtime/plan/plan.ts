@@ -1,4 +1,5 @@
 import type { ReadSpec, WriteSpec } from "../spec/job.ts";
+import type { ServeSpec } from "../spec/serve.ts";
 
 /** An amount of each resource. `cpu` and `gpu` may be fractions; `memory` is in bytes. */
 export interface Resources {
@@ -65,8 +66,14 @@ export interface RewriteStep extends StepBase {
   write: WriteSpec;
 }
 
+/** Hands its input to consumers. It is a physical stage by itself, with one instance. */
+export interface ServeStep extends StepBase {
+  kind: "serve";
+  serve: ServeSpec;
+}
+
 /** One stage of the manifest, inside a physical stage. */
-export type Step = ReadStep | TransformStep | LimitStep | WriteStep | RewriteStep;
+export type Step = ReadStep | TransformStep | LimitStep | WriteStep | RewriteStep | ServeStep;
 
 /** A chain of fused steps that runs as one task. */
 export interface PhysicalStage {
@@ -87,9 +94,21 @@ export interface PhysicalStage {
   deterministic: boolean;
   /** For a `rewrite` stage: the id of the sink stage that it tidies. */
   rewrites?: number;
+  /** For a stage above a `serve` of several epochs: the times that it runs over its input. */
+  epochs?: number;
+  /** For a source above a `serve` that shuffles: it takes its splits in an order that this and the epoch decide. */
+  splitSeed?: number;
 }
 
 export type PolicyName = "optimistic" | "pessimistic" | "staged" | "static";
+
+/** Where one run keeps a `cache` stage's rows. */
+export interface CacheChoice {
+  /** Below the stage's `path`. Its name holds a digest of all that made the rows. */
+  folder: string;
+  /** It held them all when the run began, so the stages above it do not run. */
+  complete: boolean;
+}
 
 /** Plain data, so that it can be sent and journalled as JSON. */
 export interface Plan {
@@ -99,4 +118,8 @@ export interface Plan {
   /** Already lowered so that every edge has room for a partition. */
   partitionSize: number;
   transport: "s3" | "direct";
+  /** Under `direct`, the most that one executor holds. Without it, each takes a share of its memory. */
+  memoryLimit?: number;
+  /** By the name of the `cache` stage, which is planned as a `read` of the folder and a `write` to it. */
+  caches?: Record<string, CacheChoice>;
 }

@@ -1,9 +1,11 @@
 import type { JobSpec } from "../spec/job.ts";
 import { parseBytes } from "../spec/quantity.ts";
 import { MiB } from "../support/units.ts";
+import { type CacheChoices, expandCaches } from "./caches.ts";
 import { checkFit } from "./fit.ts";
 import { type Chain, fuse } from "./fusion.ts";
 import type { PhysicalStage, Plan, Pool } from "./plan.ts";
+import { planEpochs } from "./serving.ts";
 import { type LogicalStage, logicalStages } from "./steps.ts";
 
 const DEFAULT_PARTITION_SIZE = 128 * MiB;
@@ -17,6 +19,8 @@ export interface PlanOptions {
   pools?: Pool[];
   /** The stages whose export is a class. */
   classes?: ReadonlySet<string>;
+  /** Without them, every cache is planned as empty. */
+  caches?: CacheChoices;
 }
 
 /** The physical plan of a valid spec. The same spec and options always give the same plan. */
@@ -24,6 +28,7 @@ export function planJob(spec: JobSpec, options: PlanOptions): Plan {
   const chains = chainsOf(spec, options);
   const stages = chains.map((chain, id) => physicalStage(chain, id, chains));
   for (const sink of stages.slice()) stages.push(...rewriteOf(sink, stages.length));
+  planEpochs(stages);
 
   const { policy = "optimistic", ...sizes } = spec.scheduling ?? {};
   const bufferLimit = parseBytes(sizes.bufferLimit ?? options.bufferLimit);
@@ -31,7 +36,10 @@ export function planJob(spec: JobSpec, options: PlanOptions): Plan {
   // Two for each edge: one partition that is being read, and the next.
   const room = Math.max(1, Math.floor(bufferLimit / (2 * Math.max(1, edges))));
   const partitionSize = Math.min(parseBytes(sizes.partitionSize ?? DEFAULT_PARTITION_SIZE), room);
-  const plan: Plan = { stages, policy, bufferLimit, partitionSize, transport: "s3" };
+  const { transport = "s3", memoryLimit } = spec.storage ?? {};
+  const plan: Plan = { stages, policy, bufferLimit, partitionSize, transport };
+  if (memoryLimit !== undefined) plan.memoryLimit = parseBytes(memoryLimit);
+  if (options.caches) plan.caches = options.caches;
   if (options.pools) checkFit(plan, options.pools);
   return plan;
 }
@@ -43,9 +51,9 @@ export function reasonsForCuts(spec: JobSpec, classes: ReadonlySet<string>): (st
 
 function chainsOf(
   spec: JobSpec,
-  { baseDir, classes = new Set() }: Pick<PlanOptions, "baseDir" | "classes">,
+  { baseDir, classes = new Set(), caches }: Pick<PlanOptions, "baseDir" | "classes" | "caches">,
 ): Chain[] {
-  return fuse(logicalStages(spec.stages, baseDir, classes));
+  return fuse(logicalStages(expandCaches(spec.stages, caches), baseDir, classes));
 }
 
 function physicalStage({ stages }: Chain, id: number, chains: Chain[]): PhysicalStage {

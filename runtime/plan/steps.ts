@@ -43,7 +43,7 @@ export function logicalStages(
       resources,
       pool: stage.pool,
       language,
-      instances: stateful || stage.instances ? instancesOf(stage) : undefined,
+      instances: stateful || stage.instances || stage.serve ? instancesOf(stage) : undefined,
       fullBatchRows: fn?.batchSize ?? (builtin?.stateful ? builtin.batchSize : undefined),
       deterministic: stage.deterministic ?? builtin?.deterministic ?? true,
       fuse: stage.fuse ?? true,
@@ -70,6 +70,7 @@ function shareOf(stage: StageSpec): Share {
 }
 
 function instancesOf(stage: StageSpec): { min: number; max?: number } {
+  if (stage.serve) return { min: 1, max: 1 };
   const { min = 1 } = stage.instances ?? {};
   const max = shareOf(stage).maxInstances;
   return max === undefined ? { min } : { min: Math.min(min, max), max };
@@ -92,6 +93,7 @@ function stepOf(stage: StageSpec, baseDir: string): Step {
     }),
   };
   if (transform) return { ...base, ...callOf(stage, transform.kind, transform.fn) };
+  if (stage.serve) return { ...base, kind: "serve", serve: stage.serve };
   if (read) {
     const path = Array.isArray(read.path) ? read.path.map(absolute) : read.path && absolute(read.path);
     return { ...base, kind: "read", read: { ...read, ...(path && { path }) } };

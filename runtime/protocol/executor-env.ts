@@ -18,3 +18,7 @@ export interface ExecutorSettings {
 /** Holds `ExecutorSettings` as JSON. */
 export const EXECUTOR_SETTINGS_ENV = "HEADRACE_EXECUTOR";
 export const TOKEN_ENV = "HEADRACE_TOKEN";
+/** The token of a `serve` stage's consumers. It gives them rows, and none of an executor's rights. */
+export const SERVE_TOKEN_ENV = "HEADRACE_SERVE_TOKEN";
+/** The address at which other pods reach this one. Without it, workers listen on loopback. */
+export const POD_IP_ENV = "HEADRACE_POD_IP";

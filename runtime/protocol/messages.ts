@@ -2,7 +2,16 @@ import type { Columns } from "../arrow/model.ts";
 import type { Resources } from "../plan/plan.ts";
 import type { StorageUsage } from "../storage/storage.ts";
 import type { Failure } from "../support/errors.ts";
-import type { Attempt, PartitionRef, RunContext, SkippedRow, StagedFile, Suspect, Usage } from "./work.ts";
+import type {
+  Attempt,
+  HeldPartition,
+  PartitionRef,
+  RunContext,
+  SkippedRow,
+  StagedFile,
+  Suspect,
+  Usage,
+} from "./work.ts";
 
 /**
  * Executors dial the driver's WebSocket at `EXECUTOR_PATH` with `Authorization: Bearer <token>`.
@@ -11,6 +20,12 @@ import type { Attempt, PartitionRef, RunContext, SkippedRow, StagedFile, Suspect
 export const PROTOCOL_VERSION = 1;
 export const EXECUTOR_PATH = "/executors";
 export const MAX_FRAME_BYTES = 64 * 2 ** 20;
+
+/** What an executor has in memory, and the `host:port` at which it serves that. */
+export interface Holdings {
+  address: string;
+  partitions: HeldPartition[];
+}
 
 export type DriverMessage =
   /** The answer to `hello`. Instances of another run are stopped. */
@@ -28,6 +43,10 @@ export type DriverMessage =
   | { kind: "start"; attempt: Attempt }
   | { kind: "credit"; attempt: string }
   | { kind: "abort"; attempt: string }
+  /** Frees partitions from memory. With `request`, it is answered by `released`. */
+  | { kind: "release"; locations: string[]; request?: number }
+  /** Moves all partitions from memory to storage. `forGood`: and takes no more. */
+  | { kind: "spill"; forGood: boolean }
   /** The job is over, or this driver will never accept the executor: close the instances and exit. */
   | { kind: "shutdown"; error?: string };
 
@@ -48,10 +67,23 @@ export type AttemptMessage =
    * deterministic publishes without asking.
    */
   | { kind: "needCredit"; attempt: string; bytes: number; last: boolean }
-  /** Outputs are reported in the order of `index`, once they are in storage. */
-  | { kind: "published"; attempt: string; index: number; partition: PartitionRef; schema: Columns }
+  /** Outputs are reported in the order of `index`, once they are in storage or with their `holder`. */
+  | {
+      kind: "published";
+      attempt: string;
+      index: number;
+      partition: PartitionRef;
+      schema: Columns;
+      holder?: string;
+    }
   /** New bad rows. Each is reported before any output that leaves it out. */
   | { kind: "skipped"; attempt: string; rows: SkippedRow[] }
+  /** A `serve` stage holds the attempt's rows in memory, and wants its next task. */
+  | { kind: "absorbed"; attempt: string }
+  /** No consumer of a `serve` stage wants more rows. */
+  | { kind: "unwanted"; attempt: string }
+  /** Where the attempt's instance takes consumers, and the key that it asks of them. */
+  | { kind: "listening"; attempt: string; host: string; port: number; key: string }
   /** About once a second while the attempt runs. */
   | { kind: "progress"; attempt: string; usage: Usage }
   /** `schema` is that of the last step's output where it is known, even if there were no rows. */
@@ -69,11 +101,16 @@ export type ExecutorMessage =
       slots: Resources;
       run?: string;
       instances: { instance: string; stage: number; gpus: number[] }[];
+      holdings?: Holdings;
     }
   /** Sent several times a lease. */
   | { kind: "heartbeat"; storage: StorageUsage[] }
   /** The executor got SIGTERM: it finishes or hands back what it has, then leaves. */
   | { kind: "draining" }
+  /** The partition has left memory for storage. */
+  | { kind: "spilled"; location: string }
+  /** None of the request's partitions is in memory now. Those in `stored` may be in storage. */
+  | { kind: "released"; request: number; stored: string[] }
   | { kind: "instanceReady"; instance: string; setupSeconds: number }
   /** Follows the `failed` of its attempts. `failure`: its set-up or `close` threw. `crash`: it died. */
   | { kind: "instanceEnded"; instance: string; failure?: Failure; crash?: string }

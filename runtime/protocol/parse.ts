@@ -24,6 +24,11 @@ const partition = z.object({
   rowsDigest: name,
 });
 
+const holdings = z.object({
+  address: name,
+  partitions: z.array(z.object({ task: whole, index: whole, ref: partition })),
+});
+
 const skippedRow = z.looseObject({
   stage: name,
   key: z.string(),
@@ -74,8 +79,17 @@ function message<Kind extends string, Shape extends z.ZodRawShape>(kind: Kind, s
 const frame: z.ZodType<ExecutorMessage[]> = z.array(
   z.discriminatedUnion("kind", [
     message("needCredit", { attempt: name, bytes: whole, last: z.boolean() }),
-    message("published", { attempt: name, index: whole, partition, schema: columns }),
+    message("published", {
+      attempt: name,
+      index: whole,
+      partition,
+      schema: columns,
+      holder: name.optional(),
+    }),
     message("skipped", { attempt: name, rows: z.array(skippedRow) }),
+    message("absorbed", { attempt: name }),
+    message("unwanted", { attempt: name }),
+    message("listening", { attempt: name, host: name, port: whole, key: name }),
     message("progress", { attempt: name, usage }),
     message("finished", { attempt: name, usage, files: z.array(stagedFile), schema: columns.optional() }),
     message("failed", { attempt: name, failure: attemptFailure }),
@@ -86,9 +100,12 @@ const frame: z.ZodType<ExecutorMessage[]> = z.array(
       slots: z.object({ cpu: amount, gpu: amount.max(1024), memory: amount, custom: z.record(name, amount) }),
       run: name.optional(),
       instances: z.array(z.object({ instance: name, stage: whole, gpus: z.array(whole) })),
+      holdings: holdings.optional(),
     }),
     message("heartbeat", { storage: z.array(storageUsage) }),
     message("draining", {}),
+    message("spilled", { location: z.string() }),
+    message("released", { request: whole, stored: z.array(z.string()) }),
     message("instanceReady", { instance: name, setupSeconds: amount }),
     message("instanceEnded", { instance: name, failure: failure.optional(), crash: z.string().optional() }),
     message("notice", { stage: name, message: z.string() }),

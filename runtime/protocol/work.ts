@@ -12,6 +12,15 @@ export interface RunContext {
   codeDir: string;
   /** The folder for partitions. */
   scratchUrl: string;
+  /** Under the direct transport, an executor adds this for its workers. */
+  holder?: HolderAccess;
+}
+
+export interface HolderAccess {
+  /** The `host:port` of the worker's own executor. */
+  address: string;
+  /** Signs requests to any executor of the job. */
+  key: string;
 }
 
 /** The input of one source task. */
@@ -22,7 +31,7 @@ export interface Split {
   part?: unknown;
 }
 
-/** A partition in storage. */
+/** A partition. Under the direct transport, `location` is where it goes if it is spilled. */
 export interface PartitionRef {
   location: string;
   rows: number;
@@ -33,9 +42,18 @@ export interface PartitionRef {
   rowsDigest: string;
 }
 
+/** An output of a task that is in an executor's memory. */
+export interface HeldPartition {
+  task: number;
+  index: number;
+  ref: PartitionRef;
+}
+
 /** Rows `from` up to `to` of a partition that the physical stage `producer` made. */
 export interface InputSlice extends PartitionRef {
   producer: number;
+  /** The `host:port` of the executor that had it in memory when the attempt was sent. */
+  holder?: string;
   from: number;
   to: number;
 }
@@ -86,6 +104,10 @@ export interface Attempt {
   stage: number;
   /** The instance to run on. Without one, any worker will do. */
   instance?: string;
+  /** The epoch of `serve`, from 0, that its rows are for. Absent means 0. */
+  epoch?: number;
+  /** For a `serve` stage. `isFirst`: no consumer can have had a row. Tasks before `oldestTask` are done for good. */
+  serving?: { isFirst: boolean; oldestTask: number };
   split?: Split;
   inputs: InputSlice[];
   /** Outputs of earlier attempts: cut at these row counts, compare, and publish only those in `rebuild`. */

@@ -1,5 +1,6 @@
 import type { CommittedFile } from "../formats/format.ts";
 import type { PartitionRef, SkippedRow } from "../protocol/work.ts";
+import { beginEpoch, takeSplit } from "./epochs.ts";
 import {
   type Book,
   closeStages,
@@ -36,6 +37,12 @@ export function applyRecord(ledger: Ledger, record: LedgerRecord, onRelease: OnR
       return;
     case "ended":
       return endTask(ledger, record, onRelease);
+    case "produced":
+      ledger.books[record.stage]!.epochEnd = record.rows;
+      return beginEpoch(ledger);
+    case "stopped":
+      ledger.books[record.stage]!.stopped = true;
+      return closeAndSettle(ledger, onRelease);
     case "totals":
       for (const [stage, totals] of record.books.entries()) Object.assign(ledger.books[stage]!, totals);
       ledger.nextTask = record.nextTask;
@@ -49,17 +56,22 @@ export function applyRecord(ledger: Ledger, record: LedgerRecord, onRelease: OnR
   }
 }
 
-/** A task with no inputs takes the stage's next split. */
+/** A task with no inputs takes the stage's next split, or ends an epoch of `serve`. */
 function createTask(ledger: Ledger, stage: number, inputs: Slice[], onRelease: OnRelease): void {
   const { stages } = ledger.plan;
   const book = ledger.books[stage]!;
-  const split = inputs.length === 0 ? book.nextSplit++ : undefined;
+  const split = stages[stage]!.inputs.length === 0 ? takeSplit(stages[stage]!, book) : undefined;
   const origins =
     split === undefined
       ? mergeOrigins([...new Set(inputs.map(({ task }) => ledger.tasks.get(task)!.origins))])
       : { [stages[stage]!.steps[0]!.name]: [[split, split]] as [number, number][] };
   const id = ledger.nextTask++;
   ledger.tasks.set(id, { id, stage, split, inputs, outputs: [], skipped: [], origins, holds: 0 });
+  if (book.epoch) ledger.tasks.get(id)!.epoch = book.epoch;
+  if (split === undefined && inputs.length === 0) {
+    book.epoch = (book.epoch ?? 0) + 1;
+    delete book.epochEnd;
+  }
   book.openTasks++;
   for (const slice of inputs) {
     const partition = partitionOf(ledger, slice);
@@ -68,7 +80,10 @@ function createTask(ledger: Ledger, stage: number, inputs: Slice[], onRelease: O
     partition.children++;
     book.rowsTaken += slice.to - slice.from;
   }
-  if (book.rowsTaken < rowLimit(stages[stage]!)) return;
+  if (book.rowsTaken >= rowLimit(stages[stage]!)) closeAndSettle(ledger, onRelease);
+}
+
+function closeAndSettle(ledger: Ledger, onRelease: OnRelease): void {
   closeStages(ledger);
   for (const task of ledger.tasks.values())
     for (const output of task.outputs) settle(ledger, output, onRelease);

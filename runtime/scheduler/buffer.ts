@@ -2,7 +2,7 @@ import type { PartitionRef } from "../protocol/work.ts";
 import { formatBytes } from "../support/units.ts";
 import type { Garbage } from "./events.ts";
 import { isWanted, type Partition } from "./ledger.ts";
-import type { Stage, State } from "./state.ts";
+import type { Executor, Stage, State } from "./state.ts";
 
 /** Whether the stage's outputs count against the cap. */
 export function usesBuffer({ consumers, spec }: Stage): boolean {
@@ -61,12 +61,19 @@ export function takeRoom(state: State, stage: Stage, bytes: number): void {
 }
 
 /** The room comes back only when the object is gone. */
-export function deleteObject(state: State, stage: Stage, location: string, bytes: number): void {
+export function deleteObject(
+  state: State,
+  stage: Stage,
+  location: string,
+  bytes: number,
+  at?: Executor,
+): void {
+  const holder = state.plan.transport === "direct" && at?.leaving !== "gone" ? at?.name : undefined;
   const counted = usesBuffer(stage) ? bytes : 0;
   state.buffer.spilled -= bytes - counted;
   state.buffer.deleting++;
   stage.deleting += counted;
-  state.commands.push({ kind: "delete", object: { location, stage: stage.id, bytes: counted } });
+  state.commands.push({ kind: "delete", object: { location, stage: stage.id, bytes: counted, holder } });
 }
 
 export function onDeleted(state: State, { stage: id, bytes }: Garbage): void {
@@ -77,22 +84,27 @@ export function onDeleted(state: State, { stage: id, bytes }: Garbage): void {
 }
 
 /** Notes a stored partition whose room is already taken. */
-export function addCopy(state: State, partition: Partition, ref: PartitionRef): void {
-  state.copies.set(partition, { ref, readers: 0 });
+export function addCopy(state: State, partition: Partition, ref: PartitionRef, holder?: Executor): void {
+  state.copies.set(partition, { ref, holder, readers: 0 });
+  holder?.held.set(ref.location, partition);
   state.released.add(partition);
 }
 
 export function dropCopy(state: State, partition: Partition): void {
-  const { ref } = state.copies.get(partition)!;
+  const { ref, holder } = state.copies.get(partition)!;
+  holder?.held.delete(ref.location);
   state.copies.delete(partition);
-  deleteObject(state, state.stages[partition.stage]!, ref.location, ref.bytes);
+  deleteObject(state, state.stages[partition.stage]!, ref.location, ref.bytes, holder);
 }
 
 export function freeReleased(state: State): void {
   for (const partition of state.released) {
     if (state.rebuilds.pinned.has(partition)) continue;
     state.released.delete(partition);
-    if (state.copies.get(partition)?.readers === 0 && !isWanted(state.ledger, partition))
+    if (
+      state.copies.get(partition)?.readers === 0 &&
+      !isWanted(state.ledger, partition, state.absorbed.get(partition))
+    )
       dropCopy(state, partition);
   }
 }

@@ -1,6 +1,8 @@
 import type { PhysicalStage, PolicyName, Pool } from "../plan/plan.ts";
+import { serveStep } from "../plan/serving.ts";
 import { addCopy, takeRoom, usesBuffer } from "./buffer.ts";
 import { sumOf, Worklist } from "./collections.ts";
+import { repeats } from "./epochs.ts";
 import { InputQueue } from "./input-queue.ts";
 import { isWanted, type Ledger, type Partition } from "./ledger.ts";
 import { optimistic } from "./policies/optimistic.ts";
@@ -37,7 +39,9 @@ export function createState({ ledger, pools, isStored, ...settings }: Start): St
     instances: new Map(),
     runs: new Map(),
     copies: new Map(),
+    awaited: new Set(),
     released: new Set(),
+    absorbed: new Map(),
     rebuilds: {
       stale: true,
       replays: plan.stages.map(() => new Map()),
@@ -79,7 +83,11 @@ function restore(state: State, stage: Stage, partition: Partition, isStored: Sta
   for (const [edge, { book, queue }] of stage.consumers.entries()) {
     if (!book.closed) queue.push(partition, partition.taken[edge]!, 0);
   }
-  if (!isWanted(state.ledger, partition) || !isStored(partition.ref.location)) return;
+  if (!isWanted(state.ledger, partition)) return;
+  if (!isStored(partition.ref.location)) {
+    if (state.plan.transport === "direct") state.awaited.add(partition);
+    return;
+  }
   if (usesBuffer(stage)) takeRoom(state, stage, partition.ref.bytes);
   else state.buffer.spilled += partition.ref.bytes;
   addCopy(state, partition, partition.ref);
@@ -94,7 +102,10 @@ function linkStages(stages: Stage[]): Stage[] {
   return stages;
 }
 
-function createStage({ plan, books }: Ledger, spec: PhysicalStage): Stage {
+function createStage(ledger: Ledger, spec: PhysicalStage): Stage {
+  const { plan, books } = ledger;
+  const { openTasks, endedTasks } = books[spec.id]!;
+  const serve = serveStep(spec)?.serve;
   return {
     id: spec.id,
     spec,
@@ -119,6 +130,8 @@ function createStage({ plan, books }: Ledger, spec: PhysicalStage): Stage {
     reserve: plan.partitionSize,
     refused: false,
     done: false,
+    repeats: repeats(ledger, spec),
+    serving: serve && { epochs: serve.epochs, isUntouched: openTasks + endedTasks === 0 },
     evicted: false,
     warnedOfSize: false,
     setupCrashes: 0,

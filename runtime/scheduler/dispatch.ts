@@ -10,9 +10,10 @@ import { countsOf } from "./reports.ts";
 import { isStill, rescue } from "./rescue.ts";
 import { isIdle, stopInstance } from "./runners.ts";
 import { abortRun } from "./runs.ts";
+import { hasAllEpochs, tendServing } from "./serving.ts";
 import { isTrickle, smallBytes } from "./sizing.ts";
 import { startWork, warmUp } from "./start-work.ts";
-import { isSource, record, type Stage, type State, untakenUnits } from "./state.ts";
+import { isOver, isSource, record, type Stage, type State, untakenUnits } from "./state.ts";
 
 const FORECAST_SECONDS = 0.1;
 
@@ -66,16 +67,22 @@ function closeStage(state: State, stage: Stage): void {
   state.rebuilds.stale = true;
 }
 
+function hasAllInput(stage: Stage): boolean {
+  if (stage.serving) return hasAllEpochs(stage);
+  return (
+    stage.book.closed || (isSource(stage) ? stage.book.listed : stage.producers.every(({ done }) => done))
+  );
+}
+
 function finishStage(state: State, stage: Stage): void {
   const { book } = stage;
-  const hasAllInput =
-    book.closed || (isSource(stage) ? book.listed : stage.producers.every(({ done }) => done));
-  if (!stage.done && hasAllInput && book.openTasks === 0 && untakenUnits(stage) === 0) {
+  if (stage.serving) tendServing(state, stage);
+  if (!stage.done && hasAllInput(stage) && book.openTasks === 0 && untakenUnits(stage) === 0) {
     stage.done = true;
     stage.reserve = state.plan.partitionSize;
-    state.commands.push({ kind: "stageDone", stage: stage.id });
+    if (!stage.repeats) state.commands.push({ kind: "stageDone", stage: stage.id });
   }
-  if (!stage.done || !stage.spec.instances || state.rebuilds.replays[stage.id]!.size > 0) return;
+  if (!isOver(stage) || !stage.spec.instances || state.rebuilds.replays[stage.id]!.size > 0) return;
   for (const runner of stage.runners) if (isIdle(runner)) stopInstance(state, runner);
 }
 

@@ -1,5 +1,5 @@
 import type { Pool, Resources } from "../plan/plan.ts";
-import type { AttemptMessage, DriverMessage, ExecutorMessage } from "../protocol/messages.ts";
+import type { AttemptMessage, DriverMessage, ExecutorMessage, Holdings } from "../protocol/messages.ts";
 import type { Split } from "../protocol/work.ts";
 import type { Failure } from "../support/errors.ts";
 import type { LedgerRecord } from "./ledger.ts";
@@ -13,9 +13,11 @@ export type Event =
       pool: string;
       slots: Resources;
       instances: { instance: string; stage: number; gpus: number[] }[];
+      holdings?: Holdings;
     }
   | { kind: "executorDraining"; name: string }
   | { kind: "executorLost"; name: string }
+  | { kind: "spilled"; name: string; location: string }
   | { kind: "listed"; stage: number; splits: Split[]; last: boolean }
   /** These `delete` commands have been carried out. */
   | { kind: "deleted"; objects: Garbage[] }
@@ -28,6 +30,8 @@ export interface Garbage {
   location: string;
   stage: number;
   bytes: number;
+  /** The executor that may have it in memory. */
+  holder?: string;
 }
 
 /** The caller carries these out in order. */
@@ -72,6 +76,7 @@ export type WaitReason =
   | "NoExecutor"
   | "InstancesStarting"
   | "InstancesBusy"
+  | "ConsumersBusy"
   | "StageBarrier"
   | "FixedSlots"
   | "RebuildingInput";

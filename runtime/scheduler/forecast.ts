@@ -1,7 +1,7 @@
 import { sumOf } from "./collections.ts";
 import { rowLimit, type Task } from "./ledger.ts";
 import { secondsPerUnit } from "./sizing.ts";
-import { isSource, type Stage, type State, untakenUnits } from "./state.ts";
+import { isOver, isSource, type Stage, type State, untakenUnits } from "./state.ts";
 
 /** The weight that earlier tasks keep with each new one. */
 const MEMORY = 0.9;
@@ -40,14 +40,15 @@ export function updateForecasts(state: State): void {
 
 /** Needs the forecasts of the stage's producers. */
 function unitsLeft(stage: Stage): number | undefined {
-  if (stage.done) return 0;
+  if (isOver(stage)) return 0;
   const { book, profile } = stage;
   const taken = book.openTasks * (profile.tasks > 0 ? profile.units / profile.tasks : 1);
   if (book.closed) return taken;
-  if (isSource(stage)) return book.listed ? taken + untakenUnits(stage) : undefined;
+  const later = ((stage.spec.epochs ?? 1) - 1 - (book.epoch ?? 0)) * book.splits.length;
+  if (isSource(stage)) return book.listed ? taken + untakenUnits(stage) + later : undefined;
   let coming = untakenUnits(stage);
   for (const producer of stage.producers) {
-    if (producer.done) continue;
+    if (isOver(producer)) continue;
     const [units, ratio] = [producer.forecast.remainingUnits, rowsPerUnit(producer)];
     if (units === undefined || ratio === undefined) return undefined;
     coming += units * ratio;
@@ -88,7 +89,7 @@ export function progressOf({ stages }: State): number {
     const finished = isSource(stage) ? book.endedTasks : book.steps[0]!.rowsIn;
     const left =
       forecast.remainingUnits ?? (isSource(stage) ? untakenUnits(stage) + book.openTasks + 1 : Infinity);
-    const share = stage.done ? 1 : finished / Math.max(1, finished + left);
+    const share = isOver(stage) ? 1 : finished / Math.max(1, finished + left);
     shares.set(stage, share);
     const weight = share > 0 ? ((secondsPerUnit(stage) ?? 0) * finished) / share : 0;
     done += weight * share;

@@ -36,6 +36,12 @@ export interface BookTotals {
   steps: StepTotals[];
   /** Of its output, merged over all tasks. */
   schema?: Columns;
+  /** The epoch of `serve` that its next task belongs to. Absent means 0. */
+  epoch?: number;
+  /** For `serve`: the `rowsTaken` at which that epoch ends, once it is known. */
+  epochEnd?: number;
+  /** For `serve`: its consumers want no more. */
+  stopped?: boolean;
 }
 
 export interface StepTotals {
@@ -49,6 +55,7 @@ export interface Task {
   id: number;
   stage: number;
   split?: number;
+  epoch?: number;
   inputs: Slice[];
   outputs: Partition[];
   skipped: SkippedRow[];
@@ -91,6 +98,9 @@ export type LedgerRecord =
   | { kind: "skipped"; task: number; rows: SkippedRow[] }
   | { kind: "schema"; stage: number; schema: Columns }
   | { kind: "ended"; task: number; how: "whole" | "cut"; steps: StepCounts[]; files: StagedFile[] }
+  /** The stages above `serve` have finished an epoch, having given it this many rows since the run began. */
+  | { kind: "produced"; stage: number; rows: number }
+  | { kind: "stopped"; stage: number }
   // Only a compacted journal has the rest.
   | { kind: "totals"; books: BookTotals[]; nextTask: number }
   | { kind: "results"; stage: number; files: CommittedFile[]; skipped: SkippedRow[] }
@@ -130,7 +140,7 @@ export function isUnwanted({ books }: Ledger, { consumers }: PhysicalStage): boo
 export function closeStages(ledger: Ledger): void {
   for (const stage of ledger.plan.stages.toReversed()) {
     const book = ledger.books[stage.id]!;
-    book.closed = book.rowsTaken >= rowLimit(stage) || isUnwanted(ledger, stage);
+    book.closed = book.stopped === true || book.rowsTaken >= rowLimit(stage) || isUnwanted(ledger, stage);
   }
 }
 
@@ -143,9 +153,9 @@ export function hasUntakenRows({ plan, books }: Ledger, { stage, taken, ref }: P
 }
 
 /** Whether the partition must be in storage. One that cannot be rebuilt stays until it is settled. */
-export function isWanted(ledger: Ledger, partition: Partition): boolean {
+export function isWanted(ledger: Ledger, partition: Partition, absorbedReaders = 0): boolean {
   if (!ledger.plan.stages[partition.stage]!.deterministic) return !partition.settled;
-  return partition.readers > 0 || hasUntakenRows(ledger, partition);
+  return partition.readers > absorbedReaders || hasUntakenRows(ledger, partition);
 }
 
 const CHUNK = 1000;

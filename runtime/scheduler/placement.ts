@@ -6,16 +6,22 @@ import { type Executor, isSource, type Runner, type Stage, type State, untakenUn
 /** One whose last output is being stored, one that computes, and one whose input is being fetched. */
 const RUNS_PER_INSTANCE = 3;
 
-function takesWork({ phase, executor, runs }: Runner): boolean {
-  if (phase !== "ready" || executor.leaving || runs.length >= RUNS_PER_INSTANCE) return false;
+function takesWork({ phase, executor, runs, stage, isSpent }: Runner): boolean {
+  if (phase !== "ready" || executor.leaving || isSpent) return false;
+  if (stage.serving) return runs.every((run) => run.absorbed && !run.aborting);
+  if (runs.length >= RUNS_PER_INSTANCE) return false;
   const hasNext = runs.filter((run) => !run.last).length > 1;
   return !hasNext && runs.every((run) => run.asking === undefined && !run.aborting);
 }
 
+export function isFreeInstance(runner: Runner, borrowAny = false): boolean {
+  const { runs, executor, stage } = runner;
+  return takesWork(runner) && runs.every((run) => run.last) && hasCpu(executor, stage, borrowAny);
+}
+
 /** An instance that could compute at once. */
 export function idleInstance(stage: Stage, borrowAny = false): Runner | undefined {
-  const isFree = (runner: Runner) =>
-    takesWork(runner) && runner.runs.every((run) => run.last) && hasCpu(runner.executor, stage, borrowAny);
+  const isFree = (runner: Runner) => isFreeInstance(runner, borrowAny);
   return borrowAny ? firstOf(stage.runners, isFree) : stage.idleInstances.find(isFree);
 }
 

@@ -41,7 +41,9 @@ function demandInputs(state: State, task: Task, pin: boolean): void {
 export function outputsToRebuild(state: State, stage: Stage, task: Task, first: Partition): Partition[] {
   const { copies, ledger, rebuilds } = state;
   const isLost = (output: Partition) =>
-    !copies.has(output) && !rebuilds.underway.has(output) && isWanted(ledger, output);
+    !copies.has(output) &&
+    !rebuilds.underway.has(output) &&
+    isWanted(ledger, output, state.absorbed.get(output));
   const needed = rebuilds.replays[stage.id]!.get(task) ?? [];
   const chosen = [first];
   let room = fairRoom(state, stage) - first.ref.bytes;

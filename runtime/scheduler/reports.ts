@@ -12,7 +12,8 @@ import { observe } from "./forecast.ts";
 import type { StepCounts, Task } from "./ledger.ts";
 import { refresh } from "./runners.ts";
 import { endRun } from "./runs.ts";
-import { fail, record, type Run, type Stage, type State } from "./state.ts";
+import { onAbsorbed, onUnwanted } from "./serving.ts";
+import { type Executor, fail, record, type Run, type Stage, type State } from "./state.ts";
 
 export function onReport(state: State, message: AttemptMessage): void {
   const run = state.runs.get(message.attempt);
@@ -24,6 +25,12 @@ export function onReport(state: State, message: AttemptMessage): void {
       return onPublished(state, run, message);
     case "skipped":
       return onSkipped(state, run, message.rows);
+    case "absorbed":
+      return onAbsorbed(state, run);
+    case "unwanted":
+      return onUnwanted(state, run);
+    case "listening":
+      return;
     case "progress":
       run.usage = message.usage;
       return;
@@ -46,24 +53,26 @@ function onPublished(state: State, run: Run, message: AttemptMessage & { kind: "
     return mergeSchema(state, stage, message.schema);
   }
   if (run.grants[0]?.index !== message.index) return;
+  const holder = message.holder === undefined ? undefined : runner.executor;
+  if (holder) holder.address = message.holder;
   takeRoom(state, stage, ref.bytes - run.grants.shift()!.bytes);
   refresh(state, runner);
   if (run.replay) {
     const partition = task.outputs[message.index]!;
     state.rebuilds.underway.delete(partition);
     state.rebuilds.stale = true;
-    addCopy(state, partition, ref);
-  } else if (task.ended) deleteObject(state, stage, ref.location, ref.bytes);
+    addCopy(state, partition, ref, holder);
+  } else if (task.ended) deleteObject(state, stage, ref.location, ref.bytes, holder);
   else {
     mergeSchema(state, stage, message.schema);
-    if (!state.over) addOutput(state, stage, task, ref);
+    if (!state.over) addOutput(state, stage, task, ref, holder);
   }
 }
 
-function addOutput(state: State, stage: Stage, task: Task, ref: PartitionRef): void {
+function addOutput(state: State, stage: Stage, task: Task, ref: PartitionRef, holder?: Executor): void {
   record(state, { kind: "published", task: task.id, ref });
   const partition = task.outputs.at(-1)!;
-  addCopy(state, partition, ref);
+  addCopy(state, partition, ref, holder);
   for (const { book, queue } of stage.consumers) if (!book.closed) queue.push(partition, 0, state.now);
   stage.stats.bytesOut += ref.bytes;
   noteProgress(state, task);

@@ -103,6 +103,7 @@ function isMoving({ phase, runs }: Runner): boolean {
   if (phase !== "ready") return phase !== "gone";
   if (runs.some((run) => run.aborting)) return true;
   for (const run of runs) {
+    if (run.absorbed) continue;
     if (run.asking === undefined || run.grants.length > 0) return true;
     // Later runs wait behind this one.
     if (!run.last) return false;

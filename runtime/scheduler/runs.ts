@@ -4,6 +4,7 @@ import { unpause } from "./credits.ts";
 import type { Span } from "./events.ts";
 import { type Partition, partitionOf, type Task } from "./ledger.ts";
 import { refresh, removeRunner, send } from "./runners.ts";
+import { markEpochEnd, onServingEnded, servingOf } from "./serving.ts";
 import { cutFor, portionFor } from "./sizing.ts";
 import { isSource, record, type Run, type Runner, type Stage, type State } from "./state.ts";
 
@@ -14,6 +15,7 @@ export function createTask(state: State, stage: Stage): Task {
   const task = state.ledger.tasks.get(state.ledger.nextTask - 1)!;
   stage.pending.set(task, stage.turns++);
   if (missingInput(state, task)) state.rebuilds.stale = true;
+  if (stage.serving) markEpochEnd(state, stage);
   return task;
 }
 
@@ -70,10 +72,12 @@ function describe(state: State, { id, task, runner, inputs, replay, grants }: Ru
     task: task.id,
     stage: stage.id,
     instance: runner.instance,
+    epoch: task.epoch,
+    serving: stage.serving && servingOf(stage),
     split: task.split === undefined ? undefined : stage.book.splits[task.split],
     inputs: inputs.map(({ partition, copy }, at) => {
       const { from, to } = task.inputs[at]!;
-      return { ...copy.ref, producer: partition.stage, from, to };
+      return { ...copy.ref, holder: copy.holder?.address, producer: partition.stage, from, to };
     }),
     recorded: recorded.map(({ ref: { rows, digest, rowsDigest } }) => ({ rows, digest, rowsDigest })),
     rebuild: grants.map(({ index }) => index),
@@ -108,12 +112,13 @@ export function endRun(state: State, run: Run, outcome: Span["outcome"]): void {
     state.released.add(partition);
   }
   for (const { index, bytes } of run.grants) {
-    deleteObject(state, stage, state.settings.locate(run.id, index), bytes);
+    deleteObject(state, stage, state.settings.locate(run.id, index), bytes, runner.executor);
     if (run.replay) state.rebuilds.underway.delete(task.outputs[index]!);
   }
   for (const { location, bytes } of run.held.outputs) deleteObject(state, stage, location, bytes);
   if (!run.replay && !task.ended) stage.pending.set(task, run.turn);
   if (run.replay || !task.ended) state.rebuilds.stale = true;
+  if (stage.serving) onServingEnded(state, run);
   if (run.usage) addUsage(stage, run.usage);
   state.commands.push({ kind: "span", span: spanOf(state.now, run, outcome) });
 }

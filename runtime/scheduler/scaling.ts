@@ -1,10 +1,11 @@
 import { sumOf } from "./collections.ts";
+import { isEmptied } from "./holders.ts";
 import { homePool, setLeaving } from "./members.ts";
 import { readyTasks } from "./placement.ts";
 import { isIdle, stopInstance } from "./runners.ts";
 import { isPlain } from "./sizing.ts";
 import { runnersIn, toNeeds } from "./slots.ts";
-import { hasWork, isSource, type PoolState, type Stage, type State } from "./state.ts";
+import { type Executor, hasWork, isOver, isSource, type PoolState, type Stage, type State } from "./state.ts";
 
 /** A pod is not worth starting for less work than this. */
 const MIN_POD_SECONDS = 10;
@@ -45,14 +46,14 @@ function demandsOn(state: State, { spec }: PoolState): Demand[] {
   const isLive = (stage: Stage) =>
     hasWork(state, stage) ||
     stage.runs.size > 0 ||
-    (!stage.done && (stage.book.endedTasks > 0 || (isSource(stage) && stage.spec.rewrites === undefined)));
+    (!isOver(stage) && (stage.book.endedTasks > 0 || (isSource(stage) && stage.spec.rewrites === undefined)));
   return state.stages
     .filter((stage) => isLive(stage) && stage.waiting !== "StageBarrier" && homePool(state, stage) === spec)
     .map((stage) => ({ stage, share: 1 / runnersIn(toNeeds(spec.slots), stage.needs) }));
 }
 
 function awaitsInput(state: State, stage: Stage, { spec }: PoolState): boolean {
-  return !stage.done && homePool(state, stage) === spec;
+  return !isOver(stage) && homePool(state, stage) === spec;
 }
 
 function podSeconds({ stage, share }: Demand): number {
@@ -92,16 +93,22 @@ function settleDesired({ now }: State, pool: PoolState, pods: number, hasFuture:
   pool.lower = undefined;
 }
 
+/** Moving a `serve` stage would make its consumers wait for replays. */
+function costToDrain({ runners }: Executor): number {
+  return sumOf(runners, ({ stage }) => (stage.serving ? 1e6 : 1));
+}
+
 function drainSurplus(state: State, pool: PoolState): void {
   const executors = [...pool.executors];
   const working = executors.filter(({ leaving }) => !leaving);
   const draining = executors.filter(({ leaving }) => leaving === "scaleIn");
   const excess = working.length - pool.desired;
-  if (excess > 0) working.sort((a, b) => a.runners.size - b.runners.size);
+  if (excess > 0) working.sort((a, b) => costToDrain(a) - costToDrain(b));
   for (const executor of working.slice(0, Math.max(0, excess))) setLeaving(state, executor, "scaleIn");
   for (const executor of draining.slice(0, Math.max(0, -excess))) setLeaving(state, executor, undefined);
   for (const executor of executors) {
-    if (executor.leaving === "scaleIn" && executor.runners.size === 0) setLeaving(state, executor, "surplus");
+    if (executor.leaving === "scaleIn" && executor.runners.size === 0 && isEmptied(state, executor))
+      setLeaving(state, executor, "surplus");
   }
 }
 

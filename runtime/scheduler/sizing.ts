@@ -22,7 +22,9 @@ export function secondsPerUnit({ profile }: Stage): number | undefined {
 
 /** Whether the stage runs no code but the engine's, which takes time by the byte and not by the row. */
 export function isPlain({ spec }: Stage): boolean {
-  return spec.steps.every((step) => step.kind === "limit" || (step.kind === "write" && !step.write.module));
+  return spec.steps.every(
+    (step) => step.kind === "limit" || step.kind === "serve" || (step.kind === "write" && !step.write.module),
+  );
 }
 
 function wholeBatches(rows: number, batchRows: number): number {
@@ -32,7 +34,7 @@ function wholeBatches(rows: number, batchRows: number): number {
 /** Shares shrink with the queue, so that all slots finish together. */
 export function portionFor(state: State, stage: Stage): Portion {
   const { spec, queue, book } = stage;
-  const maxRows = rowLimit(spec) - book.rowsTaken;
+  const maxRows = (book.epochEnd ?? rowLimit(spec)) - book.rowsTaken;
   const limits = { maxRows, bytes: state.plan.partitionSize, maxBytes: state.buffer.share };
   const slots = Math.max(1, Math.min(stage.capacity, spec.instances?.max ?? Infinity));
   if (isPlain(stage)) {

@@ -2,6 +2,7 @@ import { hasRoom } from "./buffer.ts";
 import { firstOf } from "./collections.ts";
 import type { WaitReason } from "./events.ts";
 import { rowLimit, type Task } from "./ledger.ts";
+import { bringNearInputForward, placeNearInput } from "./locality.ts";
 import {
   atMaxInstances,
   busyInstance,
@@ -14,6 +15,7 @@ import {
 import { outputsToRebuild } from "./rebuild.ts";
 import { addRunner, startInstance } from "./runners.ts";
 import { createTask, missingInput, startRun } from "./runs.ts";
+import { nextToServe } from "./serving.ts";
 import { type Executor, isSource, type Runner, type Stage, type State, untakenUnits } from "./state.ts";
 
 /** Tasks that wait in each lane of the static policy. */
@@ -55,8 +57,10 @@ function startTask(state: State, stage: Stage, mayPrefetch: boolean): WaitReason
   if (typeof next === "string" && next !== "new") return next;
   const held = state.policy.holdBack(state, stage);
   if (held) return held;
-  const place = findPlace(state, stage, { borrowAny: false, mayPrefetch });
-  if (typeof place === "string") return place;
+  const anywhere = findPlace(state, stage, { borrowAny: false, mayPrefetch });
+  if (typeof anywhere === "string") return anywhere;
+  const place = placeNearInput(state, stage, next) ?? anywhere;
+  if (next === "new") bringNearInputForward(state, stage, place);
   const task = next === "new" ? createTask(state, stage) : next;
   if (!missingInput(state, task)) startRun(state, runnerAt(state, stage, place), task);
   return undefined;
@@ -64,6 +68,7 @@ function startTask(state: State, stage: Stage, mayPrefetch: boolean): WaitReason
 
 /** A pending task that can run, or "new" if one can be made. It is made last, to take the most input. */
 function nextTask(state: State, stage: Stage): Task | "new" | WaitReason {
+  if (stage.serving) return nextToServe(state, stage);
   const lanes = state.policy.lanes?.(state, stage);
   if (lanes !== undefined) return nextInLanes(state, stage, lanes);
   const pending = firstOf(stage.pending.keys(), (task) => !missingInput(state, task));

@@ -17,10 +17,14 @@ export interface State {
   executors: Map<string, Executor>;
   instances: Map<string, Runner>;
   runs: Map<string, Run>;
-  /** The partitions that are in storage. */
+  /** The partitions that are in storage, or in an executor's memory. */
   copies: Map<Partition, Copy>;
+  /** Partitions of an earlier driver that an executor may yet bring back. */
+  awaited: Set<Partition>;
   /** Copies to free unless something still needs them. */
   released: Set<Partition>;
+  /** How many of a partition's readers are tasks of `serve` that hold their rows in memory. */
+  absorbed: Map<Partition, number>;
   rebuilds: Rebuilds;
   troubles: Map<Task, Trouble>;
   buffer: { limit: number; share: number; bytes: number; peak: number; spilled: number; deleting: number };
@@ -46,6 +50,8 @@ export interface Settings {
   /** Makes the names of attempts and instances unique across drivers. */
   epoch: number;
   executorWaitSeconds: number;
+  /** How long a new driver waits for the partitions that executors hold, before it rebuilds them. */
+  rejoinSeconds?: number;
   /** Where an attempt stores an output, so that one which was never reported can be deleted. */
   locate: (attempt: string, index: number) => string;
 }
@@ -90,6 +96,10 @@ export interface Stage {
   /** A request for credit was refused in this step. */
   refused: boolean;
   done: boolean;
+  /** It has further epochs to run, so `done` speaks only of this one. */
+  repeats: boolean;
+  /** For a `serve` stage. `isUntouched`: none of its tasks has ever started. */
+  serving?: { epochs: number; isUntouched: boolean };
   /** It lost an instance to end a stall, so it no longer starts any ahead of its input. */
   evicted: boolean;
   warnedOfSize: boolean;
@@ -166,6 +176,11 @@ export interface Executor {
   usedMemory: number;
   usedCustom: Map<string, number>;
   runners: Set<Runner>;
+  /** The partitions in its memory, by location, and the `host:port` at which it serves them. */
+  held: Map<string, Partition>;
+  address?: string;
+  /** A fetch from it has failed, so it has been told to hold no more. */
+  isDistrusted?: boolean;
   /** Why it takes no new work. `surplus`: it is drained, and the operator may delete it. */
   leaving?: "signal" | "scaleIn" | "surplus" | "gone";
 }
@@ -181,6 +196,8 @@ export interface Runner {
   cpu: "active" | "lent" | "none";
   moving: boolean;
   idleSince: number;
+  /** It takes no more tasks, and is replaced. */
+  isSpent?: boolean;
 }
 
 /** An attempt in progress. */
@@ -202,6 +219,8 @@ export interface Run {
   /** It has paused so that a stage downstream gets its CPU. */
   yielding: boolean;
   aborting: boolean;
+  /** For a task of `serve`: its inputs, once it holds their rows in memory. */
+  absorbed?: Partition[];
   /** What a stage that is not deterministic has reported. It counts only once the task ends. */
   held: { outputs: PartitionRef[]; skipped: SkippedRow[] };
   usage?: Usage;
@@ -212,6 +231,8 @@ export interface Run {
 
 export interface Copy {
   ref: PartitionRef;
+  /** Without one, it is in storage. */
+  holder?: Executor;
   /** Runs that were given this copy. */
   readers: number;
 }
@@ -249,9 +270,13 @@ export function isSource(stage: Stage): boolean {
   return stage.producers.length === 0;
 }
 
+export function isOver({ done, repeats }: Stage): boolean {
+  return done && !repeats;
+}
+
 /** Splits or rows that no task has taken yet. */
-export function untakenUnits({ book, queue, producers }: Stage): number {
-  if (book.closed) return 0;
+export function untakenUnits({ book, queue, producers, spec }: Stage): number {
+  if (book.closed || (spec.splitSeed !== undefined && !book.listed)) return 0;
   return producers.length === 0 ? book.splits.length - book.nextSplit : queue.rows;
 }
 

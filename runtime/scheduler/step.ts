@@ -3,6 +3,7 @@ import { onDeleted } from "./buffer.ts";
 import { sumOf } from "./collections.ts";
 import { dispatch } from "./dispatch.ts";
 import type { Command, Event } from "./events.ts";
+import { awaitsHolders, onSpilled } from "./holders.ts";
 import {
   onExecutorJoined,
   onExecutorLost,
@@ -14,7 +15,7 @@ import {
 import { onReport } from "./reports.ts";
 import { shrinkInstances, sizePools } from "./scaling.ts";
 import { WHOLE } from "./slots.ts";
-import { type Executor, fail, hasWork, record, type State } from "./state.ts";
+import { type Executor, fail, hasWork, isOver, record, type State } from "./state.ts";
 import { describeWait } from "./wait-message.ts";
 
 /**
@@ -26,8 +27,10 @@ export function step(state: State, event: Event, now: number): Command[] {
     state.now = now;
     apply(state, event);
   }
-  if (!state.over) dispatch(state);
-  if (!state.over && event.kind === "tick") onTicked(state);
+  if (!state.over && !awaitsHolders(state)) {
+    dispatch(state);
+    if (!state.over && event.kind === "tick") onTicked(state);
+  }
   const { commands } = state;
   state.commands = [];
   return commands;
@@ -43,12 +46,14 @@ function apply(state: State, event: Event): void {
     }
     case "executorLost":
       return onExecutorLost(state, event.name);
+    case "spilled":
+      return onSpilled(state, event.name, event.location);
     case "instanceReady":
       return onInstanceReady(state, event);
     case "instanceEnded":
       return onInstanceEnded(state, event);
     case "listed":
-      if (!state.stages[event.stage]!.done) record(state, event);
+      if (!isOver(state.stages[event.stage]!)) record(state, event);
       return;
     case "deleted":
       for (const object of event.objects) onDeleted(state, object);

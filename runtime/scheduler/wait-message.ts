@@ -48,6 +48,7 @@ const MESSAGES: Record<WaitReason, (state: State, stage: Stage) => string> = {
     runners.size === spec.instances?.max
       ? `It has reached instances.max, ${runners.size}.`
       : `With ${count(runners.size, "instance")}, the rest takes less time than setting up another.`,
+  ConsumersBusy: () => "It has rows ready, and waits for its consumers to take them.",
   StageBarrier: (_, stage) => `The staged policy waits for ${openProducers(stage)} to finish.`,
   FixedSlots: () => "The static policy's slots for its next tasks are busy.",
   RebuildingInput: () => "A lost input is being rebuilt from its lineage.",

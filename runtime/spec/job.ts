@@ -38,6 +38,19 @@ const storage = z.strictObject({
     .describe(
       "A Secret of AWS variables, such as AWS_ACCESS_KEY_ID and AWS_ENDPOINT_URL, given to every pod.",
     ),
+  transport: z
+    .enum(["s3", "direct"])
+    .optional()
+    .describe(
+      "How partitions travel between stages. s3 (the default) puts each under `url`, where it outlives its pod. " +
+        "direct keeps it in the memory of the executor that made it, and rebuilds it if that is lost.",
+    ),
+  memoryLimit: bytesSchema
+    .optional()
+    .describe(
+      "With the direct transport, the bytes of partitions that one executor holds; the rest go under `url`. " +
+        "Defaults to a quarter of the executor's memory, or to 1Gi if its pool states none.",
+    ),
 });
 
 const scheduling = z.strictObject({
@@ -71,7 +84,10 @@ export const jobSpecSchema = z.strictObject({
       rules(
         UNIQUE_NAMES,
         ["has(self[0].read)", "the first stage must be a read"],
-        ["self.exists(stage, has(stage.write))", "add a write stage: without one the job has no output"],
+        [
+          "self.exists(stage, has(stage.write) || has(stage.cache) || has(stage.serve))",
+          "add a write or a serve stage: without one the job has no output",
+        ],
         ["self == oldSelf", "stages are immutable, because recovery replays them; create a new job"],
       ),
     )

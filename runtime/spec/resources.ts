@@ -10,8 +10,8 @@ export interface Amounts {
 }
 
 /** What one task or instance of a stage holds, with the defaults filled in. */
-export function stageResources({ resources = {} }: Pick<StageSpec, "resources">): Amounts {
-  const { gpu = 0, cpu = gpu > 0 ? 0 : 1, memory = 0, custom = {} } = resources;
+export function stageResources({ resources = {}, serve }: Pick<StageSpec, "resources" | "serve">): Amounts {
+  const { gpu = 0, cpu = gpu > 0 || serve ? 0 : 1, memory = 0, custom = {} } = resources;
   return { cpu, gpu, memory: parseBytes(memory), custom };
 }
 

@@ -13,9 +13,10 @@ import {
 } from "./fields.ts";
 import { readSchema, writeSchema } from "./io.ts";
 import { bytesSchema } from "./quantity.ts";
+import { serveSchema } from "./serve.ts";
 
 export const TRANSFORMS = ["map", "flatMap", "filter", "mapBatches"] as const;
-export const OPERATIONS = ["read", ...TRANSFORMS, "limit", "write"] as const;
+export const OPERATIONS = ["read", ...TRANSFORMS, "limit", "cache", "write", "serve"] as const;
 export type TransformKind = (typeof TRANSFORMS)[number];
 
 const functionFields = {
@@ -115,7 +116,15 @@ export const stageSchema = z
       .strictObject({ rows: z.int().min(0).describe("The number of rows to let through.") })
       .optional()
       .describe("Passes on a number of rows, then stops the work that feeds only this stage."),
+    cache: z
+      .strictObject({ path: location.describe("A folder or s3:// prefix for this cache alone.") })
+      .optional()
+      .describe(
+        "Stores its rows. Later epochs and jobs read them instead of running the stages above, until those " +
+          "stages, their code or their input files change.",
+      ),
     write: writeSchema.optional().describe("Writes each row exactly once, to files or a custom sink."),
+    serve: serveSchema.optional().describe("Hands the rows, in batches, to consumers such as trainers."),
     resources: resources.optional().describe("What one task or instance holds. Defaults to one CPU."),
     pool: poolName
       .optional()
@@ -134,7 +143,9 @@ export const stageSchema = z
       .positive()
       .max(2_000_000)
       .optional()
-      .describe("The longest that one call may take. By default there is no limit."),
+      .describe(
+        "The longest that one call may take; by default there is no limit. For `serve`, the longest that a consumer may be absent; by default 300.",
+      ),
     retries: z
       .int()
       .min(0)

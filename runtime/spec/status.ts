@@ -88,6 +88,13 @@ const driver = z.object({
     .describe("Why the previous driver was replaced."),
 });
 
+const serve = z.object({
+  endpoint: text("The URL that consumers are given.").optional(),
+  secretName: text("On a cluster: the Secret whose key `serveToken` holds their token.").optional(),
+  epoch: number("The oldest epoch, from 0, that a consumer has yet to finish; in the end, `epochs`."),
+  leftoverRows: number("Rows that no consumer got, in all epochs: those that `equal` could not share out."),
+});
+
 export const statusSchema = z
   .object({
     phase: z
@@ -111,6 +118,7 @@ export const statusSchema = z
       })
       .describe("Data that waits between stages."),
     executors: z.array(pool).meta(keyedBy("name")).describe("Each pool of executors."),
+    serve: serve.describe("The `serve` stage, if the job has one."),
     lineage: lineage.describe("The head of the journal. A new driver starts from here."),
   })
   .partial();

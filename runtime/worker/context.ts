@@ -11,7 +11,10 @@ import type { Host, Scope } from "./scope.ts";
 import { logEntry } from "./user-output.ts";
 
 /** The part of `ctx` that all calls of a step share. */
-export type SharedContext = Omit<EngineContext, "random" | "inputColumns">;
+export type SharedContext = Omit<EngineContext, "random" | "inputColumns"> & {
+  /** Sets the random numbers of each later epoch apart. */
+  readonly salt: string;
+};
 
 function argsOf(step: Step): Record<string, unknown> {
   if ("args" in step) return step.args;
@@ -36,7 +39,7 @@ export function sharedContext(
   host: Host,
   stage: PhysicalStage,
   step: Step,
-  { signal, task }: { signal: AbortSignal; task?: number },
+  { signal, task, epoch }: { signal: AbortSignal; task?: number; epoch?: number },
 ): SharedContext {
   const { codeDir } = host.context;
   const at =
@@ -46,6 +49,7 @@ export function sharedContext(
   const log: StageLog = Object.assign(at("info"), { info: at("info"), warn: at("warn"), error: at("error") });
   const noticed = new Set<string>();
   return {
+    salt: epoch ? `/${epoch}` : "",
     args: argsOf(step),
     log,
     signal,
@@ -66,12 +70,13 @@ export function setupContext(shared: SharedContext): EngineContext {
 
 /** The `ctx` of a custom source or sink. */
 export function taskContext({ host, stage, attempt, signal }: Scope, step: Step): EngineContext {
-  const { task, split } = attempt;
+  const { task, split, epoch } = attempt;
+  const shared = sharedContext(host, stage, step, { signal, task, epoch });
   // A split is the same in every run, while a task's number depends on timing.
   const random = split
-    ? seededRandom(`${step.name}/${JSON.stringify(split)}`, 0, 0)
+    ? seededRandom(`${step.name}/${JSON.stringify(split)}${shared.salt}`, 0, 0)
     : seededRandom(step.name, task, 0);
-  return { ...sharedContext(host, stage, step, { signal, task }), random };
+  return { ...shared, random };
 }
 
 /** The `ctx` of one call. One is made for every row, so what is costly is made on first use. */
@@ -87,6 +92,7 @@ export class CallContext implements EngineContext {
   readonly #taskSignal: AbortSignal;
   readonly #input: { readonly origin: Origin };
   readonly #isTimed: boolean;
+  readonly #salt: string;
   #timeout: AbortController | undefined;
   #signal: AbortSignal | undefined;
   #random: (() => number) | undefined;
@@ -107,6 +113,7 @@ export class CallContext implements EngineContext {
     this.#taskSignal = shared.signal;
     this.#input = input;
     this.#isTimed = isTimed;
+    this.#salt = shared.salt;
   }
 
   /** Static, so that it is no part of what users see. */
@@ -123,7 +130,7 @@ export class CallContext implements EngineContext {
   get random(): () => number {
     if (this.#random) return this.#random;
     const { file, row, branch } = this.#input.origin;
-    const label = `${this.stage}/${file.stage}/${file.source}/${file.afterByte}`;
+    const label = `${this.stage}/${file.stage}/${file.source}/${file.afterByte}${this.#salt}`;
     return (this.#random = seededRandom(label, row, branch));
   }
 }

@@ -72,6 +72,7 @@ export class Execution {
     if (turn) scope.host.report({ kind: "computing", attempt: scope.attempt.id });
     meter.running.start();
     meter.steps[0]!.inside.start();
+    if (first.kind === "serve") return (await import("./serve.ts")).serve(scope, first, inputs);
     if (first.kind === "rewrite") return { files: await rewrite(scope, first) };
 
     const end = last.kind === "write" ? (this.#sink = new Sink(scope, last)) : new Output(scope);

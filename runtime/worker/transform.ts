@@ -45,6 +45,7 @@ export abstract class Transform<Input, Item> implements Operator, Caller<Input, 
     this.fn = fn;
     this.next = next;
     this.shared = sharedContext(scope.host, scope.stage, step, {
+      epoch: scope.attempt.epoch,
       signal: scope.signal,
       task: scope.attempt.task,
     });

@@ -7,7 +7,7 @@ import type { LogFields } from "../support/log.ts";
 import type { WorkerCommand, WorkerReport } from "./channel.ts";
 import { Execution } from "./execution.ts";
 import { Functions } from "./functions.ts";
-import { type PartitionStore, scratchStore } from "./partition-store.ts";
+import { type PartitionStore, partitionStore } from "./partition-store.ts";
 import type { Host } from "./scope.ts";
 import type { Watch } from "./watch.ts";
 
@@ -34,7 +34,7 @@ export class Worker implements Host {
     this.context = context;
     this.watch = watch;
     this.report = report;
-    this.store = scratchStore(context.scratchUrl);
+    this.store = partitionStore(context);
   }
 
   /** Whose output is being printed now. */
@@ -69,10 +69,11 @@ export class Worker implements Host {
     const startedAt = performance.now();
     process.env.CUDA_VISIBLE_DEVICES = devices;
     try {
-      const { scratchUrl } = this.context;
-      if (isS3Url(scratchUrl))
-        this.store = new (await import("./threaded-store.ts")).ThreadedStore(scratchUrl);
+      const { scratchUrl, holder } = this.context;
+      if (holder || isS3Url(scratchUrl))
+        this.store = new (await import("./threaded-store.ts")).ThreadedStore({ scratchUrl, holder });
       await this.#functions.of(this.#useStage(id));
+      if (this.#stage!.steps[0]!.kind === "serve") await import("./serve.ts");
       this.report({ kind: "ready", setupSeconds: (performance.now() - startedAt) / 1000 });
     } catch (error) {
       await this.#close(toFailure(error));

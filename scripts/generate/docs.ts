@@ -19,6 +19,7 @@ const SECTIONS: Record<string, string> = {
   filter: "map, flatMap and filter",
   mapBatches: "mapBatches",
   write: "write",
+  serve: "serve",
   executors: "Pool",
 };
 

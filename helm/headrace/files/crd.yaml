@@ -66,8 +66,8 @@ spec:
                       message: names must be unique
                     - rule: has(self[0].read)
                       message: the first stage must be a read
-                    - rule: self.exists(stage, has(stage.write))
-                      message: "add a write stage: without one the job has no output"
+                    - rule: self.exists(stage, has(stage.write) || has(stage.cache) || has(stage.serve))
+                      message: "add a write or a serve stage: without one the job has no output"
                     - rule: self == oldSelf
                       message: stages are immutable, because recovery replays them; create a new job
                   description: "The pipeline, from sources to sinks: at most 64 stages. Immutable."
@@ -78,8 +78,9 @@ spec:
                     x-kubernetes-validations:
                       - rule: "(has(self.read) ? 1 : 0) + (has(self.map) ? 1 : 0) + (has(self.flatMap) ? 1 : 0) + (has(self.filter) ?
                           1 : 0) + (has(self.mapBatches) ? 1 : 0) + (has(self.limit) ? 1 : 0) +
-                          (has(self.write) ? 1 : 0) == 1"
-                        message: set exactly one of read, map, flatMap, filter, mapBatches, limit, write
+                          (has(self.cache) ? 1 : 0) + (has(self.write) ? 1 : 0) + (has(self.serve) ? 1 : 0) ==
+                          1"
+                        message: set exactly one of read, map, flatMap, filter, mapBatches, limit, cache, write, serve
                       - rule: "!has(self.read) || !has(self.inputs)"
                         message: a read stage takes no inputs
                     properties:
@@ -343,6 +344,18 @@ spec:
                             type: integer
                             minimum: 0
                             description: The number of rows to let through.
+                      cache:
+                        description: Stores its rows. Later epochs and jobs read them instead of running the stages above, until those
+                          stages, their code or their input files change.
+                        type: object
+                        required:
+                          - path
+                        properties:
+                          path:
+                            type: string
+                            minLength: 1
+                            maxLength: 4096
+                            description: A folder or s3:// prefix for this cache alone.
                       write:
                         description: Writes each row exactly once, to files or a custom sink.
                         type: object
@@ -441,6 +454,45 @@ spec:
                             type: string
                             maxLength: 253
                             pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                      serve:
+                        description: Hands the rows, in batches, to consumers such as trainers.
+                        type: object
+                        properties:
+                          consumers:
+                            default: 1
+                            description: How many there are. Each has a rank, from 0.
+                            type: integer
+                            minimum: 1
+                            maximum: 4096
+                          equal:
+                            default: false
+                            description: Gives all the same number of rows and batches. Otherwise faster consumers get more.
+                            type: boolean
+                          batchSize:
+                            description: Rows in every batch but an epoch's last. Defaults to 1024 with `equal`, and otherwise to the rows
+                              at hand, up to 1024.
+                            type: integer
+                            minimum: 1
+                          epochs:
+                            default: 1
+                            description: Times that the stages above it run, and every row is served.
+                            type: integer
+                            minimum: 1
+                          shuffle:
+                            description: Mixes the rows, differently in each epoch.
+                            type: object
+                            properties:
+                              bufferRows:
+                                default: 10000
+                                description: Rows that are mixed with each other. Up to three times as many are held in memory.
+                                type: integer
+                                minimum: 1
+                                maximum: 10000000
+                              seed:
+                                default: 0
+                                description: With the epoch, it decides the order of splits and of rows.
+                                type: integer
+                                minimum: 0
                       resources:
                         description: What one task or instance holds. Defaults to one CPU.
                         type: object
@@ -489,7 +541,8 @@ spec:
                         minimum: 1
                         maximum: 10000
                       timeoutSeconds:
-                        description: The longest that one call may take. By default there is no limit.
+                        description: The longest that one call may take; by default there is no limit. For `serve`, the longest that a
+                          consumer may be absent; by default 300.
                         type: number
                         minimum: 0
                         exclusiveMinimum: true
@@ -569,6 +622,19 @@ spec:
                       type: string
                       maxLength: 253
                       pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                    transport:
+                      description: How partitions travel between stages. s3 (the default) puts each under `url`, where it outlives
+                        its pod. direct keeps it in the memory of the executor that made it, and rebuilds it
+                        if that is lost.
+                      type: string
+                      enum:
+                        - s3
+                        - direct
+                    memoryLimit:
+                      description: With the direct transport, the bytes of partitions that one executor holds; the rest go under
+                        `url`. Defaults to a quarter of the executor's memory, or to 1Gi if its pool states
+                        none.
+                      x-kubernetes-preserve-unknown-fields: true
                 executors:
                   description: Pools of executor pods. By default they are derived from the stages' resources.
                   minItems: 1
@@ -977,6 +1043,25 @@ spec:
                         type: array
                         items:
                           type: string
+                serve:
+                  type: object
+                  required:
+                    - epoch
+                    - leftoverRows
+                  description: The `serve` stage, if the job has one.
+                  properties:
+                    endpoint:
+                      type: string
+                      description: The URL that consumers are given.
+                    secretName:
+                      type: string
+                      description: "On a cluster: the Secret whose key `serveToken` holds their token."
+                    epoch:
+                      type: integer
+                      description: The oldest epoch, from 0, that a consumer has yet to finish; in the end, `epochs`.
+                    leftoverRows:
+                      type: integer
+                      description: "Rows that no consumer got, in all epochs: those that `equal` could not share out."
                 lineage:
                   type: object
                   required:

@@ -2,6 +2,7 @@ import { type Finding, quote } from "../mistake.ts";
 import { OPERATIONS } from "../stage.ts";
 import { suggestion } from "../suggest.ts";
 import type { DraftStage } from "./draft.ts";
+import { serveFindings } from "./serve.ts";
 
 /** Checks how stages connect. `whole` is false when a faulty field has left some connection unknown. */
 export function graphFindings(stages: DraftStage[], whole: boolean): Finding[] {
@@ -12,7 +13,12 @@ export function graphFindings(stages: DraftStage[], whole: boolean): Finding[] {
     ].map((finding) => ({ ...finding, path: [index, ...finding.path] })),
   );
   const known = stages.every((stage) => OPERATIONS.filter((operation) => stage[operation]).length === 1);
-  return whole && known && findings.length === 0 ? deadEnds(stages) : findings;
+  return whole && known && findings.length === 0 ? [...deadEnds(stages), ...serveFindings(stages)] : findings;
+}
+
+/** The operation of a stage that gives no rows. */
+function sinkKind({ write, serve }: DraftStage): string | undefined {
+  return (write && "write") ?? (serve && "serve");
 }
 
 function nameFindings(stages: DraftStage[], index: number): Finding[] {
@@ -27,8 +33,11 @@ function defaultInput(stages: DraftStage[], index: number): Finding[] {
   if (stage.read || !OPERATIONS.some((operation) => stage[operation])) return [];
   if (index === 0)
     return [{ path: [], message: "has nothing to take rows from. Put a read stage before it." }];
-  if (!stages[index - 1]!.write) return [];
-  return [{ path: [], message: 'follows a write, which gives no rows. Name its input: "inputs: [stage]".' }];
+  const sink = sinkKind(stages[index - 1]!);
+  if (!sink) return [];
+  return [
+    { path: [], message: `follows a ${sink}, which gives no rows. Name its input: "inputs: [stage]".` },
+  ];
 }
 
 function namedInputs(stages: DraftStage[], index: number): Finding[] {
@@ -45,8 +54,11 @@ function inputProblem(stages: DraftStage[], index: number, input: string): strin
   const source = stages.findIndex((stage) => stage.name === input);
   if (source === index) return ", the stage itself. Name an earlier stage.";
   if (source > index) return ", which comes later. Move that stage above this one: a pipeline has no cycles.";
-  if (source >= 0) return stages[source]!.write && ", a write, which gives no rows. Name that stage's input.";
-  const earlier = stages.slice(0, index).filter((stage) => !stage.write);
+  if (source >= 0) {
+    const sink = sinkKind(stages[source]!);
+    return sink && `, a ${sink}, which gives no rows. Name that stage's input.`;
+  }
+  const earlier = stages.slice(0, index).filter((stage) => !sinkKind(stage));
   if (earlier.some((stage) => stage.name === undefined)) return undefined;
   const names = earlier.map((stage) => stage.name!);
   return `, which is not a stage. ${names.length ? suggestion(input, names) : "Put a read stage before this one."}`;
@@ -59,6 +71,6 @@ function deadEnds(stages: DraftStage[]): Finding[] {
   const message =
     "gives rows that no stage takes. Add a write after it, or name it in a later stage's inputs.";
   return stages.flatMap((stage, index) =>
-    stage.write || used.has(stage.name) ? [] : [{ path: [index], message }],
+    sinkKind(stage) || stage.cache || used.has(stage.name) ? [] : [{ path: [index], message }],
   );
 }

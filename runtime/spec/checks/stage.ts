@@ -11,6 +11,14 @@ import { shapeFindings } from "./shape.ts";
 
 type DraftFunction = NonNullable<DraftStage["mapBatches"]>;
 
+const NOT_FOR_SERVE: (keyof DraftStage)[] = [
+  "instances",
+  "onError",
+  "concurrency",
+  "retries",
+  "deterministic",
+];
+
 /** Checks one stage by itself, beyond the shape of its fields. */
 export function stageFindings(stage: DraftStage): Finding[] {
   return [
@@ -22,6 +30,11 @@ export function stageFindings(stage: DraftStage): Finding[] {
     ...under(["schema"], typeFindings(stage.schema)),
     ...under(["instances"], rangeFindings(stage.instances)),
     ...under(["onError"], onErrorFindings(stage.onError)),
+    ...(stage.serve ? forbid(stage, NOT_FOR_SERVE, "is not for a serve, which runs no function") : []),
+    ...under(["cache", "path"], locationFindings(stage.cache?.path)),
+    ...(stage.cache
+      ? forbid(stage, ["instances", "onError", "schema"], "is not for a cache, which changes no row")
+      : []),
     ...(stage.limit
       ? forbid(stage, ["instances", "onError", "schema"], "is not for a limit, which only counts rows")
       : []),

@@ -1,0 +1,64 @@
+import type { RequestListener, ServerResponse } from "node:http";
+import { setTimeout as sleep } from "node:timers/promises";
+import type { Failure } from "../support/errors.ts";
+import { type DirectoryAnswer, type HubAddress, SERVE_PATH, SERVE_VERSION } from "./protocol.ts";
+import { isSameSecret } from "./secret.ts";
+
+/** A question is held this long while there is no hub. */
+const HOLD_MS = 2000;
+/** Time for consumers to notice that the hub has gone, and to ask why. */
+const LINGER_MS = 1000;
+
+export const JOB_SUCCEEDED: Failure = {
+  reason: "JobEnded",
+  message: "The job has served every epoch and ended.",
+};
+
+/** The driver's part in serving: it tells consumers that have the token where the hub is. */
+export class Directory {
+  readonly #token: string;
+  readonly #waiting = new Set<ServerResponse>();
+  #hub?: { address: HubAddress; isAlive: () => boolean };
+  #ended?: Failure;
+  #wasAsked = false;
+
+  constructor(token: string) {
+    this.#token = token;
+  }
+
+  /** Answers its own path, and passes other requests on. */
+  before(next: RequestListener | undefined): RequestListener {
+    return (request, response) => {
+      if (request.url !== SERVE_PATH)
+        return next ? next(request, response) : void response.writeHead(404).end();
+      if (!isSameSecret(request.headers.authorization, `Bearer ${this.#token}`))
+        return void response.writeHead(401, { "www-authenticate": "Bearer" }).end();
+      this.#wasAsked = true;
+      this.#waiting.add(response);
+      if (this.#ended ?? this.#hub?.isAlive()) this.#answer(response);
+      else setTimeout(() => this.#answer(response), HOLD_MS).unref();
+    };
+  }
+
+  announce(address: HubAddress, isAlive: () => boolean): void {
+    this.#hub = { address, isAlive };
+    for (const response of this.#waiting) this.#answer(response);
+  }
+
+  end(failure: Failure = JOB_SUCCEEDED): void {
+    this.#ended = failure;
+    for (const response of this.#waiting) this.#answer(response);
+  }
+
+  async close(): Promise<void> {
+    if (this.#wasAsked && this.#ended && this.#ended !== JOB_SUCCEEDED) await sleep(LINGER_MS);
+  }
+
+  #answer(response: ServerResponse): void {
+    if (!this.#waiting.delete(response)) return;
+    const hub = !this.#ended && this.#hub?.isAlive() ? this.#hub.address : undefined;
+    const answer: DirectoryAnswer = { version: SERVE_VERSION, hub, ended: this.#ended };
+    response.writeHead(200, { "content-type": "application/json", "cache-control": "no-store" });
+    response.end(JSON.stringify(answer));
+  }
+}
