@@ -1,0 +1,16 @@
+apiVersion: headrace.dev/v1alpha1
+kind: StreamingBatchJob
+metadata:
+  name: bulk
+spec:
+  stages:
+    - name: source
+      read: { format: range, count: 4000 }
+    - name: fill
+      mapBatches: { module: stages.mjs, export: fill, batchSize: 16 }
+    - name: touch
+      mapBatches: { module: stages.mjs, export: touch, batchSize: 16 }
+      fuse: false
+    - name: save
+      write: { format: parquet, path: ../../../.cache/bench/out, mode: overwrite }
+  scheduling: { bufferLimit: 256Mi, partitionSize: 16Mi }
