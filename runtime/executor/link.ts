@@ -26,6 +26,8 @@ const DRIVER_KINDS: Record<DriverMessage["kind"], true> = {
   start: true,
   credit: true,
   abort: true,
+  release: true,
+  spill: true,
   shutdown: true,
 };
 
@@ -48,6 +50,8 @@ function parseFrame(text: string): DriverMessage[] | undefined {
 
 /** The connection to the driver. It dials until it is closed, and sends one turn's messages as one frame. */
 export class Link {
+  /** The address from which it last reached the driver, and so one that the job's other pods can reach. */
+  localAddress = "127.0.0.1";
   readonly #url: string;
   readonly #token: string;
   readonly #listener: LinkListener;
@@ -79,6 +83,10 @@ export class Link {
       perMessageDeflate: false,
     }));
     let problem = "the connection ended";
+    socket.on(
+      "upgrade",
+      (response) => (this.localAddress = response.socket.localAddress ?? this.localAddress),
+    );
     socket.on("open", () => {
       this.#isOpen = true;
       this.#listener.opened();

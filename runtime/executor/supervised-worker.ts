@@ -79,6 +79,10 @@ export class SupervisedWorker {
     this.process.send({ kind: "start", attempt });
   }
 
+  attempt(id: string): Attempt | undefined {
+    return this.#running.get(id)?.attempt;
+  }
+
   abort(id: string): void {
     const running = this.#running.get(id);
     if (!running || running.abortTimer) return;

@@ -16,6 +16,16 @@ export class Fifo<T> {
     return this.#items[this.#head + offset];
   }
 
+  first(count: number): T[] {
+    return this.#items.slice(this.#head, this.#head + count) as T[];
+  }
+
+  /** Sorts the first `count` items, keeping the order of equal ones. */
+  sortFirst(count: number, rank: (item: T) => number): void {
+    const sorted = this.first(count).sort((a, b) => rank(a) - rank(b));
+    for (const [at, item] of sorted.entries()) this.#items[this.#head + at] = item;
+  }
+
   shift(): void {
     this.#items[this.#head++] = undefined;
     if (this.#head * 2 < this.#items.length) return;

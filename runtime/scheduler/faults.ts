@@ -2,6 +2,7 @@ import type { AttemptFailure } from "../protocol/messages.ts";
 import type { Suspect } from "../protocol/work.ts";
 import { dropCopy } from "./buffer.ts";
 import { sumOf } from "./collections.ts";
+import { distrustHolder } from "./holders.ts";
 import type { Partition, Task } from "./ledger.ts";
 import { endRun } from "./runs.ts";
 import { fail, type Run, type Stage, type State, type Trouble } from "./state.ts";
@@ -88,6 +89,7 @@ export function onExecutorOfRunLost(state: State, run: Run, wasExpected: boolean
 export function losePartition(state: State, partition: Partition): void {
   const stage = state.stages[partition.stage]!;
   const { location } = state.copies.get(partition)!.ref;
+  distrustHolder(state, partition);
   dropCopy(state, partition);
   state.rebuilds.stale = true;
   const producer = state.ledger.tasks.get(partition.task);

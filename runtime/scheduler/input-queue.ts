@@ -22,6 +22,8 @@ export interface Portion {
 }
 
 const MAX_INPUTS = 256;
+/** How far into the queue a task may reach for input that is near it. */
+const REACH = 64;
 
 /**
  * A stage's input. Partitions that hold whole batches queue apart from the rest, so that one odd partition
@@ -60,10 +62,20 @@ export class InputQueue {
     this.rows = this.bytes = this.#oddRows = 0;
   }
 
+  /** The partitions among which the next task can choose. */
+  upcoming(): Partition[] {
+    return this.#next.first(REACH).map(({ partition }) => partition);
+  }
+
+  /** Puts the upcoming partitions of the lowest rank first. */
+  reorder(rank: (partition: Partition) => number): void {
+    this.#next.sortFirst(REACH, ({ partition }) => rank(partition));
+  }
+
   /** Removes a task's input. It is a whole number of batches if the queue and `maxBytes` allow one. */
   take(portion: Portion): Slice[] {
-    const isOdd = this.#oddRows >= this.#batchRows || this.#whole.size === 0;
-    const entries = isOdd ? this.#odd : this.#whole;
+    const entries = this.#next;
+    const isOdd = entries === this.#odd;
     const slices: Slice[] = [];
     for (let left = this.#rowsToTake(entries, portion); left > 0;) {
       const entry = entries.peek()!;
@@ -76,6 +88,10 @@ export class InputQueue {
       this.#count(entry.partition, -rows, isOdd);
     }
     return slices;
+  }
+
+  get #next(): Fifo<Entry> {
+    return this.#oddRows >= this.#batchRows || this.#whole.size === 0 ? this.#odd : this.#whole;
   }
 
   #rowsToTake(entries: Fifo<Entry>, portion: Portion): number {

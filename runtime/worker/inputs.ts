@@ -1,6 +1,7 @@
 import type { InputSlice } from "../protocol/work.ts";
 import { hasReason } from "../storage/errors.ts";
 import { forEachConcurrently } from "../support/async.ts";
+import { messageOf } from "../support/errors.ts";
 import { type Chunk, sliceChunk } from "./chunk.ts";
 import { decodeFile } from "./partition-file.ts";
 import type { Scope } from "./scope.ts";
@@ -23,11 +24,13 @@ export async function fetchInputs(scope: Scope): Promise<Chunk[]> {
   const lost: number[] = [];
   async function fetchOne([index, input]: [number, InputSlice]): Promise<void> {
     try {
-      const file = await host.store.read(input.location, signal);
+      const file = await host.store.read(input, signal);
       chunks[index] = sliceChunk(decodeFile(file, input), input.from, input.to);
       meter.bytesIn += Math.round((input.bytes * (input.to - input.from)) / Math.max(1, input.rows));
     } catch (error) {
-      if (!hasReason(error, "ObjectNotFound") && !hasReason(error, "PartitionDamaged")) throw error;
+      if (hasReason(error, "HolderUnreachable"))
+        host.report({ kind: "notice", stage: scope.stage.name, message: messageOf(error) });
+      else if (!hasReason(error, "ObjectNotFound") && !hasReason(error, "PartitionDamaged")) throw error;
       lost.push(index);
     }
   }

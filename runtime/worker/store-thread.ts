@@ -1,11 +1,12 @@
 import { parentPort, workerData } from "node:worker_threads";
 import { takeStorageUsage } from "../storage/open.ts";
 import { toFailure } from "../support/errors.ts";
-import { scratchStore } from "./partition-store.ts";
+import { partitionStore, type StoreSettings } from "./partition-store.ts";
 import type { StoreReply, StoreRequest } from "./threaded-store.ts";
 
 const port = parentPort!;
-const store = scratchStore(workerData as string);
+const settings = workerData as StoreSettings;
+const store = partitionStore(settings);
 const running = new Map<number, AbortController>();
 
 async function serve(request: StoreRequest): Promise<void> {
@@ -15,8 +16,8 @@ async function serve(request: StoreRequest): Promise<void> {
   running.set(id, controller);
   const work: Promise<StoreReply["result"]> =
     request.kind === "read"
-      ? store.read(request.location, controller.signal)
-      : store.write(request.name, [request.bytes], { signal: controller.signal, durable: true });
+      ? store.read(request.input, controller.signal)
+      : store.write(request.name, [request.bytes], { signal: controller.signal, durable: request.durable });
   const outcome: Pick<StoreReply, "result" | "failure"> = await work.then(
     (result) => ({ result }),
     (error: unknown) => ({ failure: toFailure(error) }),
@@ -28,4 +29,4 @@ async function serve(request: StoreRequest): Promise<void> {
 
 port.on("message", (request: StoreRequest) => void serve(request));
 // The S3 client loads while the main thread sets up its model.
-await import("../storage/s3/store.ts");
+if (!settings.holder) await import("../storage/s3/store.ts");

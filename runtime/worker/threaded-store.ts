@@ -1,14 +1,14 @@
 import { Worker } from "node:worker_threads";
-import type { StorageUsage } from "../storage/storage.ts";
+import type { StorageUsage, WriteOptions } from "../storage/storage.ts";
 import { deferred, type Deferred } from "../support/async.ts";
 import { entryPath } from "../support/entry.ts";
 import { type Failure, JobError } from "../support/errors.ts";
-import type { PartitionStore } from "./partition-store.ts";
+import type { PartitionStore, StoreSettings, Whereabouts } from "./partition-store.ts";
 import { addStorageUsage } from "./storage-usage.ts";
 
 export type StoreRequest =
-  | { kind: "read"; id: number; location: string }
-  | { kind: "write"; id: number; name: string; bytes: Uint8Array }
+  | { kind: "read"; id: number; input: Whereabouts }
+  | { kind: "write"; id: number; name: string; bytes: Uint8Array; durable: boolean }
   | { kind: "abort"; id: number };
 
 export interface StoreReply {
@@ -27,22 +27,26 @@ export class ThreadedStore implements PartitionStore {
   readonly #waiting = new Map<number, Deferred<StoreReply["result"]>>();
   #requests = 0;
 
-  constructor(scratchUrl: string) {
+  constructor(settings: StoreSettings) {
     // An error of the thread itself is left uncaught: it ends the worker, and the task runs again.
-    this.#thread = new Worker(entryPath("worker/store-thread"), { workerData: scratchUrl });
+    this.#thread = new Worker(entryPath("worker/store-thread"), { workerData: settings });
     this.#thread.on("message", (reply: StoreReply) => this.#settle(reply));
   }
 
-  async read(location: string, signal: AbortSignal): Promise<Uint8Array> {
-    return (await this.#ask({ kind: "read", id: this.#requests++, location }, [], signal)) as Uint8Array;
+  async read(input: Whereabouts, signal: AbortSignal): Promise<Uint8Array> {
+    return (await this.#ask({ kind: "read", id: this.#requests++, input }, [], signal)) as Uint8Array;
   }
 
   /** The pieces are views of memory that is still in use, so they cross as one copy. */
-  async write(name: string, pieces: Uint8Array[], { signal }: { signal: AbortSignal }): Promise<string> {
+  async write(
+    name: string,
+    pieces: Uint8Array[],
+    { signal, durable }: Required<WriteOptions>,
+  ): Promise<string> {
     const bytes = Buffer.allocUnsafeSlow(pieces.reduce((sum, piece) => sum + piece.length, 0));
     pieces.reduce((at, piece) => (bytes.set(piece, at), at + piece.length), 0);
     return (await this.#ask(
-      { kind: "write", id: this.#requests++, name, bytes },
+      { kind: "write", id: this.#requests++, name, bytes, durable },
       [bytes.buffer],
       signal,
     )) as string;

@@ -76,7 +76,7 @@ const store: PartitionStore = {
     stored.set(name, new Uint8Array(Buffer.concat(pieces)));
     return name;
   },
-  async read(location) {
+  async read({ location }) {
     if (!stored.has(location)) throw objectNotFound(location);
     return stored.get(location)!.slice();
   },
