@@ -49,10 +49,8 @@ function recordsOf(text: string, syntax: Syntax, most: number, isWhole: boolean)
 
 /** `head` is whole lines from the start of a file, and all of it if `isWhole`. A file without records has no layout. */
 export function layoutOf(head: string, isWhole: boolean, read: ReadSpec): Layout | undefined {
-  const named = /^"?sep=(.)"?\r?\n/i.exec(head);
-  const skipped = afterLines(head, read.skipLines ?? (named ? 1 : 0));
+  const { skipped, delimiter } = openingOf(head, isWhole, read);
   const text = head.slice(skipped);
-  const delimiter = delimiterOf(read) ?? named?.[1] ?? sniffDelimiter(text, isWhole, read);
   const bare = { delimiter, quoting: read.quoting ?? true, skipSpace: false };
   const hasHeader = read.header ?? read.columnNames === undefined;
   const sniffed = recordsOf(text, bare, SNIFFED_RECORDS, isWhole);
@@ -86,6 +84,16 @@ export function layoutOf(head: string, isWhole: boolean, read: ReadSpec): Layout
     headLines: head.slice(0, headLength).split("\n").length - 1,
     trailing,
     quotesAll: /^"[\w ]*"/.test(firstText) && names.length > 1,
+  };
+}
+
+/** Excel names the delimiter in a first line such as `sep=;`. */
+function openingOf(head: string, isWhole: boolean, read: ReadSpec): { skipped: number; delimiter: string } {
+  const named = /^"?sep=(.)"?\r?\n/i.exec(head)?.[1];
+  const skipped = afterLines(head, read.skipLines ?? (named ? 1 : 0));
+  return {
+    skipped,
+    delimiter: delimiterOf(read) ?? named ?? sniffDelimiter(head.slice(skipped), isWhole, read),
   };
 }
 
