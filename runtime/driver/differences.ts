@@ -12,7 +12,16 @@ type Version = Pick<RunEntry, "plan" | "code">;
 export function differences(before: Version, now: Version): string[] {
   // The journal's copy has been through JSON, which drops what is undefined.
   const plan = JSON.parse(JSON.stringify(now.plan)) as Plan;
-  return [...planDifferences(before.plan, plan), ...codeDifferences(before.code, now.code)];
+  const caches = cacheDifferences(before.plan, plan);
+  // A cache's folder decides which stages run, so with another one the rest of the plan differs too.
+  const stages = caches.length > 0 ? caches : planDifferences(before.plan, plan);
+  return [...stages, ...codeDifferences(before.code, now.code)];
+}
+
+function cacheDifferences({ caches: before = {} }: Plan, { caches: now = {} }: Plan): string[] {
+  return changedKeys(before, now).map(
+    (name) => `the cache "${name}", or the stages, code or input files that fill it, have changed`,
+  );
 }
 
 function planDifferences(before: Plan, now: Plan): string[] {

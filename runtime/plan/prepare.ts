@@ -1,5 +1,6 @@
 import type { JobSpec } from "../spec/job.ts";
 import { MistakesError, withFields } from "../spec/mistake.ts";
+import type { CacheChoices } from "./caches.ts";
 import { scanCode } from "./code.ts";
 import type { Plan } from "./plan.ts";
 import { planJob, type PlanOptions } from "./planner.ts";
@@ -9,6 +10,8 @@ export interface PrepareOptions extends Pick<PlanOptions, "pools" | "bufferLimit
   codeDir: string;
   /** The folder that relative paths start from, if it is not `codeDir`. */
   baseDir?: string;
+  /** Looks into the caches. It is called only if the job has any. */
+  chooseCaches?: () => Promise<CacheChoices>;
 }
 
 export interface PreparedJob {
@@ -20,9 +23,10 @@ export interface PreparedJob {
 /** What a driver needs to start, from a valid spec and its code. */
 export async function prepareJob(
   spec: JobSpec,
-  { codeDir, baseDir = codeDir, ...options }: PrepareOptions,
+  { codeDir, baseDir = codeDir, chooseCaches, ...options }: PrepareOptions,
 ): Promise<PreparedJob> {
   const { code, classes, findings } = scanCode(spec, codeDir);
   if (findings[0]) throw new MistakesError(findings[0].reason, withFields({ spec }, findings));
-  return { plan: planJob(spec, { ...options, baseDir, classes }), code };
+  const caches = spec.stages.some(({ cache }) => cache) ? await chooseCaches?.() : undefined;
+  return { plan: planJob(spec, { ...options, baseDir, classes, caches }), code };
 }

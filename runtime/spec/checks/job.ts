@@ -17,14 +17,16 @@ export function jobFindings(spec: Draft): Finding[] {
 }
 
 function sharedFolders(stages: DraftStage[]): Finding[] {
-  const folders = stages.map(({ write }) => write?.format && write.path && posix.normalize(`${write.path}/`));
+  const paths = stages.map(({ write, cache }) => cache?.path ?? (write?.format && write.path));
+  const folders = paths.map((path) => path && posix.normalize(`${path}/`));
   return folders.flatMap((folder, index) => {
     const other = folders
       .slice(0, index)
       .findIndex((one) => one && folder && (one.startsWith(folder) || folder.startsWith(one)));
     if (other < 0) return [];
-    const message = `overlaps the folder of stage ${quote(stages[other]!.name ?? String(other + 1))}. Give each write its own.`;
-    return [{ path: [index, "write", "path"], message }];
+    const kind = stages[index]!.cache ? "cache" : "write";
+    const message = `overlaps the folder of stage ${quote(stages[other]!.name ?? String(other + 1))}. Give each ${kind} its own.`;
+    return [{ path: [index, kind, "path"], message }];
   });
 }
 

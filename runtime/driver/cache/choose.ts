@@ -1,0 +1,87 @@
+import { createHash } from "node:crypto";
+import { listSplits } from "../../formats/list.ts";
+import { listFiles } from "../../formats/listing/files.ts";
+import { type CacheChoices, cacheKey, isCacheUsed } from "../../plan/caches.ts";
+import { scanCode } from "../../plan/code.ts";
+import type { CacheChoice, ReadStep, Step, TransformStep } from "../../plan/plan.ts";
+import type { JobSpec, StageSpec } from "../../spec/job.ts";
+import { storageFor } from "../../storage/open.ts";
+import { folderPrefix, hasScheme, isS3Url, resolveUrl } from "../../storage/url.ts";
+import type { DriverOptions } from "../api.ts";
+import { type Entry, hasSucceeded, journalUrl, runOf } from "../journal/entries.ts";
+import { peekEntries } from "../journal/read.ts";
+import { findComplete, hasKey, isComplete, newFolder, pathOf } from "./folders.ts";
+
+/** The arguments of built-ins that name a file. */
+const FILE_ARGS = ["model", "tokenizer"];
+
+export interface ChooseOptions extends Pick<
+  DriverOptions,
+  "codeDir" | "stateUrl" | "fresh" | "whenFinished" | "log"
+> {
+  baseDir: string;
+}
+
+/** Decides, for each `cache` stage, whether the job reads it or fills it. An unfinished run keeps its decisions. */
+export async function chooseCaches({ stages }: JobSpec, options: ChooseOptions): Promise<CacheChoices> {
+  const { stateUrl, baseDir, log } = options;
+  const entries = options.fresh
+    ? []
+    : ((await peekEntries(storageFor(stateUrl), journalUrl(stateUrl))) as Entry[]);
+  const journalled = runOf(entries)?.plan.caches ?? {};
+  if (hasSucceeded(entries) && options.whenFinished === "report") return journalled;
+  const earlier = new Map(hasSucceeded(entries) ? [] : Object.entries(journalled));
+
+  const versions = new Map<string, Promise<unknown>>();
+  const versionOnce = (step: Step, stage: StageSpec) =>
+    versions.get(step.name) ??
+    versions.set(step.name, versionOf(step, stage, options.codeDir)).get(step.name)!;
+  const choices: CacheChoices = {};
+  for (const { name, cache } of stages.toReversed()) {
+    if (!cache || !isCacheUsed(stages, choices, name)) continue;
+    const path = resolveUrl(baseDir, cache.path);
+    const choice = await choose(path, await cacheKey(stages, name, baseDir, versionOnce), earlier.get(name));
+    log.info(
+      choice.complete
+        ? `Reading the cache in ${path}.`
+        : `Filling the cache in ${path}: it holds nothing for these stages, this code and these inputs.`,
+      { stage: name },
+    );
+    choices[name] = choice;
+  }
+  return choices;
+}
+
+async function choose(path: string, key: string, earlier: CacheChoice | undefined): Promise<CacheChoice> {
+  const holds = earlier && pathOf(earlier.folder) === folderPrefix(path) && hasKey(earlier.folder, key);
+  if (holds && (!earlier.complete || (await isComplete(earlier.folder)))) return earlier;
+  const found = await findComplete(path, key);
+  return { folder: found ?? newFolder(path, key), complete: found !== undefined };
+}
+
+/** Changes when a step's code or the files that it reads do. */
+async function versionOf(step: Step, stage: StageSpec, codeDir: string): Promise<unknown> {
+  const code = Object.values(scanCode({ stages: [stage] }, codeDir).code).sort();
+  if (step.kind === "read") return [code, await inputVersion(step, codeDir)];
+  return "fn" in step && "use" in step.fn ? modelVersions(step, codeDir) : code;
+}
+
+async function inputVersion(step: ReadStep, codeDir: string): Promise<string> {
+  const hash = createHash("sha256");
+  if (step.read.module !== undefined) {
+    for await (const splits of listSplits(step, { codeDir, slots: 1, partitionSize: 1, known: [] }))
+      for (const split of splits) hash.update(JSON.stringify(split));
+  } else if (step.read.format !== "range") {
+    for await (const { files } of listFiles(step))
+      for (const { url, version } of files) hash.update(JSON.stringify([url, version]));
+  }
+  return hash.digest("hex");
+}
+
+function modelVersions({ args }: TransformStep, codeDir: string): Promise<(string | undefined)[]> {
+  const urls = FILE_ARGS.flatMap((name) =>
+    typeof args[name] === "string" ? resolveUrl(codeDir, args[name]) : [],
+  );
+  const stored = urls.filter((url) => isS3Url(url) || !hasScheme(url));
+  return Promise.all(stored.map(async (url) => (await storageFor(url).stat(url))?.version));
+}
