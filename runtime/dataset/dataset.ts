@@ -1,0 +1,253 @@
+import type { Table } from "apache-arrow";
+import type { Row } from "../arrow/model.ts";
+import type { CustomSink } from "../formats/custom/sink.ts";
+import type { Context } from "../protocol/stage-function.ts";
+import { extend, type Node, type Pipeline, unite } from "./pipeline.ts";
+import type {
+  Awaitable,
+  Batches,
+  BatchOptions,
+  BuiltinRef,
+  IterOptions,
+  JobOptions,
+  ManifestOutput,
+  Many,
+  ModuleRef,
+  ReadOptions,
+  RowOf,
+  SplitOptions,
+  Splits,
+  StageCode,
+  StageOptions,
+  WriteOptions,
+  WriteResult,
+} from "./types.ts";
+
+// The engine is imported only by the calls that run something: every worker that imports "headrace" loads this file.
+
+type Paths = string | string[];
+type Ref = BuiltinRef | ModuleRef;
+type Args = Record<string, unknown>;
+
+interface Source<T, Part> {
+  splits(ctx: Context): Awaitable<Many<Part>>;
+  read(split: Part, ctx: Context): Awaitable<Many<T | Table>>;
+}
+
+const DEFAULT_BATCH_ROWS = 1024;
+
+/**
+ * A pipeline of rows of the type `T`. It is immutable and lazy: each call gives a new one, and nothing runs until
+ * one is written, iterated, counted or cached.
+ *
+ * @example
+ * const long = Dataset.readText("books/").filter((row) => row.text.length > 80);
+ * await long.map(({ text }) => ({ text, words: text.split(" ").length })).writeParquet("out");
+ */
+export class Dataset<T extends object = Row> {
+  readonly #pipeline: Pipeline;
+
+  private constructor(pipeline: Pipeline) {
+    this.#pipeline = pipeline;
+  }
+
+  static #read<T extends object>(options: object, code?: unknown): Dataset<T> {
+    return new Dataset(extend({ ends: [], job: {} }, { operation: "read", options, code }));
+  }
+
+  /** The ids from 0 up to `count`. */
+  static range(count: number, options?: ReadOptions): Dataset<{ id: number }> {
+    return Dataset.#read({ ...options, format: "range", count });
+  }
+
+  static readParquet<T extends object = Row>(path: Paths, options?: ReadOptions): Dataset<T> {
+    return Dataset.#read({ ...options, format: "parquet", path });
+  }
+
+  static readArrow<T extends object = Row>(path: Paths, options?: ReadOptions): Dataset<T> {
+    return Dataset.#read({ ...options, format: "arrow", path });
+  }
+
+  static readCsv<T extends object = Row>(path: Paths, options?: ReadOptions): Dataset<T> {
+    return Dataset.#read({ ...options, format: "csv", path });
+  }
+
+  static readJsonl<T extends object = Row>(path: Paths, options?: ReadOptions): Dataset<T> {
+    return Dataset.#read({ ...options, format: "jsonl", path });
+  }
+
+  static readJson<T extends object = Row>(path: Paths, options?: ReadOptions): Dataset<T> {
+    return Dataset.#read({ ...options, format: "json", path });
+  }
+
+  /** A row for each line. */
+  static readText<T extends object = { text: string }>(path: Paths, options?: ReadOptions): Dataset<T> {
+    return Dataset.#read({ ...options, format: "text", path });
+  }
+
+  /** A row for each file, with its content. */
+  static readBinary(path: Paths, options?: ReadOptions): Dataset<{ path: string; bytes: Uint8Array }> {
+    return Dataset.#read({ ...options, format: "binary", path });
+  }
+
+  /** A row for each file. None is loaded. */
+  static readFiles(path: Paths, options?: ReadOptions): Dataset<{ path: string; size: number }> {
+    return Dataset.#read({ ...options, format: "files", path });
+  }
+
+  /** Rows from a custom source, which lists splits and reads one. */
+  static read<T extends object = Row, Part = unknown>(
+    source: Source<T, Part> | (new () => Source<T, Part>) | ModuleRef,
+    options?: StageOptions,
+  ): Dataset<T> {
+    return Dataset.#read({ ...options }, source ?? null);
+  }
+
+  /** Replaces each row by what the function returns. */
+  map<Out extends object = Row, A = Args>(
+    fn: StageCode<T, Awaitable<Out>, A> | Ref,
+    options?: StageOptions<A>,
+  ): Dataset<Out> {
+    return this.#transform("map", fn, options);
+  }
+
+  /** Replaces each row by the rows that the function returns or yields. */
+  flatMap<Out extends object = Row, A = Args>(
+    fn: StageCode<T, Awaitable<Many<Out>>, A> | Ref,
+    options?: StageOptions<A>,
+  ): Dataset<Out> {
+    return this.#transform("flatMap", fn, options);
+  }
+
+  /** Keeps the rows for which the function returns a truthy value. */
+  filter<Kept extends T, A = Args>(
+    fn: (row: T, ctx: Context<A>) => row is Kept,
+    options?: StageOptions<A>,
+  ): Dataset<Kept>;
+  filter<A = Args>(fn: StageCode<T, unknown, A> | Ref, options?: StageOptions<A>): Dataset<T>;
+  filter(fn: unknown, options?: object): Dataset<T> {
+    return this.#transform("filter", fn, options);
+  }
+
+  /** Calls the function on batches of rows: Arrow tables, or in Python what `batchFormat` says. */
+  mapBatches<Result extends Batches, A = Args>(
+    fn: StageCode<Table, Result, A>,
+    options?: BatchOptions<A>,
+  ): Dataset<RowOf<Awaited<Result>> & object>;
+  mapBatches<Out extends object = Row, A = Args>(
+    fn: StageCode<Table, Batches, A> | Ref,
+    options?: BatchOptions<A>,
+  ): Dataset<Out>;
+  mapBatches(fn: unknown, options?: object): Dataset<object> {
+    return this.#transform("mapBatches", fn, options);
+  }
+
+  /** Any `rows` of the rows. The stages above stop when it has them. */
+  limit(rows: number): Dataset<T> {
+    return new Dataset(this.#then("limit", { rows }));
+  }
+
+  union<Others extends Dataset<object>[]>(...others: Others): Dataset<T | RowType<Others[number]>> {
+    return new Dataset(unite([this, ...others].map((dataset) => dataset.#pipeline)));
+  }
+
+  /** The same rows, through a cache that the first job to run fills. */
+  withCache(path: string, options?: Pick<StageOptions, "name" | "pool">): Dataset<T> {
+    return new Dataset(this.#then("cache", { ...options, path }));
+  }
+
+  /** The same rows, with options for the jobs that are made from them. */
+  configure(options: JobOptions): Dataset<T> {
+    return new Dataset({ ...this.#pipeline, job: { ...this.#pipeline.job, ...options } });
+  }
+
+  writeParquet(path: string, options?: WriteOptions): Promise<WriteResult> {
+    return this.#write({ ...options, format: "parquet", path });
+  }
+
+  writeArrow(path: string, options?: WriteOptions): Promise<WriteResult> {
+    return this.#write({ ...options, format: "arrow", path });
+  }
+
+  writeCsv(path: string, options?: WriteOptions): Promise<WriteResult> {
+    return this.#write({ ...options, format: "csv", path });
+  }
+
+  writeJsonl(path: string, options?: WriteOptions): Promise<WriteResult> {
+    return this.#write({ ...options, format: "jsonl", path });
+  }
+
+  /** A file for each row. */
+  writeBinary(path: string, options?: WriteOptions): Promise<WriteResult> {
+    return this.#write({ ...options, format: "binary", path });
+  }
+
+  /** Gives each batch to a custom sink, with a key that is the same if the call is repeated. */
+  write(
+    sink: CustomSink["call"] | CustomSink | (new () => CustomSink) | ModuleRef,
+    options?: StageOptions & { batchSize?: number },
+  ): Promise<WriteResult> {
+    return this.#write({ ...options }, sink ?? null);
+  }
+
+  /** Fills the cache at `path` unless it is up to date, and gives a Dataset that reads it. */
+  async cache(path: string, options?: Pick<StageOptions, "name" | "pool">): Promise<Dataset<T>> {
+    const cached = this.withCache(path, options);
+    await (await import("./run.ts")).runResumable(cached.#pipeline);
+    return cached;
+  }
+
+  async count(): Promise<number> {
+    return (await import("./run.ts")).countRows(this.#pipeline);
+  }
+
+  /** Any `rows` of the rows. */
+  async take(rows = 20): Promise<T[]> {
+    const taken: T[] = [];
+    for await (const row of this.limit(rows).iter()) taken.push(row);
+    return taken;
+  }
+
+  /** The rows, as they are made. The job starts at the first one, and stops when the loop is left. */
+  async *iter(options?: Pick<IterOptions, "shuffle">): AsyncGenerator<T, void> {
+    const { rowsOf } = await import("./consume.ts");
+    yield* rowsOf(this.#pipeline, { ...options }) as AsyncIterable<T>;
+  }
+
+  /** As `iter`, in Arrow tables of `batchSize` rows. The last may be shorter. */
+  async *iterBatches({ batchSize = DEFAULT_BATCH_ROWS, ...options }: IterOptions = {}): AsyncGenerator<
+    Table,
+    void
+  > {
+    const { batchesOf } = await import("./consume.ts");
+    yield* batchesOf(this.#pipeline, { ...options, batchSize });
+  }
+
+  /** Starts a job that shares its batches out among `consumers`, in this process or others. */
+  async iterSplit(consumers: number, options?: SplitOptions): Promise<Splits> {
+    return (await import("./consume.ts")).splitsOf(this.#pipeline, { ...options, consumers });
+  }
+
+  /** A StreamingBatchJob with all of its code, for `headrace run` or `kubectl apply`. It runs nothing. */
+  async toManifest(output: ManifestOutput = {}): Promise<Record<string, unknown>> {
+    return (await import("./manifest.ts")).manifestOf(this.#pipeline, output);
+  }
+
+  #then(operation: Node["operation"], options: object = {}, code?: unknown): Pipeline {
+    return extend(this.#pipeline, { operation, options, code });
+  }
+
+  #transform<Out extends object>(
+    operation: Node["operation"],
+    code: unknown,
+    options?: object,
+  ): Dataset<Out> {
+    return new Dataset(this.#then(operation, options, code ?? null));
+  }
+
+  async #write(options: object, code?: unknown): Promise<WriteResult> {
+    return (await import("./run.ts")).runResumable(this.#then("write", options, code));
+  }
+}
+
+type RowType<Of> = Of extends Dataset<infer T> ? T : never;

@@ -1,0 +1,115 @@
+import { type AnyNode, parse, type Program } from "acorn";
+import { analyze } from "eslint-scope";
+
+/** Methods by which arrays, maps, sets and dates change in place. */
+const MUTATORS = new Set(
+  "push pop shift unshift splice sort reverse fill copyWithin add set delete clear setTime".split(" "),
+);
+const FUNCTIONS = new Set(["FunctionExpression", "FunctionDeclaration", "PropertyDefinition", "StaticBlock"]);
+
+/** How a function uses a variable that it does not declare. */
+export interface Use {
+  isAssigned: boolean;
+  /** Something inside its value is assigned, or a method such as `push` is called on it. */
+  isMutated: boolean;
+  /** Set when every use is `name.member`: the members. */
+  members?: Set<string>;
+}
+
+export interface Analysis {
+  /** An expression that gives the function. A class extends `SUPER` in it. */
+  expression: string;
+  extendsClass: boolean;
+  uses: Map<string, Use>;
+  /** It is an arrow function that takes `this` from around it. */
+  usesOuterThis: boolean;
+}
+
+export const SUPER = "$super";
+
+/** Gives `undefined` for source that does not stand alone: native code, or code that needs its class. */
+export function analyse(source: string): Analysis | undefined {
+  const plain = parseExpression(source);
+  const expression = plain ? source : `Object.values({ ${source} })[0]`;
+  const program = plain ?? parseExpression(`{ ${source} }`);
+  if (!program) return undefined;
+  const root = (program.body[0] as AnyNode & { expression: AnyNode }).expression;
+  if (
+    root.type === "ClassExpression" &&
+    root.superClass &&
+    source.slice(...spanOf(root.superClass)) !== SUPER
+  ) {
+    // The closure does not keep a variable that was needed only to define the class.
+    const [start, end] = spanOf(root.superClass);
+    return analyse(`${source.slice(0, start)} ${SUPER} ${source.slice(end)}`);
+  }
+  const parents = parentsOf(program);
+  const usesOuterThis = [...parents.keys()].some(
+    (node) => node.type === "ThisExpression" && !isWithinFunction(node, parents),
+  );
+  const uses = usesOf(program, parents);
+  return { expression, extendsClass: uses.delete(SUPER), uses, usesOuterThis };
+}
+
+function parseExpression(source: string): Program | undefined {
+  try {
+    return parse(`(${source}\n)`, { ecmaVersion: "latest", sourceType: "module", ranges: true });
+  } catch {
+    return undefined;
+  }
+}
+
+/** Without the bracket that `parseExpression` adds. */
+function spanOf({ start, end }: AnyNode): [number, number] {
+  return [start - 1, end - 1];
+}
+
+function parentsOf(program: Program): Map<AnyNode, AnyNode | undefined> {
+  const parents = new Map<AnyNode, AnyNode | undefined>([[program, undefined]]);
+  for (const node of parents.keys()) {
+    for (const child of Object.values(node).flat() as (AnyNode | null)[])
+      if (typeof child?.type === "string") parents.set(child, node);
+  }
+  return parents;
+}
+
+type Parents = ReturnType<typeof parentsOf>;
+
+function isWithinFunction(node: AnyNode, parents: Parents): boolean {
+  const parent = parents.get(node);
+  return parent !== undefined && (FUNCTIONS.has(parent.type) || isWithinFunction(parent, parents));
+}
+
+function usesOf(program: Program, parents: Parents): Map<string, Use> {
+  const options = { ecmaVersion: 2022, sourceType: "module", fallback: "iteration" } as const;
+  const { globalScope } = analyze(program as Parameters<typeof analyze>[0], options);
+  const uses = new Map<string, Use>();
+  for (const reference of globalScope!.through) {
+    const node = reference.identifier as AnyNode & { name: string };
+    const use = uses.get(node.name) ?? { isAssigned: false, isMutated: false, members: new Set() };
+    const member = memberOf(node, parents.get(node));
+    uses.set(node.name, {
+      isAssigned: use.isAssigned || reference.isWrite(),
+      isMutated: use.isMutated || isMutated(node, parents),
+      members: member === undefined ? undefined : use.members?.add(member),
+    });
+  }
+  return uses;
+}
+
+/** The `b` of `node.b`. */
+function memberOf(node: AnyNode, parent: AnyNode | undefined): string | undefined {
+  const isPlain = parent?.type === "MemberExpression" && parent.object === node && !parent.computed;
+  return isPlain && parent.property.type === "Identifier" ? parent.property.name : undefined;
+}
+
+function isMutated(node: AnyNode, parents: Parents): boolean {
+  const access = parents.get(node);
+  if (access?.type !== "MemberExpression" || access.object !== node) return false;
+  const outer = parents.get(access)!;
+  if (outer.type === "AssignmentExpression") return outer.left === access;
+  if (outer.type === "UnaryExpression") return outer.operator === "delete";
+  if (outer.type === "CallExpression")
+    return outer.callee === access && MUTATORS.has(memberOf(node, access) ?? "");
+  return outer.type === "UpdateExpression" || isMutated(access, parents);
+}

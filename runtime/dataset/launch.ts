@@ -1,0 +1,88 @@
+import { randomBytes } from "node:crypto";
+import { rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { normalize, resolve } from "node:path";
+import type { Outcome } from "../driver/api.ts";
+import { discardRun } from "../driver/discard.ts";
+import { type LocalRun, localStateUrl, startLocal } from "../driver/local.ts";
+import { parseJob } from "../spec/validate.ts";
+import { isS3Url } from "../storage/url.ts";
+import { InvalidJobError, JobError, messageOf } from "../support/errors.ts";
+import { type LogEntry, Logger } from "../support/log.ts";
+import type { Built } from "./build.ts";
+import { assemble, moveModules } from "./manifest.ts";
+
+export const log = new Logger(({ level, message, fields: { stage } }: LogEntry) => {
+  if (level === "debug" && process.env.HEADRACE_LOG !== "debug") return;
+  const label = level === "warn" ? "warning: " : level === "error" ? "error: " : "";
+  process.stderr.write(`[${stage ?? "headrace"}] ${label}${message}\n`);
+});
+
+export interface Launched {
+  run: LocalRun;
+  stateUrl: string;
+  /** Settles when every process has gone. It rejects if the job failed, but not if it was stopped. */
+  ended: Promise<void>;
+}
+
+/** Starts a job whose state outlives a failure, so that the same call can resume it. */
+export function launchResumable(built: Built, name: string): Promise<Launched> {
+  return launch(built, name, (outcome) => outcome.kind === "succeeded");
+}
+
+/** Starts a job whose rows go to this process. Nothing could resume it, so it leaves nothing behind. */
+export async function launchTransient(built: Built): Promise<Launched> {
+  const name = `${built.local.name ?? "headrace"}-${randomBytes(6).toString("hex")}`;
+  const stateDir = built.local.stateDir ?? ("storage" in built.spec ? undefined : tmpdir());
+  const launched = await launch({ ...built, local: { ...built.local, stateDir } }, name, () => true);
+  if (isS3Url(launched.stateUrl)) return launched;
+  const removeAtExit = () => rmSync(launched.stateUrl, { recursive: true, force: true, maxRetries: 3 });
+  process.once("exit", removeAtExit);
+  return { ...launched, ended: launched.ended.finally(() => process.off("exit", removeAtExit)) };
+}
+
+async function launch(
+  built: Built,
+  name: string,
+  discards: (outcome: Outcome) => boolean,
+): Promise<Launched> {
+  const { dir, cpus, gpus, stateDir, fresh } = built.local;
+  checkSlots("cpus", cpus, cpus !== undefined && Number.isFinite(cpus) && cpus >= 1, "a number from 1");
+  checkSlots("gpus", gpus, gpus !== undefined && Number.isInteger(gpus) && gpus >= 0, "a whole number");
+  // Inline code is written to a folder that mirrors `dir`, but not what lies above it.
+  const stages = moveModules(built, (module) =>
+    normalize(module).startsWith("..") ? resolve(dir, module) : module,
+  );
+  const job = parseJob(assemble({ ...built, stages }, name));
+  const stateUrl = localStateUrl(job, { dir, stateDir });
+  const run = await startLocal(job, { dir, cpus, gpus, stateDir, fresh, log });
+  const ended = run.outcome.then(async (outcome) => {
+    if (discards(outcome))
+      await discardRun(stateUrl).catch((error: unknown) =>
+        log.warn(`Could not remove ${stateUrl}: ${messageOf(error)}`),
+      );
+    throwIfFailed(outcome, name);
+  });
+  return { run, stateUrl, ended };
+}
+
+function checkSlots(option: string, value: unknown, isValid: boolean, wanted: string): void {
+  if (value === undefined || isValid) return;
+  throw new InvalidJobError(
+    "InvalidSpec",
+    `The option ${option} is ${JSON.stringify(value)}. Give ${wanted}.`,
+  );
+}
+
+function throwIfFailed(outcome: Outcome, name: string): void {
+  if (outcome.kind === "failed") {
+    const { reason, message } = outcome.failure;
+    throw new (outcome.invalid ? InvalidJobError : JobError)(reason, message);
+  }
+  if (outcome.kind !== "fenced") return;
+  throw new JobError(
+    "Superseded",
+    `The job "${name}" was started again while it ran, and the later run has taken it over. ` +
+      "To run two at once, give each a name with configure({ name }).",
+  );
+}

@@ -1,0 +1,46 @@
+import type { OPERATIONS } from "../spec/stage.ts";
+import type { JobOptions } from "./types.ts";
+
+/** One call on a Dataset. Datasets that grew from the same one share its nodes, so its stages run once. */
+export interface Node {
+  operation: (typeof OPERATIONS)[number];
+  inputs: readonly Node[];
+  /** The operation's fields and the stage's options, mixed as the call gave them. */
+  options: object;
+  /** A function, a class or an object; or a reference to a built-in or a module. */
+  code?: unknown;
+}
+
+/** All that a Dataset is. */
+export interface Pipeline {
+  /** Several are a union. */
+  ends: readonly Node[];
+  job: JobOptions;
+}
+
+export function extend({ ends, job }: Pipeline, node: Omit<Node, "inputs">): Pipeline {
+  return { ends: [{ ...node, options: { ...node.options }, inputs: ends }], job };
+}
+
+/** Later pipelines' options give way to earlier ones'. */
+export function unite(pipelines: Pipeline[]): Pipeline {
+  const ends: Node[] = [];
+  for (const end of pipelines.flatMap((pipeline) => pipeline.ends)) {
+    // A stage takes each input once, so a repeated one comes through a limit that nothing reaches.
+    const copy: Node = { operation: "limit", options: { rows: Number.MAX_SAFE_INTEGER }, inputs: [end] };
+    ends.push(ends.includes(end) ? copy : end);
+  }
+  return { ends, job: pipelines.reduceRight((all, { job }) => ({ ...all, ...job }), {}) };
+}
+
+/** Every node once, after its inputs. */
+export function nodesOf({ ends }: Pipeline): Node[] {
+  const ordered = new Set<Node>();
+  const visit = (node: Node) => {
+    if (ordered.has(node)) return;
+    node.inputs.forEach(visit);
+    ordered.add(node);
+  };
+  ends.forEach(visit);
+  return [...ordered];
+}

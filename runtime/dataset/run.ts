@@ -1,0 +1,52 @@
+import { resolveUrl } from "../storage/url.ts";
+import { JobError } from "../support/errors.ts";
+import { build, type Built, shortDigest } from "./build.ts";
+import { type Launched, launchResumable, launchTransient, log } from "./launch.ts";
+import { extend, type Pipeline } from "./pipeline.ts";
+import type { WriteResult } from "./types.ts";
+
+const NOT_RESUMABLE = new Set(["JobChanged", "InputChanged"]);
+
+/** Runs a pipeline that ends in a write or a cache, going on from an interrupted run of it if there is one. */
+export async function runResumable(pipeline: Pipeline): Promise<WriteResult> {
+  const built = build(pipeline);
+  const name = built.local.name ?? defaultName(built);
+  try {
+    return await resultOf(await launchResumable(built, name), built);
+  } catch (error) {
+    if (!(error instanceof JobError) || !NOT_RESUMABLE.has(error.reason) || error.name !== "InvalidJobError")
+      throw error;
+    const [problem] = error.message.split(" Undo the change");
+    // Files are shown only at the end, but a custom sink already has rows that it would get again.
+    if (built.stages.at(-1)!.write?.module !== undefined)
+      throw new JobError(
+        error.reason,
+        `${problem} Undo the change, or start again with configure({ fresh: true }).`,
+      );
+    log.warn(`${problem} Starting again from the beginning.`);
+    return resultOf(await launchResumable({ ...built, local: { ...built.local, fresh: true } }, name), built);
+  }
+}
+
+export async function countRows(pipeline: Pipeline): Promise<number> {
+  const built = build(
+    extend(pipeline, { operation: "write", options: { batchSize: 65_536 }, code: () => {} }),
+  );
+  return (await resultOf(await launchTransient(built), built)).rows;
+}
+
+/** A folder that one job fills names that job, so its next version clears up after it. Others may run side by side. */
+function defaultName({ stages, local }: Built): string {
+  const { write, cache } = stages.at(-1)!;
+  const folder = cache?.path ?? (write?.mode === "append" ? undefined : write?.path);
+  return `dataset-${shortDigest(typeof folder === "string" ? resolveUrl(local.dir, folder) : JSON.stringify(stages))}`;
+}
+
+async function resultOf({ run, ended }: Launched, { stages }: Built): Promise<WriteResult> {
+  await ended;
+  const steps = run.driver.snapshot().stages.flatMap((stage) => (stage.internal ? [] : stage.steps));
+  return {
+    rows: steps.find(({ name }) => name === stages.at(-1)!.name)!.rowsOut,
+    skippedRows: steps.reduce((sum, { skippedRows }) => sum + skippedRows, 0),
+  };
+}
