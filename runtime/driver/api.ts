@@ -9,6 +9,8 @@ export interface DriverOptions {
   plan: Plan;
   pools: Pool[];
   codeDir: string;
+  /** Where a local job's manifest lies, if its code has been laid out elsewhere. */
+  manifestDir?: string;
   /** A hash of each file of the job's code, by path. A resume with other code is refused. */
   code: Record<string, string>;
   /** The folder that holds this job's journal and partitions, and nothing else. */

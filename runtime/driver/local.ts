@@ -114,6 +114,7 @@ export async function startLocal(job: Job, options: LocalOptions): Promise<Local
       plan: local.plan,
       pools: [local.pool],
       codeDir: codeFolder.path,
+      manifestDir: dir,
       code,
       stateUrl,
       whenFinished: "runAgain",

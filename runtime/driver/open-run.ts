@@ -68,6 +68,11 @@ export async function openRun(options: DriverOptions): Promise<OpenRun> {
   return opened;
 }
 
+/** What no sink may overwrite. */
+function ownFolders({ stateUrl, codeDir, manifestDir = codeDir }: DriverOptions): string[] {
+  return [stateUrl, codeDir, manifestDir];
+}
+
 /** The ledger to go on from, or nothing if there is no work worth keeping. */
 function resumable(options: DriverOptions, entries: Entry[]): Ledger | undefined {
   const earlier = runOf(entries);
@@ -108,7 +113,7 @@ async function resume(
   const changes = await inputChanges(ledger);
   if (changes.length > 0 && !hasResults(ledger)) return begin(options, journal, head);
   if (changes.length > 0) throw refusal(options, "InputChanged", changes);
-  await checkSinks(options.plan, { run: head.run, keep: [options.stateUrl] });
+  await checkSinks(options.plan, { run: head.run, keep: ownFolders(options) });
   const finished = ledger.books.reduce((total, { endedTasks }) => total + endedTasks, 0);
   options.log.info(`Resuming from the journal, with ${count(finished, "task")} finished.`);
   return {
@@ -162,7 +167,7 @@ async function begin(
   const head: RunEntry = { kind: "run", run: `${stamp}-${randomBytes(4).toString("hex")}`, job, plan, code };
   const [wasLost] = await Promise.all([
     !earlier && !options.fresh && (options.known !== undefined || hasLeftovers(options)),
-    checkSinks(plan, { run: head.run, keep: [stateUrl] }),
+    checkSinks(plan, { run: head.run, keep: ownFolders(options) }),
   ]);
   if (wasLost)
     log.warn(`An earlier run's journal is gone from ${journal.url}. Starting again from the beginning.`);

@@ -240,3 +240,18 @@ test("a stage that is not deterministic is redone whole, so no row mixes two att
   expect([rows.length, new Set(rows).size]).toEqual([6 * FILES, FILES]);
   expect(partitions(job.dir)).toEqual([]);
 });
+
+test.each([undefined, { files: { "inline.mjs": "" } }])(
+  "overwrite refuses the manifest's own folder",
+  async (code) => {
+    const { dir, ...result } = await runJob({
+      stages: [
+        { name: "ids", read: { format: "range", count: 1 } },
+        { name: "save", write: { format: "jsonl", path: ".", mode: "overwrite" } },
+      ],
+      spec: { code },
+    });
+    expect([result.code, existsSync(join(dir, "job.yaml"))]).toEqual([2, true]);
+    expect(result.stderr).toContain("holds the job's own files");
+  },
+);
