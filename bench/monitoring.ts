@@ -94,5 +94,7 @@ for (const workload of WORKLOADS) {
   console.log(
     `  throughput lost: ${spread(lost)}; the target of ${percent(TARGET)} is ${median(lost) < TARGET ? "met" : "missed"}`,
   );
-  console.log(`  the driver's extra CPU time, as a share of the machine: ${spread(cpu)}`);
+  const driverCpu = (side: "on" | "off") => median(pairs.map((pair) => pair[side].driverCpu)).toFixed(2);
+  console.log(`  the driver's CPU time: ${driverCpu("off")} s unwatched, ${driverCpu("on")} s watched`);
+  console.log(`  the difference, as a share of the machine: ${spread(cpu)}`);
 }

@@ -1,3 +1,4 @@
+import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { readFileSync } from "node:fs";
 import { createServer } from "node:http";
@@ -6,6 +7,7 @@ import { expect, onTestFinished, test } from "vitest";
 import { parse, parseAllDocuments } from "yaml";
 import { POD, type Pod } from "../../operator/api/objects.ts";
 import { promtool, type Series, startPrometheus } from "../support/prometheus.ts";
+import { pageStates } from "../support/watched-job.ts";
 import { freshFolder, put, readRows } from "./support/bucket.ts";
 import { kubectl, listAll, NAMESPACE, run, SYSTEM_NAMESPACE } from "./support/cluster.ts";
 import { createJob, SMALL } from "./support/job.ts";
@@ -82,6 +84,20 @@ function scrapeByAnnotations(url: string): object {
       { job_name: "pods", http_sd_configs: [{ url, refresh_interval: "2s" }], relabel_configs },
     ],
   };
+}
+
+async function forwardPort(pod: string): Promise<string> {
+  const forward = spawn("kubectl", [
+    "--namespace",
+    NAMESPACE,
+    "port-forward",
+    "--address=127.0.0.1",
+    pod,
+    ":8080",
+  ]);
+  onTestFinished(() => void forward.kill());
+  const [announcement] = await once(forward.stdout, "data");
+  return `http://${/127\.0\.0\.1:\d+/.exec(String(announcement))![0]}/`;
 }
 
 /** As Grafana would send it. */
@@ -175,6 +191,13 @@ test("Prometheus finds a job's pods, answers every query of the dashboard, and c
     expect(promtool(["check", "metrics"], metrics)).toEqual({ code: 0, output: "" });
     expect((await fetch(`http://${address}/events`)).ok).toBe(false);
   }
+
+  // The page, which the pod's own address has just refused, is there through a forwarded port.
+  const url = await forwardPort((await job.read()).status!.driver!.pod!);
+  expect(await (await fetch(`${url}main.js`)).text()).toContain("EventSource");
+  const states = pageStates(url);
+  expect((await states.next()).value).toMatchObject({ job: JOB, executorCount: 2 });
+  await states.return(undefined);
 
   // Logs.
   const logs = await Promise.all((await job.pods()).map(({ metadata }) => kubectl(["logs", metadata.name!])));
