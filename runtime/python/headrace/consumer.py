@@ -1,0 +1,138 @@
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Callable, Iterator
+from typing import Any, Literal, TypeVar
+
+import numpy as np
+import pyarrow as pa
+from headrace_worker.to_numpy import column_to_numpy
+from numpy.typing import NDArray
+
+from .errors import JobError
+from .feed import Feed
+from .locate import Locator
+
+# The job may end before its goodbye arrives.
+GOODBYE_SECONDS = 10
+BATCH_FORMATS = ("numpy", "pandas", "arrow")
+
+T = TypeVar("T")
+
+
+class Consumer:
+    """Takes one rank's batches from a job's `serve` stage. Each iteration is one epoch.
+
+    `endpoint` is the URL in the job's `status.serve.endpoint`, or the path of a local run's `serve.json`.
+    A URL needs `token`, which defaults to `HEADRACE_SERVE_TOKEN`. `rank` defaults to `RANK`, which torchrun
+    sets, or else to 0. `prefetch` batches are fetched ahead, and the job may be out of reach for
+    `timeout_seconds`.
+
+    Leaving a `with` block stops the consumer. If an exception ends the block it is only closed, so that a
+    restarted process can take its place.
+    """
+
+    def __init__(
+        self,
+        endpoint: str | os.PathLike[str],
+        *,
+        token: str | None = None,
+        rank: int | None = None,
+        batch_format: Literal["numpy", "pandas", "arrow"] = "numpy",
+        prefetch: int = 2,
+        timeout_seconds: float = 300,
+    ) -> None:
+        self.rank = int(os.environ.get("RANK", "0")) if rank is None else rank
+        for name, value in (("rank", self.rank), ("prefetch", prefetch)):
+            if type(value) is not int or value < 0:
+                raise ValueError(f"A consumer's {name} is a whole number from 0, not {value!r}.")
+        if batch_format not in BATCH_FORMATS:
+            raise ValueError(f"batch_format is one of {', '.join(BATCH_FORMATS)}, not {batch_format!r}.")
+        self.leftover_rows = 0
+        """Rows that no consumer got in the epoch that ended last."""
+        self.wait_seconds = 0.0
+        """Time spent waiting for batches."""
+        self._batch_format = batch_format
+        self._feed = Feed(Locator(os.fspath(endpoint), token), self.rank, prefetch, timeout_seconds)
+        self._is_stopped = False
+
+    @property
+    def epoch(self) -> int:
+        """The epoch, from 0, of the next batch. After a restart it is known once connected."""
+        return self._feed.place["epoch"] if self._feed.place else 0
+
+    @property
+    def finished(self) -> bool:
+        """Whether it has had every epoch, or has stopped."""
+        return self._is_stopped or self.epoch >= self._feed.epochs
+
+    def __iter__(self) -> Iterator[Any]:
+        """The rest of the present epoch. Asking for a batch marks the one before as finished."""
+        while True:
+            self._feed.ack()
+            started_at = time.perf_counter()
+            taken = self._until(lambda: self.finished or self._feed.take())
+            self.wait_seconds += time.perf_counter() - started_at
+            if not isinstance(taken, tuple):
+                return
+            message, body = taken
+            if message["kind"] == "epochEnd":
+                break
+            yield self._convert(body)
+        self.leftover_rows = message["leftoverRows"]
+        self._feed.ack()
+        if self.finished:
+            self._leave()
+
+    def epochs(self) -> Iterator[int]:
+        """The number of each epoch that is left. Iterate over the consumer once for each."""
+        self._until(lambda: self.finished or self._feed.place)
+        while not self.finished:
+            yield self.epoch
+
+    def stop(self) -> None:
+        """Tells the job that this rank wants no more rows. It succeeds once all have stopped or finished."""
+        if self.finished or self._feed.ended:
+            return
+        self._is_stopped = True
+        self._feed.stop()
+        self._until(lambda: self._feed.place or self._feed.ended)
+        self._leave()
+
+    def close(self) -> None:
+        """Disconnects. The job waits for a consumer of this rank to come back."""
+        self._feed.end(JobError("ConsumerClosed", "The consumer has been closed."))
+
+    def __enter__(self: T) -> T:
+        return self
+
+    def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
+        if error_type is None:
+            self.stop()
+        self.close()
+
+    def _convert(self, body: NDArray[np.uint8]) -> Any:
+        table = pa.ipc.open_stream(pa.py_buffer(body)).read_all()
+        if self._batch_format == "arrow":
+            return table
+        columns = {field.name: column_to_numpy(field, table[field.name], body) for field in table.schema}
+        if self._batch_format == "numpy":
+            return columns
+        import pandas
+
+        return pandas.DataFrame({name: list(one) if one.ndim > 1 else one for name, one in columns.items()})
+
+    def _leave(self) -> None:
+        with self._feed.changed:
+            self._feed.changed.wait_for(lambda: self._feed.ended, GOODBYE_SECONDS)
+        self.close()
+
+    def _until(self, probe: Callable[[], T]) -> T:
+        self._feed.start()
+        with self._feed.changed:
+            while not (result := probe()):
+                if self._feed.ended:
+                    raise self._feed.ended
+                self._feed.changed.wait()
+            return result

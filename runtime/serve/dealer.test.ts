@@ -1,0 +1,203 @@
+import { expect, test } from "vitest";
+import { toTable } from "../arrow/table.ts";
+import type { ServeSpec } from "../spec/serve.ts";
+import { mix, permute } from "../support/hash.ts";
+import { Dealer } from "./dealer.ts";
+import { keepReceipt, type Progress } from "./protocol.ts";
+import type { Parcel } from "./seat.ts";
+
+interface Task {
+  id: number;
+  epoch: number;
+  /** None for the end of an epoch. */
+  ids: number[];
+}
+
+interface Rank {
+  progress?: Progress;
+  inbox: Parcel[];
+  isJoined: boolean;
+  /** The ids of each batch, by epoch. */
+  got: number[][][];
+  leftovers: number[];
+  steps: number;
+}
+
+/** The engine, a hub and its consumers, taking turns at random. */
+class World {
+  readonly ranks: Rank[];
+  hubsLost = 0;
+  readonly #spec: ServeSpec;
+  readonly #draw: (below: number) => number;
+  /** Not yet done for good. The hub has been given the first `#given`. */
+  #open: Task[] = [];
+  #given = 0;
+  #left = new Map<number, number>();
+  #dealer: Dealer;
+
+  constructor(spec: ServeSpec, rows: number, draw: (below: number) => number) {
+    this.#spec = spec;
+    this.#draw = draw;
+    for (let epoch = 0; epoch < spec.epochs; epoch++) {
+      const ids = [...Array(rows).keys()];
+      while (ids.length > 0)
+        this.#open.push({ id: this.#open.length, epoch, ids: ids.splice(0, 1 + draw(30)) });
+      this.#open.push({ id: this.#open.length, epoch, ids: [] });
+    }
+    this.ranks = Array.from({ length: spec.consumers }, () => {
+      const got = Array.from({ length: spec.epochs }, () => []);
+      return { inbox: [], isJoined: false, got, leftovers: [], steps: 0 };
+    });
+    this.#dealer = this.#newHub(false);
+  }
+
+  get isOver(): boolean {
+    return this.#open.length === 0;
+  }
+
+  turn(): void {
+    const rank = this.#draw(this.ranks.length + 2);
+    if (rank < this.ranks.length) this.#consume(rank);
+    else if (rank === this.ranks.length) this.#giveTask();
+    else this.#commit();
+    this.#dealer.deal();
+    for (const [at, seat] of this.#dealer.seats.entries()) {
+      const consumer = this.ranks[at]!;
+      if (!consumer.isJoined || !this.#dealer.isOpen) continue;
+      consumer.progress ??= { place: seat.place, receipts: [...seat.receipts] };
+      for (let parcel = seat.nextToSend(); parcel; parcel = seat.nextToSend()) consumer.inbox.push(parcel);
+    }
+  }
+
+  loseHub(): void {
+    this.hubsLost++;
+    this.#given = 0;
+    this.#left = new Map();
+    this.#dealer = this.#newHub(true);
+    for (const rank of this.ranks.keys()) this.disconnect(rank);
+  }
+
+  disconnect(rank: number): void {
+    Object.assign(this.ranks[rank]!, { inbox: [], isJoined: false });
+    this.#dealer.seats[rank]!.window = 0;
+  }
+
+  restartConsumers(): void {
+    for (const [at, rank] of this.ranks.entries()) {
+      this.disconnect(at);
+      Object.assign(rank, { progress: undefined, steps: 0 });
+    }
+  }
+
+  #newHub(isRecovering: boolean): Dealer {
+    const onRetired = (task: number, rows: number) =>
+      this.#left.set(task, (this.#left.get(task) ?? 0) - rows);
+    const firstEpoch = this.#open[0]!.epoch;
+    const sizes = { stockBytes: 100, reserveBytes: 100 };
+    const dealer = new Dealer({
+      ...this.#spec,
+      ...sizes,
+      stage: "feed",
+      firstEpoch,
+      isRecovering,
+      onRetired,
+    });
+    dealer.deal();
+    return dealer;
+  }
+
+  #giveTask(): void {
+    const task = this.#open[this.#given];
+    if (!task || !this.#dealer.isOpen || (this.#given > 0 && !this.#dealer.isHungry)) return;
+    this.#given++;
+    this.#dealer.oldestTask = this.#open[0]!.id;
+    if (task.ids.length === 0) return this.#dealer.endEpoch(task.id, task.epoch);
+    this.#left.set(task.id, task.ids.length);
+    const keys = new Uint32Array(2 * task.ids.length).map(() => this.#draw(2 ** 32));
+    this.#dealer.add(task.id, task.epoch, toTable({ id: Int32Array.from(task.ids) }, { stage: "ids" }), keys);
+  }
+
+  /** Tasks end for good some time after the hub has finished them. */
+  #commit(): void {
+    const before = this.#open.length;
+    this.#open = this.#open.filter(({ id }) => this.#left.get(id) !== 0);
+    this.#given -= before - this.#open.length;
+  }
+
+  #consume(at: number): void {
+    const [rank, seat] = [this.ranks[at]!, this.#dealer.seats[at]!];
+    if (!rank.isJoined) {
+      rank.isJoined = true;
+      return this.#dealer.join(seat, 1 + this.#draw(3), structuredClone(rank.progress));
+    }
+    const isInAllReduce = this.#spec.equal && this.ranks.some(({ steps }) => steps < rank.steps);
+    if (!rank.progress || isInAllReduce) return;
+    seat.ack(rank.progress.place);
+    const parcel = rank.inbox.shift();
+    if (!parcel) return;
+    rank.progress.place = parcel.place;
+    keepReceipt(rank.progress.receipts, parcel.receipt, this.#dealer.oldestTask);
+    if ("leftoverRows" in parcel) return void rank.leftovers.push(parcel.leftoverRows);
+    rank.got[parcel.place.epoch]!.push([...parcel.table.getChild("id")!] as number[]);
+    rank.steps++;
+  }
+}
+
+function play(seed: number, fault: (world: World, draw: (below: number) => number) => void) {
+  let draws = 0;
+  const draw = (below: number) => mix(seed, draws++) % below;
+  const spec: ServeSpec = {
+    consumers: 1 + draw(4),
+    equal: draw(2) === 0,
+    batchSize: 1 + draw(12),
+    epochs: 1 + draw(3),
+    shuffle: draw(2) === 0 ? { bufferRows: 1 + draw(80), seed } : undefined,
+  };
+  const rows = draw(120);
+  const world = new World(spec, rows, draw);
+  for (let turn = 0; !world.isOver && turn < 50_000; turn++) {
+    if (turn < 1000 && draw(40) === 0) fault(world, draw);
+    world.turn();
+  }
+  expect(world.isOver, `seed ${seed} hangs`).toBe(true);
+  const epochs = Array.from({ length: spec.epochs }, (_, epoch) => world.ranks.map(({ got }) => got[epoch]!));
+  return { spec, rows, world, epochs, leftover: spec.equal ? rows % spec.consumers : 0 };
+}
+
+test("each row is dealt once, and shares stay equal, through lost hubs and connections", () => {
+  let hubsLost = 0;
+  for (let seed = 0; seed < 100; seed++) {
+    const { spec, rows, world, epochs, leftover } = play(seed, (one, draw) =>
+      draw(2) === 0 ? one.loseHub() : one.disconnect(draw(one.ranks.length)),
+    );
+    hubsLost += world.hubsLost;
+    for (const shares of epochs) {
+      const ids = shares.flat(2);
+      expect([ids.length, new Set(ids).size], `seed ${seed}`).toEqual([rows - leftover, rows - leftover]);
+      const sizes = shares.map((share) => share.map(({ length }) => length));
+      expect(sizes.flatMap((own) => own.slice(0, -1)).every((size) => size === spec.batchSize)).toBe(true);
+      if (spec.equal) expect(new Set(sizes.map(String)).size, `seed ${seed}`).toBe(1);
+    }
+    for (const { leftovers } of world.ranks)
+      expect(leftovers, `seed ${seed}`).toEqual(epochs.map(() => leftover));
+  }
+  expect(hubsLost).toBeGreaterThan(100);
+});
+
+test("ranks that restart together, with or without the hub, lose no row and do not hang", () => {
+  for (let seed = 0; seed < 100; seed++) {
+    const { spec, rows, epochs } = play(seed, (world, draw) => {
+      world.restartConsumers();
+      if (draw(3) === 0) world.loseHub();
+    });
+    // Rows that are served twice change what is left over.
+    const slack = spec.equal ? spec.consumers - 1 : 0;
+    for (const shares of epochs)
+      expect(new Set(shares.flat(2)).size, `seed ${seed}`).toBeGreaterThanOrEqual(rows - slack);
+  }
+});
+
+test.each([1, 2, 7, 16, 17, 1000])("the order of %i splits is a permutation", (size) => {
+  const order = Array.from({ length: size }, (_, turn) => permute(turn, size, 5));
+  expect(order.toSorted((a, b) => a - b)).toEqual([...order.keys()]);
+});
