@@ -6,20 +6,27 @@ import { pick, type Random, seeded } from "../simulator/clock.ts";
 import { type JobOptions, readJsonl, runJob, startJob, tempDir } from "../support/jobs.ts";
 
 const OUTPUTS = ["sums", "labels", "rejected"];
-const FAULTS = ["worker", "worker", "executor", "driver", "partitions", "partitions", "damage"] as const;
+const FAULTS = {
+  s3: ["worker", "worker", "executor", "driver", "partitions", "partitions", "damage"],
+  // Most partitions are out of reach in memory, and are lost with their executor.
+  direct: ["worker", "executor", "drain", "driver", "executor", "partitions"],
+} as const;
+/** So little that partitions go both ways. */
+const MEMORY_LIMIT = "300Ki";
 
-export type Fault = (typeof FAULTS)[number];
+export type Fault = (typeof FAULTS)[keyof typeof FAULTS][number];
 export type Rows = Record<string, string[]>;
 type Job = ReturnType<typeof startJob>;
 
 export interface Chaos {
   /** The size of the source. */
   ids: number;
+  transport?: keyof typeof FAULTS;
   spec?: JobOptions["spec"];
 }
 
 /** Expansion, a filter whose small outputs are coalesced into batches, a fan-out, bad rows and two sinks. */
-function jobOf({ ids, spec }: Chaos): JobOptions {
+function jobOf({ ids, spec, transport }: Chaos): JobOptions {
   const fn = (name: string) => ({ module: "pipeline.mjs", export: name });
   return {
     stages: [
@@ -36,7 +43,11 @@ function jobOf({ ids, spec }: Chaos): JobOptions {
       },
       { name: "labels", write: { format: "jsonl", path: "labels" } },
     ],
-    spec: { scheduling: { bufferLimit: "4Mi", partitionSize: "200Ki" }, ...spec },
+    spec: {
+      scheduling: { bufferLimit: "4Mi", partitionSize: "200Ki" },
+      storage: { transport, memoryLimit: MEMORY_LIMIT },
+      ...spec,
+    },
     files: { "pipeline.mjs": readFileSync(new URL("pipeline.mjs", import.meta.url)) },
     args: ["--cpus", "2", "--gpus", "2", "--executors", "2"],
   };
@@ -64,6 +75,7 @@ export async function chaosRun(
   const random = seeded(seed);
   const dir = tempDir();
   const faults: Fault[] = [];
+  const kinds = FAULTS[chaos.transport ?? "s3"];
   for (;;) {
     const job = startJob({ ...jobOf(chaos), dir });
     let isRunning = true;
@@ -71,7 +83,7 @@ export async function chaosRun(
     // Faults follow the job's progress and not the clock, so a slow machine gets as many as a fast one.
     for (let next = journalPosition(dir) + 3; isRunning && faults.length < most; await sleep(20)) {
       if (journalPosition(dir) < next) continue;
-      const fault = FAULTS[(faults.length + seed) % FAULTS.length]!;
+      const fault = kinds[(faults.length + seed) % kinds.length]!;
       if (!inject(fault, job, random)) continue;
       faults.push(fault);
       if (fault === "driver") break;
@@ -97,10 +109,11 @@ function inject(fault: Fault, job: Job, random: Random): boolean {
     const processes =
       fault === "driver"
         ? [job]
-        : job.descendants().filter(({ depth }) => depth === (fault === "executor" ? 1 : 2));
+        : job.descendants().filter(({ depth }) => depth === (fault === "worker" ? 2 : 1));
     // Once the output shows, running the command again would be a new run.
     if (fault === "driver" && existsSync(join(job.dir, "sums/_SUCCESS"))) return false;
-    return processes.length > 0 && process.kill(pick<{ pid: number }>(random, processes).pid, "SIGKILL");
+    const signal = fault === "drain" ? "SIGTERM" : "SIGKILL";
+    return processes.length > 0 && process.kill(pick<{ pid: number }>(random, processes).pid, signal);
   } catch (error) {
     if (["ENOENT", "ESRCH"].includes((error as NodeJS.ErrnoException).code!)) return false;
     throw error;

@@ -8,10 +8,13 @@ const expected = await cleanRun(chaos);
 const rowCount = Object.values(expected).flat().length;
 const injected: Fault[] = [];
 for (let seed = firstSeed; injected.length < wanted; seed++) {
-  const { rows, faults } = await chaosRun(chaos, seed, 40);
+  const transport = seed % 2 ? "s3" : "direct";
+  const { rows, faults } = await chaosRun({ ...chaos, transport }, seed, 40);
   assert.deepEqual(rows, expected, `Seed ${seed} gave other rows than a clean run`);
   injected.push(...faults);
-  console.log(`seed ${seed}: ${faults.length} faults, and the same ${rowCount} rows as a clean run`);
+  console.log(
+    `seed ${seed}, ${transport}: ${faults.length} faults, and the same ${rowCount} rows as a clean run`,
+  );
 }
 const kinds = [...new Set(injected)].map(
   (kind) => `${kind} ${injected.filter((one) => one === kind).length}`,

@@ -1,11 +1,22 @@
-import { expect, test } from "vitest";
-import { chaosRun, cleanRun } from "../chaos/chaos.ts";
+import { beforeAll, expect, test } from "vitest";
+import { chaosRun, cleanRun, type Rows } from "../chaos/chaos.ts";
 
-test("killed workers, executors and drivers and lost partitions leave the rows of a clean run", async () => {
-  const chaos = { ids: 700 };
-  const expected = await cleanRun(chaos);
-  const { rows, faults } = await chaosRun(chaos, 1, 10);
-  expect(new Set(faults)).toEqual(new Set(["worker", "executor", "driver", "partitions", "damage"]));
+const ids = 500;
+let expected: Rows;
+
+beforeAll(async () => {
+  expected = await cleanRun({ ids });
   expect(Object.values(expected).every((lines) => lines.length > 0)).toBe(true);
-  expect(rows).toEqual(expected);
 });
+
+test.each([
+  { transport: "s3", kinds: ["worker", "executor", "driver", "partitions", "damage"] },
+  { transport: "direct", kinds: ["worker", "executor", "driver", "partitions", "drain"] },
+] as const)(
+  "killed processes and lost partitions leave the rows of a clean run, on $transport",
+  async ({ transport, kinds }) => {
+    const { rows, faults } = await chaosRun({ ids, transport }, 1, 6);
+    expect(new Set(faults)).toEqual(new Set(kinds));
+    expect(rows).toEqual(expected);
+  },
+);

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import type { AttemptFailure } from "../../runtime/protocol/messages.ts";
-import type { Attempt, PartitionRef } from "../../runtime/protocol/work.ts";
+import type { Attempt, InputSlice, PartitionRef } from "../../runtime/protocol/work.ts";
 import type { Event } from "../../runtime/scheduler/events.ts";
 import { hash } from "./clock.ts";
 import type { SimExecutor } from "./executor.ts";
@@ -81,7 +81,8 @@ export class SimAttempt {
   *#work(): Generator<number | "credit"> {
     const { spec } = this;
     const { plan, partitions, files, counts, clock, checks } = this.#world;
-    const lost = [...spec.inputs.keys()].filter((at) => !partitions.has(spec.inputs[at]!.location));
+    const lost = [...spec.inputs.keys()].filter((at) => !this.#read(spec.inputs[at]!));
+    if (spec.rebuild.length > 0) counts.replays++;
     if (lost.length > 0) return this.fail({ type: "inputLost", inputs: lost });
     const input = spec.split
       ? [spec.split.part as number]
@@ -109,6 +110,16 @@ export class SimAttempt {
       usage: { steps: [step], bytesIn: 0, ...times },
       files: hasFile && checks ? [{ url: spec.id, rows: output.length, bytes: 0, schema: [] }] : [],
     });
+  }
+
+  /** It asks the holder that it was told of, and then storage. */
+  #read({ location, holder }: InputSlice): boolean {
+    const stored = this.#world.partitions.get(location);
+    if (!stored || (stored.holder && stored.holder !== holder)) return false;
+    this.#world.counts.reads[
+      !stored.holder ? "storage" : holder === this.#executor.name ? "local" : "remote"
+    ]++;
+    return true;
   }
 
   #reportBadRows(input: number[]): void {
@@ -173,9 +184,12 @@ export class SimAttempt {
     clock.at(this.#writtenAt, () => {
       if (this.#writesLate) partitions.set(partition.location, stored);
       if (this.isOver) return;
-      partitions.set(partition.location, { ...stored, epoch: this.#epoch });
+      const isHeld = this.#model.deterministic !== false && this.#executor.holder.takes(partition.bytes);
+      const holder = isHeld ? this.#executor.name : undefined;
+      const held = { task: this.spec.task, index, ref: partition };
+      partitions.set(partition.location, { ...stored, epoch: this.#epoch, holder, held });
       counts.partitions++;
-      this.#report({ kind: "published", attempt: this.spec.id, index, partition, schema: [] });
+      this.#report({ kind: "published", attempt: this.spec.id, index, partition, schema: [], holder });
     });
     // Rounding must not let the attempt finish before its last write lands.
     this.#writtenAt += 1e-9;

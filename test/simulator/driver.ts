@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
-import type { DriverMessage } from "../../runtime/protocol/messages.ts";
+import { Releases } from "../../runtime/driver/releases.ts";
+import type { DriverMessage, ExecutorMessage } from "../../runtime/protocol/messages.ts";
 import type { Command, Event, Garbage } from "../../runtime/scheduler/events.ts";
 import type { Ledger } from "../../runtime/scheduler/ledger.ts";
 import type { State } from "../../runtime/scheduler/state.ts";
@@ -9,6 +10,9 @@ import { checkInvariants, checkReservation } from "./invariants.ts";
 import type { World } from "./world.ts";
 
 const TICK_SECONDS = 0.25;
+const REJOIN_SECONDS = 1;
+
+export type Report = Event | Extract<ExecutorMessage, { kind: "released" }>;
 
 export function ledgerFromJournal({ scheduler, plan, journal }: World): Ledger {
   const ledger = scheduler.createLedger(plan);
@@ -25,6 +29,10 @@ export class SimDriver {
   readonly #world: World;
   readonly #startedAt: number;
   readonly #links = new Map<string, (message: DriverMessage) => void>();
+  readonly #releases = new Releases(
+    (name, message) => (this.#links.get(name)?.(message), this.#links.has(name)),
+    (objects, stored) => this.#delete(objects, stored),
+  );
   #uncommitted: string[] = [];
   #committedAt = 0;
   #garbage: Garbage[] = [];
@@ -44,15 +52,17 @@ export class SimDriver {
       outputs.filter((one) => scheduler.isWanted(ledger, one)).map(({ ref }) => ref.location),
     );
     for (const [location, stored] of partitions) {
+      if (stored.holder) continue;
       if (wanted.has(location)) stored.epoch = this.epoch;
       else partitions.delete(location);
     }
-    const isStored = (location: string) => partitions.has(location);
+    const isStored = (location: string) => partitions.has(location) && !partitions.get(location)!.holder;
     this.state = scheduler.createState({
       ledger,
       pools: scenario.pools,
       epoch: this.epoch,
       executorWaitSeconds: 600,
+      rejoinSeconds: REJOIN_SECONDS,
       locate,
       isStored,
     });
@@ -65,12 +75,34 @@ export class SimDriver {
   accept(
     name: string,
     send: (message: DriverMessage) => void,
-    pipe: (deliver: (event: Event) => void) => (event: Event) => void,
-  ): (event: Event) => void {
+    pipe: (deliver: (event: Report) => void) => (event: Report) => void,
+  ): (event: Report) => void {
     return pipe((event) => {
-      if (event.kind === "executorJoined") this.#links.set(name, send);
-      if (this.#links.get(name) === send) this.feed(event);
+      if (event.kind === "executorJoined") {
+        if (this.#links.has(name)) this.#lose(name);
+        this.#links.set(name, send);
+      }
+      if (this.#links.get(name) !== send || this.isDead) return;
+      if (event.kind === "released") this.#releases.onReleased(name, event.request, event.stored);
+      else if (event.kind === "executorLost") this.#lose(name);
+      else this.feed(event);
+      if (event.kind === "executorJoined") this.#accountForAdopted(name);
     });
+  }
+
+  #lose(name: string): void {
+    this.#links.delete(name);
+    for (const stored of this.#world.partitions.values())
+      if (stored.holder === name && stored.epoch === this.epoch) stored.epoch = undefined;
+    this.feed({ kind: "executorLost", name });
+    this.#releases.onLost(name);
+  }
+
+  #accountForAdopted(name: string): void {
+    for (const location of this.state.executors.get(name)?.held.keys() ?? []) {
+      const stored = this.#world.partitions.get(location);
+      if (stored) stored.epoch = this.epoch;
+    }
   }
 
   feed(event: Event): void {
@@ -115,11 +147,21 @@ export class SimDriver {
   }
 
   #collect(): void {
-    const objects = this.#garbage.splice(0);
+    const garbage = this.#garbage.splice(0);
     this.#commit(() => {
-      for (const { location } of objects) this.#world.partitions.delete(location);
-      this.feed({ kind: "deleted", objects });
+      const objects = this.#releases.ask(garbage);
+      this.#delete(
+        objects,
+        objects.map(({ location }) => location),
+      );
     });
+  }
+
+  /** Deleting from storage does nothing to an executor's memory. */
+  #delete(objects: Garbage[], stored: string[]): void {
+    const { partitions } = this.#world;
+    for (const location of stored) if (!partitions.get(location)?.holder) partitions.delete(location);
+    this.feed({ kind: "deleted", objects });
   }
 
   #commit(then: () => void = () => {}): void {

@@ -1,9 +1,9 @@
 import assert from "node:assert/strict";
 import type { Pool } from "../../runtime/plan/plan.ts";
 import type { DriverMessage } from "../../runtime/protocol/messages.ts";
-import type { Event } from "../../runtime/scheduler/events.ts";
 import { SimAttempt } from "./attempt.ts";
-import type { SimDriver } from "./driver.ts";
+import type { Report, SimDriver } from "./driver.ts";
+import { SimHolder } from "./holder.ts";
 import type { World } from "./world.ts";
 
 interface Instance {
@@ -27,7 +27,8 @@ export class SimExecutor {
   readonly name: string;
   readonly pool: Pool;
   driver?: SimDriver;
-  report: (event: Event) => void = () => {};
+  readonly holder: SimHolder;
+  report: (event: Report) => void = () => {};
   readonly attempts = new Map<string, SimAttempt>();
   readonly #world: World;
   readonly #instances = new Map<string, Instance>();
@@ -37,6 +38,7 @@ export class SimExecutor {
     this.#world = world;
     this.name = name;
     this.pool = pool;
+    this.holder = new SimHolder(world, this);
   }
 
   connect(driver: SimDriver): void {
@@ -55,6 +57,7 @@ export class SimExecutor {
       pool: this.pool.name,
       slots: this.pool.slots,
       instances,
+      holdings: this.holder.holdings,
     });
   }
 
@@ -64,6 +67,7 @@ export class SimExecutor {
     this.report = () => {};
     this.driver = undefined;
     this.#connection++;
+    this.holder.disown();
     for (const attempt of this.attempts.values()) attempt.kill(lateWrites);
     this.attempts.clear();
     for (const [id, instance] of this.#instances) {
@@ -144,6 +148,10 @@ export class SimExecutor {
         return this.attempts.get(message.attempt)?.onCredit();
       case "abort":
         return this.attempts.get(message.attempt)?.fail({ type: "aborted" });
+      case "release":
+        return this.holder.release(message);
+      case "spill":
+        return this.holder.spill(message.forGood);
       default:
     }
   }

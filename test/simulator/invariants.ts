@@ -10,6 +10,8 @@ export function checkInvariants(world: World, { state, epoch }: { state: State; 
   checkCap(world, epoch);
   if (state.over) return;
   checkAccounts(state);
+  checkHolders(state);
+  if (state.awaited.size > 0) return;
   for (const stage of state.stages)
     assert(stage.done || stage.waiting || state.rescuing, "a stage waits for no reason");
   if (state.movingRunners > 0 || state.buffer.deleting > 0) return;
@@ -45,6 +47,19 @@ function checkAccounts({ stages, copies }: State): void {
     const kept = sumOf(runners, ({ phase }) => Number(phase !== "stopping"));
     assert(kept <= (spec.instances?.max ?? Infinity), "a stage has too many instances");
   }
+}
+
+function checkHolders({ copies, executors, stages }: State): void {
+  const held = [...copies].filter(([, { holder }]) => holder);
+  for (const [partition, { holder, ref }] of held) {
+    assert(executors.get(holder!.name) === holder, "a partition is with an executor that has gone");
+    assert(holder!.leaving !== "surplus", "an executor is surplus while it holds a partition");
+    assert(holder!.held.get(ref.location) === partition && stages[partition.stage]!.spec.deterministic);
+  }
+  assert.equal(
+    sumOf(executors.values(), (one) => one.held.size),
+    held.length,
+  );
 }
 
 /** A stage's further instance never takes the last GPU share in which another stage's first would have fitted. */

@@ -10,7 +10,7 @@ import { REAL_SCHEDULER, type Scheduler } from "./world.ts";
 /** A copy of the scheduler with one piece of its source replaced. */
 function plant(file: string, right: string, wrong: string): Scheduler {
   const copy = tempDir({ "package.json": '{"type": "module"}' });
-  for (const folder of ["scheduler", "support", "arrow"]) {
+  for (const folder of ["scheduler", "plan", "support", "arrow"]) {
     cpSync(join(ROOT, "runtime", folder), join(copy, folder), { recursive: true });
   }
   const source = readFileSync(join(copy, "scheduler", file), "utf8");
@@ -76,6 +76,21 @@ test.each([
     rule: "lineage is kept until its descendants are written",
     bug: ["apply-record.ts", "partition.children > 0", "partition.readers > 0"],
     caught: /Cannot read properties of undefined/,
+  },
+  {
+    rule: "an executor is surplus only once it holds nothing",
+    bug: ["holders.ts", "return executor.held.size === 0;", "return true;"],
+    caught: /surplus while it holds/,
+  },
+  {
+    rule: "a new driver adopts only partitions with the recorded content",
+    bug: ["holders.ts", "!isSame || ", ""],
+    caught: /rows are wrong|other rows|wrong number of rows/,
+  },
+  {
+    rule: "a partition is deleted from its holder",
+    bug: ["buffer.ts", "ref.location, ref.bytes, holder)", "ref.location, ref.bytes)"],
+    caught: /left in an executor's memory|above the cap/,
   },
 ])("the simulator catches a bug in the rule that $rule", ({ bug: [file, right, wrong], caught }) => {
   const scheduler = plant(file, right, wrong);

@@ -33,6 +33,8 @@ export function randomScenario(seed: number, faults: Fault[] = []): Scenario {
     latency: pick(random, [0.001, 0.02, 0.3]),
     faults,
     quota: pick(random, [1, 10, 10]),
+    transport: pick(random, ["s3", "direct"]),
+    memoryLimit: pick(random, [undefined, undefined, 500]),
   };
 }
 

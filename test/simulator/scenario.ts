@@ -33,7 +33,7 @@ export type Fault =
   | "driverCrash"
   | "zombieDriver";
 
-export interface Scenario {
+export interface Scenario extends Partial<Pick<Plan, "transport" | "memoryLimit">> {
   seed: number;
   stages: Model[];
   pools: Pool[];
@@ -73,7 +73,14 @@ function stepOf(model: Model, name: string): Step {
   return { ...base, kind: "flatMap", fn: { use: "model" }, args: {} };
 }
 
-export function planOf({ stages, policy, bufferLimit, partitionSize }: Scenario): Plan {
+export function planOf({
+  stages,
+  policy,
+  bufferLimit,
+  partitionSize,
+  transport = "s3",
+  memoryLimit,
+}: Scenario): Plan {
   const edges = stages.reduce((total, { inputs }) => total + inputs.length, 0);
   return {
     stages: stages.map((model, id) => ({
@@ -90,6 +97,7 @@ export function planOf({ stages, policy, bufferLimit, partitionSize }: Scenario)
     policy,
     bufferLimit,
     partitionSize: Math.min(partitionSize, Math.floor(bufferLimit / (2 * Math.max(1, edges)))),
-    transport: "s3",
+    transport,
+    memoryLimit,
   };
 }

@@ -43,6 +43,8 @@ function createWorld(scenario: Scenario, { scheduler = REAL_SCHEDULER, checks = 
     faults: 0,
     partitions: 0,
     peakBytes: 0,
+    reads: { local: 0, remote: 0, storage: 0 },
+    replays: 0,
     instances: scenario.stages.map(() => 0),
     attemptRows: scenario.stages.map(() => []),
   };
@@ -91,10 +93,23 @@ class Cluster {
       assert(!checks || (clock.now < MAX_SECONDS && counts.events < MAX_EVENTS), "the job does not end");
     }
     if (checks) checkResult(this.#world, ledgerFromJournal(this.#world));
-    return { ...counts, seconds: clock.now, state: this.#driver.state };
+    const seconds = clock.now;
+    if (checks) this.#checkNothingIsHeld();
+    return { ...counts, seconds, state: this.#driver.state };
+  }
+
+  /** Lets the last deletes arrive first. */
+  #checkNothingIsHeld(): void {
+    const { clock, scenario, partitions } = this.#world;
+    for (const end = clock.now + 10 * scenario.latency; clock.now < end;) clock.runNext();
+    const left = [...partitions.values()].filter(
+      ({ holder, epoch }) => holder && epoch === this.#driver.epoch,
+    );
+    assert.equal(left.length, 0, "partitions were left in an executor's memory");
   }
 
   #reconcile(): void {
+    if (this.#driver.hasFinished) return;
     const { clock, scenario, counts } = this.#world;
     if (this.#driver.isDead || this.#world.strikes("zombieDriver", 0.02))
       this.#driver = new SimDriver(this.#world);
@@ -126,6 +141,7 @@ class Cluster {
 
   #remove(pod: SimExecutor): void {
     pod.disconnect();
+    pod.holder.die();
     this.#pods.delete(pod);
   }
 
@@ -158,6 +174,7 @@ class Cluster {
       this.#keepAway(pod, 3 * random());
     } else if (world.strikes("executorDrained", 0.04)) {
       pod.report({ kind: "executorDraining", name: pod.name });
+      pod.holder.spill(true);
       this.#keepAway(pod, 2 * random(), () => this.#remove(pod));
     }
   }

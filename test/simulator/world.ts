@@ -1,4 +1,5 @@
 import type { Plan } from "../../runtime/plan/plan.ts";
+import type { HeldPartition } from "../../runtime/protocol/work.ts";
 import { applyRecord } from "../../runtime/scheduler/apply-record.ts";
 import { createState } from "../../runtime/scheduler/create-state.ts";
 import { compactLedger, createLedger, isWanted } from "../../runtime/scheduler/ledger.ts";
@@ -16,6 +17,9 @@ export interface StoredPartition {
   bytes: number;
   /** The driver that accounts for it. A late write by a lost executor has none. */
   epoch?: number;
+  /** The executor in whose memory it is, and what that knows of it. Without one, it is in storage. */
+  holder?: string;
+  held?: HeldPartition;
 }
 
 /** All that simulated drivers and executors share. */
@@ -46,6 +50,10 @@ export interface Counts {
   faults: number;
   partitions: number;
   peakBytes: number;
+  /** Partitions read, by where they were. */
+  reads: { local: number; remote: number; storage: number };
+  /** Attempts that rebuilt lost partitions. */
+  replays: number;
   /** Instances started, by stage. */
   instances: number[];
   /** The rows of every attempt, by stage. */

@@ -20,6 +20,19 @@ import { api, kubectl, listAll, NAMESPACE, until } from "./cluster.ts";
 /** Requests so small that every test's pods fit two cores at once. */
 export const SMALL = { cpu: "20m", memory: "64Mi" };
 
+/** Two pools of one pod each, which land on different nodes, since only one node has GPUs. */
+export function poolsOnTwoNodes(first: string, second: string): JobSpecInput["executors"] {
+  const pool = { resources: SMALL, replicas: { min: 1, max: 1 } };
+  const onGpuNode = {
+    nodeSelector: { "nvidia.com/gpu.present": "true" },
+    tolerations: [{ key: "nvidia.com/gpu", operator: "Exists" }],
+  };
+  return [
+    { ...pool, name: first },
+    { ...pool, name: second, template: { spec: onGpuNode } },
+  ];
+}
+
 export function manifest(name: string, spec: JobSpecInput, namespace = NAMESPACE) {
   const executors = [{ name: "cpu", resources: SMALL }];
   return {
