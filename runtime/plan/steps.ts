@@ -77,7 +77,7 @@ function instancesOf(stage: StageSpec): { min: number; max?: number } {
 }
 
 function stepOf(stage: StageSpec, baseDir: string): Step {
-  const { name, read, write, limit, onError, timeoutSeconds } = stage;
+  const { name, onError, timeoutSeconds } = stage;
   const transform = transformOf(stage);
   const builtin = builtinOf(transform?.fn);
   const absolute = (path: string) => resolveUrl(baseDir, path);
@@ -93,14 +93,18 @@ function stepOf(stage: StageSpec, baseDir: string): Step {
     }),
   };
   if (transform) return { ...base, ...callOf(stage, transform.kind, transform.fn) };
-  if (stage.serve) return { ...base, kind: "serve", serve: stage.serve };
+  return { ...base, ...operationOf(stage, absolute) };
+}
+
+function operationOf({ read, write, limit, serve }: StageSpec, absolute: (path: string) => string) {
+  if (serve) return { kind: "serve", serve } as const;
   if (read) {
     const path = Array.isArray(read.path) ? read.path.map(absolute) : read.path && absolute(read.path);
-    return { ...base, kind: "read", read: { ...read, ...(path && { path }) } };
+    return { kind: "read", read: { ...read, ...(path && { path }) } } as const;
   }
   if (write)
-    return { ...base, kind: "write", write: { ...write, ...(write.path && { path: absolute(write.path) }) } };
-  return { ...base, kind: "limit", rows: limit!.rows };
+    return { kind: "write", write: { ...write, ...(write.path && { path: absolute(write.path) }) } } as const;
+  return { kind: "limit", rows: limit!.rows } as const;
 }
 
 type Call = Pick<TransformStep, "kind" | "fn" | "args" | "batchSize" | "batchFormat">;

@@ -4,7 +4,7 @@ import { unpause } from "./credits.ts";
 import type { Span } from "./events.ts";
 import { type Partition, partitionOf, type Task } from "./ledger.ts";
 import { refresh, removeRunner, send } from "./runners.ts";
-import { markEpochEnd, onServingEnded, servingOf } from "./serving.ts";
+import { markEpochEnd, onServingEnded, servingOf } from "./serving-tasks.ts";
 import { cutFor, portionFor } from "./sizing.ts";
 import { isSource, record, type Run, type Runner, type Stage, type State } from "./state.ts";
 
@@ -82,7 +82,7 @@ function describe(state: State, { id, task, runner, inputs, replay, grants }: Ru
     recorded: recorded.map(({ ref: { rows, digest, rowsDigest } }) => ({ rows, digest, rowsDigest })),
     rebuild: grants.map(({ index }) => index),
     ending: !replay ? "continue" : reachesEnd ? "expectEnd" : "stop",
-    skipped: [...task.skipped],
+    skipped: task.skipped.map(({ stage: name, key, emitted }) => ({ stage: name, key, emitted })),
     suspects: state.troubles.get(task)?.suspects ?? [],
     cut: cutFor(state, stage),
   };

@@ -1,10 +1,10 @@
-import type { Attempt } from "../protocol/work.ts";
 import { firstOf } from "./collections.ts";
 import { repeats } from "./epochs.ts";
 import type { WaitReason } from "./events.ts";
 import type { Task } from "./ledger.ts";
 import { isIdle, refresh, stopInstance } from "./runners.ts";
 import { abortRun, missingInput } from "./runs.ts";
+import { markEpochEnd } from "./serving-tasks.ts";
 import { record, type Run, type Stage, type State } from "./state.ts";
 
 // A `serve` stage has one instance, its hub, which takes its tasks one at a time and in order. It says when it has
@@ -18,13 +18,6 @@ export function nextToServe(state: State, stage: Stage): Task | "new" | WaitReas
   const oldest = firstOf(stage.pending.keys());
   if (oldest) return missingInput(state, oldest) ? "RebuildingInput" : oldest;
   return stage.queue.rows > 0 ? "new" : "NoInput";
-}
-
-/** What the hub must know of a task that is being started. */
-export function servingOf(stage: Stage): Attempt["serving"] {
-  const isFirst = stage.serving!.isUntouched;
-  stage.serving!.isUntouched = false;
-  return { isFirst, oldestTask: firstOf(stage.runs)!.task.id };
 }
 
 /** The hub holds the rows, so their partitions may go: were it lost, lineage would bring them back. */
@@ -45,19 +38,6 @@ export function onAbsorbed(state: State, run: Run): void {
 export function onUnwanted(state: State, { runner: { stage } }: Run): void {
   if (!stage.book.stopped) record(state, { kind: "stopped", stage: stage.id });
   for (const one of state.stages) one.repeats = false;
-}
-
-/** A hub that has lost a task has a gap in its rows, so it is replaced. */
-export function onServingEnded(state: State, { absorbed = [], runner, task }: Run): void {
-  for (const partition of absorbed) {
-    const readers = state.absorbed.get(partition)! - 1;
-    if (readers > 0) state.absorbed.set(partition, readers);
-    else state.absorbed.delete(partition);
-  }
-  if (task.ended) return;
-  runner.isSpent = true;
-  const { stage } = runner;
-  stage.pending = new Map([...stage.pending].sort(([a], [b]) => a.id - b.id));
 }
 
 /** Replaces a hub that cannot go on, and turns to the next epoch when the stages above have finished one. */
@@ -85,11 +65,4 @@ export function tendServing(state: State, stage: Stage): void {
 
 export function hasAllEpochs({ book, serving }: Stage): boolean {
   return book.closed || (book.epoch ?? 0) >= serving!.epochs;
-}
-
-/** Makes the task that ends the epoch, if tasks have taken all its rows. */
-export function markEpochEnd(state: State, stage: Stage): void {
-  if (stage.book.closed || stage.book.rowsTaken !== stage.book.epochEnd) return;
-  record(state, { kind: "created", stage: stage.id, inputs: [] });
-  stage.pending.set(state.ledger.tasks.get(state.ledger.nextTask - 1)!, stage.turns++);
 }

@@ -37,7 +37,6 @@ export class Consumer implements AsyncIterable<Table> {
   waitSeconds = 0;
   readonly #feed: Feed;
   #changed = deferred();
-  #running?: Promise<void>;
   #isStopped = false;
 
   constructor(options: ConsumerOptions) {
@@ -125,7 +124,7 @@ export class Consumer implements AsyncIterable<Table> {
   }
 
   async #until<T>(probe: () => T | undefined | false): Promise<T> {
-    this.#running ??= this.#feed.run();
+    this.#feed.start();
     for (;;) {
       const result = probe();
       if (result) return result;

@@ -14,6 +14,7 @@ import {
 } from "./protocol.ts";
 
 const RETRY_MS = 200;
+const WARN_MS = 20_000;
 /** The hub speaks every second. */
 const MAX_SILENT_SECONDS = 20;
 
@@ -36,14 +37,22 @@ export class Feed {
   readonly #closed = new AbortController();
   #inbox: { delivery: Delivery; body: Uint8Array }[] = [];
   #socket?: Socket;
+  #isStarted = false;
   #isStopping = false;
-  #contactAt = performance.now();
+  #contactAt = 0;
 
   constructor(options: FeedOptions) {
     this.#options = options;
   }
 
-  async run(): Promise<void> {
+  start(): void {
+    if (!this.#isStarted) void this.#run();
+    this.#isStarted = true;
+  }
+
+  async #run(): Promise<void> {
+    this.#contactAt = performance.now();
+    let warnedOf: number | undefined;
     const { locator, timeoutSeconds } = this.#options;
     while (!this.ended) {
       try {
@@ -51,12 +60,16 @@ export class Feed {
         if (hub) await this.#attend(hub);
         else this.#contactAt = performance.now();
       } catch (error) {
-        if (error instanceof JobError) return this.end(error);
+        if (error instanceof JobError || this.ended) return this.end(error);
         if (performance.now() - this.#contactAt > timeoutSeconds * 1000) {
           const cause = `The job has been out of reach for ${timeoutSeconds} s (${messageOf(error)}).`;
           return this.end(
             new JobError("JobUnreachable", `${cause} See whether it runs, or raise timeoutSeconds.`),
           );
+        }
+        if (performance.now() - this.#contactAt > WARN_MS && warnedOf !== this.#contactAt) {
+          warnedOf = this.#contactAt;
+          process.emitWarning(`Waiting for the Headrace job, which is out of reach (${messageOf(error)}).`);
         }
         await sleep(RETRY_MS, undefined, { ref: false });
       }

@@ -13,6 +13,7 @@ import type { Seat } from "./seat.ts";
 const MAX_STOCK_BYTES = 32 * MiB;
 /** Shared by all the consumers. */
 const MAX_RESERVE_BYTES = 256 * MiB;
+const MAX_PREFETCH = 1024;
 const HELD_BACK_NOTICE_SECONDS = 30;
 
 export interface HubOptions {
@@ -66,6 +67,7 @@ export class Hub implements PeerHandler {
   #absorbing?: Load;
   #listener?: Listener;
   #ticker?: NodeJS.Timeout;
+  #due?: NodeJS.Immediate;
   #heldBackSeconds = 0;
   #ended?: { reason: unknown };
 
@@ -127,7 +129,8 @@ export class Hub implements PeerHandler {
     else if (message.kind === "ack" && guest) guest.seat.ack(message.place);
     else if (message.kind === "stop" && guest) this.#dealer.stop(guest.seat);
     else return;
-    this.#advance();
+    // Ranks that synchronise speak at the same moment, and one pass serves them all.
+    this.#due ??= setImmediate(() => this.#advance());
   }
 
   onClose(peer: Peer): void {
@@ -164,10 +167,12 @@ export class Hub implements PeerHandler {
     }
     Object.assign(guest, { peer, isWelcomed: false, silentSeconds: 0 });
     this.#joined.set(peer, guest);
-    if (!guest.departure) this.#dealer.join(guest.seat, prefetch + 1, progress);
+    if (!guest.departure) this.#dealer.join(guest.seat, Math.min(prefetch, MAX_PREFETCH) + 1, progress);
   }
 
   #advance(): void {
+    clearImmediate(this.#due);
+    this.#due = undefined;
     if (this.#ended) return;
     try {
       this.#deal();
@@ -215,7 +220,12 @@ export class Hub implements PeerHandler {
     for (let parcel = seat.nextToSend(); parcel; parcel = seat.nextToSend()) {
       const head = { place: parcel.place, receipt: parcel.receipt, oldestTask: this.#dealer.oldestTask };
       if ("table" in parcel) peer.send({ kind: "batch", ...head }, toIpc(parcel.table));
-      else peer.send({ kind: "epochEnd", ...head, leftoverRows: parcel.leftoverRows });
+      else {
+        const { leftoverRows } = parcel;
+        peer.send({ kind: "epochEnd", ...head, leftoverRows });
+        if (leftoverRows > 0 && seat.rank === 0)
+          this.#options.notice(`Equal shares leave ${count(leftoverRows, "row")} of an epoch over.`);
+      }
     }
   }
 

@@ -105,6 +105,17 @@ describe("one slip gives one mistake, with its field and fix", () => {
       "spec.stages[f] gives rows that no stage",
     ],
     [job([source, sink, { name: "b", write: { module: "s.ts" } }]), "follows a write"],
+    [job([source, { name: "a", serve: {} }, sink]), "follows a serve"],
+    [job([source, { name: "a", serve: {} }, { name: "b", inputs: ["in"], serve: {} }]), "second serve"],
+    [job([source, sink, { name: "a", inputs: ["in"], serve: { epochs: 2 } }]), "in every epoch"],
+    [
+      job([
+        source,
+        { name: "c", cache: { path: "c" } },
+        { name: "a", inputs: ["in", "c"], serve: { epochs: 2 } },
+      ]),
+      "in every epoch",
+    ],
     [
       job([source, sink, { name: "b", inputs: ["in"], write: { format: "csv", path: "./out/b" } }]),
       "overlaps",

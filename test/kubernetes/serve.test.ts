@@ -34,6 +34,12 @@ test("a pod takes its batches with the endpoint and the Secret that the status n
       { name: "HEADRACE_SERVE_TOKEN", valueFrom: token },
     ],
     resources: { requests: SMALL },
+    securityContext: {
+      runAsNonRoot: true,
+      allowPrivilegeEscalation: false,
+      capabilities: { drop: ["ALL"] },
+      seccompProfile: { type: "RuntimeDefault" },
+    },
   };
   const metadata = {
     generateName: "trainer-",
@@ -42,7 +48,9 @@ test("a pod takes its batches with the endpoint and the Secret that the status n
   };
   const trainer = { ...POD, metadata, spec: { restartPolicy: "Never", containers: [container] } };
   const pod = await api.create(trainer);
-  context.onTestFinished(async () => void (await api.delete(pod)));
+  context.onTestFinished(async () => {
+    await api.delete(pod);
+  });
   await job.until("the trainer's end", async () =>
     /Succeeded|Failed/.test((await api.get<Pod>(pod)).status?.phase ?? ""),
   );

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import http.client
+import logging
 import socket
 import struct
 import threading
@@ -19,6 +20,7 @@ from .frames import Message, read_frame, write_frame
 from .locate import VERSION, Locator
 
 RETRY_SECONDS = 0.2
+WARN_SECONDS = 20
 # The hub speaks every second.
 MAX_SILENT_SECONDS = 20
 
@@ -44,6 +46,7 @@ class Feed:
         self._thread: threading.Thread | None = None
         self._is_stopping = False
         self._contact_at = 0.0
+        self._warned_of = 0.0
 
     def start(self) -> None:
         if self._thread is None:
@@ -102,7 +105,11 @@ class Feed:
                 self.end(error)
 
     def _retry_after(self, error: Exception) -> None:
-        if time.monotonic() - self._contact_at <= self._timeout_seconds:
+        seconds = time.monotonic() - self._contact_at
+        if seconds > WARN_SECONDS and self._warned_of != self._contact_at:
+            self._warned_of = self._contact_at
+            logging.getLogger("headrace").warning("Waiting for the job, which is out of reach (%s).", error)
+        if seconds <= self._timeout_seconds:
             time.sleep(RETRY_SECONDS)
             return
         message = (

@@ -10,7 +10,8 @@ export function serveFindings(stages: DraftStage[]): Finding[] {
   if ((stages[first]!.serve!.epochs ?? 1) === 1) return [];
   const repeated = above(stages, first);
   const writer = stages.find(
-    ({ write }, index) => write && [...above(stages, index)].some((one) => repeated.has(one)),
+    ({ write, cache }, index) =>
+      (write ?? cache) && [...above(stages, index)].some((one) => repeated.has(one)),
   );
   if (!writer) return [];
   const message =
@@ -19,14 +20,15 @@ export function serveFindings(stages: DraftStage[]): Finding[] {
   return [{ path: [first, "serve", "epochs"], message }];
 }
 
-/** The indexes of a stage and of all that feed it. */
+/** The indexes of all that feed a stage. Rows come from a cache as from a read, so the search ends there. */
 function above(stages: DraftStage[], index: number): Set<number> {
   const found = new Set([index]);
   for (const at of found) {
-    const { read, inputs, ...rest } = stages[at]!;
-    if (read || "cache" in rest) continue;
+    const { read, inputs, cache } = stages[at]!;
+    if (read || (cache && at !== index)) continue;
     for (const input of inputs?.map((one) => stages.findIndex(({ name }) => name === one)) ?? [at - 1])
       found.add(input);
   }
+  found.delete(index);
   return found;
 }
