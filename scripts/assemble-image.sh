@@ -4,7 +4,7 @@
 set -eu
 target=$1
 
-npm prune --omit=dev --ignore-scripts --no-audit --no-fund
+npm prune --no-save --omit=dev --ignore-scripts --no-audit --no-fund
 mkdir -p "$target/lib"
 mv package.json LICENSE bin dist node_modules "$target"
 cd "$target"

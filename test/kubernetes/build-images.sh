@@ -3,8 +3,9 @@
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 cluster=test/cluster/cluster.sh
-context=$(mktemp -d)
-trap 'rm -rf "$context"' EXIT
+scratch=$(mktemp -d)
+context=$scratch/foreign
+trap 'rm -rf "$scratch"' EXIT
 
 build_foreign_image() {
   local root=$context/root python=.cache/venv/bin/python stdlib numpy
@@ -29,8 +30,19 @@ END
   "$cluster" build foreign:test "$context" --quiet
 }
 
+# The build is offline. Given each tarball's address, npm takes it from its cache by digest, and does not
+# need the packages' indexes, which may not be cached.
+build_headrace_image() {
+  jq --arg registry "$(npm config get registry)" '.packages |= with_entries(if .value.integrity then
+    (.value.name // (.key | sub(".*node_modules/"; ""))) as $name |
+    .value.resolved = "\($registry)\($name)/-/\($name | sub(".*/"; ""))-\(.value.version).tgz" else . end)
+  ' package-lock.json >"$scratch/package-lock.json"
+  "$cluster" build headrace:test . --quiet --build-arg PACKAGES= \
+    --volume "$scratch/package-lock.json:/src/package-lock.json"
+}
+
 test/setup/python.sh
 test/setup/seaweedfs.sh
 build_foreign_image &
-"$cluster" build headrace:test . --quiet --build-arg PACKAGES=
+build_headrace_image
 wait $!
