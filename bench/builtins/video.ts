@@ -8,8 +8,8 @@ import { ROOT, startJob, tempDir } from "../../test/support/jobs.ts";
 const EXAMPLE = join(ROOT, "examples/classify-video");
 const DATA = join(ROOT, ".cache/tools/examples");
 const LOADS = [
-  { lengths: [2, 10, 60, 240], policies: ["optimistic", "static", "staged"] },
-  { lengths: [2, 10, 60, 1200], policies: ["optimistic"] },
+  { lengths: [2, 10, 30, 150], policies: ["optimistic", "static", "staged"] },
+  { lengths: [2, 10, 30, 900], policies: ["optimistic"] },
 ];
 
 /** Proportional set size, which counts a shared page once across processes. Linux only. */
