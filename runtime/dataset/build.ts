@@ -32,7 +32,7 @@ export function build(pipeline: Pipeline): Built {
   const stages = nodes.map((node, index) => {
     const { options, fields } = separate(node.options);
     const stage = names.get(node)!;
-    const code = node.code === undefined ? {} : codeFields(node.code, stage, dir, files);
+    const code = node.code === undefined ? {} : codeFields(node.code, stage, files);
     const isDefault =
       node.inputs.length === 0 || (node.inputs.length === 1 && node.inputs[0] === nodes[index - 1]);
     const operation = { ...code, ...fields };
@@ -79,7 +79,7 @@ function separate(mixed: object): { options: object; fields: object } {
   };
 }
 
-function codeFields(code: unknown, stage: string, dir: string, files: Built["files"]): object {
+function codeFields(code: unknown, stage: string, files: Built["files"]): object {
   if (isPlainObject(code) && ("use" in code || "module" in code)) {
     const { module } = code;
     return module instanceof URL ? { ...code, module: fileURLToPath(module) } : code;
@@ -91,7 +91,7 @@ function codeFields(code: unknown, stage: string, dir: string, files: Built["fil
         'Give it a function, a class, { use: "built-in" } or { module: "file" }.',
     );
   }
-  const text = inlineModule(code, { stage, dir });
+  const text = inlineModule(code, stage);
   const module = `inline-${shortDigest(text)}.mjs`;
   files[module] = text;
   return { module };

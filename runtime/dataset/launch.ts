@@ -15,7 +15,7 @@ import { assemble, moveModules } from "./manifest.ts";
 export const log = new Logger(({ level, message, fields: { stage } }: LogEntry) => {
   if (level === "debug" && process.env.HEADRACE_LOG !== "debug") return;
   const label = level === "warn" ? "warning: " : level === "error" ? "error: " : "";
-  process.stderr.write(`[${stage ?? "headrace"}] ${label}${message}\n`);
+  process.stderr.write(`[${stage ?? "headrace"}] ${label}${withoutFlags(message)}\n`);
 });
 
 export interface Launched {
@@ -55,7 +55,10 @@ async function launch(
   );
   const job = parseJob(assemble({ ...built, stages }, name));
   const stateUrl = localStateUrl(job, { dir, stateDir });
-  const run = await startLocal(job, { dir, cpus, gpus, stateDir, fresh, log });
+  const run = await startLocal(job, { dir, cpus, gpus, stateDir, fresh, log }).catch((error: unknown) => {
+    if (error instanceof JobError) error.message = withoutFlags(error.message);
+    throw error;
+  });
   const ended = run.outcome.then(async (outcome) => {
     if (discards(outcome))
       await discardRun(stateUrl).catch((error: unknown) =>
@@ -74,10 +77,17 @@ function checkSlots(option: string, value: unknown, isValid: boolean, wanted: st
   );
 }
 
+/** The engine's advice names the command line's flags, which are options of `configure` here. */
+function withoutFlags(message: string): string {
+  return message.replaceAll(/ --(fresh|cpus|gpus)\b/g, (_, flag: string) =>
+    flag === "fresh" ? " configure({ fresh: true })" : ` configure({ ${flag} })`,
+  );
+}
+
 function throwIfFailed(outcome: Outcome, name: string): void {
   if (outcome.kind === "failed") {
     const { reason, message } = outcome.failure;
-    throw new (outcome.invalid ? InvalidJobError : JobError)(reason, message);
+    throw new (outcome.invalid ? InvalidJobError : JobError)(reason, withoutFlags(message));
   }
   if (outcome.kind !== "fenced") return;
   throw new JobError(

@@ -1,11 +1,9 @@
 import { resolveUrl } from "../storage/url.ts";
-import { JobError } from "../support/errors.ts";
+import { InvalidJobError, JobError } from "../support/errors.ts";
 import { build, type Built, shortDigest } from "./build.ts";
 import { type Launched, launchResumable, launchTransient, log } from "./launch.ts";
 import { extend, type Pipeline } from "./pipeline.ts";
 import type { WriteResult } from "./types.ts";
-
-const NOT_RESUMABLE = new Set(["JobChanged", "InputChanged"]);
 
 /** Runs a pipeline that ends in a write or a cache, going on from an interrupted run of it if there is one. */
 export async function runResumable(pipeline: Pipeline): Promise<WriteResult> {
@@ -14,9 +12,8 @@ export async function runResumable(pipeline: Pipeline): Promise<WriteResult> {
   try {
     return await resultOf(await launchResumable(built, name), built);
   } catch (error) {
-    if (!(error instanceof JobError) || !NOT_RESUMABLE.has(error.reason) || error.name !== "InvalidJobError")
-      throw error;
-    const [problem] = error.message.split(" Undo the change");
+    if (!(error instanceof JobError) || !cannotResume(error)) throw error;
+    const [problem] = error.message.split(/ Undo the change| Run the job again/);
     // Files are shown only at the end, but a custom sink already has rows that it would get again.
     if (built.stages.at(-1)!.write?.module !== undefined)
       throw new JobError(
@@ -26,6 +23,12 @@ export async function runResumable(pipeline: Pipeline): Promise<WriteResult> {
     log.warn(`${problem} Starting again from the beginning.`);
     return resultOf(await launchResumable({ ...built, local: { ...built.local, fresh: true } }, name), built);
   }
+}
+
+/** The code or the inputs are not those of the earlier run, or what that had written has been deleted. */
+function cannotResume(error: JobError): boolean {
+  if (error.reason === "StagedFileLost") return true;
+  return error instanceof InvalidJobError && ["JobChanged", "InputChanged"].includes(error.reason);
 }
 
 export async function countRows(pipeline: Pipeline): Promise<number> {

@@ -77,10 +77,10 @@ test("a job that is interrupted while it fills a cache resumes, and leaves the c
   expect(listing().filter((name) => name.endsWith("_SUCCESS"))).toEqual([]);
 
   rmSync(join(dir, "gate"));
-  const resumed = await run(dir);
-  expect(resumed.ids).toEqual([0, 10, 20, 30]);
-  expect(resumed.calls).toBeLessThan(4);
-  expect(readdirSync(join(dir, "cache"))).toHaveLength(1);
+  const begun = readdirSync(join(dir, "cache"));
+  expect((await runJob({ dir })).stderr).toContain("Resuming from the journal");
+  expect(readJsonl(dir, "out")).toHaveLength(4);
+  expect(readdirSync(join(dir, "cache"))).toEqual(begun);
   expect(await run(dir)).toEqual({ ids: [0, 10, 20, 30], calls: 0 });
 });
 

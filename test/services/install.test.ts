@@ -41,6 +41,7 @@ const JOB = {
   ),
   "double.ts": `import type { Context, Row } from "headrace";
 export default (row: Row, ctx: Context): Row => ({ id: Number(row.id) * 2 + Math.floor(ctx.random()) });`,
+  "dataset.ts": readFileSync(join(ROOT, "test/fixtures/dataset-program.ts"), "utf8"),
   "square.py": 'def square(batch):\n    return {**batch, "square": batch["id"] ** 2}\n',
 };
 
@@ -106,8 +107,10 @@ describe.each(projects)("installed from $from", ({ project }) => {
     expect(rows).toContainEqual({ id: 198, square: 198 ** 2 });
   });
 
-  test("a stage's types check", async () => {
-    const options = ["--noEmit", "--strict", "--module", "nodenext", "--target", "es2023"];
-    expect(await run(project, join(ROOT, "node_modules/.bin/tsc"), ...options, "double.ts")).toBe("");
+  test("a stage's and a Dataset's types check, and the Dataset runs", async () => {
+    const options = ["--outDir", "built", "--strict", "--module", "nodenext", "--target", "es2023"];
+    const tsc = join(ROOT, "node_modules/.bin/tsc");
+    expect(await run(project, tsc, ...options, "double.ts", "dataset.ts")).toBe("");
+    expect(JSON.parse(await run(project, "node", "built/dataset.js"))).toEqual([{ id: 30, square: 900 }]);
   });
 });

@@ -3,13 +3,15 @@ import * as fs from "node:fs";
 import { Socket } from "node:net";
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
-import { parse } from "acorn";
+import picomatch from "picomatch";
+import sharp from "sharp";
 import { describe, expect, test } from "vitest";
-import { ROOT, tempDir } from "../../../test/support/jobs.ts";
+import YAML from "yaml";
+import { tempDir } from "../../../test/support/jobs.ts";
 import { tensor } from "../../arrow/tensor-value.ts";
 import { inlineModule } from "./module.ts";
 
-const write = (code: object) => inlineModule(code, { stage: "label", dir: ROOT });
+const write = (code: object) => inlineModule(code, "label");
 
 async function copy<Code extends object>(code: Code): Promise<Code> {
   const file = join(tempDir({ "copy.mjs": write(code) }), "copy.mjs");
@@ -76,6 +78,10 @@ describe("a copy of a function", () => {
     const fn = await copy(() => [createHash("md5").update("").digest("hex"), fs.existsSync("/"), max(1, 2)]);
     expect(fn()).toEqual(["d41d8cd98f00b204e9800998ecf8427e", true, 2]);
     expect(write(() => tensor(new Int8Array(1), [1]))).toContain('from "headrace"');
+    const imports = write(() => [sharp("a"), YAML.stringify(1), picomatch("a")]).match(
+      /(?<=^import .*")[^"]+(?=";)/gm,
+    );
+    expect(imports).toEqual(["sharp", "yaml", "picomatch"]);
   });
 
   test("has only the members that it reads", async () => {
@@ -97,6 +103,7 @@ describe("a function is refused", () => {
   loop.self = loop;
   const large = new Uint8Array(13 * 2 ** 20);
   const bound = send.bind(null);
+  const isImage = picomatch("*.jpg");
   const pending = Promise.resolve(1);
   class Job {
     size = 1;
@@ -117,8 +124,8 @@ describe("a function is refused", () => {
     { fn: () => large, says: '"large", which brings its copies to over 16 MiB' },
     { fn: () => bound(), says: '"bound", which is bound, native' },
     {
-      fn: () => parse("", { ecmaVersion: 5 }),
-      says: 'which was made by the package "acorn". Import the package inside',
+      fn: () => isImage("a"),
+      says: 'which was made by the package "picomatch". Import the package inside',
     },
     { fn: new Job().fn, says: "it uses the `this` around it" },
   ])("if $says", ({ fn, says }) => {

@@ -3,7 +3,8 @@ import { InvalidJobError } from "../../support/errors.ts";
 import { formatBytes, MiB } from "../../support/units.ts";
 import { type Analysis, analyse, SUPER, type Use } from "./analyse.ts";
 import { Closures } from "./closure.ts";
-import { findEverywhere, findExport, packageOf, type Shared } from "./shared.ts";
+import { findExport, type Package, packageOf } from "./packages.ts";
+import { findEverywhere, type Shared } from "./shared.ts";
 import {
   type AnyFunction,
   copyOf,
@@ -20,7 +21,8 @@ const MAX_MODULE_CHARS = 16 * MiB;
 const MAX_DEPTH = 200;
 
 const FIXES = {
-  create: "Create it inside the function, or in the setup() of a class, which runs once in each worker.",
+  create:
+    "Create it inside the function, or in the setup() of a class, which runs once in each worker; or pass { module }.",
   state:
     "Each worker would change its own copy, and this program would see nothing. " +
     "Return the value in the row, or keep what a worker remembers in a field of a class.",
@@ -30,18 +32,12 @@ const FIXES = {
   size: "Put it in a file, and read that with ctx.open in the setup() of a class.",
 };
 
-export interface InlineOptions {
-  stage: string;
-  /** The folder from which workers import packages. */
-  dir: string;
-}
-
 /**
  * The text of a module whose default export is a copy of a function, class or object, with copies of all that it
  * captures. It is the same for the same code and values. What cannot be copied is refused, by name.
  */
-export function inlineModule(code: object, options: InlineOptions): string {
-  const writer = new ModuleWriter(options);
+export function inlineModule(code: object, stage: string): string {
+  const writer = new ModuleWriter(stage);
   try {
     return writer.write(code);
   } finally {
@@ -53,7 +49,7 @@ export function inlineModule(code: object, options: InlineOptions): string {
 type Trail = string[];
 
 class ModuleWriter {
-  readonly #options: InlineOptions;
+  readonly #stage: string;
   readonly #imports = new Map<string, string>();
   readonly #definitions: string[] = [];
   /** The constant that holds each function, and each object that a variable refers to. */
@@ -64,8 +60,8 @@ class ModuleWriter {
   #chars = 0;
   #inspector?: Closures;
 
-  constructor(options: InlineOptions) {
-    this.#options = options;
+  constructor(stage: string) {
+    this.#stage = stage;
   }
 
   write(code: object): string {
@@ -115,7 +111,7 @@ class ModuleWriter {
     if (ArrayBuffer.isView(value)) this.#counted("", trail, (value.byteLength * 4) / 3);
     const copy = copyOf(value, inner);
     if (copy !== undefined) return copy;
-    const shared = trail.length > 0 && (findEverywhere(value) ?? this.#namespace(value));
+    const shared = trail.length > 0 && (findEverywhere(value) ?? this.#exported(value));
     if (shared) return this.#shared(shared);
     if (!isPlainObject(value)) throw this.#refusal(trail, `is ${describeKind(value)}`, FIXES.create);
     if (
@@ -127,24 +123,30 @@ class ModuleWriter {
     return `{ ${fields.join(", ")} }`;
   }
 
-  /** `import * as fs` is known by its default export. */
-  #namespace(value: object): Shared | undefined {
+  /** An object that is the exports of a module, or one of them. */
+  #exported(value: object): Shared | undefined {
+    // `import * as fs` is known by its default export.
     const inner: unknown = isNamespace(value) && Reflect.get(value, "default");
     const shared = isObject(inner) ? findEverywhere(inner) : undefined;
-    return shared?.from?.startsWith("node:") && shared.path.length === 0
-      ? { ...shared, isDefault: false }
-      : undefined;
+    if (shared?.from?.startsWith("node:") && shared.path.length === 0) return { ...shared, isDefault: false };
+    const members = Object.values(Object.getOwnPropertyDescriptors(value)).map((one) => one.value as unknown);
+    const method = members.find((member) => typeof member === "function") as AnyFunction | undefined;
+    const library = method && this.#packageOf(method);
+    return library && findExport(value, library);
+  }
+
+  #packageOf(fn: AnyFunction): Package | undefined {
+    return packageOf(this.#closures.fileOf(fn));
   }
 
   #function(fn: AnyFunction, trail: Trail): string {
     const analysis = analyse(sourceOf(fn));
-    const library = analysis && (trail.length === 0 ? undefined : packageOf(this.#closures.fileOf(fn)));
-    const shared = trail.length > 0 || !analysis ? findEverywhere(fn) : undefined;
-    const exported =
-      shared ??
-      (library && !library.startsWith("node:") ? findExport(fn, library, this.#options.dir) : undefined);
+    // The stage's own function may be defined anywhere: in a package that builds Datasets, too.
+    const isOwn = trail.length === 0 && analysis !== undefined;
+    const library = isOwn ? undefined : this.#packageOf(fn);
+    const exported = !isOwn && (findEverywhere(fn) ?? (library && findExport(fn, library)));
     if (exported) return this.#shared(exported);
-    if (library) throw this.#refusal(trail, `was made by the package "${library}"`, FIXES.import);
+    if (library) throw this.#refusal(trail, `was made by the package "${library.name}"`, FIXES.import);
     if (!analysis)
       throw this.#refusal(
         trail,
@@ -210,7 +212,7 @@ class ModuleWriter {
     const subject = trail.length === 0 ? "it" : `it uses ${chain}, which`;
     return new InvalidJobError(
       "CannotReachWorker",
-      `Stage "${this.#options.stage}": its function cannot be sent to a worker, because ${subject} ${problem}. ${fix}`,
+      `Stage "${this.#stage}": its function cannot be sent to a worker, because ${subject} ${problem}. ${fix}`,
     );
   }
 }

@@ -1,5 +1,4 @@
 import { createRequire } from "node:module";
-import { join } from "node:path";
 import { tensor } from "../../arrow/tensor-value.ts";
 import { isObject } from "./values.ts";
 
@@ -49,31 +48,5 @@ function add(known: Map<unknown, Shared>, value: unknown, shared: Shared, depth:
     // A program's arguments are not a worker's, and the rest are Node's private or retired parts.
     if (/^(_|argv$|execArgv$|mainModule$)/.test(name)) continue;
     add(known, inner, { ...shared, path: [...shared.path, name] }, depth - 1);
-  }
-}
-
-/** The package that a script belongs to, unless it is the user's own. */
-export function packageOf(file: string): string | undefined {
-  if (file.startsWith("node:")) return file;
-  return /.*\/node_modules\/((?:@[^/]+\/)?[^/]+)\//.exec(file)?.[1];
-}
-
-/** How a package that `dir` can import exports a function. */
-export function findExport(fn: { name: string }, name: string, dir: string): Shared | undefined {
-  // Workers get the engine's Arrow, and its CommonJS twin has the same names.
-  if (name === "apache-arrow") return fn.name in require(name) ? { from: name, path: [fn.name] } : undefined;
-  const exports = loadIfPossible(name, dir);
-  if (!isObject(exports)) return undefined;
-  const start = { from: name, isDefault: Reflect.get(exports, Symbol.toStringTag) !== "Module" };
-  if (exports === fn) return { ...start, path: [] };
-  const key = Object.keys(exports).find((one) => Reflect.get(exports, one) === fn);
-  return key === undefined ? undefined : { ...start, path: [key] };
-}
-
-function loadIfPossible(name: string, dir: string): unknown {
-  try {
-    return createRequire(join(dir, "job.js"))(name);
-  } catch {
-    return undefined;
   }
 }

@@ -70,6 +70,11 @@ export function copyOf(value: object, of: (inner: unknown, key: string) => strin
   if (kind === Date) return `new Date(${(value as Date).getTime()})`;
   if (kind === RegExp) return (value as RegExp).toString();
   if (kind === URL) return `new URL(${JSON.stringify((value as URL).href)})`;
+  if (kind === TextEncoder) return "new TextEncoder()";
+  if (value instanceof TextDecoder) {
+    const { encoding, fatal, ignoreBOM } = value;
+    return `new TextDecoder("${encoding}", ${JSON.stringify({ fatal, ignoreBOM })})`;
+  }
   if (kind !== Buffer && !TYPED_ARRAYS.includes(kind)) return undefined;
   const { buffer, byteOffset, byteLength, shape } = value as Uint8Array & { shape?: number[] };
   const bytes = `Buffer.from("${Buffer.from(buffer, byteOffset, byteLength).toString("base64")}", "base64")`;

@@ -39,11 +39,20 @@ export function openCodeFolder(
       writeFileSync(join(path, file), text);
     }
     linkTheRest(dir, path);
+    linkPackages(dir, path);
   } catch (error) {
     remove();
     throw error;
   }
   return { path, remove };
+}
+
+/** Node looks for packages in the folders above, too, and the new folder has other parents. */
+function linkPackages(from: string, to: string): void {
+  const [source, target] = [join(from, "node_modules"), join(to, "node_modules")];
+  if (existsSync(target)) return;
+  if (existsSync(source)) symlinkSync(source, target);
+  else if (dirname(from) !== from) linkPackages(dirname(from), to);
 }
 
 function linkTheRest(from: string, to: string): void {
