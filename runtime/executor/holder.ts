@@ -103,7 +103,7 @@ export class Holder implements Shelf {
   async release(locations: string[]): Promise<string[]> {
     const entries = locations.map((location) => this.#remove(baseName(location)));
     await Promise.all(entries.flatMap((entry) => entry?.written ?? []));
-    return locations.filter((_, at) => !entries[at] || entries[at].written);
+    return locations.filter((_, at) => !entries[at] || entries[at].written !== undefined);
   }
 
   /** Moves all that it holds to storage. With `forGood`, later partitions go there too. Never rejects. */

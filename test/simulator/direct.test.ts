@@ -1,6 +1,7 @@
 import { expect, test } from "vitest";
-import { fixedPool, resources, type Scenario } from "./scenario.ts";
+import { fixedPool, planOf, resources, type Scenario } from "./scenario.ts";
 import { simulate } from "./simulate.ts";
+import { REAL_SCHEDULER } from "./world.ts";
 
 function bulk(some: Partial<Scenario> = {}): Scenario {
   return {
@@ -59,4 +60,39 @@ test("a new driver finds the partitions that executors have kept", () => {
   const result = simulate(bulk({ faults: ["driverCrash"], policy: "staged" }));
   expect(result.faults).toBeGreaterThan(3);
   expect(result.replays).toBe(0);
+});
+
+/** A new driver whose journal has one partition, and an executor that comes back with a copy of that digest. */
+function rejoin(digest: string) {
+  const { createLedger, applyRecord, createState, step } = REAL_SCHEDULER;
+  const scenario = bulk();
+  const ledger = createLedger(planOf(scenario));
+  const ref = { location: "first", rows: 1, bytes: 10, digest: "same", rowsDigest: "rows" };
+  applyRecord(ledger, { kind: "listed", stage: 0, splits: [{ files: [] }], last: true });
+  applyRecord(ledger, { kind: "created", stage: 0, inputs: [] });
+  applyRecord(ledger, { kind: "published", task: 0, ref });
+  applyRecord(ledger, { kind: "ended", task: 0, how: "whole", steps: [], files: [] });
+  const settings = { epoch: 2, executorWaitSeconds: 600, rejoinSeconds: 8, locate: () => "" };
+  const state = createState({ ledger, pools: scenario.pools, isStored: () => false, ...settings });
+  const feed = (event: Parameters<typeof step>[1], now: number) =>
+    step(state, event, now).flatMap((command) => (command.kind === "send" ? command.message : []));
+  const partitions = [{ task: 0, index: 0, ref: { ...ref, location: "rebuilt", digest } }];
+  const hello = { name: "pod", pool: "local", slots: resources(), instances: [] };
+  return {
+    feed,
+    sent: feed({ kind: "executorJoined", ...hello, holdings: { address: "a:1", partitions } }, 1),
+  };
+}
+
+test("a copy is known by its content, also one that was rebuilt", () => {
+  expect(rejoin("same").sent).toMatchObject([
+    { kind: "start", attempt: { stage: 1, inputs: [{ location: "rebuilt", holder: "a:1" }] } },
+  ]);
+});
+
+test("another copy under the same task number is freed, and the right one is rebuilt after the wait", () => {
+  const { feed, sent } = rejoin("other");
+  expect(sent).toEqual([{ kind: "release", locations: ["rebuilt"] }]);
+  expect(feed({ kind: "tick" }, 7)).toEqual([]);
+  expect(feed({ kind: "tick" }, 8)).toMatchObject([{ kind: "start", attempt: { stage: 0, rebuild: [0] } }]);
 });

@@ -83,11 +83,6 @@ test.each([
     caught: /surplus while it holds/,
   },
   {
-    rule: "a new driver adopts only partitions with the recorded content",
-    bug: ["holders.ts", "!isSame || ", ""],
-    caught: /rows are wrong|other rows|wrong number of rows/,
-  },
-  {
     rule: "a partition is deleted from its holder",
     bug: ["buffer.ts", "ref.location, ref.bytes, holder)", "ref.location, ref.bytes)"],
     caught: /left in an executor's memory|above the cap/,
