@@ -79,7 +79,7 @@ function checkSlots(option: string, value: unknown, isValid: boolean, wanted: st
 
 /** The engine's advice names the command line's flags, which are options of `configure` here. */
 function withoutFlags(message: string): string {
-  return message.replaceAll(/ --(fresh|cpus|gpus)\b/g, (_, flag: string) =>
+  return message.replaceAll(/(?<=with|raise|Set) --(fresh|cpus|gpus)\b/g, (_, flag: string) =>
     flag === "fresh" ? " configure({ fresh: true })" : ` configure({ ${flag} })`,
   );
 }

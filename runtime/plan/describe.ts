@@ -15,6 +15,9 @@ export function describePlan(job: string, plan: Plan, pools: Pool[], cuts: (stri
       heading(stage, plan),
       ...stage.steps.map((step) => `     ${step.name.padEnd(width)}  ${action(step)}`),
       ...(cuts[stage.id] ? [`     Not fused with its input, because ${cuts[stage.id]}.`] : []),
+      ...(stage.steps.at(-1)!.kind === "read" && stage.consumers.length === 0
+        ? ["     Idle in a job that fills the cache. In later jobs it replaces the stages above the cache."]
+        : []),
     ]),
     "",
     `Scheduling: ${plan.policy}, ${cap}, partitions of up to ${formatBytes(plan.partitionSize)}`,
