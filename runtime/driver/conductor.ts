@@ -19,9 +19,11 @@ import type { OpenRun } from "./open-run.ts";
 import { Releases } from "./releases.ts";
 import { knownSchema, sinkStep } from "./results.ts";
 import type { ExecutorServer } from "./server.ts";
+import { Stalls } from "./stalls.ts";
 
 const TICK_MS = 250;
 const TICKS_PER_FENCE_CHECK = 20;
+const TICKS_PER_STALL_CHECK = 4;
 
 export interface ConductorHooks {
   onSpan(span: Span): void;
@@ -50,6 +52,7 @@ export class Conductor {
   readonly #hooks: ConductorHooks;
   readonly #origin = performance.now();
   readonly #listings = new Map<number, AbortController>();
+  readonly #stalls = new Stalls(Number(process.env.HEADRACE_STALL_SECONDS) || 60);
   #garbage: Garbage[] = [];
   #isCollecting = false;
   #ticker?: NodeJS.Timeout;
@@ -84,6 +87,10 @@ export class Conductor {
       const { journal } = this.#run;
       this.#watch(this.#collect());
       this.#watch(++ticks % TICKS_PER_FENCE_CHECK === 0 ? journal.checkFence() : journal.commit());
+      if (ticks % TICKS_PER_STALL_CHECK !== 0) return;
+      // Counted in ticks, so that time in which the machine slept is not held against a call.
+      for (const { message, stage } of this.#stalls.check(this.state, (ticks * TICK_MS) / 1000))
+        this.#options.log.warn(message, { stage });
     }, TICK_MS);
     this.feed({ kind: "tick" });
     for (const stage of this.state.stages) {

@@ -69,7 +69,7 @@ function executorSnapshot(executor: Executor): ExecutorSnapshot {
 
 function stageSnapshot(state: State, stage: Stage, now: number): StageSnapshot {
   const { spec, book, stats, queue, counting } = stage;
-  const total = (key: Exclude<keyof Usage, "steps">) =>
+  const total = (key: Exclude<keyof Usage, "steps" | "calls">) =>
     stats[key] + sumOf(stage.runs, ({ usage }) => usage?.[key] ?? 0);
   const waitSeconds = { ...stats.waitSeconds };
   if (counting) waitSeconds[counting] = (waitSeconds[counting] ?? 0) + now - stage.countingSince;

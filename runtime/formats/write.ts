@@ -15,6 +15,8 @@ export interface SinkOptions {
   task: number;
   codeDir: string;
   signal?: AbortSignal;
+  /** A call of a custom sink has returned. */
+  onCall?: () => void;
   /** The stage's context, for a custom sink. */
   context?: Context;
 }

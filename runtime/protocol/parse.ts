@@ -9,6 +9,7 @@ const failure = z.object({ reason: name, message: z.string() });
 
 const usage = z.object({
   steps: z.array(z.object({ rowsIn: whole, rowsOut: whole, retries: whole, computeSeconds: z.number() })),
+  calls: whole.optional(),
   bytesIn: amount,
   fetchSeconds: z.number(),
   publishSeconds: z.number(),

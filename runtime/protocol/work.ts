@@ -116,7 +116,7 @@ export interface Attempt {
   rebuild: number[];
   /** After the recorded outputs: go on to new ones, expect the end of the rows, or just stop. */
   ending: "continue" | "expectEnd" | "stop";
-  skipped: SkippedRow[];
+  skipped: Pick<SkippedRow, "stage" | "key" | "emitted">[];
   /** Calls that killed earlier attempts, oldest first. */
   suspects: Suspect[];
   cut: {
@@ -141,6 +141,8 @@ export interface StepUsage {
 export interface Usage {
   /** One for each step of the stage. */
   steps: StepUsage[];
+  /** Calls that have ended or given output, which shows progress where no rows come out. */
+  calls?: number;
   /** Bytes of partitions or source files read. */
   bytesIn: number;
   /** Time that the attempt could not compute because it waited for a read, a write, or a credit. */

@@ -48,6 +48,7 @@ export class StepMeter {
 /** Counts what an attempt does and where its time goes. */
 export class Meter {
   readonly steps: StepMeter[];
+  calls = 0;
   bytesIn = 0;
   readonly running = new Stopwatch();
   readonly fetching = new Stopwatch();
@@ -68,6 +69,7 @@ export class Meter {
       return { rowsIn, rowsOut, retries, computeSeconds };
     });
     const busySeconds = Math.max(0, this.running.seconds - pausedSeconds);
-    return { steps, bytesIn: this.bytesIn, fetchSeconds, publishSeconds, pausedSeconds, busySeconds };
+    const { calls, bytesIn } = this;
+    return { steps, calls, bytesIn, fetchSeconds, publishSeconds, pausedSeconds, busySeconds };
   }
 }

@@ -23,7 +23,8 @@ function optionsOf(scope: Scope, step: WriteStep | RewriteStep): SinkOptions {
   const { host, attempt, signal } = scope;
   const { run, codeDir } = host.context;
   const context = step.write.module ? taskContext(scope, step) : undefined;
-  return { run, attempt: attempt.id, task: attempt.task, codeDir, signal, context };
+  const onCall = () => void scope.meter.calls++;
+  return { run, attempt: attempt.id, task: attempt.task, codeDir, signal, context, onCall };
 }
 
 export async function rewrite(scope: Scope, step: RewriteStep): Promise<StagedFile[]> {

@@ -88,6 +88,7 @@ export abstract class Transform<Input, Item> implements Operator, Caller<Input, 
 
   changed(change: number): void {
     this.running += change;
+    if (change <= 0) this.scope.meter.calls++;
     if (change < 0) this.scope.host.watch.callStopped();
     const wake = this.#wake;
     this.#wake = undefined;

@@ -25,7 +25,7 @@ export interface CustomSink {
   close?(): unknown;
 }
 
-type Options = CustomOptions & { run: string; task: number };
+type Options = CustomOptions & { run: string; task: number; onCall?: () => void };
 
 async function loadSink(step: WriteStep, options: Options): Promise<CustomSink> {
   const found = await loadCustom(step, options.codeDir);
@@ -52,7 +52,7 @@ export async function customSink(step: WriteStep, options: Options): Promise<Sin
     const call = callCustom(step, `the batch ${key}`, options, (signal) =>
       sink.call(batch, { ...contextOf(step, { ...options, signal }), key, rows: () => tableToRows(batch) }),
     );
-    call.catch(() => {});
+    call.then(options.onCall, () => {});
     if (inFlight.push(call) >= step.concurrency) await inFlight.shift();
   }
 
