@@ -107,15 +107,14 @@ function onSkipped(state: State, run: Run, rows: SkippedRow[]): void {
   if (run.replay || task.ended) return;
   // A row that kills its worker is skipped for good, or no attempt could get past several of them.
   const keeps = runner.stage.spec.deterministic || state.troubles.has(task);
-  const fresh = withoutKnown(rows, [...task.skipped, ...held.skipped]);
+  const known = (run.skippedKeys ??= new Set(task.skipped.map(skipKey)));
+  const fresh = rows.filter((row) => !known.has(skipKey(row)) && known.add(skipKey(row)));
   if (keeps) recordSkipped(state, runner.stage, task, fresh);
   else held.skipped.push(...fresh);
 }
 
-function withoutKnown(rows: SkippedRow[], known: SkippedRow[]): SkippedRow[] {
-  const keys = new Set(rows.map(({ key }) => key));
-  const repeated = known.filter(({ key }) => keys.has(key));
-  return rows.filter((row) => !repeated.some(({ stage, key }) => stage === row.stage && key === row.key));
+function skipKey({ stage, key }: SkippedRow): string {
+  return `${stage} ${key}`;
 }
 
 function recordSkipped(state: State, stage: Stage, task: Task, rows: SkippedRow[]): void {

@@ -223,6 +223,8 @@ export interface Run {
   absorbed?: Partition[];
   /** What a stage that is not deterministic has reported. It counts only once the task ends. */
   held: { outputs: PartitionRef[]; skipped: SkippedRow[] };
+  /** The stage and key of each row that its task has skipped, from the first report of one. */
+  skippedKeys?: Set<string>;
   usage?: Usage;
   startedAt?: number;
   computedAt?: number;
