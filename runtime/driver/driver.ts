@@ -8,6 +8,7 @@ import type { State } from "../scheduler/state.ts";
 import { Directory } from "../serve/directory.ts";
 import { deferred } from "../support/async.ts";
 import { InvalidJobError, JobError, messageOf, toFailure } from "../support/errors.ts";
+import { redactor } from "../support/redact.ts";
 import type { Driver, DriverOptions, LineageHead, Outcome } from "./api.ts";
 import { Conductor } from "./conductor.ts";
 import { writeDeadLetters } from "./dead-letters.ts";
@@ -230,6 +231,8 @@ class JobDriver implements Driver {
     if (error instanceof Error && !(error instanceof JobError))
       this.#options.log.error(error.stack ?? error.message);
     const failure = toFailure(error);
+    // A custom source lists its splits in this process.
+    failure.message = redactor(process.env)(failure.message);
     this.#tally.addProblem("error", failure.message);
     return { kind: "failed", failure, invalid: error instanceof InvalidJobError };
   }

@@ -2,6 +2,7 @@ import { type ChildProcess, spawn } from "node:child_process";
 import type { Readable, Writable } from "node:stream";
 import { deferred } from "../support/async.ts";
 import { messageOf } from "../support/errors.ts";
+import { type Redact, redactor } from "../support/redact.ts";
 import {
   type CallRange,
   COMMAND_FD,
@@ -15,6 +16,7 @@ import {
 } from "../worker/channel.ts";
 import { MAX_LOG_CHARS } from "../worker/user-output.ts";
 import type { Launch } from "./launch.ts";
+import { redactReport } from "./redact-report.ts";
 
 /** A worker may start slowly on a busy machine, before its first heartbeat. */
 const START_SECONDS = 60;
@@ -45,6 +47,7 @@ export class WorkerProcess {
   readonly #child: ChildProcess;
   readonly #commands: Writable;
   readonly #listener: ProcessListener;
+  readonly #redact: Redact;
   readonly #exited = deferred();
   #hasExited = false;
   #silentSeconds = -START_SECONDS;
@@ -53,6 +56,7 @@ export class WorkerProcess {
 
   constructor({ args, env }: Launch, listener: ProcessListener) {
     this.#listener = listener;
+    this.#redact = redactor(env);
     const child = (this.#child = spawn(process.execPath, args, {
       env,
       detached: true,
@@ -116,6 +120,7 @@ export class WorkerProcess {
   }
 
   #reported(report: WorkerReport): void {
+    redactReport(report, this.#redact);
     if (report.kind === "dying") this.#cause ??= report.cause;
     else this.#listener.reported(report);
   }
@@ -128,7 +133,7 @@ export class WorkerProcess {
   #printed(line: string): void {
     if (line.includes("JavaScript heap out of memory"))
       this.#cause ??= "ran out of memory for its JavaScript heap";
-    if (line.trim() !== "") this.#listener.printed(line);
+    if (line.trim() !== "") this.#listener.printed(this.#redact(line));
   }
 
   #finish(exit: string): void {

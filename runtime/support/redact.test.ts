@@ -1,0 +1,18 @@
+import { expect, test } from "vitest";
+import { redactor } from "./redact.ts";
+
+const redact = redactor({
+  AWS_SECRET_ACCESS_KEY: "wJalrXUtnFEMI/K7MDENG",
+  HF_TOKEN: "hf_0123456789ab\n",
+  DB_PASSWORD: "postgres",
+  TOKENIZER: "bert-base-uncased",
+});
+
+test.each([
+  ["bad key wJalrXUtnFEMI/K7MDENG.", "bad key [redacted]."],
+  ['"Bearer hf_0123456789ab\n" is invalid', '"Bearer [redacted]\n" is invalid'],
+  ["no route to postgres://app:hunter2@db:5432/x", "no route to postgres://app:[redacted]@db:5432/x"],
+  ["bert-base-uncased at http://host:80/a@b", "bert-base-uncased at http://host:80/a@b"],
+])("redacts %j", (text, expected) => {
+  expect(redact(text)).toBe(expected);
+});

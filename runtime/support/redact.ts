@@ -1,0 +1,19 @@
+const SECRET_NAME = /(SECRET|TOKEN|PASSWORD|PASSWD|_KEY|APIKEY)$/i;
+const URL_PASSWORD = /(\b[a-z][a-z\d+.-]{1,30}:\/\/[^\s:/@"']{0,200}:)[^\s/@"']{1,500}@/gi;
+/** A shorter value may well be a word or a bucket's name too. */
+const MIN_SECRET_CHARS = 12;
+
+export type Redact = (text: string) => string;
+
+/** Hides the values of variables named like secrets, and passwords in URLs. Libraries quote both in their errors. */
+export function redactor(env: NodeJS.ProcessEnv): Redact {
+  const secrets = Object.entries(env)
+    .filter(([name]) => SECRET_NAME.test(name))
+    .map(([, value = ""]) => value.trim())
+    .filter((value) => value.length >= MIN_SECRET_CHARS)
+    .sort((a, b) => b.length - a.length);
+  return (text) =>
+    secrets
+      .reduce((rest, secret) => rest.replaceAll(secret, "[redacted]"), text)
+      .replace(URL_PASSWORD, "$1[redacted]@");
+}
