@@ -1,4 +1,4 @@
-import { commitSink } from "../formats/commit.ts";
+import { prepareCommit } from "../formats/commit.ts";
 import type { PhysicalStage } from "../plan/plan.ts";
 import type { Book } from "../scheduler/ledger.ts";
 import { storageFor } from "../storage/open.ts";
@@ -9,7 +9,9 @@ import { describeLineage, removeOtherLineage, writeLineage } from "./lineage-fil
 import type { OpenRun } from "./open-run.ts";
 import { finalFiles, knownSchema, sinkStep } from "./results.ts";
 
-const shown = new WeakMap<Book, Promise<void>>();
+type Show = () => Promise<void>;
+
+const prepared = new WeakMap<Book, Promise<Show>>();
 
 /** Shows the results of a run whose tasks have all ended. The next driver repeats it if this one dies part-way. */
 export async function finishRun(opened: OpenRun): Promise<void> {
@@ -18,10 +20,9 @@ export async function finishRun(opened: OpenRun): Promise<void> {
   await journal.commit();
   await journal.checkFence();
   await writeDeadLetters(ledger, head.run);
-  await Promise.all([
-    ...ledger.plan.stages.map((stage) => showSink(opened, stage)),
-    storageFor(scratchUrl).removeFolder(scratchUrl),
-  ]);
+  // If one sink refused after another had appended, the run that mends the job would append those rows again.
+  const shows = await Promise.all(ledger.plan.stages.map((stage) => prepareSink(opened, stage)));
+  await Promise.all([...shows.map((show) => show()), storageFor(scratchUrl).removeFolder(scratchUrl)]);
   journal.compacted = undefined;
   journal.append({ kind: "succeeded" });
   await journal.commit();
@@ -31,23 +32,33 @@ export async function finishRun(opened: OpenRun): Promise<void> {
 export async function showCache(opened: OpenRun, stage: PhysicalStage): Promise<void> {
   await opened.journal.commit();
   await opened.journal.checkFence();
-  await showSink(opened, stage);
+  const show = await prepareSink(opened, stage);
+  await show();
 }
 
 /** Once for each driver, since the run may end while a cache is being shown. */
-function showSink(opened: OpenRun, stage: PhysicalStage): Promise<void> {
+async function prepareSink(opened: OpenRun, stage: PhysicalStage): Promise<Show> {
   const book = opened.ledger.books[stage.id]!;
-  if (!shown.has(book)) shown.set(book, commit(opened, stage));
-  return shown.get(book)!;
+  if (!prepared.has(book)) prepared.set(book, prepare(opened, stage).then(once));
+  return prepared.get(book)!;
 }
 
-async function commit({ ledger, head }: OpenRun, stage: PhysicalStage): Promise<void> {
+function once(show: Show): Show {
+  let shown: Promise<void> | undefined;
+  return () => (shown ??= show());
+}
+
+async function prepare({ ledger, head }: OpenRun, stage: PhysicalStage): Promise<Show> {
   const write = sinkStep(stage)?.write;
-  if (write?.path === undefined || write.module !== undefined) return;
+  if (write?.path === undefined || write.module !== undefined) return async () => {};
   const { run, job } = head;
   const sink = { path: write.path, secretName: write.secretName };
-  await writeLineage(sink, describeLineage(ledger, head, stage));
-  await commitSink(write, { run, job, files: finalFiles(ledger, stage), schema: knownSchema(ledger, stage) });
-  if (write.mode !== "append") await removeOtherLineage(sink, run);
-  if (readerOf(ledger.plan, stage)) await removeStale(write.path);
+  const [files, schema] = [finalFiles(ledger, stage), knownSchema(ledger, stage)];
+  const commit = await prepareCommit(write, { run, job, files, schema });
+  return async () => {
+    await writeLineage(sink, describeLineage(ledger, head, stage));
+    await commit();
+    if (write.mode !== "append") await removeOtherLineage(sink, run);
+    if (readerOf(ledger.plan, stage)) await removeStale(sink.path);
+  };
 }

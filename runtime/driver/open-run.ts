@@ -11,6 +11,7 @@ import { InvalidJobError, JobError, messageOf } from "../support/errors.ts";
 import { count } from "../support/units.ts";
 import type { DriverOptions } from "./api.ts";
 import { cacheOf } from "./cache/reader.ts";
+import { removeDeadLetters } from "./dead-letters.ts";
 import { differences } from "./differences.ts";
 import { discardStagedFiles, sinksOf } from "./discard.ts";
 import {
@@ -24,6 +25,7 @@ import {
 } from "./journal/entries.ts";
 import { Journal } from "./journal/journal.ts";
 import { peekEntries } from "./journal/read.ts";
+import { ownFiles } from "./own-files.ts";
 
 const MAX_DIFFERENCES = 10;
 
@@ -60,17 +62,12 @@ export async function openRun(options: DriverOptions): Promise<OpenRun> {
   const opened =
     earlier && ledger
       ? await resume(options, journal, earlier, ledger, hasSucceeded(entries))
-      : await begin(options, journal, earlier);
+      : await begin(options, journal, earlier, hasSucceeded(entries));
   journal.compacted = function* () {
     yield opened.head;
     yield* compactLedger(opened.ledger);
   };
   return opened;
-}
-
-/** What no sink may overwrite. */
-function ownFolders({ stateUrl, codeDir, manifestDir = codeDir }: DriverOptions): string[] {
-  return [stateUrl, codeDir, manifestDir];
 }
 
 /** The ledger to go on from, or nothing if there is no work worth keeping. */
@@ -111,9 +108,9 @@ async function resume(
   const scratchUrl = joinUrl(partitionsUrl(options.stateUrl), head.run);
   if (succeeded) return { head, journal, ledger, scratchUrl, stored: new Set(), succeeded };
   const changes = await inputChanges(ledger);
-  if (changes.length > 0 && !hasResults(ledger)) return begin(options, journal, head);
+  if (changes.length > 0 && !hasResults(ledger)) return begin(options, journal, head, false);
   if (changes.length > 0) throw refusal(options, "InputChanged", changes);
-  await checkSinks(options.plan, { run: head.run, keep: ownFolders(options) });
+  await checkSinks(options.plan, { run: head.run, keep: ownFiles(options) });
   const finished = ledger.books.reduce((total, { endedTasks }) => total + endedTasks, 0);
   options.log.info(`Resuming from the journal, with ${count(finished, "task")} finished.`);
   return {
@@ -161,13 +158,14 @@ async function begin(
   options: DriverOptions,
   journal: Journal<Entry>,
   earlier: RunEntry | undefined,
+  earlierSucceeded: boolean,
 ): Promise<OpenRun> {
   const { job, plan, code, stateUrl, log } = options;
   const stamp = new Date().toISOString().replaceAll(/\D/g, "").slice(0, 14);
   const head: RunEntry = { kind: "run", run: `${stamp}-${randomBytes(4).toString("hex")}`, job, plan, code };
   const [wasLost] = await Promise.all([
     !earlier && !options.fresh && (options.known !== undefined || hasLeftovers(options)),
-    checkSinks(plan, { run: head.run, keep: ownFolders(options) }),
+    checkSinks(plan, { run: head.run, keep: ownFiles(options) }),
   ]);
   if (wasLost)
     log.warn(`An earlier run's journal is gone from ${journal.url}. Starting again from the beginning.`);
@@ -175,9 +173,11 @@ async function begin(
   await Promise.all([
     storageFor(stateUrl).removeFolder(partitionsUrl(stateUrl)),
     earlier &&
-      discardStagedFiles(earlier).catch((error: unknown) => {
-        log.warn(`Could not remove the earlier run's staged files: ${messageOf(error)}`);
-      }),
+      Promise.all([discardStagedFiles(earlier), earlierSucceeded || removeDeadLetters(earlier)]).catch(
+        (error: unknown) => {
+          log.warn(`Could not remove the earlier run's files: ${messageOf(error)}`);
+        },
+      ),
   ]);
   const scratchUrl = joinUrl(partitionsUrl(stateUrl), head.run);
   return { head, journal, ledger: createLedger(plan), scratchUrl, stored: new Set(), succeeded: false };

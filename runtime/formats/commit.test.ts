@@ -135,6 +135,21 @@ describe("commit", () => {
 });
 
 describe("append", () => {
+  test("that is given up half shown takes its files back", async () => {
+    const path = folderWith();
+    await writeAll({ format: "jsonl", path }, [[[{ id: 0 }]]], "old");
+    const step = writeStep({ format: "jsonl", path, mode: "append" });
+    const files = (await Promise.all([1, 2].map((id) => stage(step, [[{ id }]], id)))).flat();
+    crashAfter(3);
+    await expect(
+      commitSink(step.write, { run: "run1", job: "job", files, schema: undefined }),
+    ).rejects.toThrow("crash");
+    vi.restoreAllMocks();
+    expect(await ids(path)).toEqual([0, 1, 2]);
+    await discardStaged(step.write, "run1");
+    expect(await ids(path)).toEqual([0]);
+  });
+
   test("writes the stored columns and types, and refuses a change of type or format", async () => {
     const path = folderWith();
     const write = { format: "parquet", path, mode: "append" } as const;
@@ -174,6 +189,8 @@ describe("checks before any work", () => {
   });
   symlinkSync(`${root}/data`, `${root}/alias`);
   const source = (path: string) => readStep({ format: "csv", path: `${root}/${path}` });
+  const lines = (path: string) => readStep({ format: "jsonl", path: `${root}/${path}` });
+  const skip = { maxRows: 1, deadLetter: `${root}/rejected` };
   const sink = (path: string, mode: WriteSpec["mode"] = "overwrite", name = "sink") =>
     writeStep({ format: "jsonl", path: `${root}/${path}`, mode }, { name });
 
@@ -185,6 +202,16 @@ describe("checks before any work", () => {
     ["a folder above the input", [source("data/in/a.csv"), sink("data")], "the input of stage"],
     ["the input through a link", [source("alias/in/*.csv"), sink("data/in")], "the input of stage"],
     ["a folder that a glob reaches", [source("**/*.csv"), sink("data/in")], "the input of stage"],
+    [
+      "dead letters that the source would read",
+      [{ ...readStep({ format: "text", path: root }), skip }],
+      "would read the dead letters",
+    ],
+    [
+      "an append that the source would read",
+      [lines("data"), sink("data/new", "append")],
+      "would read the output",
+    ],
     ["one sink inside another", [sink("new"), sink("new/inner", "append", "other")], "a folder of its own"],
   ])("refuse %s", async (_, steps, message) => {
     await expect(check(steps)).rejects.toMatchObject({
@@ -196,6 +223,10 @@ describe("checks before any work", () => {
   test("allow a sink below the input's folder that holds none of it, and one with a like name", async () => {
     await expect(check([source("data"), sink("data/out")])).resolves.toBeUndefined();
     await expect(check([source("data/in"), sink("data/i")])).resolves.toBeUndefined();
+  });
+
+  test("allow an append to the very folder that is read", async () => {
+    await expect(check([lines("data/out"), sink("data/out", "append")])).resolves.toBeUndefined();
   });
 });
 

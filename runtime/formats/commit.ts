@@ -2,7 +2,7 @@ import type { Columns } from "../arrow/model.ts";
 import type { WriteSpec } from "../spec/job.ts";
 import { storageFor } from "../storage/open.ts";
 import type { ObjectInfo } from "../storage/storage.ts";
-import { joinUrl, relativeUrl } from "../storage/url.ts";
+import { baseName, joinUrl, relativeUrl } from "../storage/url.ts";
 import { forEachConcurrently } from "../support/async.ts";
 import { JobError } from "../support/errors.ts";
 import type { CommittedFile } from "./format.ts";
@@ -39,19 +39,47 @@ export interface Commit {
 
 /** Shows a run's staged files. After a crash at any point, calling it again with the same files finishes the job. */
 export async function commitSink(write: WriteSpec, commit: Commit): Promise<void> {
-  if (!isFileSink(write)) return;
+  await (
+    await prepareCommit(write, commit)
+  )();
+}
+
+/** Makes every check that can refuse the commit and changes nothing. It gives the rest of `commitSink`. */
+export async function prepareCommit(write: WriteSpec, commit: Commit): Promise<() => Promise<void>> {
+  if (!isFileSink(write)) return async () => {};
   const earlier = await readSuccess(write.path, write.secretName);
-  const isDone = earlier?.run === commit.run || earlier?.files.some(({ run }) => run === commit.run);
-  if (!isDone) await show(write, commit, write.mode === "append" ? earlier : undefined);
-  await discardStaged(write, commit.run);
+  const show = lists(earlier, commit.run)
+    ? undefined
+    : await prepareShow(write, commit, write.mode === "append" ? earlier : undefined);
+  return async () => {
+    await show?.();
+    await storageFor(write.path, write.secretName).removeFolder(stagingFolder(write, commit.run));
+  };
 }
 
+/** Removes a run's staged files, and those of an append that it left half shown, which another run would repeat. */
 export async function discardStaged(write: WriteSpec, run: string): Promise<void> {
-  if (isFileSink(write))
-    await storageFor(write.path, write.secretName).removeFolder(stagingFolder(write, run));
+  if (!isFileSink(write)) return;
+  const storage = storageFor(write.path, write.secretName);
+  const isBegun = write.mode === "append" && (await storage.stat(commitMarker(write, run)));
+  if (isBegun && !lists(await readSuccess(write.path, write.secretName), run)) {
+    for await (const page of storage.list(write.path))
+      await storage.remove(
+        page.map(({ url }) => url).filter((url) => baseName(url).startsWith(`part-${run}-`)),
+      );
+  }
+  await storage.removeFolder(stagingFolder(write, run));
 }
 
-async function show(write: FileSink, commit: Commit, earlier: Success | undefined): Promise<void> {
+function lists(success: Success | undefined, run: string): boolean {
+  return success !== undefined && (success.run === run || success.files.some((file) => file.run === run));
+}
+
+async function prepareShow(
+  write: FileSink,
+  commit: Commit,
+  earlier: Success | undefined,
+): Promise<() => Promise<void>> {
   const storage = storageFor(write.path, write.secretName);
   // A file without rows only stands in for a schema, which files with rows give better.
   const isNeeded = ({ rows }: CommittedFile) => rows > 0 || !earlier?.files.length;
@@ -59,21 +87,24 @@ async function show(write: FileSink, commit: Commit, earlier: Success | undefine
   const listing = new Map<string, ObjectInfo>();
   for await (const page of storage.list(write.path)) for (const file of page) listing.set(file.url, file);
 
-  // Whatever can refuse the commit comes before the first file is shown.
   checkDistinct(write.path, placements);
   successOf(write, commit, [], earlier);
   const marker = commitMarker(write, commit.run);
   const begun = listing.has(marker);
   const moves = pendingMoves(write, placements, listing, begun);
-  if (!begun) {
-    checkMode(write, placements, listing);
-    await storage.write(marker, Buffer.from(commit.run), { durable: true });
-  }
+  if (!begun) checkMode(write, placements, listing);
 
-  await forEachConcurrently(moves, MOVES_IN_FLIGHT, ({ file, path }) =>
-    storage.move(file.url, joinUrl(write.path, path)),
-  );
-  if (write.mode !== "append") await removeOld(write, commit.run, placements, [...listing.keys()]);
+  return async () => {
+    if (!begun) await storage.write(marker, Buffer.from(commit.run), { durable: true });
+    await forEachConcurrently(moves, MOVES_IN_FLIGHT, ({ file, path }) =>
+      storage.move(file.url, joinUrl(write.path, path)),
+    );
+    if (write.mode !== "append") await removeOld(write, commit.run, placements, [...listing.keys()]);
+    await markSuccess(write, commit, placements);
+  };
+}
+
+async function markSuccess(write: FileSink, commit: Commit, placements: Placement[]): Promise<void> {
   // Read again: another job may have appended during the moves.
   const latest = write.mode === "append" ? await readSuccess(write.path, write.secretName) : undefined;
   const success = successOf(write, commit, placements, latest);
@@ -81,7 +112,7 @@ async function show(write: FileSink, commit: Commit, earlier: Success | undefine
   await writeSuccess(write, filled.length > 0 ? { ...success, files: filled } : success);
   const unneeded = filled.length > 0 ? success.files.filter(({ rows }) => rows === 0) : [];
   const urls = unneeded.map(({ path }) => joinUrl(write.path, path)).filter(containedIn(write.path));
-  if (urls.length > 0) await storage.remove(urls);
+  if (urls.length > 0) await storageFor(write.path, write.secretName).remove(urls);
 }
 
 function pendingMoves(

@@ -6,6 +6,7 @@ import { InvalidJobError } from "../../support/errors.ts";
 import { selectionsOf } from "../listing/files.ts";
 import { isHidden, pathsOf } from "../listing/pattern.ts";
 import { appendProblem } from "./append.ts";
+import { checkFeedback } from "./feedback.ts";
 import { commitMarker, type FileSink, isFileSink, SUCCESS } from "./layout.ts";
 import { realUrl } from "./local.ts";
 import { readSuccess } from "./success.ts";
@@ -26,6 +27,7 @@ export async function checkSinks(plan: Plan, options: { run: string; keep?: stri
     checkOverlap(sink, [...others, ...deadLetters]);
   }
   await Promise.all(sinks.map((sink) => checkSink(sink, sources, options.run, options.keep ?? [])));
+  checkFeedback(steps, sources);
 }
 
 /** Whether `url` is `folder`, or would be listed among its data. */

@@ -36,7 +36,7 @@ export function compareFiles(a: CommittedFile, b: CommittedFile): number {
   return a.task - b.task || a.url.length - b.url.length || Number(a.url > b.url) - Number(a.url < b.url);
 }
 
-function extensionOf({ format, compression, extension }: FileSink): string {
+export function extensionOf({ format, compression, extension }: FileSink): string {
   if (extension !== undefined) return extension.replace(/^\./, "");
   return compression === "gzip" && format !== "parquet" ? `${format}.gz` : format;
 }
