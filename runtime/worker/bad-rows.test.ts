@@ -54,6 +54,14 @@ describe("an error", () => {
     expect(error).toMatch("a row from the batch that starts at row 10 of in.jsonl");
   });
 
+  test.each([
+    [[{ id: 1 }], "row 0 of in.jsonl: A mapBatches function gives an Arrow table or { column: values }"],
+    [{ id: 1 }, 'row 0 of in.jsonl: column "id" is 1'],
+  ])("in the shape of the batch %j says what to give", async (batch, message) => {
+    const { error } = await run(1, { kind: "mapBatches", call: () => batch });
+    expect(error).toMatch(message);
+  });
+
   test("in a value names the column and the row", async () => {
     const call = ({ id }: Id) => ({ n: id === 6 ? "six" : id });
     const { error } = await run(9, { kind: "map", schema: { n: "int32" }, call });

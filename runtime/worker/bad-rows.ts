@@ -112,6 +112,8 @@ export class BadRows {
   async failure(origin: Origin, rows: number, { reason, message }: Fault): Promise<JobError> {
     const place = await describeOrigin(this.#scope.host.context.plan, origin);
     const subject = rows === 1 ? place : `a batch of ${count(rows, "row")}, from ${place}`;
-    return new JobError(reason, `Stage "${this.#step.name}" failed on ${subject}: ${message}`);
+    const stage = `Stage "${this.#step.name}"`;
+    const cause = message.startsWith(`${stage}: `) ? message.slice(stage.length + 2) : message;
+    return new JobError(reason, `${stage} failed on ${subject}: ${cause}`);
   }
 }

@@ -8,7 +8,7 @@ import { type Fault, faultOfVerdict, rowData } from "./bad-rows.ts";
 import { Call } from "./call.ts";
 import { type Chunk, declaredColumns, type TableChunk } from "./chunk.ts";
 import { Origins } from "./origins.ts";
-import { isIterable } from "./returned.ts";
+import { checkNotRows, isIterable } from "./returned.ts";
 import { Transform } from "./transform.ts";
 
 const DEFAULT_BATCH_SIZE = 1024;
@@ -68,6 +68,7 @@ export class BatchStep extends Transform<Batch, Table> {
 
   /** Arrow's tables and record batches are iterable too. */
   isSequence(result: unknown): boolean {
+    checkNotRows(result);
     return isIterable(result) && !("schema" in (result as object));
   }
 

@@ -38,3 +38,13 @@ export function checkSequence(value: unknown): true {
       "Return [] for no rows.",
   );
 }
+
+/** An array from a `mapBatches` function is several batches, so an array of rows would be misread. */
+export function checkNotRows(value: unknown): void {
+  const first: unknown = Array.isArray(value) ? value[0] : undefined;
+  if (first?.constructor !== Object || Object.values(first).every(isIterable)) return;
+  throw invalid(
+    "A mapBatches function gives an Arrow table or { column: values }, but this one gave an array of rows. " +
+      "Give an array for each column, or use map or flatMap.",
+  );
+}
