@@ -2,8 +2,10 @@ import { cpSync, readFileSync, writeFileSync } from "node:fs";
 import { createRequire } from "node:module";
 import { join } from "node:path";
 import { expect, test } from "vitest";
+import { toNeeds } from "../../runtime/scheduler/slots.ts";
 import { ROOT, tempDir } from "../support/jobs.ts";
 import { FAULTS, randomScenario } from "./random-scenario.ts";
+import { planOf, type Scenario } from "./scenario.ts";
 import { simulate } from "./simulate.ts";
 import { REAL_SCHEDULER, type Scheduler } from "./world.ts";
 
@@ -19,6 +21,12 @@ function plant(file: string, right: string, wrong: string): Scheduler {
   const load = createRequire(join(copy, "scheduler/"));
   const modules = ["create-state", "step", "ledger", "apply-record"].map((name) => load(`./${name}.ts`));
   return { ...REAL_SCHEDULER, ...Object.assign({}, ...modules) };
+}
+
+/** The only scenarios in which the simulator checks who got a GPU. */
+function hasTwoRivals(scenario: Scenario): boolean {
+  const rivals = planOf(scenario).stages.filter(({ resources }) => toNeeds(resources).holds);
+  return rivals.length === 2 && rivals.some(({ resources }) => resources.gpu > 0);
 }
 
 test.each([
@@ -51,6 +59,7 @@ test.each([
     rule: "every stage gets one instance before any gets two",
     bug: ["placement.ts", "return after < before;", "return false;"],
     caught: /took the place of/,
+    suits: hasTwoRivals,
   },
   {
     rule: "a stall evicts idle instances",
@@ -87,11 +96,12 @@ test.each([
     bug: ["buffer.ts", "ref.location, ref.bytes, holder)", "ref.location, ref.bytes)"],
     caught: /left in an executor's memory|above the cap/,
   },
-])("the simulator catches a bug in the rule that $rule", ({ bug: [file, right, wrong], caught }) => {
+])("the simulator catches a bug in the rule that $rule", ({ bug: [file, right, wrong], caught, suits }) => {
   const scheduler = plant(file, right, wrong);
   const failsAsExpected = (seed: number) => {
     try {
-      simulate(randomScenario(seed, seed % 2 ? FAULTS : []), { scheduler });
+      const scenario = randomScenario(seed, seed % 2 ? FAULTS : []);
+      if (suits?.(scenario) ?? true) simulate(scenario, { scheduler });
       return false;
     } catch (error) {
       return caught.test((error as Error).message);
