@@ -59,13 +59,21 @@ export function parseDocuments(bytes: Uint8Array, file: string): SourceDocument[
     resolveKnownTags: false,
     logLevel: "error",
   });
-  const documents = [...composer.compose(tokensOf(decode(bytes, file), file, lineCounter))];
+  // YAML lets a bare carriage return end a line, but the library does not.
+  const text = decode(bytes, file).replaceAll(/\r(?!\n)/g, "\n");
+  const documents = [...composer.compose(tokensOf(text, file, lineCounter))];
   const placeOf = (offset: number): Place => {
     const { line, col } = lineCounter.linePos(offset);
     return { line, column: col };
   };
   const problems = documents.flatMap(syntaxProblems).slice(0, MAX_SYNTAX_ERRORS);
   if (problems.length > 0) {
+    const pasted = text.indexOf("\u00A0");
+    if (pasted >= 0)
+      problems.unshift({
+        offset: pasted,
+        message: "This is a no-break space. Replace each with a plain one.",
+      });
     const lines = problems.map(
       ({ offset, message }) => `${file}:${Object.values(placeOf(offset)).join(":")}: ${message}`,
     );

@@ -33,6 +33,7 @@ test.each<[string, string | Uint8Array]>([
   ["JSON", JSON.stringify(parse(CLEAN))],
   ["JSON indented with tabs", JSON.stringify(parse(CLEAN), null, "\t")],
   ["a byte-order mark and CRLF", `\uFEFF${CLEAN.replaceAll("\n", "\r\n")}`],
+  ["bare carriage returns", CLEAN.replaceAll("\n", "\r")],
   ["UTF-16LE", Buffer.from(`\uFEFF${CLEAN}`, "utf16le")],
   ["UTF-16BE", Buffer.from(`\uFEFF${CLEAN}`, "utf16le").swap16()],
   ["anchors and merges", ANCHORED],
@@ -59,6 +60,7 @@ describe("a refusal names the place", () => {
     ["a missing field, at its parent", CLEAN.replace(", path: out", ""), /:15:7: .*write.path is missing/],
     ["a misspelt kind", `${CONFIG_MAP}---\n${CLEAN.replace("BatchJob", "Job")}`, /:7:1: kind cannot be/],
     ["a tab", CLEAN.replace("  stages", "\tstages"), /:5:1: .*Indent with spaces/],
+    ["a no-break space", CLEAN.replace("kind: ", "kind:\u00A0"), /:2:6: This is a no-break space/],
     ["a key given twice", `${CLEAN}spec: {}\n`, /:16:1: .*Remove one of the two/],
     ["a bare glob", CLEAN.replace("path: data", "path: *.jsonl"), /:7:36: .*Put a glob in quotes/],
     [

@@ -20,7 +20,7 @@ export interface Layout {
   headLength: number;
   /** The file quotes even its plain names, so `""` is its only way to say null. */
   quotesAll: boolean;
-  /** Every row ends in a delimiter, though the header does not. */
+  /** Rows end in a delimiter, which opens no column. */
   trailing: boolean;
 }
 
@@ -68,9 +68,10 @@ export function layoutOf(head: string, isWhole: boolean, read: ReadSpec): Layout
   const [top, ...rest] = recordsOf(text.slice(first.start), syntax, Infinity, isWhole).map(
     ({ fields }) => fields,
   );
-  const names = namesOf(top ?? [], hasHeader, read);
+  const isPadded = hasHeader && !trailing && !read.columnNames && lastColumnIsEmpty(top ?? [], rest);
+  const names = namesOf(isPadded ? top!.slice(0, -1) : (top ?? []), hasHeader, read);
   const body = (hasHeader ? rest : [top!, ...rest]).filter(
-    ({ length }) => length === names.length + Number(trailing),
+    ({ length }) => length === names.length + Number(trailing || isPadded),
   );
   const types = names.map((_, at) => typeOfColumn(body, at, read));
   if (read.header === undefined && hasHeader) checkIsHeader(top!, types, read);
@@ -82,7 +83,7 @@ export function layoutOf(head: string, isWhole: boolean, read: ReadSpec): Layout
     types,
     headLength,
     headLines: head.slice(0, headLength).split("\n").length - 1,
-    trailing,
+    trailing: trailing || isPadded,
     quotesAll: /^"[\w ]*"/.test(firstText) && names.length > 1,
   };
 }
@@ -184,11 +185,19 @@ function rowsEndInDelimiter([header, ...rows]: Sniffed[]): boolean {
   );
 }
 
+/** A delimiter ends the header too. */
+function lastColumnIsEmpty(header: Fields, rows: Fields[]): boolean {
+  const full = rows.filter(({ length }) => length === header.length);
+  return header.length > 1 && full.length > 0 && [header, ...full].every((fields) => fields.at(-1) === null);
+}
+
 /** A title can have as many commas as the header. It shows when the line below it is words above numbers. */
 function checkIsNoTitle(top: Fields, [second, ...rest]: Fields[], read: ReadSpec): void {
   const isWord = (field: string | null) =>
     /^\s*\p{L}/u.test(field ?? "") && !/^(n\/?a|nan|null|none)$/i.test(field!);
-  if (!top[0]?.trim().includes(" ") || !second?.every(isWord)) return;
+  // Names that span several columns leave gaps in the line above the header.
+  const mayBeTitle = top[0]?.trim().includes(" ") || top.slice(1, second?.length).includes(null);
+  if (!mayBeTitle || !second?.every(isWord)) return;
   const isNumeric = (records: Fields[], at: number) => /^(int|float)/.test(typeOfColumn(records, at, read));
   if (!second.some((_, at) => isNumeric(rest, at) && !isNumeric([second, ...rest], at))) return;
   throw new UnclearLayout(

@@ -39,6 +39,7 @@ describe("files as people save them", () => {
     ["another delimiter", withDelimiter("~"), { delimiter: "~" }],
     ["tab spelt out", withDelimiter("\t"), { delimiter: "\\t" }],
     ["a delimiter after each row", CLEAN.replaceAll(/(?<!score)\n/g, ",\n")],
+    ["a delimiter after the header too", CLEAN.replaceAll("\n", ",\n")],
     ["sep line", `sep=;\r\n${withDelimiter(";")}`],
     ["blank lines", `\n\n${CLEAN.replaceAll("\n", "\n  \n")}\r\n`],
     ["title", `Scores\n${CLEAN}`],
@@ -66,6 +67,7 @@ describe("files as people save them", () => {
     ["a first line of values", "1,Ann,2.5\n2,Bo,3.5\n", "read.header"],
     ["a title or a header", "name\nSmith, John\nDoe, Jane\nRoe, Rick\n", "read.skipLines"],
     ["a title as wide as the header", "Scores of May, final\nid,name\n1,Ann\n2,Bo\n", "read.skipLines"],
+    ["a header of two lines", "Who,,Result\nid,name,score\n1,Ann,2\n2,Bo,3\n", "read.skipLines"],
     ["a title with fields", "Report,2026\na,b,c\n1,2,3\n4,5,6\n", "read.skipLines to 1"],
   ])("%s is refused with the option that settles it", async (_, content, option) => {
     await expect(readCsv(content)).rejects.toThrow(new RegExp(`a\\.csv.*${option}`));
