@@ -205,7 +205,7 @@ export class Executor implements LinkListener, Supervisor, HolderHost {
 
   /** One that is not here has died, and its `instanceEnded` is on its way. */
   #stopInstance(id: string): void {
-    this.#instance(id)?.close();
+    this.#instance(id)?.stopInstance();
   }
 
   #start(attempt: Attempt): void {

@@ -1,3 +1,4 @@
+import { isCpuOnly } from "../plan/fusion.ts";
 import type { PhysicalStage } from "../plan/plan.ts";
 import type { AttemptFailure, ExecutorMessage } from "../protocol/messages.ts";
 import type { Attempt, RunContext } from "../protocol/work.ts";
@@ -32,6 +33,14 @@ interface Running {
   /** No driver is waiting to hear of it. */
   isDisowned?: boolean;
   abortTimer?: NodeJS.Timeout;
+}
+
+/** A sink's files are merged right after its last task, and a new worker would take longer to start than that. */
+function isWorthKeeping({ steps, resources }: PhysicalStage): boolean {
+  const runsUserCode = steps.some((step) =>
+    step.kind === "write" ? step.write.module : "fn" in step && !("use" in step.fn),
+  );
+  return steps.at(-1)!.kind === "write" && !runsUserCode && isCpuOnly(resources);
 }
 
 /** One worker as the driver sees it: turns its reports, and its death, into the protocol's messages. */
@@ -109,6 +118,16 @@ export class SupervisedWorker {
     }
     if (!wasClosing) this.process.send({ kind: "close" });
     setTimeout(() => this.process.kill(`did not close within ${withinMs / 1000} s`), withinMs).unref();
+  }
+
+  /** Ends its instance. The process stays if it may soon be wanted, and holds nothing that needs its exit. */
+  stopInstance(): void {
+    const isSettled = this.isReady && !this.isClosing && this.#running.size === 0;
+    if (!isSettled || !isWorthKeeping(this.stage!)) return this.close();
+    this.process.send({ kind: "unload" });
+    this.#supervisor.send({ kind: "instanceEnded", instance: this.instance!.instance });
+    this.instance = undefined;
+    this.idleSince = performance.now();
   }
 
   /** Closes it without a word to the driver. */

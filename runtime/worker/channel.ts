@@ -20,6 +20,7 @@ export type WorkerCommand =
   | { kind: "start"; attempt: Attempt }
   | { kind: "credit"; attempt: string }
   | { kind: "abort"; attempt: string }
+  | { kind: "unload" }
   | { kind: "close" };
 
 /** Rows of one step, counted among that step's inputs in its task. */

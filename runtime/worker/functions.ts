@@ -61,6 +61,12 @@ export class Functions {
     return this.#stages.get(stage.id)!;
   }
 
+  /** Frees what an instance's built-ins hold, in a worker that goes on to other tasks. */
+  async unload(): Promise<void> {
+    this.#stages.clear();
+    for (const [, fn] of this.#open.splice(0)) await fn.close?.();
+  }
+
   /** Closes all of them, and then throws the first failure. */
   async close(): Promise<void> {
     let failure: JobError | undefined;

@@ -54,6 +54,8 @@ export class Worker implements Host {
         return this.#executions.get(command.attempt)?.scope.grantCredit();
       case "abort":
         return this.#executions.get(command.attempt)?.abort();
+      case "unload":
+        return void this.#functions.unload();
       case "close":
         return void this.#close();
     }

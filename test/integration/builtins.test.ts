@@ -1,8 +1,9 @@
-import { existsSync } from "node:fs";
+import { existsSync, readdirSync } from "node:fs";
 import { join } from "node:path";
 import sharp from "sharp";
 import { expect, test } from "vitest";
 import { serve } from "../support/builtins.ts";
+import { onnxModel } from "../support/onnx-model.ts";
 import { readJsonl, runJob, tempDir } from "../support/jobs.ts";
 
 const save = { name: "save", write: { format: "jsonl", path: "out" } } as const;
@@ -99,4 +100,18 @@ test("a job that needs ffmpeg is refused before any stage runs", async () => {
   });
   expect(stdout + stderr).toMatch(/frames.* needs ffmpeg, which is not on the PATH/);
   expect([code, existsSync(join(dir, "out"))]).toEqual([2, false]);
+});
+
+test("the worker of a model that writes goes on to merge the sink's files", async () => {
+  const model = onnxModel([["id", "int64", ["n"]]], [["Neg", ["id"], "y"]], [["y", "int64", ["n"]]]);
+  const { dir, status, stderr } = await runJob({
+    stages: [
+      { name: "ids", read: { format: "range", count: 20, splits: 10 } },
+      { name: "negate", mapBatches: { use: "onnx", with: { model } } },
+      save,
+    ],
+  });
+  expect(status.phase, stderr).toBe("Succeeded");
+  expect(readdirSync(join(dir, "out")).filter((name) => name.endsWith(".jsonl"))).toHaveLength(1);
+  expect(new Set(readJsonl(dir, "out").map(({ y }) => 0 - y))).toEqual(new Set(Array(20).keys()));
 });
