@@ -1,7 +1,8 @@
 import type { OnnxArgs } from "../../spec/builtins/onnx.ts";
 import { DERIVED, MASK } from "./bind.ts";
 import { type Cell, type Cells, sizeOf } from "./cells.ts";
-import { type Group, groupRows } from "./groups.ts";
+import type { Placement } from "./device.ts";
+import { type Group, groupRows, rowsPerRun } from "./groups.ts";
 import { fitted, pack, takesAsIs } from "./pack.ts";
 import { needsConverting, PixelConverter } from "./pixels.ts";
 import { type Block, describePort, type Port } from "./session.ts";
@@ -25,15 +26,15 @@ export interface Feed {
 export class Feeder {
   readonly #ports: Port[];
   readonly #padId: number;
-  readonly #device: "cpu" | "cuda";
+  readonly #placement: Placement;
   readonly #converters: PixelConverter[];
   /** Without a mask, padding would change a row's result, so then only rows of one length run together. */
   readonly #pads: boolean;
 
-  constructor(ports: Port[], args: Pick<OnnxArgs, "mean" | "std" | "padId">, device: "cpu" | "cuda") {
+  constructor(ports: Port[], args: Pick<OnnxArgs, "mean" | "std" | "padId">, placement: Placement) {
     this.#ports = ports;
     this.#padId = args.padId;
-    this.#device = device;
+    this.#placement = placement;
     this.#converters = ports.map((port) => new PixelConverter(port, args));
     this.#pads = ports.some((port) => port.name === MASK);
   }
@@ -50,9 +51,11 @@ export class Feeder {
     }
     const fixedBatch = this.#ports.map((port) => port.shape[0]).find((size) => typeof size === "number");
     const lengths = lead?.cells.rows.map((cell) => cell.values.length);
-    return [...alike.values()].flatMap((rows) =>
-      groupRows(rows, { fixedBatch, lengths, device: this.#device }),
-    );
+    return [...alike.values()].flatMap((rows) => {
+      const values = batch.reduce((sum, cells) => sum + (cells?.rows[rows[0]!]!.values.length ?? 0), 0);
+      const maxRows = rowsPerRun(values, this.#placement);
+      return groupRows(rows, { fixedBatch, maxRows, lengths, device: this.#placement.device });
+    });
   }
 
   /** The blocks may share memory with those of the next call. */

@@ -60,6 +60,25 @@ describe("images", () => {
     },
   );
 
+  test("go through a CPU model a few at a time, and keep their order", async () => {
+    // `below` compares a row with the others of its run.
+    const model = onnxModel(
+      [["x", "float32", ["batch", 3, 256, 256]]],
+      [
+        ["ReduceMax", ["x"], "own", { axes: [1, 2, 3], keepdims: 0 }],
+        ["ReduceMax", ["x"], "most", { keepdims: 0 }],
+        ["Sub", ["most", "own"], "below"],
+      ],
+      ["own", "below"].map((name) => [name, "float32", ["batch"]]),
+    );
+    const flat = (level: number) => ({
+      image: tensor(new Uint8Array(256 * 256 * 3).fill(level), [256, 256, 3]),
+    });
+    const rows = await run({ model, mean: [0], std: [1 / 255], threads: 3 }, [1, 2, 3, 4, 5].map(flat));
+    expect(rows.map((row) => row.own)).toEqual(closeTo([1, 2, 3, 4, 5]));
+    expect(rows.map((row) => row.below)).toEqual(closeTo([1, 0, 1, 0, 0]));
+  });
+
   test("keep their channels last for a model that says so", async () => {
     const rows = await run({ model: identity("float32", ["batch", 1, 5, 3]), mean, std }, [
       { image: pixels(5) },

@@ -46,7 +46,7 @@ export function onnx(): StageFunction<Table, OnnxArgs> {
       ]);
       model = await openModel(ort, path, args.model, placement);
       outputs = bindOutputs(model, args);
-      feeder = new Feeder(model.inputs, args, placement.device);
+      feeder = new Feeder(model.inputs, args, placement);
       if (placement.standsIn) {
         ctx.notice(
           `No GPU is visible, so "${ctx.stage}" runs on the CPU, with ${count(placement.threads, "thread")}.`,
