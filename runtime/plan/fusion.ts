@@ -41,7 +41,7 @@ function obstacle(chain: LogicalStage[], next: LogicalStage): string | undefined
     ],
     [last.resources.cpu !== next.resources.cpu, "the resources differ"],
     [last.pool !== next.pool, "the pools differ"],
-    [last.language !== next.language, "the language changes"],
+    [last.language !== next.language && !pair.some(isPlainIo), "the language changes"],
     // Fused, a stage with one instance would hold its neighbour to one as well.
     [last.instances?.max !== next.instances?.max, "instances.max differs"],
     [
@@ -55,6 +55,11 @@ function obstacle(chain: LogicalStage[], next: LogicalStage): string | undefined
     ],
   ];
   return obstacles.find(([applies]) => applies)?.[1];
+}
+
+/** A worker reads and writes files while its Python process computes. */
+function isPlainIo({ step }: LogicalStage): boolean {
+  return step.kind === "read" ? !step.read.module : step.kind === "write" && !step.write.module;
 }
 
 export function isCpuOnly({ gpu, memory, custom }: Resources): boolean {

@@ -49,7 +49,15 @@ describe("fusion", () => {
     ["memory", [map("a", { resources: { memory: "1Gi" } })], "r a w"],
     ["a custom resource", [map("a", { resources: { custom: { db: 1 } } })], "r a w"],
     ["pools", [map("a", { pool: "x" }), map("b", { pool: "x" }), map("c", { pool: "y" })], "r a+b c w"],
-    ["languages", ["a", "b"].map((name) => ({ name, map: { module: "f.py" } })), "r a+b w"],
+    ["Python", ["a", "b"].map((name) => ({ name, map: { module: "f.py" } })), "r+a+b+w"],
+    [
+      "languages",
+      [
+        { name: "a", map: { module: "f.py" } },
+        { name: "b", map: { module: "f.ts" } },
+      ],
+      "r+a b+w",
+    ],
     ["a bound on instances", [map("a", { instances: { max: 1 } })], "r a w"],
     ["a job-wide rate", [chat({ requestsPerMinute: 60 })], "r a w"],
     ["a stage that is not deterministic", [map("a", { deterministic: false }), map("b")], "r+a b+w"],
