@@ -49,7 +49,7 @@ generate: packages ## Write the CRD, the editor schema, the references, the kern
 chaos: packages ## Kill parts of running jobs and compare their rows; options go in ARGS
 	node test/chaos/main.ts $(ARGS)
 
-bench: build ## Measure beside Ray Data and Daft; options go in ARGS
+bench: packages ## Measure beside Ray Data and Daft; options go in ARGS
 	bench/run.sh $(ARGS)
 
 packages: $(PACKAGES)

@@ -11,7 +11,7 @@ spec:
     - name: model
       mapBatches:
         use: onnx
-        batchSize: 4
+        batchSize: 16
         with: { model: ../../../.cache/bench/data/small.onnx, outputs: { logits: value } }
     - name: save
       write: { format: parquet, path: ../../../.cache/bench/out, mode: overwrite }

@@ -11,7 +11,7 @@ spec:
     - name: model
       mapBatches:
         use: onnx
-        batchSize: 1
+        batchSize: 4
         with: { model: ../../../.cache/bench/data/resnet50.onnx, outputs: { logits: value } }
     - name: save
       write: { format: parquet, path: ../../../.cache/bench/out, mode: overwrite }

@@ -11,7 +11,7 @@ spec:
     - name: model
       mapBatches:
         use: onnx
-        batchSize: 4
+        batchSize: 16
         with: { model: ../../../.cache/bench/data/small.onnx, outputs: { logits: value }, threads: 1 }
       resources: { gpu: 0.5 }
     - name: save

@@ -1,0 +1,160 @@
+"""The workloads on Daft's native runner. Their settings are in settings.json."""
+
+import threading
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import daft
+import numpy as np
+import stages
+from daft import DataType, col
+from daft.functions import decode_image, download, resize
+from daft.io._generator import read_generator
+from job import Job, to_arrow
+
+WIDTHS = {"resnet": 1000, "minilm": 384}
+IMAGE_SHAPE = (stages.SIDE, stages.SIDE, 3)
+
+
+def array_of(series: Any) -> Any:
+    """A column as `stages` takes it. Tensors and images are not copied."""
+    kind = series.datatype()
+    if kind.is_numeric():
+        return series.to_arrow().to_numpy()
+    if kind.is_string() or kind.is_binary():
+        return series.to_pylist()
+    values = series.to_arrow()
+    flat = getattr(values, "storage", values).flatten().to_numpy()
+    return flat.reshape(len(series), *((-1,) if flat.size == len(series) * stages.ROW_BYTES else IMAGE_SHAPE))
+
+
+def udf(
+    job: Job, make: Callable[[], Any], columns: list[str], output: str, dtype: Any, **options: Any
+) -> Any:
+    """An expression that calls what `make` returns on batches of these columns."""
+
+    def init(self: Any) -> None:
+        self.local = threading.local()
+
+    def call(self: Any, *series: Any) -> Any:
+        # Without processes, Daft calls one instance from several threads.
+        if not hasattr(self.local, "stage"):
+            self.local.stage = make()
+        values = self.local.stage(dict(zip(columns, map(array_of, series))))[output]
+        return to_arrow(values.reshape(len(values), -1) if values.ndim > 1 else values)
+
+    method = daft.method.batch(return_dtype=dtype, batch_size=job.settings.get("batch"))(call)
+    made = daft.cls(**options)(type(f"Make_{output}", (), {"__init__": init, "call": method}))
+    return made().call(*map(col, columns)).alias(output)
+
+
+def model(job: Job, make: Callable[[], Any], columns: list[str]) -> Any:
+    dtype = DataType.fixed_size_list(DataType.float32(), WIDTHS.get(job.workload, 128))
+    processes = job.settings["processes"]
+    options = {"max_concurrency": processes} if processes else {"use_process": False}
+    return udf(job, make, columns, "value", dtype, **options)
+
+
+def image_model(job: Job) -> Any:
+    return model(job, lambda: stages.ImageModel(job.model), ["image"])
+
+
+def photos(job: Job) -> Any:
+    paths = daft.from_pydict({"path": sorted(map(str, Path(job.input).iterdir()))})
+    return paths.into_batches(job.settings["batch"]).with_column("bytes", download(col("path")))
+
+
+def decoded(job: Job) -> Any:
+    if job.settings["decoder"] == "daft":
+        image = resize(decode_image(col("bytes"), mode="RGB"), stages.SIDE, stages.SIDE)
+    else:
+        dtype = DataType.fixed_size_list(DataType.uint8(), int(np.prod(IMAGE_SHAPE)))
+        image = udf(job, lambda: stages.decode, ["path", "bytes"], "image", dtype, use_process=False)
+    return photos(job).select("path", image.alias("image"))
+
+
+def classify(job: Job) -> Any:
+    if job.settings["decoder"] == "fused":
+        return photos(job).select("path", model(job, lambda: stages.Classifier(job.model), ["path", "bytes"]))
+    return decoded(job).select("path", image_model(job))
+
+
+def embed(job: Job) -> Any:
+    value = model(job, lambda: stages.Embedder(job.model, job.tokenizer), ["id", "text"])
+    return daft.read_parquet(job.input).select("id", value)
+
+
+def video(job: Job) -> Any:
+    paths = sorted(map(str, Path(job.input).iterdir()))
+    if job.settings["decoder"] == "daft":
+        frames = daft.read_video_frames(paths, stages.SIDE, stages.SIDE)
+        frames = frames.select("path", col("frame_index").alias("frame"), col("data").alias("image"))
+    else:
+
+        def batches(path: str) -> Iterator[Any]:
+            for batch in stages.frames(path, job.settings["batch"]):
+                pixels = to_arrow(batch["image"].reshape(len(batch["frame"]), -1))
+                yield daft.recordbatch.RecordBatch.from_pydict({**batch, "image": pixels})
+
+        pixels = DataType.fixed_size_list(DataType.uint8(), int(np.prod(IMAGE_SHAPE)))
+        fields = [("path", DataType.string()), ("frame", DataType.int64()), ("image", pixels)]
+        schema = daft.Schema.from_field_name_and_types(fields)
+        frames = read_generator((lambda p=path: batches(p) for path in paths), schema)
+    return frames.select("path", "frame", image_model(job))
+
+
+def gpu(job: Job) -> Any:
+    def sleep(batch: stages.Batch) -> stages.Batch:
+        slept = stages.Sleeper()(batch)
+        return {"span": np.stack([slept["start"], slept["end"]], axis=1)}
+
+    dtype = DataType.fixed_size_list(DataType.float64(), 2)
+    spans = decoded(job).select(
+        "path", udf(job, lambda: sleep, ["path", "image"], "span", dtype, max_concurrency=1)
+    )
+    return spans.select("path", col("span")[0].alias("start"), col("span")[1].alias("end"))
+
+
+def step(job: Job, data: Any, function: Any, reads: list[str], output: str, dtype: Any) -> Any:
+    return data.select("id", udf(job, lambda: function, reads, output, dtype, use_process=False))
+
+
+def squares(job: Job) -> Any:
+    numbers = daft.range(job.rows, partitions=job.rows)
+    return step(job, numbers, stages.square, ["id"], "value", DataType.float64())
+
+
+def tiny(job: Job) -> Any:
+    return step(job, squares(job), stages.increment, ["id", "value"], "value", DataType.float64())
+
+
+def bulk(job: Job) -> Any:
+    dtype = DataType.fixed_size_list(DataType.uint8(), stages.ROW_BYTES)
+    filled = step(
+        job, daft.range(job.rows).into_batches(job.settings["batch"]), stages.fill, ["id"], "data", dtype
+    )
+    return step(job, filled, stages.touch, ["id", "data"], "value", DataType.float64())
+
+
+JOBS = {
+    "images": classify,
+    "resnet": classify,
+    "python": classify,
+    "minilm": embed,
+    "video": video,
+    "gpu": gpu,
+    "tiny": tiny,
+    "bulk": bulk,
+    "start": squares,
+}
+
+
+def main() -> None:
+    job = Job.given()
+    daft.set_execution_config(maintain_order=False, default_morsel_size=job.settings.get("morselRows"))
+    JOBS[job.workload](job).write_parquet(job.output)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,154 @@
+"""Runs each workload on each engine in turn, round after round. bench/run.sh starts it."""
+
+import json
+import os
+import platform
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from chart import chart
+from measure import measure
+from options import parse
+from outputs import TOLERANCE, Output, busy_percent, difference, read_output
+from report import summarise, table
+from workloads import DATA, HERE, SCRATCH, WORKLOADS, input_of
+
+HEADRACE = SCRATCH / "headrace"
+MODELS = {"resnet": "resnet50.onnx", "minilm": "minilm.onnx"}
+ENV = {
+    "HEADRACE_PYTHON": sys.executable,
+    "PYTHONPATH": str(HERE),
+    "DAFT_PROGRESS_BAR": "0",
+    "OMP_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+    "TOKENIZERS_PARALLELISM": "false",
+}
+
+
+def headrace_command(job: dict[str, Any], state: str) -> list[str]:
+    name = job["workload"]
+    source = {"count": job["rows"]} if WORKLOADS[name].reads == "range" else {"path": job["input"]}
+    if name == "tiny":
+        source["splits"] = job["rows"]
+    changes = {f"stages.source.read.{field}": value for field, value in source.items()}
+    changes |= {"stages.save.write.path": job["output"], **job["settings"]}
+    command = [
+        "node",
+        f"{HEADRACE}/bin/headrace.js",
+        "run",
+        f"{HERE}/jobs/{name}.yaml",
+        f"--state-dir={state}",
+    ]
+    return command + [f"--set={path}={value}" for path, value in changes.items()]
+
+
+def command_for(engine: str, job: dict[str, Any], state: str) -> list[str]:
+    if engine == "headrace":
+        return headrace_command(job, state)
+    if engine == "loop" and job["workload"] != "python":
+        return ["node", str(HERE / "loop.mjs"), json.dumps(job)]
+    return [
+        sys.executable,
+        str(HERE / ("loop.py" if engine == "loop" else f"{engine}_jobs.py")),
+        json.dumps(job),
+    ]
+
+
+def run(name: str, engine: str, size: str, rows: int, settings: Any) -> tuple[dict[str, float], Output]:
+    folder = SCRATCH / "out"
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir()
+    job = {
+        "workload": name,
+        "rows": rows,
+        "input": str(input_of(name, size)),
+        "output": str(folder),
+        "model": str(DATA / MODELS.get(name, "small.onnx")),
+        "tokenizer": str(DATA / "tokenizer.json"),
+        "settings": settings,
+    }
+    # Headrace's partitions go where Ray keeps its objects.
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as state:
+        usage = measure(command_for(engine, job, state), {**ENV, "RAY_TMPDIR": state}, SCRATCH / "last.log")
+    output = read_output(folder)
+    if len(output.rows) != rows:
+        sys.exit(f"{name}: {engine} wrote {len(output.rows)} rows, not {rows}.")
+    figures = {
+        "processSeconds": usage.seconds,
+        "outputSeconds": output.written_at - usage.started_at,
+        "cpuSeconds": usage.cpu_seconds,
+        "peakMB": usage.peak_bytes / 1e6,
+    }
+    return figures | ({"busyPercent": busy_percent(output)} if name == "gpu" else {}), output
+
+
+def run_workload(name: str, options: Any) -> dict[str, Any]:
+    workload = WORKLOADS[name]
+    rows = 1 if name == "start" else workload.rows * options.scale
+    engines = [engine for engine in options.engines if engine != "loop" or workload.has_loop]
+    runs: dict[str, list[dict[str, float]]] = {engine: [] for engine in engines}
+    first = None
+    for number in range(1, options.rounds + 1):
+        for engine in engines:
+            settings = options.settings[name].get(engine, {})
+            fixed = {}
+            if workload.least_rows:
+                least, _ = run(name, engine, "least", workload.least_rows, settings)
+                fixed = {"leastOutputSeconds": least["outputSeconds"]}
+            figures, output = run(name, engine, "full", rows, settings)
+            first = first or output
+            figures |= {**fixed, "difference": difference(first, output)}
+            if not figures["difference"] <= TOLERANCE:
+                sys.exit(
+                    f"{name}: {engine}'s rows differ from {engines[0]}'s by {figures['difference']:.3f}."
+                )
+            runs[engine].append({field: round(value, 3) for field, value in figures.items()})
+            print(f"{name}, round {number}, {engine}: {runs[engine][-1]}", file=sys.stderr)
+    engine_results = {
+        engine: {
+            "settings": options.settings[name].get(engine, {}),
+            **summarise(name, rows, each),
+            "runs": each,
+        }
+        for engine, each in runs.items()
+    }
+    return {"rows": rows, "engines": engine_results}
+
+
+def describe_machine() -> dict[str, Any]:
+    cpu = [line for line in Path("/proc/cpuinfo").read_text().splitlines() if line.startswith("model name")]
+    versions = {name: version(name) for name in ("ray", "daft", "onnxruntime", "pillow", "pyarrow")}
+    return {
+        "cpu": cpu[0].partition(": ")[2] if cpu else platform.machine(),
+        "cores": len(os.sched_getaffinity(0)),
+        "headrace": json.loads((HEADRACE / "package.json").read_text())["version"],
+        "node": subprocess.check_output(["node", "--version"], text=True).strip(),
+        "python": platform.python_version(),
+        **versions,
+    }
+
+
+def main() -> None:
+    options = parse()
+    if [name for _, name in socket.if_nameindex() if has_route(name)]:
+        sys.exit("Ray must not be reachable from a network. Start this through bench/run.sh.")
+    results: dict[str, Any] = {"version": 1, "machine": describe_machine(), "workloads": {}}
+    for name in options.workloads:
+        results["workloads"][name] = run_workload(name, options)
+        Path(f"{options.out}.json").write_text(json.dumps(results, indent=2) + "\n")
+    Path(f"{options.out}.svg").write_text(chart(results["workloads"]))
+    print(table(results["workloads"]))
+
+
+def has_route(interface: str) -> bool:
+    return f"\n{interface}\t" in Path("/proc/net/route").read_text()
+
+
+if __name__ == "__main__":
+    main()

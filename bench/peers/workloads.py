@@ -1,0 +1,47 @@
+"""What is measured, and where its files are."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+SCRATCH = HERE.parents[1] / ".cache/bench"
+DATA = SCRATCH / "data"
+
+ENGINES = {"headrace": "Headrace", "ray": "Ray Data", "daft": "Daft", "loop": "Plain loop"}
+VIDEO_FPS = 24
+VIDEO_SECONDS = {"full": [40, 4, 30, 8, 20, 2, 16, 10], "least": [1, 1]}
+
+
+@dataclass(frozen=True)
+class Workload:
+    title: str
+    unit: str
+    rows: int
+    # The least input that starts every worker. Its time is the fixed cost, which the warm figure leaves out.
+    least_rows: int = 0
+    reads: str = "range"
+    has_loop: bool = True
+
+
+WORKLOADS = {
+    "images": Workload("JPEGs through a small conv net", "images/s", 2000, 32, "photos"),
+    "resnet": Workload("JPEGs through ResNet-50", "images/s", 300, 4, "photos"),
+    "minilm": Workload("Paragraphs through MiniLM", "texts/s", 1600, 16, "texts"),
+    "python": Workload("The same Python class", "images/s", 2000, 32, "photos"),
+    "video": Workload(
+        "Video frames to a model, capped",
+        "frames/s",
+        VIDEO_FPS * sum(VIDEO_SECONDS["full"]),
+        VIDEO_FPS * sum(VIDEO_SECONDS["least"]),
+        "videos",
+    ),
+    "tiny": Workload("2,000 tiny partitions, two stages", "partitions/s", 2000, 2, has_loop=False),
+    "bulk": Workload("4 GB through two stages", "MB/s", 4000, 32, has_loop=False),
+    "start": Workload("Process start to the first row", "s", 1, has_loop=False),
+    "gpu": Workload("A GPU that sleeps", "% busy", 1600, 0, "photos", has_loop=False),
+}
+
+
+def input_of(name: str, size: str) -> Path:
+    """The folder with a workload's `full` or `least` input."""
+    return DATA / name / size
