@@ -23,7 +23,7 @@ function optionsOf(scope: Scope, step: WriteStep | RewriteStep): SinkOptions {
   const { host, attempt, signal } = scope;
   const { run, codeDir } = host.context;
   const context = step.write.module ? taskContext(scope, step) : undefined;
-  const onCall = () => void scope.meter.calls++;
+  const onCall = () => scope.meter.calls++;
   return { run, attempt: attempt.id, task: attempt.task, codeDir, signal, context, onCall };
 }
 

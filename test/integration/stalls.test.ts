@@ -31,7 +31,7 @@ test.each<[string, Stages, RegExp]>([
   [
     "a set-up",
     [ids, { name: "b", map: fn("Model") }, save],
-    /An instance of stage "b\+save" has been setting up for/,
+    /An instance of stage "ids\+b\+save" has been setting up for/,
   ],
   [
     "a listing",
