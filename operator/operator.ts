@@ -42,9 +42,11 @@ export async function startOperator(options: OperatorOptions): Promise<Operator>
     queueDepth: () => queue.depth,
     jobs: () => [...caches.values()].flatMap((cache) => cache.jobs.all()),
   });
-  const api = new ApiClient(connection, (request) => {
-    metrics.writes.inc();
-    log.debug(request);
+  const api = new ApiClient(connection, {
+    onWrite(request) {
+      metrics.writes.inc();
+      log.debug(request);
+    },
   });
   const reconciler = new Reconciler(api, settings, log);
   const cacheOf = (key: string) => (caches.get(undefined) ?? caches.get(key.split("/")[0]))!;

@@ -4,10 +4,14 @@ import { text } from "node:stream/consumers";
 import type { Connection } from "./connection.ts";
 import { collectionPath, type Kind, type KubeObject, objectPath } from "./objects.ts";
 
-const TIMEOUT_MS = 15_000;
 const PAGE_SIZE = 100;
 
 type Query = Record<string, string | undefined>;
+
+interface ClientOptions {
+  onWrite?: (request: string) => void;
+  timeoutSeconds?: number;
+}
 
 /** The API server's refusal, in its own words. */
 export class ApiError extends Error {
@@ -38,8 +42,10 @@ export function ignoring(...codes: number[]): (error: unknown) => undefined {
 export class ApiClient {
   readonly #connection: Connection;
   readonly #onWrite: (request: string) => void;
+  readonly #timeoutSeconds: number;
 
-  constructor(connection: Connection, onWrite: (request: string) => void = () => {}) {
+  constructor(connection: Connection, { onWrite = () => {}, timeoutSeconds = 15 }: ClientOptions = {}) {
+    this.#timeoutSeconds = timeoutSeconds;
     this.#connection = connection;
     this.#onWrite = onWrite;
   }
@@ -100,12 +106,18 @@ export class ApiClient {
       { "user-agent": "headrace", "content-type": type, "content-length": payload.length },
       credentials.headers,
     );
-    const options = { ...credentials, method, headers, signal: AbortSignal.timeout(TIMEOUT_MS) };
+    const signal = AbortSignal.timeout(this.#timeoutSeconds * 1000);
+    const options = { ...credentials, method, headers, signal };
+    const explain = (error: unknown): never => {
+      throw signal.aborted
+        ? new Error(`${method} ${path} got no answer in ${this.#timeoutSeconds} seconds.`)
+        : error;
+    };
     const response = await new Promise<IncomingMessage>((resolve, reject) => {
       const request = url.protocol === "http:" ? httpRequest : httpsRequest;
       request(url, options, resolve).on("error", reject).end(payload);
-    });
-    const answer = await text(response);
+    }).catch(explain);
+    const answer = await text(response).catch(explain);
     const code = response.statusCode ?? 0;
     if (code >= 300) throw new ApiError(code, refusalMessage(answer) ?? `${method} ${path} got HTTP ${code}`);
     return JSON.parse(answer) as T;

@@ -131,7 +131,7 @@ describe.concurrent("a job that cannot work fails", () => {
 
   test("at apply time, where CEL can tell", async (context) => {
     await expect(api.create(manifest("no-sink", { stages: [numbers!] }))).rejects.toThrow(
-      "add a write stage",
+      "the job has no output",
     );
     const job = await createJob(context, "immutable", { stages: [numbers!, save!], suspend: true });
     await expect(job.edit({ stages: [{ ...numbers, name: "other" }, save] })).rejects.toThrow("immutable");

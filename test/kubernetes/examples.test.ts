@@ -3,14 +3,20 @@ import { basename, join } from "node:path";
 import { expect, test, type TestContext } from "vitest";
 import { JOB } from "../../operator/api/objects.ts";
 import { readManifest } from "../../runtime/spec/manifest.ts";
-import { readParquet } from "../support/examples.ts";
-import { ROOT, runJob, tempDir } from "../support/jobs.ts";
+import { PYTHON, ROOT, runJob, tempDir } from "../support/jobs.ts";
 import { freshFolder, get, list, put } from "./support/bucket.ts";
-import { kubectl, NAMESPACE } from "./support/cluster.ts";
+import { kubectl, NAMESPACE, run } from "./support/cluster.ts";
 import { MINI_LM } from "./support/fetch-models.ts";
 import { ClusterJob } from "./support/job.ts";
 
 const TOOLS = join(ROOT, ".cache/tools/examples");
+
+/** Does not block, since the other example may be watching for a short-lived pod. */
+async function readParquet<Row>(folder: string): Promise<Row[]> {
+  const dump =
+    "import json, sys, pyarrow.parquet as pq; print(json.dumps(pq.read_table(sys.argv[1]).to_pylist()))";
+  return JSON.parse(await run(PYTHON, ["-c", dump, folder])) as Row[];
+}
 
 /** Runs an example here and on the cluster, with nothing changed but its paths. */
 async function runBoth<Row>(
@@ -44,8 +50,8 @@ async function runBoth<Row>(
   const written = (await list(`${folder}/out`)).filter((url) => url.endsWith(".parquet"));
   const copies = await Promise.all(written.map(async (url) => [basename(url), await get(url)] as const));
   return {
-    cluster: readParquet<Row>(tempDir(Object.fromEntries(copies))),
-    local: readParquet<Row>(`${out}/out`),
+    cluster: await readParquet<Row>(tempDir(Object.fromEntries(copies))),
+    local: await readParquet<Row>(`${out}/out`),
   };
 }
 

@@ -14,7 +14,7 @@ const PATIENCE_MS = 240_000;
 
 export const config = new KubeConfig();
 config.loadFromDefault();
-export const api = new ApiClient(kubeConfigConnection(config));
+export const api = new ApiClient(kubeConfigConnection(config), { timeoutSeconds: PATIENCE_MS / 1000 });
 
 /** Resolves to a program's standard output, and rejects with its standard error. */
 export function run(program: string, args: string[], input = ""): Promise<string> {
