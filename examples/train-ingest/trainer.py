@@ -32,7 +32,7 @@ def train(rank: int, meeting: str, feed: Feed) -> None:
     torch.manual_seed(0)
     head = nn.Sequential(nn.BatchNorm1d(FEATURES), nn.Linear(FEATURES, 256), nn.ReLU(), nn.Linear(256, 10))
     # Every backward pass waits for the other rank, so both need the same number of batches.
-    model = nn.parallel.DistributedDataParallel(head, broadcast_buffers=False)
+    model = nn.parallel.DistributedDataParallel(head)
     optimizer = torch.optim.Adam(model.parameters())
     for epoch, batches in feed(rank):
         losses = []

@@ -99,5 +99,7 @@ export function progressOf({ stages }: State): number {
   const allMeasured = [...shares].every(
     ([stage, share]) => stage.done || (share > 0 && stage.profile.tasks > 0),
   );
-  return allMeasured && total > 0 ? done / total : mean;
+  // The time of consumers is not measured, and the job is no further than they are.
+  const served = [...shares].find(([{ serving }]) => serving)?.[1] ?? 1;
+  return Math.min(served, allMeasured && total > 0 ? done / total : mean);
 }

@@ -19,7 +19,6 @@ const ROWS = 4097;
 const env = {
   FASHION_MNIST: join(ROOT, ".cache/tools/fashion-mnist"),
   HEADRACE_PYTHON: PYTHON,
-  PYTHONDONTWRITEBYTECODE: "1",
 };
 
 async function train(script: string, args: string[], signal: AbortSignal, more = {}): Promise<Epoch[]> {
