@@ -29,8 +29,13 @@ export class Converter {
     this.#width = layout.names.length;
     this.#trailing = layout.trailing;
     this.#nulls = read.nullValues && new Set(read.nullValues);
-    this.#columns = layout.names.flatMap((name, at) => {
-      if (read.columns && !read.columns.includes(name)) return [];
+    // If a chosen column is missing, the others stay as text, so that the error can list what the file has.
+    const lacksOne = read.columns?.some(
+      (name) => !layout.names.includes(name) && !Object.hasOwn(schema, name),
+    );
+    this.#columns = layout.names.flatMap((name, at): CsvColumn[] => {
+      if (read.columns && !read.columns.includes(name))
+        return lacksOne && name !== read.pathColumn ? [{ name, at, type: "string", parse: String }] : [];
       const [own, others] = [layout.types[at]!, shared.get(name) ?? "null"];
       const column: CsvColumn = { name, at, type: joinTypes(own, others), parse: String };
       const empty = layout.quotesAll ? null : "";

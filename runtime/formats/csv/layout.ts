@@ -59,23 +59,22 @@ export function layoutOf(head: string, isWhole: boolean, read: ReadSpec): Layout
     throw new UnclearLayout(
       "its first record does not end within the first MiB. Check read.skipLines and read.quoting.",
     );
-  const trailing = hasHeader && rowsEndInDelimiter(sniffed);
+  const rowsTrail = hasHeader && rowsEndInDelimiter(sniffed);
   const first =
-    sniffed[hasHeader && !trailing && read.skipLines === undefined ? findHeader(sniffed, read) : 0]!;
+    sniffed[hasHeader && !rowsTrail && read.skipLines === undefined ? findHeader(sniffed, read) : 0]!;
 
   const firstText = text.slice(first.start, first.end);
   const syntax = { ...bare, skipSpace: isSpaced(firstText, first.fields, delimiter) };
-  const [top, ...rest] = recordsOf(text.slice(first.start), syntax, Infinity, isWhole).map(
+  const [top = [], ...rest] = recordsOf(text.slice(first.start), syntax, Infinity, isWhole).map(
     ({ fields }) => fields,
   );
-  const isPadded = hasHeader && !trailing && !read.columnNames && lastColumnIsEmpty(top ?? [], rest);
-  const names = namesOf(isPadded ? top!.slice(0, -1) : (top ?? []), hasHeader, read);
-  const body = (hasHeader ? rest : [top!, ...rest]).filter(
-    ({ length }) => length === names.length + Number(trailing || isPadded),
+  const { names, trailing } = headerOf(top, rest, hasHeader, rowsTrail, read);
+  const body = (hasHeader ? rest : [top, ...rest]).filter(
+    ({ length }) => length === names.length + Number(trailing),
   );
   const types = names.map((_, at) => typeOfColumn(body, at, read));
-  if (read.header === undefined && hasHeader) checkIsHeader(top!, types, read);
-  if (hasHeader && read.skipLines === undefined) checkIsNoTitle(top!, body.slice(0, SNIFFED_RECORDS), read);
+  if (read.header === undefined && hasHeader) checkIsHeader(top, types, read);
+  if (hasHeader && read.skipLines === undefined) checkIsNoTitle(top, body.slice(0, SNIFFED_RECORDS), read);
   const headLength = skipped + (hasHeader ? first.end : 0);
   return {
     syntax,
@@ -83,7 +82,7 @@ export function layoutOf(head: string, isWhole: boolean, read: ReadSpec): Layout
     types,
     headLength,
     headLines: head.slice(0, headLength).split("\n").length - 1,
-    trailing: trailing || isPadded,
+    trailing,
     quotesAll: /^"[\w ]*"/.test(firstText) && names.length > 1,
   };
 }
@@ -183,6 +182,20 @@ function rowsEndInDelimiter([header, ...rows]: Sniffed[]): boolean {
     rows.length > 1 &&
     rows.every(({ fields }) => fields.length === width + 1 && fields[width] === null)
   );
+}
+
+function headerOf(
+  top: Fields,
+  rows: Fields[],
+  hasHeader: boolean,
+  rowsTrail: boolean,
+  read: ReadSpec,
+): Pick<Layout, "names" | "trailing"> {
+  const isPadded = hasHeader && !rowsTrail && !read.columnNames && lastColumnIsEmpty(top, rows);
+  return {
+    names: namesOf(isPadded ? top.slice(0, -1) : top, hasHeader, read),
+    trailing: rowsTrail || isPadded,
+  };
 }
 
 /** A delimiter ends the header too. */

@@ -233,3 +233,7 @@ describe("splits", () => {
     expect((await readCsv(content, { splits: 1 })).rows.map(({ id }) => id)).toEqual([1, 3]);
   });
 });
+
+test("a misspelt name in columns is answered with the file's own", async () => {
+  await expect(readCsv(CLEAN, { columns: ["nmae"] })).rejects.toThrow("id, name, score");
+});
