@@ -159,6 +159,14 @@ test("a DataFrame's index is left behind", async () => {
   expect((await call<Table>(ids(0))).numRows).toBe(0);
 });
 
+test("text, bytes and numbers pass without the cost of importing pandas", async () => {
+  const { call } = await startPython("mapBatches", "batches.py:has_pandas");
+  const rows = ["é\0😀", ""].map((text) => ({ text, bytes: Buffer.from(text), loaded: 0 }));
+  const table = rowsToTable(rows, { stage: "test" });
+  await call(table);
+  expect(tableToRows(await call<Table>(table))).toEqual(rows);
+});
+
 test("a generator gives several batches", async () => {
   const { call } = await startPython("mapBatches", "batches.py:halves");
   const tables = await collect<Table>(await call(ids(1, 2, 3)));

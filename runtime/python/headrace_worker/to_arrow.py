@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import math
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -70,6 +71,8 @@ def _from_items(items: list[Any], original: pa.ChunkedArray | None) -> Column:
     first = next((item for item in items if item is not None), None)
     if first is None:
         return pa.nulls(len(items)), None
+    if (texts := _texts(items)) is not None:
+        return keep_type(texts, original), None
     if not isinstance(first, np.generic) and as_ndarray(first) is not None:
         arrays = [None if item is None else as_ndarray(item) for item in items]
         if all(item is None or _is_numeric(array) for item, array in zip(items, arrays)):
@@ -84,6 +87,19 @@ def _from_items(items: list[Any], original: pa.ChunkedArray | None) -> Column:
             raise
     # Arrow infers neither maps nor integers above 2^63.
     return pa.array(items, original.type), None
+
+
+def _texts(items: list[Any]) -> pa.Array | None:
+    """Strings or bytes without `pa.array`, whose import of pandas would double a small stage's start."""
+    kinds = set(map(type, items))
+    if kinds not in ({str}, {bytes}) or "pandas" in sys.modules:
+        return None
+    parts = items if bytes in kinds else [item.encode() for item in items]
+    offsets = np.cumsum([0, *map(len, parts)])
+    if offsets[-1] >= 2**31:
+        return None
+    buffers = [None, pa.py_buffer(offsets.astype(np.int32)), pa.py_buffer(b"".join(parts))]
+    return pa.Array.from_buffers(pa.binary() if bytes in kinds else pa.string(), len(parts), buffers)
 
 
 def _is_numeric(array: NDArray[Any] | None) -> bool:

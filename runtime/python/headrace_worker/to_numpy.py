@@ -56,7 +56,8 @@ def column_to_numpy(field: pa.Field, column: pa.ChunkedArray, memory: NDArray[np
         return _numbers(array, memory)
     if is_list(array.type) and is_number(array.type.value_type) and array.flatten().null_count == 0:
         return objects(_vectors(array, memory), len(array))
-    if pa.types.is_nested(array.type) or pa.types.is_null(array.type):
+    # `to_numpy` would import pandas, which strings and bytes do not need.
+    if pa.types.is_nested(array.type) or array.type in (pa.null(), pa.string(), pa.binary()):
         return objects(array.to_pylist(), len(array))
     plain: NDArray[Any] = array.to_numpy(zero_copy_only=False, writable=True)
     return plain
