@@ -27,7 +27,10 @@ export function onNeedCredit(state: State, run: Run, bytes: number, last: boolea
 }
 
 /** A long task offers its CPU downstream at each partition. A short one frees it soon, and a pause costs a process. */
-function shouldYield(state: State, { runner: { stage, executor }, startedAt = state.now, nextIndex }: Run): boolean {
+function shouldYield(
+  state: State,
+  { runner: { stage, executor }, startedAt = state.now, nextIndex }: Run,
+): boolean {
   if (stage.needs.cpu === 0 || nextIndex === 0) return false;
   const isLong = state.now - startedAt >= TASK_SECONDS;
   const wantsCpu = (next: Stage) =>
