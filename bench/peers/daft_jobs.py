@@ -86,21 +86,18 @@ def embed(job: Job) -> Any:
 
 
 def video(job: Job) -> Any:
+    """`daft.read_video_frames` hung on two cores in 0.7.26, so this reads the same pipe as the others."""
     paths = sorted(map(str, Path(job.input).iterdir()))
-    if job.settings["decoder"] == "daft":
-        frames = daft.read_video_frames(paths, stages.SIDE, stages.SIDE)
-        frames = frames.select("path", col("frame_index").alias("frame"), col("data").alias("image"))
-    else:
 
-        def batches(path: str) -> Iterator[Any]:
-            for batch in stages.frames(path, job.settings["batch"]):
-                pixels = to_arrow(batch["image"].reshape(len(batch["frame"]), -1))
-                yield daft.recordbatch.RecordBatch.from_pydict({**batch, "image": pixels})
+    def batches(path: str) -> Iterator[Any]:
+        for batch in stages.frames(path, job.settings["batch"]):
+            pixels = to_arrow(batch["image"].reshape(len(batch["frame"]), -1))
+            yield daft.recordbatch.RecordBatch.from_pydict({**batch, "image": pixels})
 
-        pixels = DataType.fixed_size_list(DataType.uint8(), int(np.prod(IMAGE_SHAPE)))
-        fields = [("path", DataType.string()), ("frame", DataType.int64()), ("image", pixels)]
-        schema = daft.Schema.from_field_name_and_types(fields)
-        frames = read_generator((lambda p=path: batches(p) for path in paths), schema)
+    pixels = DataType.fixed_size_list(DataType.uint8(), int(np.prod(IMAGE_SHAPE)))
+    fields = [("path", DataType.string()), ("frame", DataType.int64()), ("image", pixels)]
+    schema = daft.Schema.from_field_name_and_types(fields)
+    frames = read_generator((lambda p=path: batches(p) for path in paths), schema)
     return frames.select("path", "frame", image_model(job))
 
 

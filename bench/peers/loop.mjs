@@ -21,8 +21,6 @@ async function builtin(name, args) {
     stage: name,
     codeDir: "/",
     resources: { cpu: 1, gpu: 0 },
-    signal: new AbortController().signal,
-    log: console,
     notice: console.warn,
   };
   const stage = await loadBuiltin(name);
@@ -39,11 +37,6 @@ const files = readdirSync(job.input)
 async function* photos() {
   const decode = await builtin("image.decode", SIZE);
   for (const path of files) yield decode({ path, bytes: readFileSync(path) });
-}
-
-async function* frames() {
-  const decode = await builtin("video.frames", { ...SIZE, fps: 24 });
-  for (const path of files) yield* decode({ path });
 }
 
 async function* classify(rows) {
@@ -64,7 +57,7 @@ async function* embed() {
 }
 
 const results = [];
-const tables = job.workload === "minilm" ? embed() : classify(job.workload === "video" ? frames() : photos());
+const tables = job.workload === "minilm" ? embed() : classify(photos());
 for await (const table of tables) results.push(table);
 const table = parquet.Table.fromIPCStream(toIpcBytes(concatTables(results, "loop")));
 writeFileSync(join(job.output, `${half}.parquet`), parquet.writeParquet(table));

@@ -94,7 +94,7 @@ def run_workload(name: str, options: Any) -> dict[str, Any]:
     engines = [engine for engine in options.engines if engine != "loop" or workload.has_loop]
     runs: dict[str, list[dict[str, float]]] = {engine: [] for engine in engines}
     first = None
-    for number in range(1, options.rounds + 1):
+    for number in range(1, (options.rounds or workload.rounds) + 1):
         for engine in engines:
             settings = options.settings[name].get(engine, {})
             fixed = {}
@@ -104,10 +104,6 @@ def run_workload(name: str, options: Any) -> dict[str, Any]:
             figures, output = run(name, engine, "full", rows, settings)
             first = first or output
             figures |= {**fixed, "difference": difference(first, output)}
-            if not figures["difference"] <= TOLERANCE:
-                sys.exit(
-                    f"{name}: {engine}'s rows differ from {engines[0]}'s by {figures['difference']:.3f}."
-                )
             runs[engine].append({field: round(value, 3) for field, value in figures.items()})
             print(f"{name}, round {number}, {engine}: {runs[engine][-1]}", file=sys.stderr)
     engine_results = {
@@ -144,6 +140,14 @@ def main() -> None:
         Path(f"{options.out}.json").write_text(json.dumps(results, indent=2) + "\n")
     Path(f"{options.out}.svg").write_text(chart(results["workloads"]))
     print(table(results["workloads"]))
+    disagreeing = [
+        f"{engine} on {name}"
+        for name, result in results["workloads"].items()
+        for engine, figures in result["engines"].items()
+        if not all(run["difference"] <= TOLERANCE for run in figures["runs"])
+    ]
+    if disagreeing:
+        sys.exit(f"These wrote other rows than the first engine: {', '.join(disagreeing)}.")
 
 
 def has_route(interface: str) -> bool:

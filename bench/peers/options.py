@@ -13,7 +13,7 @@ def parse() -> argparse.Namespace:
     parser.add_argument("--photos", type=Path, help="a folder of JPEGs, which are repeated as needed")
     parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
     parser.add_argument("--engines", nargs="+", choices=ENGINES, default=list(ENGINES))
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, help="by default 3, but 1 for tiny, which is long on Ray Data")
     parser.add_argument("--scale", type=int, default=1, help="how many times to repeat each input")
     parser.add_argument(
         "--set",
@@ -24,7 +24,7 @@ def parse() -> argparse.Namespace:
     )
     parser.add_argument("--out", type=Path, default=SCRATCH / "results", help="writes OUT.json and OUT.svg")
     options = parser.parse_args()
-    if min(options.rounds, options.scale) < 1:
+    if options.scale < 1 or (options.rounds is not None and options.rounds < 1):
         parser.error("--rounds and --scale must be at least 1")
     needy = [name for name in options.workloads if WORKLOADS[name].reads in ("photos", "videos")]
     if needy and not (options.photos and photos_in(options.photos)):

@@ -21,12 +21,13 @@ class Workload:
     least_rows: int = 0
     reads: str = "range"
     has_loop: bool = True
+    rounds: int = 3
 
 
 WORKLOADS = {
     "images": Workload("JPEGs through a small conv net", "images/s", 2000, 32, "photos"),
     "resnet": Workload("JPEGs through ResNet-50", "images/s", 300, 4, "photos"),
-    "minilm": Workload("Paragraphs through MiniLM", "texts/s", 1600, 16, "texts"),
+    "minilm": Workload("Paragraphs through MiniLM", "texts/s", 800, 16, "texts"),
     "python": Workload("The same Python class", "images/s", 2000, 32, "photos"),
     "video": Workload(
         "Video frames to a model, capped",
@@ -34,8 +35,9 @@ WORKLOADS = {
         VIDEO_FPS * sum(VIDEO_SECONDS["full"]),
         VIDEO_FPS * sum(VIDEO_SECONDS["least"]),
         "videos",
+        has_loop=False,
     ),
-    "tiny": Workload("2,000 tiny partitions, two stages", "partitions/s", 2000, 2, has_loop=False),
+    "tiny": Workload("2,000 tiny partitions, two stages", "partitions/s", 2000, 2, has_loop=False, rounds=1),
     "bulk": Workload("4 GB through two stages", "MB/s", 4000, 32, has_loop=False),
     "start": Workload("Process start to the first row", "s", 1, has_loop=False),
     "gpu": Workload("A GPU that sleeps", "% busy", 1600, 0, "photos", has_loop=False),

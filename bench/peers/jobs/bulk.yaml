@@ -7,10 +7,10 @@ spec:
     - name: source
       read: { format: range, count: 4000 }
     - name: fill
-      mapBatches: { module: stages.mjs, export: fill, batchSize: 16 }
+      mapBatches: { module: stages.mjs, export: fill, batchSize: 64 }
     - name: touch
-      mapBatches: { module: stages.mjs, export: touch, batchSize: 16 }
+      mapBatches: { module: stages.mjs, export: touch, batchSize: 64 }
       fuse: false
     - name: save
       write: { format: parquet, path: ../../../.cache/bench/out, mode: overwrite }
-  scheduling: { bufferLimit: 256Mi, partitionSize: 16Mi }
+  scheduling: { bufferLimit: 512Mi, partitionSize: 64Mi }
