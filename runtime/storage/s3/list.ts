@@ -14,18 +14,18 @@ export function versionOf(etag: string | undefined): string {
   return (etag ?? "").replace(/^W\/|"/g, "");
 }
 
-/** A reply to HEAD has no body, so its 404 does not say whether the key or the bucket is missing. */
-async function checkBucket(s3: Connection, url: string): Promise<void> {
+/** Throws if the bucket is missing. */
+export async function checkBucket(s3: Connection, url: string, signal?: AbortSignal): Promise<void> {
   const { Bucket } = locate(url);
   if (s3.knownBuckets.has(Bucket)) return;
-  await s3.request("stat", url, ({ options }) =>
+  const send = ({ options }: Attempt) =>
     s3.client.send(new HeadBucketCommand({ Bucket }), options).catch((error: unknown) => {
       const { status } = faultOf(error);
       if (status === 404) throw Object.assign(error as Error, { name: "NoSuchBucket" });
       // Keys may be allowed a bucket's objects and not the bucket.
       if (status !== 403) throw error;
-    }),
-  );
+    });
+  await s3.request("stat", url, send, { signal });
 }
 
 export async function headObject(s3: Connection, url: string): Promise<HeadObjectOutput | undefined> {
@@ -36,6 +36,7 @@ export async function headObject(s3: Connection, url: string): Promise<HeadObjec
   } catch (error) {
     if (!hasStatus(error, 404)) throw error;
   }
+  // A reply to HEAD has no body, so its 404 does not say whether the key or the bucket is missing.
   await checkBucket(s3, url);
   return undefined;
 }

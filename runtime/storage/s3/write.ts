@@ -7,8 +7,9 @@ import type { Body } from "../storage.ts";
 import { usageOf } from "../usage.ts";
 import { type Attempt, type Connection, locateObject } from "./connection.ts";
 import { hasStatus } from "./faults.ts";
+import { checkBucket } from "./list.ts";
 import { hasMark, type MultipartJob, uploadParts, writerMark } from "./multipart.ts";
-import { payload } from "./payload.ts";
+import { payload, STREAMED_BYTES } from "./payload.ts";
 
 const PART_BYTES = 16 * MiB;
 /** S3 allows 10,000 parts, so their size doubles this often. */
@@ -53,11 +54,14 @@ export async function writeObject(
       return await uploadParts(s3, { operation: "write", url, parts, sendPart: partSender(s3, url), signal });
     }
     const pieces = head.flat();
-    const send = (attempt: Attempt) =>
-      s3.client.send(
+    const send = async (attempt: Attempt) => {
+      // MinIO invites a body for a missing bucket and then hangs up in the middle of it, which loses its answer.
+      if (attempt.isRetry && totalLength(pieces) >= STREAMED_BYTES) await checkBucket(s3, url, signal);
+      return s3.client.send(
         new PutObjectCommand({ ...location, ...payload(pieces, attempt.moved) }),
         attempt.options,
       );
+    };
     await s3.request("write", url, send, { signal });
     usageOf("write").bytes += totalLength(pieces);
   } finally {
