@@ -2,6 +2,7 @@ import { describe, expect, test } from "vitest";
 import { ignoring } from "../../operator/api/client.ts";
 import { baseName } from "../../operator/objects/names.ts";
 import { isTerminal } from "../../operator/policy/pod-state.ts";
+import { GROUP, PLURAL } from "../../runtime/spec/job.ts";
 import { list, readRows } from "./support/bucket.ts";
 import { api, FOREIGN_IMAGE, IMAGE, kubectl, NAMESPACE } from "./support/cluster.ts";
 import { gatedJob, plainJob } from "./support/gated.ts";
@@ -228,6 +229,20 @@ def describe(row):
   });
 });
 
+async function isAllowed(account: string, request: object) {
+  const review = {
+    apiVersion: "authorization.k8s.io/v1",
+    kind: "SubjectAccessReview",
+    spec: {
+      user: `system:serviceaccount:${NAMESPACE}:${account}`,
+      groups: ["system:authenticated", "system:serviceaccounts", `system:serviceaccounts:${NAMESPACE}`],
+      resourceAttributes: { namespace: NAMESPACE, ...request },
+    },
+  };
+  const answer = await kubectl(["create", "--filename=-", "--output=json"], JSON.stringify(review));
+  return JSON.parse(answer).status.allowed;
+}
+
 test.concurrent(
   "a driver can write only its own status, also under a shared account, and executors hold no token",
   async (context) => {
@@ -239,17 +254,13 @@ test.concurrent(
     const job = await createJob(context, "access", { ...gated.spec, serviceAccountName: "shared" });
     await job.statusWhere("the gate", gated.isAtGate);
     const own = baseName(await job.read());
-    const can = (account: string, ...what: string[]) =>
-      kubectl(["auth", "can-i", `--as=system:serviceaccount:${NAMESPACE}:${account}`, ...what]).then(
-        () => true,
-        () => false,
-      );
+    const status = { group: GROUP, resource: PLURAL, name: "access", subresource: "status", verb: "patch" };
     expect({
-      ownStatus: await can(own, "patch", "sbj/access", "--subresource=status"),
-      otherStatus: await can(own, "patch", "sbj/other", "--subresource=status"),
-      ownSpec: await can(own, "patch", "sbj/access"),
-      secrets: await can(own, "get", "secrets"),
-      sharedAccount: await can("shared", "patch", "sbj/access", "--subresource=status"),
+      ownStatus: await isAllowed(own, status),
+      otherStatus: await isAllowed(own, { ...status, name: "other" }),
+      ownSpec: await isAllowed(own, { ...status, subresource: "" }),
+      secrets: await isAllowed(own, { resource: "secrets", verb: "get" }),
+      sharedAccount: await isAllowed("shared", status),
     }).toEqual({ ownStatus: true, otherStatus: false, ownSpec: false, secrets: false, sharedAccount: false });
 
     const pods = await job.pods();
