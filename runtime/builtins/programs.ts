@@ -1,16 +1,6 @@
 import { accessSync, constants, statSync } from "node:fs";
 import { delimiter, resolve } from "node:path";
-import type { Plan } from "../plan/plan.ts";
-import { BUILTINS } from "../spec/builtins/catalog.ts";
 import { InvalidJobError } from "../support/errors.ts";
-
-/** Refuses a job before it starts if this machine lacks a program that one of its built-ins runs. */
-export function checkPrograms(plan: Plan): void {
-  for (const step of plan.stages.flatMap((stage) => stage.steps)) {
-    const program = "fn" in step && "use" in step.fn ? BUILTINS[step.fn.use]?.program : undefined;
-    if (program) findProgram(program, step.name);
-  }
-}
 
 export function findProgram(name: string, stage: string): string {
   const folders = (process.env.PATH ?? "").split(delimiter).filter(Boolean);

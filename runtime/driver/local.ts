@@ -1,12 +1,12 @@
 import { randomBytes } from "node:crypto";
 import { join } from "node:path";
-import { checkPrograms } from "../builtins/programs.ts";
 import { prepareJob } from "../plan/prepare.ts";
 import { servingStage } from "../plan/serving.ts";
 import type { Job } from "../spec/job.ts";
 import { isS3Url, joinUrl, resolveUrl } from "../storage/url.ts";
 import type { Failure } from "../support/errors.ts";
 import type { Driver, DriverOptions, Outcome } from "./api.ts";
+import { checkPrograms } from "./check-programs.ts";
 import { openCodeFolder } from "./local/code-folder.ts";
 import { type LocalEndpoint, localEndpoint } from "./local/endpoint.ts";
 import { jobEnvironment, setEnvironment } from "./local/environment.ts";

@@ -24,11 +24,19 @@ const YOUNG_HEAP_FLAG = "--max-semi-space-size=16";
 /** Buffers count towards the limit that starts a full collection, which for a small heap is one for each batch. */
 const OLD_HEAP_FLAG = "--initial-old-space-size=64";
 
+/**
+ * Node 24 also collects in full after every 64 MB of new buffers. The first flag lets the heap's limit decide instead,
+ * and the second keeps that limit near what is live. Node refuses flags that its V8 does not know.
+ */
+const BUFFER_FLAGS = process.versions.v8.startsWith("13.6.")
+  ? ["--external-memory-accounted-in-global-limit", "--heap-growing-percent=25"]
+  : [];
+
 /** How a worker's process is started. The job's own variables win over the defaults here. */
 export function workerLaunch(): Launch {
   const { [TOKEN_ENV]: _token, [EXECUTOR_SETTINGS_ENV]: _settings, ...inherited } = process.env;
   return {
-    args: [YOUNG_HEAP_FLAG, OLD_HEAP_FLAG, entryPath("worker/main"), String(process.pid)],
+    args: [YOUNG_HEAP_FLAG, OLD_HEAP_FLAG, ...BUFFER_FLAGS, entryPath("worker/main"), String(process.pid)],
     env: {
       GLIBC_TUNABLES: MALLOC_TUNABLES,
       NODE_COMPILE_CACHE: nodeModule.enableCompileCache?.().directory,
