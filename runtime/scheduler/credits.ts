@@ -8,7 +8,7 @@ import type { Run, Stage, State } from "./state.ts";
 
 const MAX_PAUSES_KEPT = 100;
 /** Bounds the cost of an event when many paused tasks have room but no CPU. */
-const PAUSED_SCANNED = 32;
+const PAUSED_SCANNED = 8;
 
 export function onNeedCredit(state: State, run: Run, bytes: number, last: boolean): void {
   const { runner } = run;
