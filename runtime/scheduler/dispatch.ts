@@ -50,7 +50,8 @@ function closeStage(state: State, stage: Stage): void {
   if (!stage.book.closed || stage.done) return;
   if (stage.queue.rows > 0) stage.queue.clear();
   if (stage.book.openTasks === 0 || !isUnwanted(state.ledger, stage.spec)) return;
-  const running = [...stage.runs].filter((run) => !run.replay).reverse();
+  // A run that was cut in an earlier epoch may not have stopped yet.
+  const running = [...stage.runs].filter((run) => !run.replay && !run.task.ended).reverse();
   const tasks = [...running.map(({ task }) => task), ...stage.pending.keys()];
   for (const [at, task] of tasks.entries()) {
     record(state, {

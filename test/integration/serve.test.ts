@@ -107,6 +107,27 @@ test("a limit counts afresh in each epoch, and an empty epoch ends", async () =>
   ]);
 });
 
+test("a task that a limit has cut may still be stopping when the next epoch is cut", async () => {
+  const job = startServing({
+    stages: [
+      rangeStage(400, 4),
+      { name: "block", map: { module: "block.mjs" } },
+      { name: "some", limit: { rows: 5 } },
+      { name: "feed", serve: { epochs: 3 } },
+    ],
+    files: {
+      "block.mjs": `export default function (row) {
+        if (row.id === 100) Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 4000);
+        return row;
+      }`,
+    },
+    args: ["--cpus", "4"],
+  });
+  const consumer = job.consumer();
+  for (const _ of upTo(3)) expect((await readEpoch(consumer)).flat()).toHaveLength(5);
+  expect((await job.done).code).toBe(0);
+});
+
 test("a slow consumer holds the producers back, and stopping ends the job early", async () => {
   const job = startServing({
     stages: [rangeStage(1e9, 1000), { name: "feed", serve: { batchSize: 100, epochs: 5 } }],
