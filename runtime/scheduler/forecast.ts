@@ -79,6 +79,18 @@ function drainSeconds(state: State, source: Stage): number | undefined {
   return Math.max(slowest, cpu > 0 ? busy.cpu / cpu : 0, gpu > 0 ? busy.gpu / gpu : 0);
 }
 
+/** The rows that a stage's running tasks have taken, and those that they are known to have computed. */
+function rowsUnderway(stage: Stage): { taken: number; computed: number } {
+  const runs = isSource(stage) ? [] : [...stage.runs].filter(({ replay, task }) => !replay && !task.ended);
+  return {
+    taken: sumOf(runs, ({ task }) => unitsOf(task)),
+    // A step counts a whole partition as in when it begins it.
+    computed: sumOf(runs, ({ usage }) =>
+      Math.min(usage?.steps[0]?.rowsIn ?? 0, usage?.steps[0]?.rowsOut ?? 0),
+    ),
+  };
+}
+
 /** The share of the job's work that is done, from 0 to 1. Stages weigh by their time, once that is known. */
 export function progressOf({ stages }: State): number {
   const shares = new Map<Stage, number>();
@@ -89,9 +101,10 @@ export function progressOf({ stages }: State): number {
     const finished = isSource(stage) ? book.endedTasks : book.steps[0]!.rowsIn;
     const left =
       forecast.remainingUnits ?? (isSource(stage) ? untakenUnits(stage) + book.openTasks + 1 : Infinity);
-    const share = isOver(stage) ? 1 : finished / Math.max(1, finished + left);
+    const { taken, computed } = rowsUnderway(stage);
+    const share = isOver(stage) ? 1 : (finished + computed) / Math.max(1, finished + Math.max(left, taken));
     shares.set(stage, share);
-    const weight = share > 0 ? ((secondsPerUnit(stage) ?? 0) * finished) / share : 0;
+    const weight = share > 0 ? ((secondsPerUnit(stage) ?? 0) * (finished + computed)) / share : 0;
     done += weight * share;
     total += weight;
   }
