@@ -38,7 +38,7 @@ function heading(stage: PhysicalStage, { stages }: Plan): string {
   ];
   const from = inputs.length > 0 ? ` <- ${inputs.map((input) => stages[input]!.name).join(", ")}` : "";
   const after = rewrites === undefined ? "" : `, after ${stages[rewrites]!.name}`;
-  return `${`${id + 1}.`.padEnd(3)}${name} (${traits.filter(Boolean).join(", ")})${from}${after}`;
+  return `${rewrites === undefined ? `${id + 1}.`.padEnd(3) : "Then "}${name} (${traits.filter(Boolean).join(", ")})${from}${after}`;
 }
 
 function action(step: Step): string {

@@ -30,7 +30,7 @@ export function spawnFailure(error: unknown, env: NodeJS.ProcessEnv): JobError {
       "Set it to the path of an interpreter, such as .venv/bin/python."
     : `python3 ${isMissing ? "is not on the PATH" : problem}. Install Python, or set HEADRACE_PYTHON to ` +
       "an interpreter. On a cluster, give the stage's pool an image that has one.";
-  return new JobError("PythonNotFound", message, { cause: error });
+  return new JobError("PythonNotFound", message);
 }
 
 /** Explains the exit codes by which `start.py` refuses an interpreter. */

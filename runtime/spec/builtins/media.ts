@@ -17,7 +17,7 @@ function hasBothSides(args: { width?: number; height?: number }): boolean {
   return (args.width === undefined) === (args.height === undefined);
 }
 
-const BOTH_SIDES = { message: "give both width and height, or neither" };
+const BOTH_SIDES = { message: "must have both width and height, or neither" };
 
 const imageDecodeArgs = z
   .strictObject({

@@ -56,7 +56,7 @@ const onnxArgs = z
     keepInput,
   })
   .refine((args) => !(args.softmax && args.l2Normalize), {
-    message: "choose softmax or l2Normalize, not both",
+    message: "may have softmax or l2Normalize, not both",
   })
   .refine((args) => new Set(Object.values(args.outputs)).size === Object.keys(args.outputs).length, {
     path: ["outputs"],
