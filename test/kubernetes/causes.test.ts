@@ -59,7 +59,8 @@ describe.concurrent("a job that is held up says why", () => {
   ])("$name: $reason", async ({ name, spec, reason, says }, context) => {
     const job = await createJob(context, `held-${name}`, { ...plainJob(name).spec, ...spec });
     expect(await job.heldUpBy(reason)).toMatchObject({
-      status: "False",
+      // Between its restarts a killed container is up for a moment, and the job counts as running.
+      ...(reason !== "OOMKilled" && { status: "False" }),
       message: expect.stringMatching(says),
     });
     await job.until("the event", async () => (await job.events()).some((event) => event.reason === reason));
