@@ -28,3 +28,7 @@ helm lint --strict --quiet helm/headrace --values test/kubernetes/values.yaml --
 helm upgrade --install headrace helm/headrace --namespace headrace-system \
   --values test/kubernetes/values.yaml --wait --hide-notes
 node test/kubernetes/support/make-bucket.ts
+
+# kubectl finds short names only in its cache of the API, which is older than the CRD. This renews the cache.
+kubectl wait --for=condition=Established crd/streamingbatchjobs.headrace.dev > /dev/null
+kubectl api-resources > /dev/null
