@@ -13,7 +13,7 @@ import { abortRun } from "./runs.ts";
 import { hasAllEpochs, tendServing } from "./serving.ts";
 import { isTrickle, smallBytes } from "./sizing.ts";
 import { startWork, warmUp } from "./start-work.ts";
-import { isOver, isSource, record, type Stage, type State, untakenUnits } from "./state.ts";
+import { isOver, isSource, openRuns, record, type Stage, type State, untakenUnits } from "./state.ts";
 
 const FORECAST_SECONDS = 0.1;
 
@@ -50,8 +50,7 @@ function closeStage(state: State, stage: Stage): void {
   if (!stage.book.closed || stage.done) return;
   if (stage.queue.rows > 0) stage.queue.clear();
   if (stage.book.openTasks === 0 || !isUnwanted(state.ledger, stage.spec)) return;
-  // A run that was cut in an earlier epoch may not have stopped yet.
-  const running = [...stage.runs].filter((run) => !run.replay && !run.task.ended).reverse();
+  const running = openRuns(stage).reverse();
   const tasks = [...running.map(({ task }) => task), ...stage.pending.keys()];
   for (const [at, task] of tasks.entries()) {
     record(state, {

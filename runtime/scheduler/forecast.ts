@@ -1,7 +1,7 @@
 import { sumOf } from "./collections.ts";
 import { rowLimit, type Task } from "./ledger.ts";
 import { secondsPerUnit } from "./sizing.ts";
-import { isOver, isSource, type Stage, type State, untakenUnits } from "./state.ts";
+import { isOver, isSource, openRuns, type Stage, type State, untakenUnits } from "./state.ts";
 
 /** The weight that earlier tasks keep with each new one. */
 const MEMORY = 0.9;
@@ -81,7 +81,7 @@ function drainSeconds(state: State, source: Stage): number | undefined {
 
 /** The rows that a stage's running tasks have taken, and those that they are known to have computed. */
 function rowsUnderway(stage: Stage): { taken: number; computed: number } {
-  const runs = isSource(stage) ? [] : [...stage.runs].filter(({ replay, task }) => !replay && !task.ended);
+  const runs = isSource(stage) ? [] : openRuns(stage);
   return {
     taken: sumOf(runs, ({ task }) => unitsOf(task)),
     // A step counts a whole partition as in when it begins it.

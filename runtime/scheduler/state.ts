@@ -286,3 +286,8 @@ export function untakenUnits({ book, queue, producers, spec }: Stage): number {
 export function hasWork(state: State, stage: Stage): boolean {
   return untakenUnits(stage) > 0 || stage.pending.size > 0 || state.rebuilds.replays[stage.id]!.size > 0;
 }
+
+/** The runs of a stage's open tasks. It leaves out replays, and runs that were cut and have not stopped yet. */
+export function openRuns({ runs }: Stage): Run[] {
+  return [...runs].filter(({ replay, task }) => !replay && !task.ended);
+}
