@@ -23,8 +23,8 @@ test.concurrent(
   async (context) => {
     const { file, output } = project("submitted", {
       "job/work.ts":
-        'import { twice } from "../shared/math.ts";\nexport default (row: { id: number }) => ({ id: twice(row.id) });',
-      "shared/math.ts": "export const twice = (value: number) => 2 * value;",
+        'import { twice } from "../lib/math.ts";\nexport default (row: { id: number }) => ({ id: twice(row.id) });',
+      "lib/math.ts": "export const twice = (value: number) => 2 * value;",
     });
     const submit = startCli(["submit", file, "--json"]);
     await submit.waitForLog(/Created submitted .* with 2 files/);
