@@ -22,11 +22,19 @@ import {
 } from "./sink/layout.ts";
 import { containedIn, pruneFolders } from "./sink/local.ts";
 import { sinkSchema } from "./sink/plan-rewrites.ts";
-import { readSuccess, type Success, SUCCESS_VERSION, writeSuccess } from "./sink/success.ts";
+import {
+  peekSuccess,
+  streamSuccess,
+  type SuccessFile,
+  type SuccessHead,
+  type SuccessSummary,
+  SUCCESS_VERSION,
+  writeSuccess,
+} from "./sink/success.ts";
 
 export { checkSinks } from "./sink/check.ts";
 export { planRewrites } from "./sink/plan-rewrites.ts";
-export { readSuccess, type Success, type SuccessFile } from "./sink/success.ts";
+export { readSuccess, streamSuccess, type Success, type SuccessFile } from "./sink/success.ts";
 
 const MOVES_IN_FLIGHT = 32;
 
@@ -47,8 +55,8 @@ export async function commitSink(write: WriteSpec, commit: Commit): Promise<void
 /** Makes every check that can refuse the commit and changes nothing. It gives the rest of `commitSink`. */
 export async function prepareCommit(write: WriteSpec, commit: Commit): Promise<() => Promise<void>> {
   if (!isFileSink(write)) return async () => {};
-  const earlier = await readSuccess(write.path, write.secretName);
-  const show = lists(earlier, commit.run)
+  const earlier = await peekSuccess(write.path, write.secretName);
+  const show = (await lists(write, commit.run))
     ? undefined
     : await prepareShow(write, commit, write.mode === "append" ? earlier : undefined);
   return async () => {
@@ -62,7 +70,7 @@ export async function discardStaged(write: WriteSpec, run: string): Promise<void
   if (!isFileSink(write)) return;
   const storage = storageFor(write.path, write.secretName);
   const isBegun = write.mode === "append" && (await storage.stat(commitMarker(write, run)));
-  if (isBegun && !lists(await readSuccess(write.path, write.secretName), run)) {
+  if (isBegun && !(await lists(write, run))) {
     for await (const page of storage.list(write.path))
       await storage.remove(
         page.map(({ url }) => url).filter((url) => baseName(url).startsWith(`part-${run}-`)),
@@ -71,24 +79,33 @@ export async function discardStaged(write: WriteSpec, run: string): Promise<void
   await storage.removeFolder(stagingFolder(write, run));
 }
 
-function lists(success: Success | undefined, run: string): boolean {
-  return success !== undefined && (success.run === run || success.files.some((file) => file.run === run));
+async function lists(write: FileSink, run: string): Promise<boolean> {
+  for await (const { head, files } of streamSuccess(write.path, write.secretName)) {
+    if (head.run === run || files.some((file) => file.run === run)) return true;
+    if (write.mode !== "append") break;
+  }
+  return false;
 }
 
 async function prepareShow(
   write: FileSink,
   commit: Commit,
-  earlier: Success | undefined,
+  earlier: SuccessSummary | undefined,
 ): Promise<() => Promise<void>> {
   const storage = storageFor(write.path, write.secretName);
   // A file without rows only stands in for a schema, which files with rows give better.
-  const isNeeded = ({ rows }: CommittedFile) => rows > 0 || !earlier?.files.length;
+  const isNeeded = ({ rows }: CommittedFile) => rows > 0 || !earlier?.hasFiles;
   const placements = placeFiles(write, commit.run, commit.files.filter(isNeeded));
   const listing = new Map<string, ObjectInfo>();
-  for await (const page of storage.list(write.path)) for (const file of page) listing.set(file.url, file);
+  // An append has no use for the files of earlier runs, unless they have its names.
+  const targets = new Set(placements.map(({ path }) => joinUrl(write.path, path)));
+  const staging = `${stagingFolder(write, commit.run)}/`;
+  const matters = (url: string) => write.mode !== "append" || url.startsWith(staging) || targets.has(url);
+  for await (const page of storage.list(write.path))
+    for (const file of page) if (matters(file.url)) listing.set(file.url, file);
 
   checkDistinct(write.path, placements);
-  successOf(write, commit, [], earlier);
+  headOf(write, commit, earlier);
   const marker = commitMarker(write, commit.run);
   const begun = listing.has(marker);
   const moves = pendingMoves(write, placements, listing, begun);
@@ -106,11 +123,21 @@ async function prepareShow(
 
 async function markSuccess(write: FileSink, commit: Commit, placements: Placement[]): Promise<void> {
   // Read again: another job may have appended during the moves.
-  const latest = write.mode === "append" ? await readSuccess(write.path, write.secretName) : undefined;
-  const success = successOf(write, commit, placements, latest);
-  const filled = success.files.filter(({ rows }) => rows > 0);
-  await writeSuccess(write, filled.length > 0 ? { ...success, files: filled } : success);
-  const unneeded = filled.length > 0 ? success.files.filter(({ rows }) => rows === 0) : [];
+  const latest = write.mode === "append" ? await peekSuccess(write.path, write.secretName) : undefined;
+  const hasRows = latest?.hasRows || placements.some(({ file }) => file.rows > 0);
+  const unneeded: SuccessFile[] = [];
+  function* needed(files: Iterable<SuccessFile>) {
+    for (const file of files) {
+      if (hasRows && file.rows === 0) unneeded.push(file);
+      else yield file;
+    }
+  }
+  async function* pages() {
+    if (latest)
+      for await (const { files } of streamSuccess(write.path, write.secretName)) yield needed(files);
+    yield needed(entriesOf(commit.run, placements));
+  }
+  await writeSuccess(write, headOf(write, commit, latest), pages());
   const urls = unneeded.map(({ path }) => joinUrl(write.path, path)).filter(containedIn(write.path));
   if (urls.length > 0) await storageFor(write.path, write.secretName).remove(urls);
 }
@@ -176,19 +203,16 @@ async function removeOld(
   }
 }
 
-function successOf(write: FileSink, commit: Commit, placements: Placement[], earlier?: Success): Success {
+function* entriesOf(run: string, placements: Placement[]): Generator<SuccessFile> {
+  for (const { path, file } of placements)
+    yield { path, rows: file.rows, bytes: file.bytes, run, task: file.task, origins: file.origins };
+}
+
+function headOf(write: FileSink, commit: Commit, earlier?: SuccessSummary): SuccessHead {
   const { run, job } = commit;
-  const problem = earlier && appendProblem(write, earlier);
+  const problem = earlier && appendProblem(write, earlier.head);
   if (problem) throw new JobError("OutputExists", problem);
   const schema = write.format === "binary" ? [] : sinkSchema(commit.files, commit.schema);
-  const files = placements.map(({ path, file: { rows, bytes, task, origins } }) => ({
-    path,
-    rows,
-    bytes,
-    run,
-    task,
-    origins,
-  }));
   return {
     version: SUCCESS_VERSION,
     run,
@@ -196,6 +220,5 @@ function successOf(write: FileSink, commit: Commit, placements: Placement[], ear
     format: write.format,
     partitionBy: write.partitionBy ?? [],
     schema: earlier ? appendedSchema(write, earlier, schema) : schema,
-    files: [...(earlier?.files ?? []), ...files],
   };
 }

@@ -6,7 +6,7 @@ import { binarySink } from "./sink/binary-sink.ts";
 import { loadEncoding } from "./sink/encoder.ts";
 import { type FileSink, isFileSink } from "./sink/layout.ts";
 import { Staging } from "./sink/staging.ts";
-import { readSuccess } from "./sink/success.ts";
+import { peekSuccess } from "./sink/success.ts";
 import { TableSink } from "./sink/table-sink.ts";
 
 export interface SinkOptions {
@@ -38,6 +38,6 @@ async function earlierSchema(write: FileSink, run: string): Promise<Columns> {
   if (write.mode !== "append") return [];
   const key = `${run} ${write.path}`;
   if (!earlierSchemas.has(key))
-    earlierSchemas.set(key, (await readSuccess(write.path, write.secretName))?.schema ?? []);
+    earlierSchemas.set(key, (await peekSuccess(write.path, write.secretName))?.head.schema ?? []);
   return earlierSchemas.get(key)!;
 }

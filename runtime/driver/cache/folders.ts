@@ -1,6 +1,6 @@
 import { randomBytes } from "node:crypto";
 import { SUCCESS } from "../../formats/sink/layout.ts";
-import { readSuccess } from "../../formats/sink/success.ts";
+import { peekSuccess, readSuccess } from "../../formats/sink/success.ts";
 import { storageFor } from "../../storage/open.ts";
 import { baseName, joinUrl, relativeUrl } from "../../storage/url.ts";
 
@@ -57,7 +57,7 @@ export async function removeStale(current: string): Promise<void> {
   for (const folder of await foldersIn(pathOf(current))) {
     // With no _SUCCESS, a folder of the same rows may be another job's, which is still filling it.
     const isSame = labelOf(folder) === labelOf(current);
-    if (isSame && (!(await readSuccess(folder)) || (await isComplete(folder)))) continue;
+    if (isSame && (!(await peekSuccess(folder)) || (await isComplete(folder)))) continue;
     await storage.remove([joinUrl(folder, SUCCESS)]);
     await storage.removeFolder(folder);
   }

@@ -4,7 +4,7 @@ import type { ObjectInfo } from "../../storage/storage.ts";
 import { baseName, folderPrefix, relativeUrl } from "../../storage/url.ts";
 import { mapOrdered } from "../../support/async.ts";
 import { JobError } from "../../support/errors.ts";
-import { readSuccess } from "../sink/success.ts";
+import { peekSuccess } from "../sink/success.ts";
 import { EXTENSIONS, isGlob, pathsOf, type Selection, selectFolder, selectGlob } from "./pattern.ts";
 
 const STATS_IN_FLIGHT = 32;
@@ -59,7 +59,7 @@ async function* listPath(step: ReadStep, path: string, signal?: AbortSignal): As
   }
   // A job without rows or a known schema leaves only its _SUCCESS, and the next job must not take that for a slip.
   const isEmptyResult =
-    passedOver !== undefined && (await readSuccess(path, step.read.secretName))?.files.length === 0;
+    passedOver !== undefined && (await peekSuccess(path, step.read.secretName))?.hasFiles === false;
   if (!isEmptyResult) throw noMatch(step, path, passedOver);
 }
 

@@ -2,12 +2,12 @@ import { mergeColumns } from "../../arrow/merge.ts";
 import type { Columns } from "../../arrow/model.ts";
 import { JobError, messageOf } from "../../support/errors.ts";
 import type { FileSink } from "./layout.ts";
-import type { Success } from "./success.ts";
+import type { SuccessHead, SuccessSummary } from "./success.ts";
 
 const FIX = "or write to another path, or use mode: overwrite.";
 
 /** Says why files of this kind cannot stand beside the earlier ones, if they cannot. */
-export function appendProblem(write: FileSink, earlier: Success): string | undefined {
+export function appendProblem(write: FileSink, earlier: SuccessHead): string | undefined {
   const describe = (format: string, keys: string[] = []) =>
     `${format} files${keys.length > 0 ? ` partitioned by ${keys.join(", ")}` : ""}`;
   const was = describe(earlier.format, earlier.partitionBy);
@@ -17,7 +17,11 @@ export function appendProblem(write: FileSink, earlier: Success): string | undef
 }
 
 /** The sink's schema after an append. Columns may be added, but a stored type cannot change under its files. */
-export function appendedSchema(write: FileSink, earlier: Success, added: Columns): Columns {
+export function appendedSchema(
+  write: FileSink,
+  { head: earlier, hasRows }: SuccessSummary,
+  added: Columns,
+): Columns {
   const refuse = (cause: string) =>
     new JobError(
       "SchemaConflict",
@@ -30,8 +34,7 @@ export function appendedSchema(write: FileSink, earlier: Success, added: Columns
     throw refuse(changedColumn(earlier.schema, added) ?? messageOf(error));
   }
   const storesTypes = write.format === "parquet" || write.format === "arrow";
-  const changed =
-    storesTypes && earlier.files.some(({ rows }) => rows > 0) && changedColumn(earlier.schema, merged);
+  const changed = storesTypes && hasRows && changedColumn(earlier.schema, merged);
   if (changed) throw refuse(changed);
   return merged;
 }

@@ -9,7 +9,7 @@ import { appendProblem } from "./append.ts";
 import { checkFeedback } from "./feedback.ts";
 import { commitMarker, type FileSink, isFileSink, SUCCESS } from "./layout.ts";
 import { realUrl } from "./local.ts";
-import { readSuccess } from "./success.ts";
+import { peekSuccess } from "./success.ts";
 
 type SinkStep = WriteStep & { write: FileSink };
 
@@ -52,14 +52,14 @@ async function checkSink(sink: SinkStep, sources: ReadStep[], run: string, keep:
   const { write } = sink;
   const storage = storageFor(write.path, write.secretName);
   const [earlier, marker] = await Promise.all([
-    readSuccess(write.path, write.secretName),
+    peekSuccess(write.path, write.secretName),
     storage.stat(commitMarker(write, run)),
     checkIsFolder(sink),
   ]);
-  if (marker || earlier?.run === run) return;
+  if (marker || earlier?.head.run === run) return;
   if (write.mode === "overwrite") return checkOverwrite(sink, sources, keep);
   if (write.mode === "append") {
-    const problem = earlier && appendProblem(write, earlier);
+    const problem = earlier && appendProblem(write, earlier.head);
     if (problem) throw new InvalidJobError("OutputExists", `Stage "${sink.name}": ${problem}`);
     return;
   }

@@ -23,9 +23,8 @@ export function targetFileBytes(write: WriteSpec): number {
 
 /** The one schema of a sink, in the order of its files. `known` adds what tasks without rows have seen. */
 export function sinkSchema(files: CommittedFile[], known: Columns | undefined): Columns {
-  const distinct = new Map(
-    files.toSorted(compareFiles).map(({ schema }) => [JSON.stringify(schema), schema]),
-  );
+  const distinct = new Map<string, Columns>();
+  for (const { schema } of files.toSorted(compareFiles)) distinct.set(JSON.stringify(schema), schema);
   return [...distinct.values(), known ?? []].reduce(
     (merged, schema) => mergeColumns(merged, schema, "write"),
     [],

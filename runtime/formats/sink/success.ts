@@ -3,6 +3,7 @@ import { storageFor } from "../../storage/open.ts";
 import { joinUrl } from "../../storage/url.ts";
 import { JobError } from "../../support/errors.ts";
 import type { Origins } from "../format.ts";
+import { encodeList, type ListPage, type Pages, readList } from "./json-list.ts";
 import { type FileSink, SUCCESS } from "./layout.ts";
 
 export const SUCCESS_VERSION = 1;
@@ -18,42 +19,63 @@ export interface SuccessFile {
   origins: Origins;
 }
 
-/** The content of `_SUCCESS`. */
-export interface Success {
+/** All of `_SUCCESS` but its files. */
+export interface SuccessHead {
   version: number;
   run: string;
   job: string;
   format: string;
   partitionBy: string[];
   schema: Columns;
+}
+
+/** The content of `_SUCCESS`. */
+export interface Success extends SuccessHead {
   files: SuccessFile[];
 }
 
-/** Gives `undefined` when there is none, or when it is another engine's: Spark leaves an empty one. */
-export async function readSuccess(folder: string, secretName?: string): Promise<Success | undefined> {
-  const url = joinUrl(folder, SUCCESS);
-  let success: Partial<Success> | null;
-  try {
-    success = JSON.parse(new TextDecoder().decode(await storageFor(url, secretName).read(url)));
-  } catch (error) {
-    if (error instanceof SyntaxError) return undefined;
-    if (error instanceof JobError && error.reason === "ObjectNotFound") return undefined;
-    throw error;
-  }
-  if (typeof success?.version !== "number" || typeof success.run !== "string") return undefined;
-  if (success.version > SUCCESS_VERSION) {
-    throw new JobError(
-      "UnsupportedVersion",
-      `${url} has version ${success.version}, and this Headrace reads up to ${SUCCESS_VERSION}. Upgrade it.`,
-    );
-  }
-  return Array.isArray(success.files) && Array.isArray(success.schema) ? (success as Success) : undefined;
+/** What the start of `_SUCCESS` tells. */
+export interface SuccessSummary {
+  head: SuccessHead;
+  hasFiles: boolean;
+  hasRows: boolean;
 }
 
-export async function writeSuccess(write: FileSink, { files, ...head }: Success): Promise<void> {
+/** Gives no page when there is no `_SUCCESS`, or when it is another engine's: Spark leaves an empty one. */
+export function streamSuccess(
+  folder: string,
+  secretName?: string,
+): AsyncGenerator<ListPage<SuccessHead, SuccessFile>> {
+  const url = joinUrl(folder, SUCCESS);
+  return readList<SuccessHead, SuccessFile>(url, secretName, ({ version, run, schema }) => {
+    if (typeof version !== "number" || typeof run !== "string") return false;
+    if (version <= SUCCESS_VERSION) return Array.isArray(schema);
+    throw new JobError(
+      "UnsupportedVersion",
+      `${url} has version ${version}, and this Headrace reads up to ${SUCCESS_VERSION}. Upgrade it.`,
+    );
+  });
+}
+
+export async function peekSuccess(folder: string, secretName?: string): Promise<SuccessSummary | undefined> {
+  // Files without rows are listed only when there are no others, so the first page speaks for all.
+  for await (const { head, files } of streamSuccess(folder, secretName))
+    return { head, hasFiles: files.length > 0, hasRows: files.some(({ rows }) => rows > 0) };
+  return undefined;
+}
+
+/** Holds every entry in memory. For a sink of any size, use `streamSuccess` or `peekSuccess`. */
+export async function readSuccess(folder: string, secretName?: string): Promise<Success | undefined> {
+  const pages = [];
+  for await (const page of streamSuccess(folder, secretName)) pages.push(page);
+  return pages[0] && { ...pages[0].head, files: pages.flatMap(({ files }) => files) };
+}
+
+export async function writeSuccess(
+  write: FileSink,
+  head: SuccessHead,
+  files: Pages<SuccessFile>,
+): Promise<void> {
   const url = joinUrl(write.path, SUCCESS);
-  // A line for each file, so that `grep` and `head` are of use.
-  const lines = files.map((file) => `\n${JSON.stringify(file)}`).join(",");
-  const text = `${JSON.stringify(head).slice(0, -1)},"files":[${lines}\n]}\n`;
-  await storageFor(url, write.secretName).write(url, Buffer.from(text), { durable: true });
+  await storageFor(url, write.secretName).write(url, encodeList(head, files), { durable: true });
 }
