@@ -178,12 +178,11 @@ export class Conductor {
     const { signal } = listing;
     this.#listings.set(stage.id, listing);
     const { codeDir, plan, pools } = this.#options;
-    const known = [...stage.book.splits];
     const options = {
       codeDir,
       slots: mostSlots(this.state, pools),
       partitionSize: plan.partitionSize,
-      known,
+      known: stage.book.splits,
       signal,
     };
     const cache = cacheOf(plan, read);

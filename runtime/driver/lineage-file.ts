@@ -40,7 +40,7 @@ export function describeLineage(
     run,
     code,
     stages: stages.flatMap(({ steps }) => steps.map(({ name }) => name)),
-    sources: Object.fromEntries(sources.map(({ id, steps }) => [steps[0]!.name, books[id]!.splits])),
+    sources: Object.fromEntries(sources.map(({ id, steps }) => [steps[0]!.name, [...books[id]!.splits]])),
   };
 }
 

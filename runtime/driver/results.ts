@@ -34,7 +34,7 @@ export function finalFiles({ plan, books }: Ledger, sink: PhysicalStage): Commit
   if (!rewriter) return files;
   const { splits, files: results } = books[rewriter.id]!;
   const kept = new Map(files.map((file) => [file.url, file]));
-  const origins = splits.map(({ part }) => {
+  const origins = Array.from(splits, ({ part }) => {
     const replaced = (part as Rewrite).files.map(({ url }) => kept.get(url)!);
     for (const { url } of replaced) kept.delete(url);
     return mergeOrigins(replaced.map((file) => file.origins));

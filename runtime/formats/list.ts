@@ -2,6 +2,7 @@ import type { ReadStep } from "../plan/plan.ts";
 import type { Split } from "../protocol/work.ts";
 import type { ObjectInfo } from "../storage/storage.ts";
 import { JobError } from "../support/errors.ts";
+import type { Sequence } from "../support/packed-list.ts";
 import { MiB } from "../support/units.ts";
 import { hiveColumns, hiveReader } from "./hive.ts";
 import { listFiles } from "./listing/files.ts";
@@ -21,7 +22,7 @@ export interface ListOptions {
   slots: number;
   partitionSize: number;
   /** The splits that an interrupted listing had given. */
-  known: Split[];
+  known: Sequence<Split>;
   signal?: AbortSignal;
 }
 
@@ -43,7 +44,7 @@ async function* listFileSplits(step: ReadStep, options: ListOptions): AsyncGener
     maxBytes: Math.min(MAX_SPLIT_BYTES, options.partitionSize),
     canCut: ({ url }: ObjectInfo) => CUTTABLE.has(read.format ?? "") && !isCompressedName(url),
   };
-  const known = new Set(options.known.flatMap(({ files }) => files.map(({ url }) => url)));
+  const known = new Set([...options.known].flatMap(({ files }) => files.map(({ url }) => url)));
   const withTypes = typer(step, options);
   const held: ObjectInfo[] = [];
   let total = 0;
@@ -75,7 +76,7 @@ function typer(
   const { format } = step.read;
   if (format === "files" || format === "binary") return async (splits) => splits;
   const valuesOf = hiveReader(step.read);
-  let { hive, sampled } = (options.known[0]?.part ?? {}) as FilePart;
+  let { hive, sampled } = (options.known.at(0)?.part ?? {}) as FilePart;
   let isFirst = options.known.length === 0;
   return async (splits, seen) => {
     if (!hive?.length) hive = hiveColumns(seen.map(({ url }) => valuesOf(url)));
@@ -91,10 +92,16 @@ function typer(
 }
 
 /** How a source's files differ from the journal's, in at most a few sentences. New files count only after a `complete` listing. */
-export async function changedInputs(step: ReadStep, known: Split[], complete: boolean): Promise<string[]> {
+export async function changedInputs(
+  step: ReadStep,
+  known: Sequence<Split>,
+  complete: boolean,
+): Promise<string[]> {
   if (step.read.module !== undefined || step.read.format === "range") return [];
   if (known.length === 0 && !complete) return [];
-  const versions = new Map(known.flatMap(({ files }) => files.map(({ url, version }) => [url, version])));
+  const versions = new Map(
+    [...known].flatMap(({ files }) => files.map(({ url, version }) => [url, version])),
+  );
   const differences: string[] = [];
   try {
     for await (const { files } of listFiles(step)) {

@@ -24,7 +24,7 @@ function troubleOf(state: State, task: Task): Trouble {
 }
 
 export function describeTask({ book, spec }: Stage, { id, split }: Task): string {
-  const [file, ...others] = (split !== undefined && book.splits[split]?.files) || [];
+  const [file, ...others] = (split !== undefined && book.splits.at(split)?.files) || [];
   const reading = file
     ? `, which reads ${file.url}${others.length > 0 ? ` and ${others.length} more` : ""},`
     : "";

@@ -2,6 +2,7 @@ import type { Columns } from "../arrow/model.ts";
 import type { CommittedFile, Origins } from "../formats/format.ts";
 import type { PhysicalStage, Plan } from "../plan/plan.ts";
 import type { PartitionRef, SkippedRow, Split, StagedFile } from "../protocol/work.ts";
+import { PackedList } from "../support/packed-list.ts";
 import type { Ranges } from "./ranges.ts";
 
 /**
@@ -18,7 +19,7 @@ export interface Ledger {
 
 /** What is known of one physical stage. */
 export interface Book extends BookTotals {
-  splits: Split[];
+  splits: PackedList<Split>;
   files: CommittedFile[];
   skipped: SkippedRow[];
 }
@@ -111,7 +112,7 @@ export type StepCounts = [number, number, number];
 
 export function createLedger(plan: Plan): Ledger {
   const books = plan.stages.map(({ steps }): Book => ({
-    splits: [],
+    splits: new PackedList(),
     files: [],
     skipped: [],
     listed: false,
@@ -161,11 +162,15 @@ export function isWanted(ledger: Ledger, partition: Partition, absorbedReaders =
 const CHUNK = 1000;
 
 /** Records that give this ledger again. They share its objects, so serialise them before it changes. */
-export function* compactLedger({ books, tasks, nextTask }: Ledger): Generator<LedgerRecord> {
-  for (const [stage, { splits, files, skipped }] of books.entries()) {
-    for (let at = 0; at < splits.length; at += CHUNK) {
-      yield { kind: "listed", stage, splits: splits.slice(at, at + CHUNK), last: false };
-    }
+export function* compactLedger(ledger: Ledger): Generator<LedgerRecord> {
+  for (const [stage, { splits }] of ledger.books.entries())
+    for (const split of splits) yield { kind: "listed", stage, splits: [split], last: false };
+  yield* compactProgress(ledger);
+}
+
+/** The same without the `listed` records, which must be applied before these. */
+export function* compactProgress({ books, tasks, nextTask }: Ledger): Generator<LedgerRecord> {
+  for (const [stage, { files, skipped }] of books.entries()) {
     for (let at = 0; at < Math.max(files.length, skipped.length); at += CHUNK) {
       yield {
         kind: "results",

@@ -74,7 +74,7 @@ function describe(state: State, { id, task, runner, inputs, replay, grants }: Ru
     instance: runner.instance,
     epoch: task.epoch,
     serving: stage.serving && servingOf(stage),
-    split: task.split === undefined ? undefined : stage.book.splits[task.split],
+    split: task.split === undefined ? undefined : stage.book.splits.at(task.split),
     inputs: inputs.map(({ partition, copy }, at) => {
       const { from, to } = task.inputs[at]!;
       return { ...copy.ref, holder: copy.holder?.address, producer: partition.stage, from, to };
