@@ -1,9 +1,10 @@
 import { accessSync, constants, statSync } from "node:fs";
 import { delimiter, resolve } from "node:path";
+import { environment } from "../support/environment.ts";
 import { InvalidJobError } from "../support/errors.ts";
 
 export function findProgram(name: string, stage: string): string {
-  const folders = (process.env.PATH ?? "").split(delimiter).filter(Boolean);
+  const folders = (environment().PATH ?? "").split(delimiter).filter(Boolean);
   const path = folders.map((folder) => resolve(folder, name)).find(isProgram);
   if (path) return path;
   throw new InvalidJobError(

@@ -74,6 +74,7 @@ async function runJob(file: string, values: Values): Promise<{ run: LocalRun; ou
       stateDir,
       port,
       fresh: values.fresh,
+      ownsProcess: true,
       log,
       onRequest,
       onSpan: monitor?.onSpan,

@@ -7,13 +7,14 @@ import { discardRun } from "../driver/discard.ts";
 import { type LocalRun, localStateUrl, startLocal } from "../driver/local.ts";
 import { parseJob } from "../spec/validate.ts";
 import { isS3Url } from "../storage/url.ts";
+import { environment, withEnvironment } from "../support/environment.ts";
 import { InvalidJobError, JobError, messageOf } from "../support/errors.ts";
 import { type LogEntry, Logger } from "../support/log.ts";
 import type { Built } from "./build.ts";
 import { assemble, moveModules } from "./manifest.ts";
 
 export const log = new Logger(({ level, message, fields: { stage } }: LogEntry) => {
-  if (level === "debug" && process.env.HEADRACE_LOG !== "debug") return;
+  if (level === "debug" && environment().HEADRACE_LOG !== "debug") return;
   const label = level === "warn" ? "warning: " : level === "error" ? "error: " : "";
   process.stderr.write(`[${stage ?? "headrace"}] ${label}${withoutFlags(message)}\n`);
 });
@@ -61,7 +62,7 @@ async function launch(
   });
   const ended = run.outcome.then(async (outcome) => {
     if (discards(outcome))
-      await discardRun(stateUrl).catch((error: unknown) =>
+      await withEnvironment(run.env, () => discardRun(stateUrl)).catch((error: unknown) =>
         log.warn(`Could not remove ${stateUrl}: ${messageOf(error)}`),
       );
     throwIfFailed(outcome, name);

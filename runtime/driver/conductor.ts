@@ -11,6 +11,7 @@ import { isOver, type Stage, type State } from "../scheduler/state.ts";
 import { step } from "../scheduler/step.ts";
 import { storageFor } from "../storage/open.ts";
 import { joinUrl } from "../storage/url.ts";
+import { environment } from "../support/environment.ts";
 import { JobError } from "../support/errors.ts";
 import type { DriverOptions } from "./api.ts";
 import { cacheOf, listCache, readerOf } from "./cache/reader.ts";
@@ -52,7 +53,7 @@ export class Conductor {
   readonly #hooks: ConductorHooks;
   readonly #origin = performance.now();
   readonly #listings = new Map<number, AbortController>();
-  readonly #stalls = new Stalls(Number(process.env.HEADRACE_STALL_SECONDS) || 60);
+  readonly #stalls = new Stalls(Number(environment().HEADRACE_STALL_SECONDS) || 60);
   #garbage: Garbage[] = [];
   #isCollecting = false;
   #ticker?: NodeJS.Timeout;

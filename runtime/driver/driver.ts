@@ -7,6 +7,7 @@ import { spanOf } from "../scheduler/runs.ts";
 import type { State } from "../scheduler/state.ts";
 import { Directory } from "../serve/directory.ts";
 import { deferred } from "../support/async.ts";
+import { environment } from "../support/environment.ts";
 import { InvalidJobError, JobError, messageOf, toFailure } from "../support/errors.ts";
 import { redactor } from "../support/redact.ts";
 import type { Driver, DriverOptions, LineageHead, Outcome } from "./api.ts";
@@ -231,8 +232,8 @@ class JobDriver implements Driver {
     if (error instanceof Error && !(error instanceof JobError))
       this.#options.log.error(error.stack ?? error.message);
     const failure = toFailure(error);
-    // A custom source lists its splits in this process.
-    failure.message = redactor(process.env)(failure.message);
+    // A custom source's failure to list its splits has passed no executor.
+    failure.message = redactor(environment())(failure.message);
     this.#tally.addProblem("error", failure.message);
     return { kind: "failed", failure, invalid: error instanceof InvalidJobError };
   }

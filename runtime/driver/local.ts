@@ -1,15 +1,17 @@
+import { AsyncResource } from "node:async_hooks";
 import { randomBytes } from "node:crypto";
 import { join } from "node:path";
 import { prepareJob } from "../plan/prepare.ts";
 import { servingStage } from "../plan/serving.ts";
 import type { Job } from "../spec/job.ts";
 import { isS3Url, joinUrl, resolveUrl } from "../storage/url.ts";
+import { environment, withEnvironment } from "../support/environment.ts";
 import type { Failure } from "../support/errors.ts";
 import type { Driver, DriverOptions, Outcome } from "./api.ts";
 import { checkPrograms } from "./check-programs.ts";
 import { openCodeFolder } from "./local/code-folder.ts";
 import { type LocalEndpoint, localEndpoint } from "./local/endpoint.ts";
-import { jobEnvironment, setEnvironment } from "./local/environment.ts";
+import { jobEnvironment } from "./local/environment.ts";
 import { ExecutorProcess } from "./local/executor-process.ts";
 import { defaultBufferLimit, thisMachine } from "./local/machine.ts";
 import { LOOPBACK, reservePort } from "./local/port.ts";
@@ -34,10 +36,14 @@ export interface LocalOptions
   stateDir?: string;
   /** The driver's port on loopback. By default, any that is free. */
   port?: number;
+  /** The process runs nothing but this job, so `spec.env` goes into `process.env`, where Node itself looks. */
+  ownsProcess?: boolean;
 }
 
 export interface LocalRun {
   driver: Driver;
+  /** The job's variables: the program's as they were at the start, and `spec.env`. */
+  env: NodeJS.ProcessEnv;
   /** Settles when the driver has closed and every process has gone. Never rejects. */
   outcome: Promise<Outcome>;
   /** The ids of the executor processes that are alive. */
@@ -48,10 +54,18 @@ export interface LocalRun {
 
 /** Starts a job on this machine: the driver in this process, and executors as its children. */
 export async function startLocal(job: Job, options: LocalOptions): Promise<LocalRun> {
+  const own = jobEnvironment(job.spec, process.env);
+  if (!options.ownsProcess) return withEnvironment({ ...process.env, ...own }, () => start(job, options));
+  Object.assign(process.env, own);
+  return start(job, options);
+}
+
+async function start(job: Job, options: LocalOptions): Promise<LocalRun> {
+  const env = environment();
   const { dir, log, fresh, onRequest, onSpan } = options;
   const { spec, metadata } = job;
   const executors: ExecutorProcess[] = [];
-  const undo: (() => void)[] = [setEnvironment(jobEnvironment(spec, process.env))];
+  const undo: (() => void)[] = [];
   let driver: Driver | undefined;
   let endpoint: LocalEndpoint | undefined;
   let crashLoop: Failure | undefined;
@@ -80,7 +94,7 @@ export async function startLocal(job: Job, options: LocalOptions): Promise<Local
   try {
     const codeFolder = openCodeFolder(spec, dir, options.configMaps);
     undo.push(codeFolder.remove);
-    const machine = thisMachine(process.env);
+    const machine = thisMachine(env);
     const folders = { baseDir: dir, codeDir: codeFolder.path };
     const stateUrl = localStateUrl(job, options);
     const { plan, code } = await prepareJob(spec, {
@@ -96,7 +110,7 @@ export async function startLocal(job: Job, options: LocalOptions): Promise<Local
     const { port, release } = await reservePort(options.port ?? 0);
     undo.push(release);
     const token = randomBytes(32).toString("hex");
-    const shared = { driverUrl: `ws://${LOOPBACK}:${port}`, token, log, onCrashLoop };
+    const shared = { driverUrl: `ws://${LOOPBACK}:${port}`, token, env, log, onCrashLoop };
     executors.push(
       ...local.executors.map(
         (executor, index) => new ExecutorProcess({ ...shared, ...executor, name: `local-${index + 1}` }),
@@ -133,8 +147,12 @@ export async function startLocal(job: Job, options: LocalOptions): Promise<Local
     throw error;
   }
   if (crashLoop) driver.interrupt();
+  // These reach storage, and are called from outside the job.
+  driver.interrupt = AsyncResource.bind(driver.interrupt.bind(driver));
+  driver.committed = AsyncResource.bind(driver.committed.bind(driver));
   return {
     driver,
+    env,
     outcome: driver.outcome.then(finish),
     serve: endpoint && { url: endpoint.url, token: endpoint.token, file: endpoint.file },
     executorPids: () => executors.flatMap(({ pid }) => pid ?? []),

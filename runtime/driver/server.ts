@@ -1,3 +1,4 @@
+import { AsyncLocalStorage } from "node:async_hooks";
 import { createHash, timingSafeEqual } from "node:crypto";
 import { once } from "node:events";
 import { createServer, type IncomingMessage, type Server } from "node:http";
@@ -12,6 +13,7 @@ import {
   PROTOCOL_VERSION,
 } from "../protocol/messages.ts";
 import { parseExecutorFrame } from "../protocol/parse.ts";
+import { environment } from "../support/environment.ts";
 import { errorCode, InvalidJobError, messageOf } from "../support/errors.ts";
 import type { DriverOptions } from "./api.ts";
 import { Link } from "./link.ts";
@@ -36,12 +38,14 @@ interface Peer {
 
 /** Accepts executors, checks what they send, and drops those whose lease runs out. */
 export class ExecutorServer {
-  readonly leaseSeconds = Number(process.env.HEADRACE_LEASE_SECONDS) || 20;
+  readonly leaseSeconds = Number(environment().HEADRACE_LEASE_SECONDS) || 20;
   readonly #options: DriverOptions;
   readonly #http: Server;
   readonly #sockets = new WebSocketServer({ noServer: true, maxPayload: MAX_FRAME_BYTES });
   readonly #peers = new Set<Peer>();
   readonly #named = new Map<string, Peer>();
+  /** A socket's events arrive outside the job, and so without its environment. */
+  readonly #inJob = AsyncLocalStorage.snapshot();
   #handler?: ExecutorHandler;
   #pinger?: NodeJS.Timeout;
   #isOver = false;
@@ -110,9 +114,11 @@ export class ExecutorServer {
   #accept(socket: WebSocket): void {
     const peer: Peer = { link: new Link(socket), silentPings: 0 };
     this.#peers.add(peer);
-    socket.on("message", (data: Buffer) => this.#receive(peer, data));
-    socket.on("error", (error) => this.#refuse(peer, `its connection failed: ${error.message}`));
-    socket.on("close", () => this.#forget(peer));
+    socket.on("message", (data: Buffer) => this.#inJob(() => this.#receive(peer, data)));
+    socket.on("error", (error) =>
+      this.#inJob(() => this.#refuse(peer, `its connection failed: ${error.message}`)),
+    );
+    socket.on("close", () => this.#inJob(() => this.#forget(peer)));
   }
 
   #receive(peer: Peer, data: Buffer): void {

@@ -1,6 +1,8 @@
+import { isDeepStrictEqual } from "node:util";
+import { environment } from "../support/environment.ts";
 import { JobError } from "../support/errors.ts";
 import { folderStorage } from "./folder.ts";
-import { type S3Settings, s3Settings } from "./s3/settings.ts";
+import { type S3Settings, s3Settings, sdkVariables } from "./s3/settings.ts";
 import type { Storage } from "./storage.ts";
 import { hasScheme, isS3Url } from "./url.ts";
 
@@ -19,16 +21,26 @@ export function storageFor(url: string, secretName?: string): Storage {
       `Storage is a path or an s3:// URL, not ${scheme}://. For another store that speaks S3, set AWS_ENDPOINT_URL.`,
     );
   }
-  const settings = s3Settings(process.env, secretName);
-  const key = JSON.stringify(settings);
-  if (!stores.has(key)) stores.set(key, lazyS3Storage(settings));
+  const env = environment();
+  const settings = s3Settings(env, secretName);
+  // The SDK's variables matter only for what the settings leave open.
+  const isComplete = settings.endpoint && settings.credentials;
+  const key = JSON.stringify([settings, isComplete ? {} : sdkVariables(env)]);
+  if (!stores.has(key)) stores.set(key, lazyS3Storage(settings, env));
   return stores.get(key)!;
 }
 
+async function openS3(settings: S3Settings, env: NodeJS.ProcessEnv): Promise<Storage> {
+  const { s3Storage } = await import("./s3/store.ts");
+  if (isDeepStrictEqual(sdkVariables(env), sdkVariables(process.env))) return s3Storage(settings);
+  const { withSdkDefaults } = await import("./s3/sdk-defaults.ts");
+  return s3Storage(await withSdkDefaults(settings, env));
+}
+
 /** The SDK takes a fifth of a second to load, so that waits for the first request. */
-function lazyS3Storage(settings: S3Settings): Storage {
+function lazyS3Storage(settings: S3Settings, env: NodeJS.ProcessEnv): Storage {
   let loading: Promise<Storage> | undefined;
-  const load = () => (loading ??= import("./s3/store.ts").then(({ s3Storage }) => s3Storage(settings)));
+  const load = () => (loading ??= openS3(settings, env));
   return {
     read: async (...args) => (await load()).read(...args),
     async *stream(...args) {

@@ -4,6 +4,7 @@ import { dirname } from "node:path";
 import { SERVE_TOKEN_ENV } from "../../protocol/executor-env.ts";
 import { JOB_SUCCEEDED } from "../../serve/directory.ts";
 import { type EndpointFile, SERVE_VERSION } from "../../serve/protocol.ts";
+import { environment } from "../../support/environment.ts";
 import type { Outcome } from "../api.ts";
 
 /** Where a local run serves, and the file that tells consumers so. Only its owner can read that. */
@@ -17,7 +18,7 @@ export interface LocalEndpoint {
 }
 
 export function localEndpoint(url: string, file: string): LocalEndpoint {
-  const token = process.env[SERVE_TOKEN_ENV]?.trim() || randomBytes(32).toString("hex");
+  const token = environment()[SERVE_TOKEN_ENV]?.trim() || randomBytes(32).toString("hex");
 
   function write(fields: Pick<EndpointFile, "token" | "ended">): void {
     const draft = `${file}.${process.pid}`;

@@ -16,15 +16,3 @@ export function jobEnvironment({ env = [] }: JobSpec, inherited: NodeJS.ProcessE
   }
   return Object.fromEntries(values);
 }
-
-/** Sets variables in this process, where the driver's storage client looks for them. Returns the undo. */
-export function setEnvironment(variables: Record<string, string>): () => void {
-  const before = Object.keys(variables).map((name) => [name, process.env[name]] as const);
-  Object.assign(process.env, variables);
-  return () => {
-    for (const [name, value] of before) {
-      if (value === undefined) delete process.env[name];
-      else process.env[name] = value;
-    }
-  };
-}

@@ -19,6 +19,7 @@ export interface ExecutorOptions extends LocalExecutor {
   name: string;
   driverUrl: string;
   token: string;
+  env: NodeJS.ProcessEnv;
   log: Logger;
   onCrashLoop(failure: Failure): void;
 }
@@ -65,7 +66,7 @@ export class ExecutorProcess {
       exitWithParent: true,
     };
     const env = {
-      ...process.env,
+      ...this.#options.env,
       ...(devices && { CUDA_VISIBLE_DEVICES: devices.join(",") }),
       [EXECUTOR_SETTINGS_ENV]: JSON.stringify(settings),
       [TOKEN_ENV]: token,

@@ -6,7 +6,7 @@ import { planJob } from "../../plan/planner.ts";
 import { jobSpecSchema } from "../../spec/job.ts";
 import { GiB } from "../../support/units.ts";
 import { openCodeFolder } from "./code-folder.ts";
-import { jobEnvironment, setEnvironment } from "./environment.ts";
+import { jobEnvironment } from "./environment.ts";
 import { listedDevices } from "./machine.ts";
 import { placeLocally, type SlotOptions } from "./slots.ts";
 
@@ -87,7 +87,7 @@ test.each([
   expect(listedDevices(list)).toEqual(devices);
 });
 
-test("spec.env expands references, leaves valueFrom to the caller's environment, and can be undone", () => {
+test("spec.env expands references, and leaves valueFrom to the caller's environment", () => {
   const env = [
     { name: "HEADRACE_TEST_A", value: "$(BASE)/a" },
     { name: "HEADRACE_TEST_B", value: "$(HEADRACE_TEST_A) $(NONE) $$(BASE)" },
@@ -95,10 +95,6 @@ test("spec.env expands references, leaves valueFrom to the caller's environment,
   ];
   const variables = jobEnvironment(specOf([], { env }), { BASE: "/b" });
   expect(variables).toEqual({ HEADRACE_TEST_A: "/b/a", HEADRACE_TEST_B: "/b/a $(NONE) $(BASE)" });
-  const undo = setEnvironment(variables);
-  expect(process.env.HEADRACE_TEST_A).toBe("/b/a");
-  undo();
-  expect(process.env).not.toHaveProperty("HEADRACE_TEST_A");
 });
 
 test("inline code is laid over the manifest's folder, which stays as it was", () => {

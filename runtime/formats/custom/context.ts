@@ -1,9 +1,12 @@
+import { format } from "node:util";
 import type { ReadStep, WriteStep } from "../../plan/plan.ts";
 import type { Context, OpenedObject } from "../../protocol/stage-function.ts";
 import { objectNotFound } from "../../storage/errors.ts";
 import { storageFor } from "../../storage/open.ts";
 import { resolveUrl } from "../../storage/url.ts";
+import { environment } from "../../support/environment.ts";
 import { jsonSink, Logger } from "../../support/log.ts";
+import { redactor } from "../../support/redact.ts";
 
 export interface CustomOptions {
   codeDir: string;
@@ -15,7 +18,8 @@ export interface CustomOptions {
 export function contextOf(step: ReadStep | WriteStep, { codeDir, signal, context }: CustomOptions): Context {
   const spec = step.kind === "read" ? step.read : step.write;
   const logger = new Logger(jsonSink, { stage: step.name });
-  const at = (level: "info" | "warn" | "error") => (message: string) => logger.write(level, message);
+  const at = (level: "info" | "warn" | "error") => (message: string) =>
+    logger.write(level, redactor(environment())(format(message)));
   return {
     args: spec.with ?? {},
     log:

@@ -3,7 +3,9 @@ import type { Row } from "../../arrow/model.ts";
 import type { ReadStep } from "../../plan/plan.ts";
 import type { Context } from "../../protocol/stage-function.ts";
 import type { Split } from "../../protocol/work.ts";
-import { JobError, truncate } from "../../support/errors.ts";
+import { environment } from "../../support/environment.ts";
+import { JobError, messageOf, truncate } from "../../support/errors.ts";
+import { callInSubprocess } from "../../support/subprocess/call.ts";
 import { formatBytes, MiB } from "../../support/units.ts";
 import type { SourceItem } from "../format.ts";
 import { MAX_CUSTOM_SPLIT_BYTES } from "../limits.ts";
@@ -41,7 +43,19 @@ function invalid(step: ReadStep, problem: string): JobError {
   return new JobError("InvalidSource", `Stage "${step.name}": ${problem}`);
 }
 
+/** Users' code reads and may change `process.env`, so it runs here only if this process is the job's own. */
 export async function listCustom(step: ReadStep, codeDir: string, signal?: AbortSignal): Promise<Split[]> {
+  const env = environment();
+  if (env === process.env) return callSplits(step, codeDir, signal);
+  const call = { module: "formats/custom/source", name: "callSplits", args: [step, codeDir] };
+  return callInSubprocess<Split[]>(call, env, signal).catch((error: unknown) => {
+    signal?.throwIfAborted();
+    if (error instanceof JobError) throw error;
+    throw new JobError("SourceFailed", `Stage "${step.name}" failed in splits(): ${messageOf(error)}.`);
+  });
+}
+
+export async function callSplits(step: ReadStep, codeDir: string, signal?: AbortSignal): Promise<Split[]> {
   const source = await loadSource(step, codeDir);
   const values = await callCustom(step, "splits()", { codeDir, signal }, async (own) => {
     const all: unknown[] = [];

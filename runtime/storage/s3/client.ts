@@ -1,30 +1,45 @@
 import { createHash } from "node:crypto";
 import { Agent as HttpsAgent } from "node:https";
-import { S3Client } from "@aws-sdk/client-s3";
+import { S3Client, type S3ClientConfig } from "@aws-sdk/client-s3";
 import { LargeReadAgent } from "./agent.ts";
 import { STREAMED_BYTES } from "./payload.ts";
 import type { S3Settings } from "./settings.ts";
 
-const DEFAULT_REGION = "us-east-1";
+export const DEFAULT_REGION = "us-east-1";
 /** No cap on sockets: a request that queued for one would look stalled. Callers bound their own requests. */
 const AGENT = { keepAlive: true, noDelay: true, maxFreeSockets: 64 };
 
 function regionOf({ region, endpoint }: S3Settings): string | (() => Promise<string>) {
   if (region || endpoint) return region ?? DEFAULT_REGION;
   let found: Promise<string> | undefined;
-  return () => (found ??= new S3Client({}).config.region().catch(() => DEFAULT_REGION));
+  return () =>
+    (found ??= quietly(() => new S3Client({}))
+      .config.region()
+      .catch(() => DEFAULT_REGION));
+}
+
+/** The SDK's version is pinned, so its notice about future releases and Node 20 is nothing a user can act on. */
+export function quietly(create: () => S3Client): S3Client {
+  const name = "AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED";
+  if (name in process.env) return create();
+  process.env[name] = "true";
+  try {
+    return create();
+  } finally {
+    delete process.env[name];
+  }
 }
 
 /** A client that sends each request once. Time-outs and retries are `Connection`'s. */
 export function createClient(settings: S3Settings): S3Client {
-  // The SDK's version is pinned, so its notice about future releases and Node 20 is nothing a user can act on.
-  process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= "true";
-  const client = new S3Client({
+  const config: S3ClientConfig = {
     endpoint: settings.endpoint || undefined,
     ignoreConfiguredEndpointUrls: settings.endpoint === "" || undefined,
     region: regionOf(settings),
     // The SDK adds to this object, and messages are cleaned of its values.
-    credentials: settings.credentials && { ...settings.credentials },
+    credentials: settings.credentials ? { ...settings.credentials } : settings.findCredentials,
+    useFipsEndpoint: settings.fips,
+    useDualstackEndpoint: settings.dualStack,
     followRegionRedirects: true,
     maxAttempts: 1,
     // The SDK's checksums double the CPU of a transfer, and partitions have their own.
@@ -32,7 +47,8 @@ export function createClient(settings: S3Settings): S3Client {
     responseChecksumValidation: "WHEN_REQUIRED",
     expectContinueHeader: STREAMED_BYTES,
     requestHandler: { httpAgent: new LargeReadAgent(AGENT), httpsAgent: new HttpsAgent(AGENT) },
-  });
+  };
+  const client = quietly(() => new S3Client(config));
   // The SDK's would still log each failed upload to the console. Signing is placed by this name, so it stays.
   client.middlewareStack.add((next) => next, {
     name: "retryMiddleware",

@@ -7,6 +7,11 @@ export interface S3Settings {
   region?: string;
   /** Unset leaves the choice to the SDK's credential chain. */
   credentials?: { accessKeyId: string; secretAccessKey: string; sessionToken?: string };
+  /** Takes the place of that chain. It is asked again when its answer expires. */
+  findCredentials?: () => Promise<NonNullable<S3Settings["credentials"]>>;
+  /** Which of AWS's own endpoints to use. Unset leaves the choice to the SDK. */
+  fips?: boolean;
+  dualStack?: boolean;
   /** Unset means path style for any endpoint but AWS's. */
   pathStyle?: boolean;
   /** The Secret that these come from, for messages. */
@@ -42,6 +47,11 @@ export function s3Settings(env: Env, secretName?: string): S3Settings {
     stallSeconds: seconds(env, "HEADRACE_S3_STALL_SECONDS", 20),
     retrySeconds: seconds(env, "HEADRACE_S3_RETRY_SECONDS", 120),
   };
+}
+
+/** The variables that the SDK reads by itself. */
+export function sdkVariables(env: Env): Env {
+  return Object.fromEntries(Object.entries(env).filter(([name]) => /^(AWS_|HOME$)/.test(name)));
 }
 
 function credentialsIn(env: Env, prefix: string, secretName?: string): S3Settings["credentials"] {

@@ -1,0 +1,16 @@
+import { AsyncLocalStorage } from "node:async_hooks";
+
+const jobs = new AsyncLocalStorage<NodeJS.ProcessEnv>();
+
+/**
+ * The variables of the job that is being worked on. Code that a driver runs reads these, and never `process.env`,
+ * because a program may hold the drivers of several jobs.
+ */
+export function environment(): NodeJS.ProcessEnv {
+  return jobs.getStore() ?? process.env;
+}
+
+/** Gives `env` to `action`, and to all that it starts. */
+export function withEnvironment<T>(env: NodeJS.ProcessEnv, action: () => T): T {
+  return jobs.run(env, action);
+}
