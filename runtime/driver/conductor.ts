@@ -193,6 +193,7 @@ export class Conductor {
         : listSplits(read, options)) {
         if (signal.aborted) return;
         this.feed({ kind: "listed", stage: stage.id, splits, last: false });
+        await this.#run.journal.keepUp();
       }
       this.feed({ kind: "listed", stage: stage.id, splits: [], last: true });
     } catch (error) {

@@ -2,7 +2,8 @@ import { randomBytes } from "node:crypto";
 import { checkSinks } from "../formats/commit.ts";
 import { changedInputs } from "../formats/list.ts";
 import { STAGING_PREFIX } from "../formats/sink/layout.ts";
-import { compactLedger, createLedger, isWanted, type Ledger } from "../scheduler/ledger.ts";
+import type { Plan } from "../plan/plan.ts";
+import { compactProgress, createLedger, isWanted, type Ledger } from "../scheduler/ledger.ts";
 import { DEPARTURE_PREFIX } from "../serve/departures.ts";
 import { storageFor } from "../storage/open.ts";
 import { checkConditionalWrites } from "../storage/probe.ts";
@@ -17,14 +18,15 @@ import { discardStagedFiles, sinksOf } from "./discard.ts";
 import {
   type Entry,
   hasSucceeded,
-  journalUrl,
+  journalOf,
   ledgerOf,
   partitionsUrl,
+  peekJournal,
   type RunEntry,
   runOf,
 } from "./journal/entries.ts";
-import { Journal } from "./journal/journal.ts";
-import { peekEntries } from "./journal/read.ts";
+import type { Journal } from "./journal/journal.ts";
+import { type History, NO_HISTORY } from "./journal/read.ts";
 import { ownFiles } from "./own-files.ts";
 
 const MAX_DIFFERENCES = 10;
@@ -43,42 +45,40 @@ export interface OpenRun {
 /** Fences any earlier driver, then resumes its run or begins a new one. */
 export async function openRun(options: DriverOptions): Promise<OpenRun> {
   const { stateUrl, fresh } = options;
-  const storage = storageFor(stateUrl);
-  const journal = new Journal<Entry>(storage, journalUrl(stateUrl));
+  const journal = journalOf(stateUrl);
   // A run that will be refused should not stop a driver that is still at work.
-  const [peeked] = await Promise.all([
-    fresh ? [] : peekEntries(storage, journal.url),
+  await Promise.all([
+    fresh || peekJournal(stateUrl).then((peeked) => resumable(options, peeked)),
     checkConditionalWrites(stateUrl),
   ]);
-  resumable(options, peeked as Entry[]);
 
   await journal.seal();
   const entries = await journal.read().catch((error: unknown) => {
-    if (fresh && error instanceof JobError && error.reason === "JournalDamaged") return [];
+    if (fresh && error instanceof JobError && error.reason === "JournalDamaged") return NO_HISTORY;
     throw error;
   });
   const earlier = runOf(entries);
-  const ledger = fresh ? undefined : resumable(options, entries);
+  const plan = fresh ? undefined : await resumable(options, entries);
+  const ledger = plan && (await ledgerOf(plan, entries));
   const opened =
     earlier && ledger
       ? await resume(options, journal, earlier, ledger, hasSucceeded(entries))
       : await begin(options, journal, earlier, hasSucceeded(entries));
   journal.compacted = function* () {
     yield opened.head;
-    yield* compactLedger(opened.ledger);
+    yield* compactProgress(opened.ledger);
   };
   return opened;
 }
 
-/** The ledger to go on from, or nothing if there is no work worth keeping. */
-function resumable(options: DriverOptions, entries: Entry[]): Ledger | undefined {
+/** The plan to go on with, or nothing if there is no work worth keeping. */
+async function resumable(options: DriverOptions, entries: History<Entry>): Promise<Plan | undefined> {
   const earlier = runOf(entries);
   if (!earlier) return undefined;
-  if (hasSucceeded(entries))
-    return options.whenFinished === "report" ? ledgerOf(earlier.plan, entries) : undefined;
+  if (hasSucceeded(entries)) return options.whenFinished === "report" ? earlier.plan : undefined;
   const changes = differences(earlier, options);
-  if (changes.length === 0) return ledgerOf(options.plan, entries);
-  if (hasResults(ledgerOf(earlier.plan, entries))) throw refusal(options, "JobChanged", changes);
+  if (changes.length === 0) return options.plan;
+  if (hasResults(await ledgerOf(earlier.plan, entries))) throw refusal(options, "JobChanged", changes);
   return undefined;
 }
 

@@ -8,8 +8,8 @@ import type { JobSpec, StageSpec } from "../../spec/job.ts";
 import { storageFor } from "../../storage/open.ts";
 import { folderPrefix, hasScheme, isS3Url, resolveUrl } from "../../storage/url.ts";
 import type { DriverOptions } from "../api.ts";
-import { type Entry, hasSucceeded, journalUrl, runOf } from "../journal/entries.ts";
-import { peekEntries } from "../journal/read.ts";
+import { hasSucceeded, peekJournal, runOf } from "../journal/entries.ts";
+import { NO_HISTORY } from "../journal/read.ts";
 import { findComplete, hasKey, isComplete, newFolder, pathOf } from "./folders.ts";
 
 /** The arguments of built-ins that name a file. */
@@ -25,9 +25,7 @@ export interface ChooseOptions extends Pick<
 /** Decides, for each `cache` stage, whether the job reads it or fills it. An unfinished run keeps its decisions. */
 export async function chooseCaches({ stages }: JobSpec, options: ChooseOptions): Promise<CacheChoices> {
   const { stateUrl, baseDir, log } = options;
-  const entries = options.fresh
-    ? []
-    : ((await peekEntries(storageFor(stateUrl), journalUrl(stateUrl))) as Entry[]);
+  const entries = options.fresh ? NO_HISTORY : await peekJournal(stateUrl);
   const journalled = runOf(entries)?.plan.caches ?? {};
   if (hasSucceeded(entries) && options.whenFinished === "report") return journalled;
   const earlier = new Map(hasSucceeded(entries) ? [] : Object.entries(journalled));

@@ -1,7 +1,10 @@
 import type { Plan } from "../../plan/plan.ts";
 import { applyRecord } from "../../scheduler/apply-record.ts";
 import { createLedger, type Ledger, type LedgerRecord } from "../../scheduler/ledger.ts";
+import { storageFor } from "../../storage/open.ts";
 import { joinUrl } from "../../storage/url.ts";
+import { Journal } from "./journal.ts";
+import { type History, peekHistory } from "./read.ts";
 
 /** A journal's first entry. */
 export interface RunEntry {
@@ -24,18 +27,33 @@ export function partitionsUrl(stateUrl: string): string {
   return joinUrl(stateUrl, "partitions");
 }
 
-export function runOf([first]: Entry[]): RunEntry | undefined {
+/** Splits are most of a large job's journal and never change, so they are written once. */
+function isLasting({ kind }: Entry): boolean {
+  return kind === "listed";
+}
+
+export function journalOf(stateUrl: string): Journal<Entry> {
+  return new Journal(storageFor(stateUrl), journalUrl(stateUrl), isLasting);
+}
+
+/** What a job's journal holds, without disturbing a driver that is at work. */
+export function peekJournal(stateUrl: string): Promise<History<Entry>> {
+  return peekHistory(storageFor(stateUrl), journalUrl(stateUrl), isLasting);
+}
+
+export function runOf({ first }: History<Entry>): RunEntry | undefined {
   return first?.kind === "run" ? first : undefined;
 }
 
-export function hasSucceeded(entries: Entry[]): boolean {
-  return entries.at(-1)?.kind === "succeeded";
+export function hasSucceeded({ last }: History<Entry>): boolean {
+  return last?.kind === "succeeded";
 }
 
 /** `plan` must have the stages that the entries were written for. */
-export function ledgerOf(plan: Plan, entries: Entry[]): Ledger {
+export async function ledgerOf(plan: Plan, history: History<Entry>): Promise<Ledger> {
   const ledger = createLedger(plan);
-  for (const entry of entries)
-    if (entry.kind !== "run" && entry.kind !== "succeeded") applyRecord(ledger, entry);
+  for await (const entries of history.batches())
+    for (const entry of entries)
+      if (entry.kind !== "run" && entry.kind !== "succeeded") applyRecord(ledger, entry);
   return ledger;
 }

@@ -1,12 +1,13 @@
 import { mkdtempSync, readdirSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { setImmediate } from "node:timers/promises";
 import { gzipSync } from "node:zlib";
 import { expect, onTestFinished, test } from "vitest";
 import { storageFor } from "../../storage/open.ts";
 import type { Storage } from "../../storage/storage.ts";
 import { Journal } from "./journal.ts";
-import { segmentUrl } from "./segment.ts";
+import { encodeSegment, segmentUrl } from "./segment.ts";
 
 function newFolder() {
   const folder = mkdtempSync(join(tmpdir(), "journal-"));
@@ -15,11 +16,13 @@ function newFolder() {
 }
 
 async function open(folder: string, storage = storageFor(folder)) {
-  const journal = new Journal<string>(storage, folder);
+  const journal = new Journal<string>(storage, folder, (entry) => entry.startsWith("split"));
   await journal.seal();
-  const entries = await journal.read();
+  const history = await journal.read();
+  const entries: string[] = [];
+  for await (const batch of history.batches()) entries.push(...batch);
   if (entries.length === 0) await journal.reset(["begin"]);
-  return { journal, entries };
+  return { journal, entries, history };
 }
 
 function commit(journal: Journal<string>, ...entries: string[]) {
@@ -88,7 +91,7 @@ test("of drivers that start together, one can commit", async () => {
 test.each([
   { what: "missing", content: undefined, error: /000000000003\.jsonl\.gz is missing.*--fresh/ },
   { what: "damaged", content: "not gzip", error: /000000000003\.jsonl\.gz is damaged.*--fresh/ },
-  { what: "of a later version", content: gzipSync('{"version":2}\n'), error: /version 2.*Upgrade/ },
+  { what: "of a later version", content: gzipSync('{"version":99}\n'), error: /version 99.*Upgrade/ },
 ])("a segment that is $what is named", async ({ content, error }) => {
   const folder = newFolder();
   const { journal } = await open(folder);
@@ -97,4 +100,66 @@ test.each([
   if (content) writeFileSync(segmentUrl(folder, 3), content);
   else rmSync(segmentUrl(folder, 3));
   await expect(open(folder)).rejects.toThrow(error);
+});
+
+test("lasting entries outlive compactions and drivers, once each and in order", async () => {
+  const folder = newFolder();
+  const { journal } = await open(folder);
+  await commit(journal, "split 1", "a");
+  await compact(journal, "first");
+  await commit(journal, "split 2");
+  const second = await open(folder);
+  expect(second.entries).toEqual(["split 1", "first", "split 2"]);
+
+  second.journal.compacted = () => ["second"];
+  await commit(second.journal, "x".repeat(5 * 2 ** 20));
+  // This commit compacts, and "b" is appended while it does.
+  const compacting = commit(second.journal, "split 3", "folded into the snapshot");
+  await setImmediate();
+  await Promise.all([compacting, commit(second.journal, "b")]);
+  const { entries, history } = await open(folder);
+  expect(entries).toEqual(["split 1", "split 2", "split 3", "second", "b"]);
+  expect([history.first, history.last]).toEqual(["second", "b"]);
+});
+
+test("a reset deletes the lasting entries of the run before", async () => {
+  const folder = newFolder();
+  const { journal } = await open(folder);
+  await commit(journal, "split 1");
+  await compact(journal, "all");
+  await journal.reset(["again"]);
+  expect(readdirSync(folder)).toHaveLength(2);
+  expect((await open(folder)).entries).toEqual(["again"]);
+});
+
+test("a missing segment of lasting entries is named", async () => {
+  const folder = newFolder();
+  const { journal } = await open(folder);
+  await commit(journal, "split 1");
+  await compact(journal, "all");
+  rmSync(segmentUrl(folder, 3));
+  await expect(open(folder)).rejects.toThrow(/000000000003\.jsonl\.gz is missing.*--fresh/);
+});
+
+test("the lasting entries of version 1, whose headers do not mark them, outlive a compaction", async () => {
+  const folder = newFolder();
+  const v1 = { version: 1, writer: "old" };
+  const snapshot = { ...v1, kind: "snapshot" as const, epoch: 1, seals: [] };
+  writeFileSync(segmentUrl(folder, 1), await encodeSegment(snapshot, ['"begin"', '"split 1"']));
+  writeFileSync(segmentUrl(folder, 2), await encodeSegment({ ...v1, kind: "log" }, ['"split 2"', '"a"']));
+  const { journal, entries } = await open(folder);
+  expect(entries).toEqual(["begin", "split 1", "split 2", "a"]);
+  await compact(journal, "all");
+  expect((await open(folder)).entries).toEqual(["split 1", "split 2", "all"]);
+});
+
+test("keepUp commits only a large backlog", async () => {
+  const { journal } = await open(newFolder());
+  const before = journal.position;
+  journal.append("a");
+  await journal.keepUp();
+  expect(journal.position).toBe(before);
+  journal.append("x".repeat(5 * 2 ** 20));
+  await journal.keepUp();
+  expect(journal.position).toBe(before + 1);
 });

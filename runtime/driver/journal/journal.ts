@@ -2,16 +2,31 @@ import { randomUUID } from "node:crypto";
 import type { Storage } from "../../storage/storage.ts";
 import { JobError } from "../../support/errors.ts";
 import { KiB, MiB } from "../../support/units.ts";
-import { type Contents, listPositions, readContents } from "./read.ts";
+import { type History, type IsLasting, listPositions, readContents } from "./read.ts";
 import { encodeSegment, type Header, JOURNAL_VERSION, segmentUrl } from "./segment.ts";
 
 const MIN_COMPACTION_BYTES = 4 * MiB;
 /** Reading a segment costs a request, however small it is. */
 const MIN_SEGMENT_WEIGHT = 16 * KiB;
+const MAX_BACKLOG_BYTES = 4 * MiB;
 
 export class FencedError extends JobError {
   constructor() {
     super("Fenced", "A newer driver has taken this job over.");
+  }
+}
+
+/** The entries of one segment, serialised. */
+class Batch {
+  readonly lines: string[] = [];
+  bytes = 0;
+  lasting = false;
+
+  add(entry: unknown, isLasting: boolean): void {
+    const line = JSON.stringify(entry);
+    this.lines.push(line);
+    this.bytes += line.length;
+    this.lasting ||= isLasting;
   }
 }
 
@@ -21,20 +36,23 @@ export class Journal<Entry> {
   /** The last committed segment. */
   position = 0;
   epoch = 0;
-  /** Gives entries that stand for all so far. Without it the journal is never compacted. */
+  /** Gives entries that stand for all so far but the lasting ones. Without it the journal is never compacted. */
   compacted?: () => Iterable<Entry>;
   readonly #storage: Storage;
+  readonly #isLasting: IsLasting<Entry>;
   readonly #writer = randomUUID();
   #seals: number[] = [];
-  #lines: string[] = [];
+  #kept: number[] = [];
+  #pending = new Batch();
   #snapshotBytes = 0;
   #logWeight = 0;
   /** The latest write. After one fails, so do all that follow. */
   #writing: Promise<void> = Promise.resolve();
   #queued?: Promise<void>;
 
-  constructor(storage: Storage, url: string) {
+  constructor(storage: Storage, url: string, isLasting: IsLasting<Entry>) {
     this.#storage = storage;
+    this.#isLasting = isLasting;
     this.url = url;
   }
 
@@ -52,35 +70,45 @@ export class Journal<Entry> {
     this.#seals = positions;
   }
 
-  async read(): Promise<Entry[]> {
-    const contents: Contents = await readContents(this.#storage, this.url, this.position);
+  async read(): Promise<History<Entry>> {
+    const contents = await readContents(this.#storage, this.url, this.position, this.#isLasting);
     this.epoch = contents.epoch;
     this.#seals = contents.seals;
+    this.#kept = contents.kept;
     this.#snapshotBytes = contents.snapshotBytes;
     this.#logWeight = contents.logBytes.reduce(
       (total, bytes) => total + Math.max(bytes, MIN_SEGMENT_WEIGHT),
       0,
     );
-    return contents.entries as Entry[];
+    return contents.history;
   }
 
   /** Replaces all that the journal holds, as the first epoch of a new run. */
   reset(entries: Entry[]): Promise<void> {
     this.epoch = 1;
-    return this.#inTurn(() => this.#writeSnapshot(entries));
+    return this.#inTurn(() => {
+      this.#kept = [];
+      this.#takePending();
+      return this.#writeSnapshot(this.#batchOf(entries));
+    });
   }
 
   append(entry: Entry): void {
-    this.#lines.push(JSON.stringify(entry));
+    this.#pending.add(entry, this.#isLasting(entry));
+  }
+
+  /** Holds back a caller that appends faster than the journal can write. */
+  async keepUp(): Promise<void> {
+    if (this.#pending.bytes > MAX_BACKLOG_BYTES) await this.commit();
   }
 
   /** Resolves once all that was appended before the call is durable. Callers that wait share one write. */
   commit(): Promise<void> {
-    if (this.#lines.length === 0) return this.#writing;
+    if (this.#pending.lines.length === 0) return this.#writing;
     return (this.#queued ??= this.#inTurn(() => {
       this.#queued = undefined;
       const isDue = this.#logWeight > Math.max(MIN_COMPACTION_BYTES, 2 * this.#snapshotBytes);
-      return isDue && this.compacted ? this.#writeSnapshot(this.compacted()) : this.#writeLog();
+      return isDue && this.compacted ? this.#compact(this.compacted()) : this.#writeLog(this.#takePending());
     }));
   }
 
@@ -95,32 +123,49 @@ export class Journal<Entry> {
     return (this.#writing = this.#writing.then(work));
   }
 
-  async #writeLog(): Promise<void> {
-    const bytes = await this.#write(this.#header({ kind: "log" }), this.#lines.splice(0));
-    this.#logWeight += Math.max(bytes, MIN_SEGMENT_WEIGHT);
+  #takePending(): Batch {
+    const pending = this.#pending;
+    this.#pending = new Batch();
+    return pending;
   }
 
-  async #writeSnapshot(entries: Iterable<Entry>): Promise<void> {
-    const lines = Array.from(entries, (entry) => JSON.stringify(entry));
-    this.#lines = [];
-    const seals = this.#seals;
-    this.#snapshotBytes = await this.#write(
-      this.#header({ kind: "snapshot", epoch: this.epoch, seals }),
-      lines,
-    );
+  #batchOf(entries: Iterable<Entry>): Batch {
+    const batch = new Batch();
+    for (const entry of entries) batch.add(entry, this.#isLasting(entry));
+    return batch;
+  }
+
+  async #compact(entries: Iterable<Entry>): Promise<void> {
+    // Taken together, so that the snapshot stands for exactly what has been appended.
+    const [pending, snapshot] = [this.#takePending(), this.#batchOf(entries)];
+    if (pending.lasting) await this.#writeLog(pending);
+    await this.#writeSnapshot(snapshot);
+  }
+
+  async #writeLog(batch: Batch): Promise<void> {
+    await this.#write(this.#header({ kind: "log" }), batch);
+    this.#logWeight += Math.max(batch.bytes, MIN_SEGMENT_WEIGHT);
+  }
+
+  async #writeSnapshot(batch: Batch): Promise<void> {
+    const [seals, kept] = [this.#seals, [...this.#kept]];
+    await this.#write(this.#header({ kind: "snapshot", epoch: this.epoch, seals, kept }), batch);
+    this.#snapshotBytes = batch.bytes;
     this.#logWeight = 0;
-    if (this.position - 1 === seals.length) return;
+    const needed = new Set([...seals, ...kept]);
+    if (this.position - 1 === needed.size) return;
     const old = (await listPositions(this.#storage, this.url)).filter(
-      (at) => at < this.position && !seals.includes(at),
+      (at) => at < this.position && !needed.has(at),
     );
     await this.#storage.remove(old.map((at) => segmentUrl(this.url, at)));
   }
 
-  async #write(header: Header, lines: string[]): Promise<number> {
-    const url = segmentUrl(this.url, this.position + 1);
-    if (!(await this.#storage.create(url, await encodeSegment(header, lines)))) throw new FencedError();
+  async #write(header: Header, { lines, lasting }: Batch): Promise<void> {
+    const segment = await encodeSegment({ ...header, lasting }, lines);
+    if (!(await this.#storage.create(segmentUrl(this.url, this.position + 1), segment)))
+      throw new FencedError();
     this.position++;
-    return lines.reduce((total, line) => total + line.length, 0);
+    if (lasting) this.#kept.push(this.position);
   }
 
   #header<Kind extends object>(kind: Kind): Kind & { version: number; writer: string } {

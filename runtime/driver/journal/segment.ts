@@ -3,22 +3,27 @@ import { gunzip, gzip } from "node:zlib";
 import { joinUrl } from "../../storage/url.ts";
 import { JobError } from "../../support/errors.ts";
 
-export const JOURNAL_VERSION = 1;
+export const JOURNAL_VERSION = 2;
 
 /** A segment is gzipped JSON lines: this header, and then one entry a line. */
-export type Header = { version: number; writer: string } & (
+export type Header = {
+  version: number;
+  writer: string;
+  /** Whether it holds lasting entries, and so outlives compactions. In version 1 any segment may. */
+  lasting?: boolean;
+} & (
   | { kind: "log" }
   /** A new driver takes the number that the old one would write next. Seals are never deleted. */
   | { kind: "seal" }
-  /** Replaces all before it. */
-  | { kind: "snapshot"; epoch: number; seals: number[] }
+  /** Replaces all before it, except the lasting entries of the segments in `kept`. */
+  | { kind: "snapshot"; epoch: number; seals: number[]; kept?: number[] }
 );
 
 export interface Segment {
+  url: string;
   header: Header;
-  entries: unknown[];
-  /** Before compression. */
-  bytes: number;
+  /** The lines after the header, each parsed only when it is wanted. */
+  body: Buffer;
 }
 
 const NEWLINE = 10;
@@ -43,18 +48,11 @@ export function damaged(url: string, what: string, cause?: unknown): JobError {
 }
 
 export async function decodeSegment(url: string, stored: Uint8Array): Promise<Segment> {
-  const values: unknown[] = [];
-  let bytes: number;
-  try {
-    const text = await promisify(gunzip)(stored);
-    bytes = text.length;
-    for (let start = 0, end; (end = text.indexOf(NEWLINE, start)) >= 0; start = end + 1) {
-      values.push(JSON.parse(text.toString("utf8", start, end)));
-    }
-  } catch (error) {
+  const text = await promisify(gunzip)(stored).catch((error: unknown) => {
     throw damaged(url, "is damaged", error);
-  }
-  const header = values.shift() as Header | undefined;
+  });
+  const start = text.indexOf(NEWLINE) + 1;
+  const header = start > 0 ? (parseLine(url, text.subarray(0, start)) as Header | null) : null;
   if (typeof header?.version !== "number") throw damaged(url, "has no header");
   if (header.version > JOURNAL_VERSION) {
     throw new JobError(
@@ -62,5 +60,22 @@ export async function decodeSegment(url: string, stored: Uint8Array): Promise<Se
       `${url} has version ${header.version}, and this Headrace reads up to ${JOURNAL_VERSION}. Upgrade it.`,
     );
   }
-  return { header, entries: values, bytes };
+  return { url, header, body: text.subarray(start) };
+}
+
+export function* entriesOf({ url, body }: Segment): Generator {
+  for (let start = 0, end; (end = body.indexOf(NEWLINE, start)) >= 0; start = end + 1)
+    yield parseLine(url, body.subarray(start, end));
+}
+
+export function lastEntryOf({ url, body }: Segment): unknown {
+  return parseLine(url, body.subarray(body.lastIndexOf(NEWLINE, -2) + 1));
+}
+
+function parseLine(url: string, line: Buffer): unknown {
+  try {
+    return JSON.parse(line.toString());
+  } catch (error) {
+    throw damaged(url, "is damaged", error);
+  }
 }
