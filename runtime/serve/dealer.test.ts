@@ -201,3 +201,46 @@ test.each([1, 2, 7, 16, 17, 1000])("the order of %i splits is a permutation", (s
   const order = Array.from({ length: size }, (_, turn) => permute(turn, size, 5));
   expect(order.toSorted((a, b) => a - b)).toEqual([...order.keys()]);
 });
+
+test.each([
+  { when: "has ended the epoch", steps: [1, 7] },
+  { when: "has ended the epoch, and a third has not", steps: [1, 7, 5] },
+])("a rank that restarts with the hub loses no row when another $when", ({ steps }) => {
+  const ids = Int32Array.from({ length: 6 * steps.length }, (_, id) => id);
+  const had = new Set<number>();
+  const serve = (progress: (Progress | undefined)[], most: number[]) => {
+    const dealer = new Dealer({
+      consumers: steps.length,
+      equal: true,
+      batchSize: 1,
+      epochs: 1,
+      stage: "feed",
+      firstEpoch: 0,
+      isRecovering: progress.length > 0,
+      stockBytes: 1000,
+      reserveBytes: 1000,
+      onRetired() {},
+    });
+    for (const seat of dealer.seats) dealer.join(seat, 1, progress[seat.rank]);
+    dealer.deal();
+    dealer.add(0, 0, toTable({ id: ids }, { stage: "ids" }));
+    dealer.endEpoch(1, 0);
+    const receipts = steps.map((): Progress["receipts"] => []);
+    for (let step = 0; step < 20; step++) {
+      dealer.deal();
+      for (const seat of dealer.seats.filter(({ rank }) => step < most[rank]!)) {
+        const parcel = seat.nextToSend();
+        if (!parcel) continue;
+        if ("table" in parcel) had.add(parcel.table.getChild("id")!.get(0) as number);
+        receipts[seat.rank]!.push(parcel.receipt);
+        seat.ack(parcel.place);
+      }
+    }
+    return dealer.seats.map(({ rank, place }) => ({ place, receipts: receipts[rank]! }));
+  };
+  serve(
+    [undefined, ...serve([], steps).slice(1)],
+    steps.map(() => Infinity),
+  );
+  expect(ids.length - had.size).toBeLessThan(steps.length);
+});

@@ -2,7 +2,7 @@ import type { Table } from "apache-arrow";
 import { tableBytes } from "../arrow/table.ts";
 import type { ServeSpec } from "../spec/serve.ts";
 import { Pool, rowsOfTask } from "./pool.ts";
-import { comparePlaces, keepReceipt, type Place, type Progress } from "./protocol.ts";
+import { comparePlaces, keepReceipt, type Place, type Progress, type Receipt } from "./protocol.ts";
 import { decodeRuns, eachRun, encodeRuns, rowsByTask, type Runs } from "./row-ids.ts";
 import { type Parcel, Seat } from "./seat.ts";
 
@@ -39,6 +39,8 @@ export class Dealer {
   readonly #shares = new Map<number, number>();
   readonly #resumed = new Set<Seat>();
   #isStarving = false;
+  /** What each receipt says of the time at which it was dealt. */
+  #stamp: Pick<Receipt, "isEarly"> = {};
 
   constructor(options: DealerOptions) {
     this.#options = options;
@@ -95,6 +97,7 @@ export class Dealer {
     for (const seat of active)
       this.#retireParcels(seat, seat.retire(this.#options.equal ? slowest : seat.place));
     this.#isStarving = this.isHeldBack = false;
+    this.#stamp = this.#options.equal && slowest.epoch === 0 && slowest.rows === 0 ? { isEarly: true } : {};
     this.#closeEpochsBefore(slowest.epoch);
     if (this.#options.equal) while (this.#dealRound(active));
     else while (active.filter((seat) => this.#dealOne(seat)).length > 0);
@@ -107,13 +110,8 @@ export class Dealer {
   }
 
   #open(): boolean {
-    const { isRecovering, equal, firstEpoch } = this.#options;
-    if (isRecovering && !this.seats.every(({ isKnown }) => isKnown)) return false;
-    const resumed = [...this.#resumed].filter(({ isStopped }) => !isStopped);
-    const start =
-      equal && resumed.length > 0
-        ? earliest(resumed.map(({ place }) => place))
-        : { epoch: firstEpoch, rows: 0 };
+    if (this.#options.isRecovering && !this.seats.every(({ isKnown }) => isKnown)) return false;
+    const start = this.#startWithoutProgress();
     for (const seat of this.seats) if (!this.#resumed.has(seat)) seat.retired = start;
     for (const { runs = "", last } of this.seats.flatMap(({ receipts }) => receipts)) {
       if (last) this.#shares.set(last.epoch, last.rows);
@@ -123,6 +121,19 @@ export class Dealer {
       }
     }
     return (this.isOpen = true);
+  }
+
+  /**
+   * Where a consumer that brings no progress begins. With `equal`, one that restarted joins the slowest of the
+   * others, but never passes over an epoch that is still open. One that may be new is owed its whole share.
+   */
+  #startWithoutProgress(): Place {
+    const { equal, firstEpoch } = this.#options;
+    const resumed = [...this.#resumed];
+    const slowest = earliest(resumed.filter(({ isStopped }) => !isStopped).map(({ place }) => place));
+    const receipts = resumed.flatMap((seat) => seat.receipts);
+    const mayBeNew = receipts.length > 0 && receipts.every(({ isEarly }) => isEarly);
+    return equal && !mayBeNew && slowest.epoch === firstEpoch ? slowest : { epoch: firstEpoch, rows: 0 };
   }
 
   #pool(epoch: number): Pool {
@@ -174,9 +185,10 @@ export class Dealer {
       return true;
     }
     if (!active.some(({ wantsMore }) => wantsMore)) return false;
-    const share = this.#shares.has(epoch)
-      ? 0
-      : Math.min(this.#batchRows, Math.floor(pool.rows / seats.length));
+    // Rows beyond the shares were a stopped rank's, which go to nobody, or a restarted rank's, which must not be lost.
+    const isSharedOut =
+      this.#shares.has(epoch) && (pool.rows < active.length || active.length < this.seats.length);
+    const share = isSharedOut ? 0 : Math.min(this.#batchRows, Math.floor(pool.rows / seats.length));
     if (share < this.#batchRows && !hasEnded) return this.#starve();
     this.isHeldBack =
       share > 0 &&
@@ -197,12 +209,12 @@ export class Dealer {
   #giveRows(seat: Seat, pool: Pool, most: number): void {
     const { table, runs } = pool.take(Math.min(most, pool.rows));
     const place = { epoch: seat.dealt.epoch, rows: seat.dealt.rows + table.numRows };
-    const receipt = { task: Math.max(...rowsByTask(runs).keys()), runs: encodeRuns(runs) };
+    const receipt = { task: Math.max(...rowsByTask(runs).keys()), runs: encodeRuns(runs), ...this.#stamp };
     seat.push({ place, receipt, bytes: tableBytes(table) + receipt.runs.length, table, runs });
   }
 
   #giveEnd(seat: Seat, pool: Pool): void {
-    const receipt = { task: pool.endTask!, last: seat.dealt };
+    const receipt = { task: pool.endTask!, last: seat.dealt, ...this.#stamp };
     seat.push({
       place: { epoch: seat.dealt.epoch + 1, rows: 0 },
       receipt,

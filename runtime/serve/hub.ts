@@ -87,13 +87,8 @@ export class Hub implements PeerHandler {
   }
 
   async start(): Promise<Pick<Listener, "port" | "key">> {
-    const { host, scratchUrl, isRecovering } = this.#options;
-    for (const departure of isRecovering ? await loadDepartures(scratchUrl) : []) {
-      const guest = this.#guests[departure.rank]!;
-      this.#dealer.join(guest.seat, 0, departure);
-      if (departure.isStopped) this.#dealer.stop(guest.seat);
-      guest.departure = "saved";
-    }
+    const { host, isRecovering } = this.#options;
+    if (isRecovering) await this.#loadDepartures();
     const { port, key } = (this.#listener = await listen(host, this));
     const seconds = Math.min(1, this.#timeoutSeconds / 4);
     this.#ticker = setInterval(() => this.#tick(seconds), seconds * 1000);
@@ -229,6 +224,17 @@ export class Hub implements PeerHandler {
     }
   }
 
+  async #loadDepartures(): Promise<void> {
+    for (const departure of await loadDepartures(this.#options.scratchUrl)) {
+      const guest = this.#guests[departure.rank]!;
+      if (guest.seat.isKnown) continue;
+      this.#dealer.join(guest.seat, 0, departure);
+      if (departure.isStopped) this.#dealer.stop(guest.seat);
+      guest.departure = "saved";
+    }
+    this.#advance();
+  }
+
   async #saveDeparture(guest: Guest): Promise<void> {
     const { rank, isStopped } = guest.seat;
     guest.departure = "saving";
@@ -261,6 +267,9 @@ export class Hub implements PeerHandler {
 
   #tick(seconds: number): void {
     for (const peer of this.#joined.keys()) peer.send({ kind: "ping" });
+    // A hub that has lost its driver serves on for a while, and a consumer may leave it after this one has begun.
+    if (this.#options.isRecovering && !this.#dealer.isOpen)
+      this.#loadDepartures().catch((error: unknown) => this.end(error));
     const awaited = this.#guests.filter(({ departure }) => !departure);
     for (const guest of awaited) guest.silentSeconds += seconds;
     const lost = awaited.find(({ silentSeconds }) => silentSeconds > this.#timeoutSeconds);

@@ -14,7 +14,12 @@ const HELLO_MS = 30_000;
 
 const whole = z.int().min(0);
 const place = z.object({ epoch: whole, rows: whole });
-const receipt = z.object({ task: whole, runs: z.string().optional(), last: place.optional() });
+const receipt = z.object({
+  task: whole,
+  runs: z.string().optional(),
+  last: place.optional(),
+  isEarly: z.boolean().optional(),
+});
 const messageSchema: z.ZodType<ConsumerMessage> = z.discriminatedUnion("kind", [
   z.object({ kind: z.literal("hello"), version: whole, key: z.string() }),
   z.object({

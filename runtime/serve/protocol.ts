@@ -44,6 +44,8 @@ export interface Receipt {
   runs?: string;
   /** For the end of an epoch: the consumer's last place in it. */
   last?: Place;
+  /** With `equal`: when this was dealt, some rank had finished nothing yet. */
+  isEarly?: boolean;
 }
 
 /** All that a consumer must remember to get each row once, whatever restarts. */
