@@ -4,7 +4,7 @@ import type { Attempt, InputSlice, PartitionRef } from "../../runtime/protocol/w
 import type { Event } from "../../runtime/scheduler/events.ts";
 import { hash } from "./clock.ts";
 import type { SimExecutor } from "./executor.ts";
-import { type Model, outputsOf } from "./scenario.ts";
+import { type Model, outputsOf, splitRow } from "./scenario.ts";
 import type { World } from "./world.ts";
 
 export function locate(attempt: string, index: number): string {
@@ -85,9 +85,10 @@ export class SimAttempt {
     if (spec.rebuild.length > 0) counts.replays++;
     if (lost.length > 0) return this.fail({ type: "inputLost", inputs: lost });
     const input = spec.split
-      ? [spec.split.part as number]
+      ? [splitRow(spec.split.part as number, spec.epoch)]
       : spec.inputs.flatMap(({ location, from, to }) => partitions.get(location)!.rows.slice(from, to));
     if (checks) counts.attemptRows[spec.stage]!.push(input.length);
+    if (this.#model.serve) yield* this.#executor.hubFor(spec).serve(this, input);
     this.#reportBadRows(input);
 
     const output = input.flatMap((row) => outputsOf(this.#model, spec.stage, row));

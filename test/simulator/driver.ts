@@ -7,6 +7,7 @@ import type { State } from "../../runtime/scheduler/state.ts";
 import { locate } from "./attempt.ts";
 import { between } from "./clock.ts";
 import { checkInvariants, checkReservation } from "./invariants.ts";
+import { SimLink } from "./link.ts";
 import type { World } from "./world.ts";
 
 const TICK_SECONDS = 0.25;
@@ -28,9 +29,9 @@ export class SimDriver {
   hasFinished = false;
   readonly #world: World;
   readonly #startedAt: number;
-  readonly #links = new Map<string, (message: DriverMessage) => void>();
+  readonly #links = new Map<string, SimLink<DriverMessage>>();
   readonly #releases = new Releases(
-    (name, message) => (this.#links.get(name)?.(message), this.#links.has(name)),
+    (name, message) => (this.#links.get(name)?.send(message), this.#links.has(name)),
     (objects, stored) => this.#delete(objects, stored),
   );
   #uncommitted: string[] = [];
@@ -77,17 +78,26 @@ export class SimDriver {
     send: (message: DriverMessage) => void,
     pipe: (deliver: (event: Report) => void) => (event: Report) => void,
   ): (event: Report) => void {
+    const link = new SimLink(send);
     return pipe((event) => {
       if (event.kind === "executorJoined") {
         if (this.#links.has(name)) this.#lose(name);
-        this.#links.set(name, send);
+        this.#links.set(name, link);
       }
-      if (this.#links.get(name) !== send || this.isDead) return;
+      if (this.#links.get(name) !== link || this.isDead) return;
       if (event.kind === "released") this.#releases.onReleased(name, event.request, event.stored);
       else if (event.kind === "executorLost") this.#lose(name);
+      else if (event.kind === "listening") this.#announce(event.attempt, event.port);
       else this.feed(event);
       if (event.kind === "executorJoined") this.#accountForAdopted(name);
     });
+  }
+
+  /** Consumers reach only the newest driver. */
+  #announce(attempt: string, port: number): void {
+    const runner = this.state.runs.get(attempt)?.runner;
+    const isNewest = () => !this.isDead && this.epoch === this.#world.epoch;
+    this.#world.serving!.announce(port, () => isNewest() && runner?.phase === "ready" && !runner.isSpent);
   }
 
   #lose(name: string): void {
@@ -134,7 +144,7 @@ export class SimDriver {
     if (command.kind === "send") {
       if (world.checks && command.message.kind === "startInstance")
         checkReservation(this.state, command.message.instance);
-      this.#links.get(command.executor)!(command.message);
+      this.#send(this.#links.get(command.executor)!, command.message);
     } else if (command.kind === "delete" && this.#garbage.push(command.object) === 1) {
       world.clock.after(world.delay(), () => this.#collect());
     } else if (command.kind === "finish") this.#commit(() => (this.hasFinished = true));
@@ -144,6 +154,16 @@ export class SimDriver {
         `the job failed: ${command.failure.reason}: ${command.failure.message}`,
       );
     }
+  }
+
+  /** A consumer's receipts name a task, so the journal must have the task before a hub does. */
+  #send(link: SimLink<DriverMessage>, message: DriverMessage): void {
+    if (message.kind === "start") this.#world.serving?.attempts.set(message.attempt.id, message.attempt);
+    if (message.kind === "start" && message.attempt.serving) {
+      link.hold();
+      this.#commit(() => link.release());
+    }
+    link.send(message);
   }
 
   #collect(): void {

@@ -1,9 +1,12 @@
 import assert from "node:assert/strict";
 import type { Pool } from "../../runtime/plan/plan.ts";
 import type { DriverMessage } from "../../runtime/protocol/messages.ts";
+import type { Attempt } from "../../runtime/protocol/work.ts";
 import { SimAttempt } from "./attempt.ts";
 import type { Report, SimDriver } from "./driver.ts";
 import { SimHolder } from "./holder.ts";
+import { pipe } from "./link.ts";
+import { SimHub } from "./serve/hub.ts";
 import type { World } from "./world.ts";
 
 interface Instance {
@@ -11,15 +14,7 @@ interface Instance {
   gpus: number[];
   ready: boolean;
   attempts: SimAttempt[];
-}
-
-/** One direction of a connection: messages are delayed, but stay in order. */
-function pipe<T>(world: World, deliver: (message: T) => void): (message: T) => void {
-  let latest = 0;
-  return (message) => {
-    latest = Math.max(latest, world.clock.now + world.delay());
-    world.clock.at(latest, () => deliver(message));
-  };
+  hub?: SimHub;
 }
 
 /** Follows the executor's side of the protocol, and checks that it is never given more than it has. */
@@ -72,7 +67,7 @@ export class SimExecutor {
     this.attempts.clear();
     for (const [id, instance] of this.#instances) {
       instance.attempts = [];
-      if (!instance.ready) this.#instances.delete(id);
+      if (!instance.ready || this.#world.scenario.stages[instance.stage]!.serve) this.#endInstance(id);
     }
   }
 
@@ -83,7 +78,7 @@ export class SimExecutor {
     for (const victim of victims)
       victim.fail(victim === attempt ? { type: "crash", cause: "died" } : { type: "aborted" });
     if (!id) return;
-    this.#instances.delete(id);
+    this.#endInstance(id);
     this.report({ kind: "instanceEnded", instance: id, crash: "died" });
   }
 
@@ -92,8 +87,14 @@ export class SimExecutor {
     if (attempt.isOver) this.attempts.delete(attempt.spec.id);
     const instance = attempt.spec.instance && this.#instances.get(attempt.spec.instance);
     if (!instance) return;
+    if (attempt.isOver) instance.hub?.onAttemptOver(attempt);
     instance.attempts = instance.attempts.filter(({ isOver }) => !isOver);
     instance.attempts.find(({ isLast }) => !isLast)?.begin();
+  }
+
+  /** A hub starts with the first task whose rows reach its instance. */
+  hubFor(attempt: Attempt): SimHub {
+    return (this.#instances.get(attempt.instance!)!.hub ??= new SimHub(this.#world, this, attempt));
   }
 
   checkSlots(): void {
@@ -132,7 +133,7 @@ export class SimExecutor {
         return this.#startInstance(message.instance, message.stage, message.gpus);
       case "stopInstance":
         assert(!this.#instances.get(message.instance)?.attempts.length, "a busy instance was stopped");
-        if (this.#instances.delete(message.instance))
+        if (this.#endInstance(message.instance))
           this.report({ kind: "instanceEnded", instance: message.instance });
         return;
       case "start": {
@@ -141,7 +142,8 @@ export class SimExecutor {
         this.attempts.set(message.attempt.id, attempt);
         if (!message.attempt.instance) return attempt.begin();
         if (!instance) return attempt.fail({ type: "aborted" });
-        assert(instance.ready && instance.attempts.push(attempt) <= 3, "an instance was given too much");
+        const most = message.attempt.serving ? Infinity : 3;
+        assert(instance.ready && instance.attempts.push(attempt) <= most, "an instance was given too much");
         return this.moveOn(attempt);
       }
       case "credit":
@@ -154,6 +156,11 @@ export class SimExecutor {
         return this.holder.spill(message.forGood);
       default:
     }
+  }
+
+  #endInstance(id: string): boolean {
+    this.#instances.get(id)?.hub?.end();
+    return this.#instances.delete(id);
   }
 
   #startInstance(id: string, stage: number, gpus: number[]): void {

@@ -1,8 +1,10 @@
 import assert from "node:assert/strict";
 import { sumOf } from "../../runtime/scheduler/collections.ts";
-import type { Ledger } from "../../runtime/scheduler/ledger.ts";
+import { isUnwanted, type Ledger } from "../../runtime/scheduler/ledger.ts";
+import { hasAllEpochs } from "../../runtime/scheduler/serving.ts";
 import { hasWork, type State } from "../../runtime/scheduler/state.ts";
-import { outputsOf } from "./scenario.ts";
+import { outputsOf, splitRow } from "./scenario.ts";
+import { checkEpoch } from "./serve/guarantees.ts";
 import type { World } from "./world.ts";
 
 /** What must hold after every event. Executors check their own slots. */
@@ -19,7 +21,9 @@ export function checkInvariants(world: World, { state, epoch }: { state: State; 
     ({ producers, book, done }) => producers.length === 0 && !book.listed && !done,
   );
   const awaitsExecutor = state.stages.some((stage) => stage.capacity === 0 && hasWork(state, stage));
-  assert(awaitsListing || awaitsExecutor, "nothing can advance");
+  // A hub that has absorbed all its tasks wants another, unless there is none left to give it.
+  const awaitsConsumers = state.stages.some((one) => one.serving && one.runs.size > 0 && hasAllEpochs(one));
+  assert(awaitsListing || awaitsExecutor || awaitsConsumers, "nothing can advance");
 }
 
 /** Measured in storage, not in the scheduler's accounts. Only single rows above a partition's size may pass the cap. */
@@ -86,17 +90,27 @@ export function checkReservation(
 }
 
 /** Each row reached each sink once, and each bad row was noted once. */
-export function checkResult({ scenario, plan, files }: World, ledger: Ledger): void {
+export function checkResult(world: World, ledger: Ledger): void {
+  for (let epoch = 0; epoch < (world.serving?.spec.epochs ?? 1); epoch++) checkRows(world, ledger, epoch);
+  assert.equal(ledger.tasks.size, 0, "lineage outlived the job");
+}
+
+function checkRows({ scenario, plan, files, serving }: World, ledger: Ledger, epoch: number): void {
+  const isAbandoned = serving?.consumers.every((one) => one.epoch <= epoch);
   const sorted = (rows: number[]) => rows.toSorted((a, b) => a - b);
   const expected: number[][] = [];
   for (const [id, model] of scenario.stages.entries()) {
     const book = ledger.books[id]!;
-    const written = book.files.flatMap(({ url }) => files.get(url)!);
+    const { epochs = 1 } = model.serve ?? plan.stages[id]!;
+    if (epoch >= epochs) continue;
+    const written = book.files
+      .filter(({ url }) => (serving?.attempts.get(url)!.epoch ?? 0) === epoch)
+      .flatMap(({ url }) => files.get(url)!);
     let input =
       model.inputs.length > 0
         ? model.inputs.flatMap((from) => expected[from]!)
-        : [...Array(model.splits).keys()];
-    if (model.limit !== undefined) {
+        : Array.from({ length: model.splits! }, (_, split) => splitRow(split, epoch));
+    if (model.limit !== undefined && !(isAbandoned && isUnwanted(ledger, plan.stages[id]!))) {
       const offered = new Set(input);
       assert.equal(
         written.length,
@@ -109,11 +123,14 @@ export function checkResult({ scenario, plan, files }: World, ledger: Ledger): v
       );
       input = written;
     }
-    expected.push(input.flatMap((row) => outputsOf(model, id, row)));
-    if (plan.stages[id]!.consumers.length === 0)
+    expected[id] = input.flatMap((row) => outputsOf(model, id, row));
+    if (model.serve) checkEpoch(serving!, epoch, input);
+    else if (plan.stages[id]!.consumers.length === 0)
       assert.deepEqual(sorted(written), sorted(expected[id]!), "a sink's rows are wrong");
-    if (!book.closed && model.isBad)
-      assert.deepEqual(sorted(book.skipped.map(({ row }) => row)), sorted(input.filter(model.isBad)));
+    // The ledger says only of the last epoch whether a limit cut it short.
+    if (book.closed || !model.isBad || epoch < epochs - 1) continue;
+    const own = new Set(input);
+    const skipped = book.skipped.map(({ row }) => row).filter((row) => epochs === 1 || own.has(row));
+    assert.deepEqual(sorted(skipped), sorted(input.filter(model.isBad)));
   }
-  assert.equal(ledger.tasks.size, 0, "lineage outlived the job");
 }

@@ -6,6 +6,7 @@ import { toNeeds } from "../../runtime/scheduler/slots.ts";
 import { ROOT, tempDir } from "../support/jobs.ts";
 import { FAULTS, randomScenario } from "./random-scenario.ts";
 import { planOf, type Scenario } from "./scenario.ts";
+import { randomServeScenario } from "./serve/random-scenario.ts";
 import { simulate } from "./simulate.ts";
 import { REAL_SCHEDULER, type Scheduler } from "./world.ts";
 
@@ -96,16 +97,43 @@ test.each([
     bug: ["buffer.ts", "ref.location, ref.bytes, holder)", "ref.location, ref.bytes)"],
     caught: /left in an executor's memory|above the cap/,
   },
-])("the simulator catches a bug in the rule that $rule", ({ bug: [file, right, wrong], caught, suits }) => {
-  const scheduler = plant(file, right, wrong);
-  const failsAsExpected = (seed: number) => {
-    try {
-      const scenario = randomScenario(seed, seed % 2 ? FAULTS : []);
-      if (suits?.(scenario) ?? true) simulate(scenario, { scheduler });
-      return false;
-    } catch (error) {
-      return caught.test((error as Error).message);
-    }
-  };
-  expect([...Array(2000).keys()].find(failsAsExpected)).toBeDefined();
-});
+  {
+    rule: "a new hub asks the consumers what they have had",
+    bug: ["serving-tasks.ts", "return { isFirst,", "return { isFirst: true,"],
+    caught: /served a row twice/,
+    scenarioOf: randomServeScenario,
+  },
+  {
+    rule: "a new hub gets its tasks in order",
+    bug: ["serving-tasks.ts", "a.id - b.id", "b.id - a.id"],
+    caught: /out of order/,
+    scenarioOf: randomServeScenario,
+  },
+  {
+    rule: "a limit counts afresh in each epoch",
+    bug: ["epochs.ts", ", rowsTaken: 0", ""],
+    caught: /wrong number of rows/,
+    scenarioOf: randomServeScenario,
+  },
+  {
+    rule: "rows that a limit turned away stay out of the next epoch",
+    bug: ["epochs.ts", "if (books[consumer]!.closed)", "if (false)"],
+    caught: /passed a row twice|lineage outlived/,
+    scenarioOf: randomServeScenario,
+  },
+])(
+  "the simulator catches a bug in the rule that $rule",
+  ({ bug: [file, right, wrong], caught, suits, scenarioOf = randomScenario }) => {
+    const scheduler = plant(file, right, wrong);
+    const failsAsExpected = (seed: number) => {
+      try {
+        const scenario = scenarioOf(seed, seed % 2 ? FAULTS : []);
+        if (suits?.(scenario) ?? true) simulate(scenario, { scheduler });
+        return false;
+      } catch (error) {
+        return caught.test((error as Error).message);
+      }
+    };
+    expect([...Array(2000).keys()].find(failsAsExpected)).toBeDefined();
+  },
+);

@@ -1,11 +1,14 @@
 import type { PhysicalStage, Plan, PolicyName, Pool, Resources, Step } from "../../runtime/plan/plan.ts";
+import { planEpochs } from "../../runtime/plan/serving.ts";
 import { hash } from "./clock.ts";
+import { type ServeModel, serveSpecOf } from "./serve/serving.ts";
 
 /** A stage as the simulator runs it. A row is a number, and a source's one input row is its split. */
 export interface Model {
   inputs: number[];
   splits?: number;
   limit?: number;
+  serve?: ServeModel;
   /** A sink that runs none of the user's code. */
   plain?: boolean;
   rowsOut?: (row: number) => number;
@@ -31,7 +34,9 @@ export type Fault =
   | "partitionLost"
   | "duplicateReport"
   | "driverCrash"
-  | "zombieDriver";
+  | "zombieDriver"
+  | "consumerDisconnected"
+  | "consumerRestarted";
 
 export interface Scenario extends Partial<Pick<Plan, "transport" | "memoryLimit">> {
   seed: number;
@@ -55,6 +60,11 @@ export function fixedPool(slots: Partial<Resources>, executors = 1): Pool {
   return { name: "local", slots: resources({ cpu: 1, ...slots }), min: executors, max: executors };
 }
 
+/** Each epoch has rows of its own, so that one which strays into another is noticed. */
+export function splitRow(split: number, epoch = 0): number {
+  return split + epoch * 2 ** 24;
+}
+
 /** Row numbers have 52 bits, so that two are never equal by chance. */
 export function outputsOf(model: Model, stage: number, row: number): number[] {
   if (model.isBad?.(row)) return [];
@@ -69,6 +79,7 @@ function stepOf(model: Model, name: string): Step {
   const base = { name, schema: {}, concurrency: 1, retries: 0, skip: { maxRows: Infinity } };
   if (model.inputs.length === 0) return { ...base, kind: "read", read: { format: "range" } } as Step;
   if (model.limit !== undefined) return { ...base, kind: "limit", rows: model.limit };
+  if (model.serve) return { ...base, kind: "serve", serve: serveSpecOf(model.serve) };
   if (model.plain) return { ...base, kind: "write", write: { format: "jsonl", path: "/out" } } as Step;
   return { ...base, kind: "flatMap", fn: { use: "model" }, args: {} };
 }
@@ -82,15 +93,17 @@ export function planOf({
   memoryLimit,
 }: Scenario): Plan {
   const edges = stages.reduce((total, { inputs }) => total + inputs.length, 0);
-  return {
+  const plan: Plan = {
     stages: stages.map((model, id) => ({
       id,
       name: `s${id}`,
       steps: [stepOf(model, `s${id}`)],
       inputs: model.inputs,
       consumers: stages.flatMap(({ inputs }, other) => (inputs.includes(id) ? other : [])),
-      resources: resources(model.resources),
-      instances: model.instances ?? (model.resources?.gpu ? { min: 1 } : undefined),
+      resources: resources(model.serve ? { cpu: 0, ...model.resources } : model.resources),
+      instances: model.serve
+        ? { min: 1, max: 1 }
+        : (model.instances ?? (model.resources?.gpu ? { min: 1 } : undefined)),
       batchRows: model.batchRows ?? 1,
       deterministic: model.deterministic ?? true,
     })),
@@ -100,4 +113,6 @@ export function planOf({
     transport,
     memoryLimit,
   };
+  planEpochs(plan.stages);
+  return plan;
 }

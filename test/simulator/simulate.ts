@@ -5,6 +5,7 @@ import { ledgerFromJournal, SimDriver } from "./driver.ts";
 import { SimExecutor } from "./executor.ts";
 import { checkResult } from "./invariants.ts";
 import { planOf, type Scenario } from "./scenario.ts";
+import { Serving } from "./serve/serving.ts";
 import { type Counts, REAL_SCHEDULER, type Scheduler, type World } from "./world.ts";
 
 const MAX_FAULTS = 12;
@@ -21,6 +22,7 @@ export interface Options {
 export interface Result extends Counts {
   seconds: number;
   state: State;
+  serving?: Serving;
 }
 
 /** Runs a scenario to its end. A broken invariant throws an error that names the seed. */
@@ -48,7 +50,7 @@ function createWorld(scenario: Scenario, { scheduler = REAL_SCHEDULER, checks = 
     instances: scenario.stages.map(() => 0),
     attemptRows: scenario.stages.map(() => []),
   };
-  return {
+  const world: World = {
     scenario,
     plan: planOf(scenario),
     scheduler,
@@ -67,6 +69,9 @@ function createWorld(scenario: Scenario, { scheduler = REAL_SCHEDULER, checks = 
       random() < chance &&
       ++counts.faults > 0,
   };
+  const served = scenario.stages.find(({ serve }) => serve)?.serve;
+  world.serving = served && new Serving(world, served);
+  return world;
 }
 
 /** Plays the operator, and the faults that come from outside. */
@@ -95,7 +100,7 @@ class Cluster {
     if (checks) checkResult(this.#world, ledgerFromJournal(this.#world));
     const seconds = clock.now;
     if (checks) this.#checkNothingIsHeld();
-    return { ...counts, seconds, state: this.#driver.state };
+    return { ...counts, seconds, state: this.#driver.state, serving: this.#world.serving };
   }
 
   /** Lets the last deletes arrive first. */

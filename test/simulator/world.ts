@@ -6,6 +6,7 @@ import { compactLedger, createLedger, isWanted } from "../../runtime/scheduler/l
 import { step } from "../../runtime/scheduler/step.ts";
 import type { Clock, Random } from "./clock.ts";
 import type { Fault, Scenario } from "./scenario.ts";
+import type { Serving } from "./serve/serving.ts";
 
 /** Passed in, so that a test can run a copy with a bug planted in it. */
 export const REAL_SCHEDULER = { createState, step, createLedger, applyRecord, compactLedger, isWanted };
@@ -39,6 +40,7 @@ export interface World {
   /** Only this driver can commit. */
   epoch: number;
   counts: Counts;
+  serving?: Serving;
   delay(): number;
   /** True if the fault should strike now. */
   strikes(fault: Fault, chance: number): boolean;
