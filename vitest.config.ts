@@ -16,8 +16,8 @@ export default defineConfig({
     globalSetup: "test/support/temp-root.ts",
     projects: [
       project("unit", ["{runtime,operator}/**/*.test.ts", "test/simulator/*.test.ts"], 60_000),
-      project("integration", ["test/integration/**/*.test.ts"], 180_000),
-      project("services", ["test/services/**/*.test.ts"], 300_000),
+      project("integration", ["test/integration/**/*.test.ts", "test/compat/*.test.ts"], 180_000),
+      project("services", ["test/services/**/*.test.ts", "test/compat/services/*.test.ts"], 300_000),
       project("examples", ["test/examples/**/*.test.ts"], 600_000, false),
       project("kubernetes", ["test/kubernetes/*.test.ts"], 600_000),
       // These uninstall the chart and kill a node, so they follow the rest.

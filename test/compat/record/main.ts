@@ -1,0 +1,12 @@
+// Records what a release stores and offers: node test/compat/record/main.ts CHECKOUT [PART...]
+import * as state from "./state.ts";
+
+const { inputs, stages, sources, sinks, serve } = state;
+const PARTS: Record<string, () => Promise<void>> = { inputs, stages, sources, sinks, serve };
+
+const [checkout, ...chosen] = process.argv.slice(2);
+if (!checkout || chosen.some((name) => !PARTS[name])) {
+  console.error(`Usage: main.ts CHECKOUT [${Object.keys(PARTS).join(" ")}]`);
+  process.exit(2);
+}
+for (const name of chosen.length > 0 ? chosen : Object.keys(PARTS)) await PARTS[name]!();
