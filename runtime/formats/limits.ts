@@ -6,6 +6,6 @@ export const MAX_NESTING = 48;
 /** The distinct keys of a JSON object among neighbouring rows, and the columns of a CSV file. */
 export const MAX_KEYS = 20_000;
 export const MAX_FOOTER_BYTES = 256 * MiB;
-/** The chosen columns of one row group, as stored. The decoder has 4 GiB for them and for what they decode to. */
-export const MAX_ROW_GROUP_BYTES = 2 * GiB;
+/** The Parquet pages that hold one row. The decoder has 4 GiB for them and for what they decode to. */
+export const MAX_WINDOW_BYTES = 2 * GiB;
 export const MAX_CUSTOM_SPLIT_BYTES = MiB / 16;

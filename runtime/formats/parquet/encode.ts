@@ -2,7 +2,6 @@ import { DataType, type Table, type Vector } from "apache-arrow";
 import { toIpc } from "../../arrow/ipc.ts";
 import type { Columns } from "../../arrow/model.ts";
 import { emptyTable } from "../../arrow/table.ts";
-import { totalLength } from "../../storage/bytes.ts";
 import { JobError, messageOf } from "../../support/errors.ts";
 import type { FileEncoder } from "../sink/encoder.ts";
 import type { FileSink } from "../sink/layout.ts";
@@ -10,7 +9,7 @@ import { asBuffer } from "../source/input.ts";
 import { Assembly, extentsOf, FILE, footerOf, MAGIC } from "./footer.ts";
 import { toStored } from "./stored-types.ts";
 import { type Struct, structsAt } from "./thrift.ts";
-import { type Wasm, withWasm } from "./wasm.ts";
+import { inScratch, type Wasm, withWasm } from "./wasm.ts";
 
 const CODECS = {
   none: "UNCOMPRESSED",
@@ -20,8 +19,6 @@ const CODECS = {
   lz4: "LZ4_RAW",
 } as const;
 const SAMPLED_VALUES = 512;
-
-let scratch = Buffer.alloc(0);
 
 /** Writes each table as a row group. The library makes whole files only, so their chunks are laid into one. */
 export function parquetEncoder(write: FileSink, columns: Columns): FileEncoder {
@@ -52,18 +49,6 @@ function encode(write: FileSink, given: Table): Buffer {
     const message = `Cannot write Parquet to ${write.path}: ${messageOf(error)}. Give the column another type under "schema".`;
     throw new JobError("UnsupportedType", message, { cause: error });
   }
-}
-
-/** The encoder copies its input at once, so one buffer serves every row group and leaves nothing to collect. */
-function inScratch(pieces: Uint8Array[]): Uint8Array {
-  const length = totalLength(pieces);
-  if (scratch.length < length) scratch = Buffer.allocUnsafeSlow(Math.ceil(1.1 * length));
-  let at = 0;
-  for (const piece of pieces) {
-    scratch.set(piece, at);
-    at += piece.length;
-  }
-  return scratch.subarray(0, length);
 }
 
 function propertiesOf(wasm: Wasm, write: FileSink, table: Table) {

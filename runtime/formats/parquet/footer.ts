@@ -10,18 +10,23 @@ const TAIL_BYTES = 64 * KiB;
 
 /** Field numbers from parquet.thrift. */
 export const FILE = { schema: 2, rows: 3, groups: 4, metadata: 5, columnOrders: 7 } as const;
+export const ELEMENT = { type: 1, length: 2, repetition: 3, name: 4, children: 5 } as const;
 const GROUP = { chunks: 1, rows: 3, sorting: 4, offset: 5, storedBytes: 6, ordinal: 7 } as const;
 const CHUNK = { offset: 2, meta: 3, pageIndexes: [4, 5, 6, 7] } as const;
-const META = {
+export const META = {
+  encodings: 2,
+  codec: 4,
   values: 5,
   plainBytes: 6,
   storedBytes: 7,
   data: 9,
   dictionary: 11,
+  statistics: 12,
+  pageCounts: 13,
   elsewhere: [10, 14, 15],
   sizes: 16,
 } as const;
-const SIZES = { byteArrayBytes: 1 } as const;
+export const SIZES = { byteArrayBytes: 1 } as const;
 
 export interface Extent {
   start: number;
@@ -69,28 +74,34 @@ export function withChunks(group: Struct, leaves: number[]): Struct {
   });
 }
 
-/** A group of one flat column, cut down to its dictionary and some of its pages. */
+/** The group with other pages in each chunk. */
 export function withPages(
   group: Struct,
-  sizes: { rows: number; dictionary: number; data: number; decoded: number },
+  rows: number,
+  contents: { codec: number; values: number; dictionaryBytes: number; dataBytes: number }[],
 ): Struct {
-  const [chunk] = structsAt(group, GROUP.chunks) as [Struct];
-  const meta = edited(structAt(chunk, CHUNK.meta)!, {
-    [META.values]: sizes.rows,
-    [META.plainBytes]: sizes.decoded,
-    [META.storedBytes]: sizes.dictionary + sizes.data,
-    [META.dictionary]: sizes.dictionary > 0 ? MAGIC.length : undefined,
-    [META.data]: MAGIC.length + sizes.dictionary,
-    [META.sizes]: undefined,
+  const chunks = structsAt(group, GROUP.chunks).map((chunk, at) => {
+    const { codec, values, dictionaryBytes, dataBytes } = contents[at]!;
+    const meta = edited(structAt(chunk, CHUNK.meta)!, {
+      [META.codec]: codec,
+      [META.values]: values,
+      [META.storedBytes]: dictionaryBytes + dataBytes,
+      [META.dictionary]: dictionaryBytes > 0 ? MAGIC.length : undefined,
+      [META.data]: MAGIC.length + dictionaryBytes,
+      [META.statistics]: undefined,
+      [META.pageCounts]: undefined,
+      [META.sizes]: undefined,
+    });
+    return edited(chunk, { [CHUNK.meta]: meta });
   });
-  return edited(group, { [GROUP.rows]: sizes.rows, [GROUP.chunks]: [edited(chunk, { [CHUNK.meta]: meta })] });
+  return edited(group, { [GROUP.rows]: rows, [GROUP.chunks]: chunks });
 }
 
-function metasOf(group: Struct): (Struct | undefined)[] {
+export function metasOf(group: Struct): (Struct | undefined)[] {
   return structsAt(group, GROUP.chunks).map((chunk) => structAt(chunk, CHUNK.meta));
 }
 
-function extentOf(meta: Struct | undefined): Extent {
+export function extentOf(meta: Struct | undefined): Extent {
   // Some writers put 0 for a page that is not there.
   const start = numberAt(meta, META.dictionary) || numberAt(meta, META.data);
   return { start, end: start + numberAt(meta, META.storedBytes) };

@@ -1,16 +1,12 @@
 import { RecordBatchReader, RecordBatchStreamWriter, Schema, Table } from "apache-arrow";
-import { FILE } from "./footer.ts";
+import { ELEMENT, FILE } from "./footer.ts";
 import { edited, numberAt, type Struct, structsAt, textAt } from "./thrift.ts";
 
-const ELEMENT = { repetition: 3, name: 4, children: 5 } as const;
-const REPEATED = 2;
 const PAIR = { key: 1, value: 2 } as const;
 const ARROW_SCHEMA = "ARROW:schema";
 
 interface TopColumn {
   name: string;
-  /** It has one value for each row. */
-  isFlat: boolean;
   elements: Struct[];
   /** The positions of its chunks in a row group. */
   leaves: number[];
@@ -29,9 +25,7 @@ export function topColumns(footer: Struct): TopColumn[] {
   let leaf = 0;
   for (const element of structsAt(footer, FILE.schema).slice(1)) {
     if (pending === 0) {
-      const isFlat =
-        numberAt(element, ELEMENT.children) === 0 && numberAt(element, ELEMENT.repetition) !== REPEATED;
-      columns.push({ name: textAt(element, ELEMENT.name), isFlat, elements: [], leaves: [] });
+      columns.push({ name: textAt(element, ELEMENT.name), elements: [], leaves: [] });
       pending = 1;
     }
     const children = numberAt(element, ELEMENT.children);

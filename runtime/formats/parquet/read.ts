@@ -6,9 +6,9 @@ import type { SourceItem } from "../format.ts";
 import type { Input } from "../source/input.ts";
 import { badItem, type FilePart, isFault, missingColumn } from "../source/items.ts";
 import { readAhead } from "../source/read-ahead.ts";
-import { assemble, schemaOnly, sum, tablesOf } from "./decode.ts";
+import { openBundle } from "./bundle.ts";
+import { schemaOnly, sum } from "./decode.ts";
 import { decodedBytesOf, fetchFooter, FILE, rowsOf, storedBytesOf, withChunks } from "./footer.ts";
-import { streamedColumns, streamGroup } from "./large-group.ts";
 import { type Bundle, bundlesOf, rowsInRange } from "./plan-reads.ts";
 import { project, topColumns } from "./project.ts";
 import { type Struct, structsAt } from "./thrift.ts";
@@ -43,11 +43,10 @@ export async function* readParquet(input: Input, step: ReadStep, part: FilePart)
     groups: bundle.groups.map((at) => withChunks(whole[at]!, leaves)),
   }));
   const window = { ...AHEAD, sizeOf: ({ groups }: (typeof plans)[number]) => sum(groups, storedBytesOf) };
-  const fetched = readAhead(plans, window, async ({ bundle, groups }) => {
-    const isStreamed = groups.length === 1 && streamedColumns(footer, groups[0]!).length > 0;
-    if (isStreamed) return { bundle, tables: streamGroup(input, footer, groups[0]!, bundle) };
-    return { bundle, tables: tablesOf(await assemble(input, footer, groups), groups, bundle) };
-  });
+  const fetched = readAhead(plans, window, async ({ bundle, groups }) => ({
+    bundle,
+    tables: await openBundle(input, footer, groups, bundle),
+  }));
   for await (const { bundle, tables } of fetched) yield* itemsOf(input.url, bundle, tables);
 }
 

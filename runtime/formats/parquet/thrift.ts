@@ -140,6 +140,15 @@ export function numberAt(struct: Struct | undefined, id: number): number {
   return typeof value === "number" ? value : 0;
 }
 
+export function numbersAt(struct: Struct | undefined, id: number): number[] {
+  const list = struct?.get(id)?.value as Partial<List> | undefined;
+  return list?.type === I32 ? (list.items as number[]) : [];
+}
+
+export function isFalseAt(struct: Struct | undefined, id: number): boolean {
+  return struct?.get(id)?.type === FALSE;
+}
+
 export function textAt(struct: Struct, id: number): string {
   const value = struct.get(id)?.value;
   return value instanceof Uint8Array ? Buffer.from(value).toString() : "";
@@ -153,6 +162,10 @@ export function structAt(struct: Struct | undefined, id: number): Struct | undef
 export function structsAt(struct: Struct, id: number): Struct[] {
   const list = struct.get(id)?.value as Partial<List> | undefined;
   return list?.type === STRUCT ? (list.items as Struct[]) : [];
+}
+
+export function int32Struct(fields: Record<number, number>): Struct {
+  return new Map(Object.entries(fields).map(([id, value]) => [Number(id), { type: I32, value }]));
 }
 
 /** A copy with some fields changed: a number is an i64, an array a list of structs, and `undefined` removes one. */

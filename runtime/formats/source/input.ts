@@ -54,9 +54,13 @@ export class Input {
     return asBuffer(bytes);
   }
 
-  /** Ranges rather than one stream: they run in parallel, and a paused task holds no idle connection. */
-  chunks(start = 0, end = this.size): AsyncGenerator<Buffer> {
-    const { chunkBytes, chunks } = isS3Url(this.url) ? REMOTE : LOCAL;
+  /**
+   * Ranges rather than one stream: they run in parallel, and a paused task holds no idle connection.
+   * Parts of a file that are read side by side each take a `share` of the bytes that are fetched ahead.
+   */
+  chunks(start = 0, end = this.size, share = 1): AsyncGenerator<Buffer> {
+    const { chunkBytes: most, chunks } = isS3Url(this.url) ? REMOTE : LOCAL;
+    const chunkBytes = Math.max(LOCAL.chunkBytes, Math.ceil(most * share));
     function* starts() {
       for (let at = start; at < end; at += chunkBytes) yield at;
     }

@@ -1,0 +1,138 @@
+// The two encodings of integers in which a page says how its values are laid out.
+
+class Bits {
+  readonly #bytes: Uint8Array;
+  #at = 0;
+  #bit = 0;
+
+  constructor(bytes: Uint8Array) {
+    this.#bytes = bytes;
+  }
+
+  /** An unsigned integer, low bits first. */
+  read(width: number): number {
+    let value = 0;
+    for (let done = 0; done < width;) {
+      const byte = this.#bytes[this.#at];
+      if (byte === undefined) throw new RangeError("a page ends too soon");
+      const taken = Math.min(width - done, 8 - this.#bit);
+      value |= ((byte >> this.#bit) & ((1 << taken) - 1)) << done;
+      done += taken;
+      this.#at += (this.#bit + taken) >> 3;
+      this.#bit = (this.#bit + taken) & 7;
+    }
+    return value >>> 0;
+  }
+
+  varint(): number {
+    let value = 0;
+    for (let scale = 1; scale < 2 ** 70; scale *= 128) {
+      const byte = this.read(8);
+      value += (byte & 127) * scale;
+      if (byte < 128) return value;
+    }
+    throw new RangeError("a number is too long");
+  }
+
+  zigzag(): number {
+    const value = this.varint();
+    return value % 2 ? -(value + 1) / 2 : value / 2;
+  }
+}
+
+/** Reads the hybrid of run-length encoding and bit packing, a run of equal values at a time. */
+export class Runs {
+  /** That of the run which `peek` has measured. */
+  value = 0;
+  readonly width: number;
+  readonly #bits: Bits;
+  #left: number;
+  #packed: number;
+
+  /** A width of 0 gives zeros for ever. `packed` values come first, with no header. */
+  constructor(width: number, bytes: Uint8Array = new Uint8Array(), packed = 0) {
+    this.width = width;
+    this.#bits = new Bits(bytes);
+    this.#left = width === 0 ? Infinity : 0;
+    this.#packed = packed;
+  }
+
+  /** How many times `value` comes next, at least. */
+  peek(): number {
+    while (this.#left === 0) {
+      if (this.#packed > 0) {
+        this.#packed--;
+        this.#left = 1;
+        this.value = this.#bits.read(this.width);
+        break;
+      }
+      const header = this.#bits.varint();
+      if (header % 2) this.#packed = 4 * (header - 1);
+      else [this.#left, this.value] = [header / 2, this.#bits.read(8 * Math.ceil(this.width / 8))];
+    }
+    return this.#left;
+  }
+
+  /** Passes no more values than `peek` gave. */
+  skip(count: number): void {
+    this.#left -= count;
+  }
+
+  next(): number {
+    this.peek();
+    this.#left--;
+    return this.value;
+  }
+
+  /** Passes `count` values, and says how many of them are 0. */
+  countZeros(count: number): number {
+    let zeros = 0;
+    for (let run = 0; count > 0; count -= run) {
+      if (this.width === 1 && this.#left === 0 && this.#packed % 8 === 0 && this.#packed > 0 && count >= 8) {
+        this.#packed -= run = 8;
+        zeros += ZERO_BITS[this.#bits.read(8)]!;
+      } else {
+        this.skip((run = Math.min(count, this.peek())));
+        if (this.value === 0) zeros += run;
+      }
+    }
+    return zeros;
+  }
+
+  /** Passes `count` levels, and gives them as a page of version 1 stores them. */
+  copy(count: number): Buffer {
+    if (this.width === 0) return Buffer.alloc(0);
+    const bytes = [0, 0, 0, 0];
+    for (let run = 0; count > 0; count -= run) {
+      this.skip((run = Math.min(count, this.peek())));
+      let header = 2 * run;
+      for (; header >= 128; header >>>= 7) bytes.push((header & 127) | 128);
+      bytes.push(header, this.value);
+    }
+    const copy = Buffer.from(bytes);
+    copy.writeUInt32LE(copy.length - 4);
+    return copy;
+  }
+}
+
+const ZERO_BITS = Uint8Array.from(
+  { length: 256 },
+  (_, byte) => 8 - byte.toString(2).replaceAll("0", "").length,
+);
+
+/** The 32-bit values of the DELTA_BINARY_PACKED encoding. */
+export function* deltaPacked(bytes: Uint8Array): Generator<number, never> {
+  const bits = new Bits(bytes);
+  const [blockValues, miniblocks] = [bits.varint(), bits.varint(), bits.varint()];
+  let value = bits.zigzag();
+  yield value;
+  for (;;) {
+    const least = bits.zigzag();
+    const widths: number[] = [];
+    while (widths.length < miniblocks) widths.push(bits.read(8));
+    for (const width of widths) {
+      for (let left = blockValues / miniblocks; left > 0; left--)
+        yield (value = (value + least + bits.read(width)) | 0);
+    }
+  }
+}
