@@ -1,5 +1,9 @@
 import type { WebSocket } from "ws";
 import type { DriverMessage } from "../protocol/messages.ts";
+import { MiB } from "../support/units.ts";
+
+/** Keeps a frame of several messages far below `MAX_FRAME_BYTES`: each may list a split's many files. */
+const SHARED_FRAME_CHARS = 4 * MiB;
 
 /** The sending half of an executor's connection. Messages of one turn of the event loop share a frame. */
 export class Link {
@@ -36,10 +40,10 @@ export class Link {
   }
 
   #flush(): void {
-    if (this.#outbox.length === 0) return;
-    const frame = JSON.stringify(this.#outbox.splice(0));
-    if (this.#gate) this.#setGate(this.#gate.then(() => this.#socket.send(frame)));
-    else this.#socket.send(frame);
+    for (const frame of framesOf(this.#outbox.splice(0))) {
+      if (this.#gate) this.#setGate(this.#gate.then(() => this.#socket.send(frame)));
+      else this.#socket.send(frame);
+    }
   }
 
   #setGate(gate: Promise<unknown>): void {
@@ -49,4 +53,17 @@ export class Link {
       () => {},
     );
   }
+}
+
+export function* framesOf(messages: DriverMessage[]): Generator<string> {
+  let frame = "";
+  for (const message of messages) {
+    const text = JSON.stringify(message);
+    if (frame && frame.length + text.length > SHARED_FRAME_CHARS) {
+      yield `[${frame}]`;
+      frame = "";
+    }
+    frame += frame ? `,${text}` : text;
+  }
+  if (frame) yield `[${frame}]`;
 }
