@@ -44,12 +44,14 @@ export function isHiveInteger(text: string): boolean {
 }
 
 /** A key is int64 when every value is an integer that prints back the same, so `month=01` stays text. */
-export function hiveColumns(files: HiveValues[]): Columns {
+export function hiveColumns(files: Iterable<HiveValues>): Columns {
   const types = new Map<string, string>();
-  for (const [name, value] of files.flatMap((values) => [...values])) {
-    if (value === null) types.set(name, types.get(name) ?? "null");
-    else if (!isHiveInteger(value)) types.set(name, "string");
-    else if (types.get(name) !== "string") types.set(name, "int64");
+  for (const values of files) {
+    for (const [name, value] of values) {
+      if (value === null) types.set(name, types.get(name) ?? "null");
+      else if (!isHiveInteger(value)) types.set(name, "string");
+      else if (types.get(name) !== "string") types.set(name, "int64");
+    }
   }
   return [...types].map(([name, type]) => ({ name, type: type === "null" ? "string" : type }));
 }

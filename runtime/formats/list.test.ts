@@ -1,13 +1,40 @@
 import { rmSync, writeFileSync } from "node:fs";
 import * as fc from "fast-check";
-import { afterAll, describe, expect, test } from "vitest";
+import { afterAll, describe, expect, onTestFinished, test, vi } from "vitest";
 import { folderWith, readAll, readStep, removeFolders, splitsOf } from "../../test/support/formats.ts";
+import type { ReadStep } from "../plan/plan.ts";
 import type { Split } from "../protocol/work.ts";
+import { folderStorage } from "../storage/folder.ts";
+import type { ObjectInfo } from "../storage/storage.ts";
 import { MiB } from "../support/units.ts";
 import { changedInputs, listSplits } from "./list.ts";
 import { type ByteRange, splitFiles, splitFilesInto, weightOf } from "./listing/sizing.ts";
 
 afterAll(removeFolders);
+
+function fakeFile(at: number): ObjectInfo {
+  return { url: `/listed/${at}.txt`, size: 100, version: `v${at}` };
+}
+
+/** A source whose folder lists these files until the test ends. */
+function listing(files: ObjectInfo[], splits?: number): ReadStep {
+  const list = vi.spyOn(folderStorage, "list").mockImplementation(async function* () {
+    for (let at = 0; at < files.length; at += 1000) yield files.slice(at, at + 1000);
+  });
+  onTestFinished(() => list.mockRestore());
+  return readStep({ format: "text", path: "/listed/", splits });
+}
+
+async function batchesOf(step: ReadStep, known: Split[]): Promise<Split[][]> {
+  const batches: Split[][] = [];
+  for await (const batch of listSplits(step, { codeDir: "/", slots: 2, partitionSize: 128 * MiB, known }))
+    batches.push(batch);
+  return batches;
+}
+
+function urls(splits: Split[]): string[] {
+  return splits.flatMap(({ files }) => files.map(({ url }) => url));
+}
 
 describe("paths", () => {
   const NAMES = [
@@ -136,17 +163,49 @@ describe("splits", () => {
     expect(Math.max(...splits.slice(-8).map((split) => split.files.length))).toBeLessThan(10);
   });
 
-  test("start with the first page, and a resumed listing gives only the rest", async () => {
-    const path = folderWith(Object.fromEntries(Array.from({ length: 2100 }, (_, at) => [`${at}.bin`, ""])));
-    const step = readStep({ format: "binary", path });
-    const options = { codeDir: "/", slots: 2, partitionSize: 128 * MiB };
-    const urls = (splits: Split[]) => splits.flatMap(({ files }) => files.map(({ url }) => url));
-    const known = (await listSplits(step, { ...options, known: [] }).next()).value as Split[];
-    expect(urls(known).length).toBeLessThanOrEqual(1000);
-    const all = urls(known);
-    for await (const page of listSplits(step, { ...options, known })) all.push(...urls(page));
-    expect([all.length, new Set(all).size]).toEqual([2100, 2100]);
+  test.each([undefined, 12])(
+    "come in batches, and a resumed listing gives only the rest (read.splits: %s)",
+    async (splits) => {
+      const step = listing(
+        Array.from({ length: 12_000 }, (_, at) => fakeFile(at)),
+        splits,
+      );
+      const [known, ...later] = await batchesOf(step, []);
+      expect(urls(known!).length).toBeLessThanOrEqual(splits ? 5000 : 1000);
+      const rest = (await batchesOf(step, known!)).flat();
+      const all = urls([...known!, ...rest]);
+      expect([all.length, new Set(all).size]).toEqual([12_000, 12_000]);
+      if (splits) expect([rest, known!.length + rest.length]).toEqual([later.flat(), splits]);
+    },
+  );
+
+  test("of one file are never in two batches", async () => {
+    const step = listing(
+      Array.from({ length: 4000 }, (_, at) => fakeFile(at)),
+      12_000,
+    );
+    const batches = await batchesOf(step, []);
+    expect(batches.map((batch) => [batch.length, new Set(urls(batch)).size])).toEqual([
+      [5001, 1667],
+      [5001, 1667],
+      [1998, 666],
+    ]);
   });
+
+  test("that name more files than a message holds are refused", async () => {
+    const files = Array.from({ length: 64 }, (_, at) => ({ ...fakeFile(at), version: "v".repeat(MiB) }));
+    await expect(batchesOf(listing(files, 1), [])).rejects.toThrow(/with 1 split, .* Raise read.splits/);
+  });
+});
+
+test("a file in many splits is gone once, and differences past 20 are counted", async () => {
+  const files = Array.from({ length: 30 }, (_, at) => fakeFile(at));
+  const known = (await batchesOf(listing(files, 90), [])).flat();
+  expect(await changedInputs(listing(files.toReversed()), known, true)).toEqual([]);
+  expect(await changedInputs(listing(files.slice(25)), known, true)).toEqual([
+    ...files.slice(0, 20).map(({ url }) => `${url} is gone`),
+    "and 5 more",
+  ]);
 });
 
 test("changed inputs are named", async () => {

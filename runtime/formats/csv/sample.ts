@@ -2,6 +2,7 @@ import type { Columns } from "../../arrow/model.ts";
 import type { ReadStep } from "../../plan/plan.ts";
 import type { ObjectInfo } from "../../storage/storage.ts";
 import { hasReason } from "../../storage/errors.ts";
+import type { Sequence } from "../../support/packed-list.ts";
 import { MiB } from "../../support/units.ts";
 import { Input } from "../source/input.ts";
 import { DamagedFile } from "../source/items.ts";
@@ -15,14 +16,14 @@ const SAMPLED_BYTES = 4 * MiB;
 /** Types from the heads of several files, so that a column of codes is text also in a file where all look like numbers. */
 export async function sampleTypes(
   step: ReadStep,
-  files: ObjectInfo[],
+  files: Sequence<ObjectInfo>,
   signal?: AbortSignal,
 ): Promise<Columns> {
   const taken = Math.min(SAMPLED_FILES, files.length);
   const length = Math.min(HEAD_BYTES, Math.floor(SAMPLED_BYTES / taken));
   const heads = await Promise.all(
     Array.from({ length: taken }, async (_, index) => {
-      const file = files[Math.round((index * (files.length - 1)) / Math.max(1, taken - 1))]!;
+      const file = files.at(Math.round((index * (files.length - 1)) / Math.max(1, taken - 1)))!;
       const input = new Input(file, { secretName: step.read.secretName, signal });
       try {
         if (file.size <= length) await input.load();

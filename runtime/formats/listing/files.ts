@@ -6,6 +6,7 @@ import { mapOrdered } from "../../support/async.ts";
 import { JobError } from "../../support/errors.ts";
 import { peekSuccess } from "../sink/success.ts";
 import { EXTENSIONS, isGlob, pathsOf, type Selection, selectFolder, selectGlob } from "./pattern.ts";
+import { UrlMap } from "./url-map.ts";
 
 const STATS_IN_FLIGHT = 32;
 
@@ -18,8 +19,8 @@ export interface ListedPage {
 /** Lists a source's files, each once, however many of its paths select it. */
 export async function* listFiles(step: ReadStep, signal?: AbortSignal): AsyncGenerator<ListedPage> {
   const paths = pathsOf(step.read);
-  const seen = paths.length > 1 ? new Set<string>() : undefined;
-  const isNew = ({ url }: ObjectInfo) => !seen || (!seen.has(url) && Boolean(seen.add(url)));
+  const seen = paths.length > 1 ? new UrlMap() : undefined;
+  const isNew = ({ url }: ObjectInfo) => seen?.set(url, 0) === undefined;
   const stat = async (path: string) => ({
     path,
     file: /\/$|^s3:\/\/[^/]*$/.test(path)

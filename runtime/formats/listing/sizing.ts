@@ -1,5 +1,6 @@
 import type { Split } from "../../protocol/work.ts";
 import type { ObjectInfo } from "../../storage/storage.ts";
+import type { Sequence } from "../../support/packed-list.ts";
 import { KiB, MiB } from "../../support/units.ts";
 
 /** A share of one file. Its format moves both ends to where a row starts. */
@@ -30,8 +31,10 @@ const SHARE = 1 / 3;
 const MAX_IDS = 16 * 2 ** 20;
 const MAX_ID_SPLITS = 10_000;
 
-export function weightOf(files: ObjectInfo[]): number {
-  return files.reduce((sum, file) => sum + file.size + OPEN_BYTES, 0);
+export function weightOf(files: Iterable<ObjectInfo>): number {
+  let weight = 0;
+  for (const { size } of files) weight += size + OPEN_BYTES;
+  return weight;
 }
 
 /** Splits `files`, given the weight that is thought to follow them and the whole source's. */
@@ -90,32 +93,42 @@ function evenEnds(total: number, pieces: number): number[] {
 }
 
 /** Exactly `wanted` splits, or as many as the files can be cut into. */
-export function splitFilesInto(files: ObjectInfo[], wanted: number, canCut: Sizing["canCut"]): Split[] {
-  if (wanted <= files.length) return groupFiles(files, wanted);
+export function* splitFilesInto(
+  files: Sequence<ObjectInfo>,
+  wanted: number,
+  canCut: Sizing["canCut"],
+): Generator<Split> {
+  if (wanted <= files.length) return yield* groupFiles(files, wanted);
   let spare = wanted - files.length;
-  let bytes = files.filter(canCut).reduce((sum, file) => sum + file.size, 0);
-  return files.flatMap((file) => {
-    if (!canCut(file) || file.size === 0) return [{ files: [file] }];
-    const extra = Math.min(file.size - 1, Math.round((spare * file.size) / bytes));
+  let bytes = 0;
+  for (const file of files) if (canCut(file)) bytes += file.size;
+  for (const file of files) {
+    const size = canCut(file) ? file.size : 0;
+    const extra = size > 0 ? Math.min(size - 1, Math.round((spare * size) / bytes)) : 0;
     spare -= extra;
-    bytes -= file.size;
-    return extra > 0 ? piecesOf(file, evenEnds(file.size, extra + 1), extra + 1) : [{ files: [file] }];
-  });
+    bytes -= size;
+    yield* extra > 0 ? piecesOf(file, evenEnds(size, extra + 1), extra + 1) : [{ files: [file] }];
+  }
 }
 
-function groupFiles(files: ObjectInfo[], wanted: number): Split[] {
+function* groupFiles(files: Sequence<ObjectInfo>, wanted: number): Generator<Split> {
   const share = weightOf(files) / wanted;
-  const splits: Split[] = [];
-  let before = 0;
-  for (const [index, file] of files.entries()) {
+  let open: Split | undefined;
+  let [begun, before, left] = [0, 0, files.length];
+  for (const file of files) {
     const weight = weightOf([file]);
-    const missing = wanted - splits.length;
-    const isFull = before + weight / 2 >= splits.length * share;
-    if (missing > 0 && (isFull || files.length - index <= missing)) splits.push({ files: [] });
-    splits.at(-1)!.files.push(file);
+    const missing = wanted - begun;
+    const isFull = before + weight / 2 >= begun * share;
+    if (missing > 0 && (isFull || left <= missing)) {
+      if (open) yield open;
+      open = { files: [] };
+      begun++;
+    }
+    open!.files.push(file);
     before += weight;
+    left--;
   }
-  return splits;
+  if (open) yield open;
 }
 
 export function splitIds(count: number, slots: number, wanted: number | undefined): Split[] {
