@@ -1,14 +1,18 @@
-import { readLineage } from "../driver/lineage-file.ts";
-import { readSuccess, type Success, type SuccessFile } from "../formats/commit.ts";
+import { type LineageFile, readLineage } from "../driver/lineage-file.ts";
+import { peekSuccess, streamSuccess, type SuccessFile } from "../formats/sink/success.ts";
 import type { Split } from "../protocol/work.ts";
 import { formatRanges, type Ranges } from "../scheduler/ranges.ts";
 import { relativeUrl, resolveUrl } from "../storage/url.ts";
 import { JobError } from "../support/errors.ts";
+import type { Sequence } from "../support/packed-list.ts";
+import { inPieces } from "../support/text-stream.ts";
 import { count, formatBytes } from "../support/units.ts";
 import { EXIT, parseCommand } from "./options.ts";
 import { printable } from "./progress/text.ts";
 
 const MAX_INPUTS_SHOWN = 20;
+/** A file, its sources, one source, and its splits. */
+const SPLIT_DEPTH = 4;
 
 const COMMAND = {
   name: "lineage",
@@ -25,51 +29,46 @@ interface Provenance {
   run: string;
   stages: string[];
   code: Record<string, string>;
-  sources: { name: string; ranges: string; splits: (Split & { split: number })[] }[];
+  sources: { name: string; ranges: string; splits: Iterable<Split & { split: number }> }[];
 }
 
 export async function main(args: string[]): Promise<number> {
   const { values, operands } = parseCommand(COMMAND, args);
   const url = resolveUrl(process.cwd(), operands[0]!).replace(/\/+$/, "");
-  const { folder, success } = await findSink(url);
-  const path = url === folder ? "" : relativeUrl(folder, url);
-  const files = success.files.filter((file) => path === "" || `${file.path}/`.startsWith(`${path}/`));
-  if (files.length === 0 && path !== "") {
-    throw new JobError(
-      "NotAnOutput",
-      `${folder}/_SUCCESS does not list ${path}. Name one of the files that it lists.`,
-    );
+  const folder = await findSink(url);
+  const found = trace(folder, url === folder ? "" : relativeUrl(folder, url));
+  for await (const piece of values.json ? asJson(found) : asText(found)) {
+    // Waiting for each write keeps the output of a slow pipe out of memory, and a closed one ends the work.
+    if (await new Promise((written) => process.stdout.write(piece, written))) break;
   }
-  const found: Provenance[] = [];
-  for (const run of new Set(files.map((file) => file.run))) {
-    const { job, stages, code, sources } = await readLineage(folder, run);
-    for (const file of files.filter((one) => one.run === run)) {
-      const { rows, bytes } = file;
-      found.push({
-        file: `${folder}/${file.path}`,
-        rows,
-        bytes,
-        job,
-        run,
-        stages,
-        code,
-        sources: sourcesOf(file, sources),
-      });
-    }
-  }
-  console.log(values.json ? JSON.stringify(found, null, 2) : found.map(describe).join("\n\n"));
   return EXIT.done;
 }
 
+/** The sink's files at or below `path`. Those of one run are listed together, so one run's inputs are held at a time. */
+async function* trace(folder: string, path: string): AsyncGenerator<Provenance> {
+  let lineage: LineageFile | undefined;
+  for await (const { files } of streamSuccess(folder)) {
+    for (const file of files) {
+      if (path !== "" && !`${file.path}/`.startsWith(`${path}/`)) continue;
+      if (lineage?.run !== file.run) lineage = await readLineage(folder, file.run);
+      yield provenanceOf(folder, file, lineage);
+    }
+  }
+  if (lineage || path === "") return;
+  throw new JobError(
+    "NotAnOutput",
+    `${folder}/_SUCCESS does not list ${path}. Name one of the files that it lists.`,
+  );
+}
+
 /** Under `partitionBy` the sink's folder is some levels up. */
-async function findSink(url: string): Promise<{ folder: string; success: Success }> {
+async function findSink(url: string): Promise<string> {
   for (
     let folder = url;
     /[^/]\/[^/]|^\/[^/]|\/\/[^/]/.test(folder);
     folder = folder.replace(/\/?[^/]+$/, "")
   ) {
-    const success = await readSuccess(folder);
-    if (success) return { folder, success };
+    if (await peekSuccess(folder)) return folder;
   }
   throw new JobError(
     "NotAnOutput",
@@ -77,14 +76,63 @@ async function findSink(url: string): Promise<{ folder: string; success: Success
   );
 }
 
-function sourcesOf({ origins }: SuccessFile, sources: Record<string, Split[]>): Provenance["sources"] {
-  const numbers = (ranges: Ranges) =>
-    ranges.flatMap(([from, to]) => Array.from({ length: to - from + 1 }, (_, at) => from + at));
-  return Object.entries(origins).map(([name, ranges]) => ({
-    name,
-    ranges: formatRanges(ranges),
-    splits: numbers(ranges).map((split) => ({ split, ...sources[name]![split]! })),
-  }));
+function provenanceOf(
+  folder: string,
+  { path, rows, bytes, run, origins }: SuccessFile,
+  { job, stages, code, sources }: LineageFile,
+): Provenance {
+  return {
+    file: `${folder}/${path}`,
+    rows,
+    bytes,
+    job,
+    run,
+    stages,
+    code,
+    sources: Object.entries(origins).map(([name, ranges]) => ({
+      name,
+      ranges: formatRanges(ranges),
+      splits: splitsIn(sources[name]!, ranges),
+    })),
+  };
+}
+
+function* splitsIn(all: Sequence<Split>, ranges: Ranges): Generator<Split & { split: number }> {
+  for (const [from, to] of ranges)
+    for (let split = from; split <= to; split++) yield { split, ...all.at(split)! };
+}
+
+async function* asJson(found: AsyncIterable<Provenance>): AsyncGenerator<string | Uint8Array> {
+  let before = "[";
+  for await (const provenance of found) {
+    yield `${before}\n  `;
+    yield* inPieces(prettyJson(provenance, "\n  ", SPLIT_DEPTH));
+    before = ",";
+  }
+  yield before === "[" ? "[]\n" : "\n]\n";
+}
+
+/** What `JSON.stringify(value, null, 2)` gives, a member at a time down to `depth`. Any iterable is an array there. */
+function* prettyJson(value: unknown, newline: string, depth: number): Generator<string> {
+  if (depth === 0 || typeof value !== "object" || value === null)
+    return yield JSON.stringify(value, null, 2).replaceAll("\n", newline);
+  const isList = Symbol.iterator in value;
+  const [open, close] = isList ? ["[", "]"] : ["{", "}"];
+  let before = open;
+  for (const item of isList ? (value as Iterable<unknown>) : Object.keys(value)) {
+    yield `${before}${newline}  ${isList ? "" : `${JSON.stringify(item)}: `}`;
+    yield* prettyJson(isList ? item : Reflect.get(value, item as string), `${newline}  `, depth - 1);
+    before = ",";
+  }
+  yield (before === open ? open : newline) + close;
+}
+
+async function* asText(found: AsyncIterable<Provenance>): AsyncGenerator<string> {
+  let before = "";
+  for await (const provenance of found) {
+    yield `${before}${describe(provenance)}\n`;
+    before = "\n";
+  }
 }
 
 function describe({ file, rows, bytes, job, run, stages, code, sources }: Provenance): string {
@@ -95,13 +143,28 @@ function describe({ file, rows, bytes, job, run, stages, code, sources }: Proven
     ...Object.entries(code).map(([name, digest]) => `  code    ${name} (${digest.slice(0, 12)})`),
   ];
   for (const { name, ranges, splits } of sources) {
-    const inputs = [...new Set(splits.flatMap(inputsOf))];
-    lines.push(`  source  ${name}, ${splits.length === 1 ? "split" : "splits"} ${ranges}`);
-    lines.push(...inputs.slice(0, MAX_INPUTS_SHOWN).map((input) => `            ${input}`));
-    if (inputs.length > MAX_INPUTS_SHOWN)
-      lines.push(`            and ${inputs.length - MAX_INPUTS_SHOWN} more (see --json)`);
+    const { shown, more } = firstInputs(splits);
+    lines.push(`  source  ${name}, ${/^\d+$/.test(ranges) ? "split" : "splits"} ${ranges}`);
+    lines.push(...shown.map((input) => `            ${input}`));
+    if (more > 0) lines.push(`            and ${more} more (see --json)`);
   }
   return lines.map(printable).join("\n");
+}
+
+function firstInputs(splits: Iterable<Split>): { shown: string[]; more: number } {
+  const shown: string[] = [];
+  let more = 0;
+  let previous: string | undefined;
+  for (const split of splits) {
+    for (const input of inputsOf(split)) {
+      // The splits that share a file follow each other.
+      if (input === previous) continue;
+      previous = input;
+      if (shown.length < MAX_INPUTS_SHOWN) shown.push(input);
+      else more++;
+    }
+  }
+  return { shown, more };
 }
 
 function inputsOf({ files, part }: Split): string[] {

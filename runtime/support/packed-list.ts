@@ -22,12 +22,18 @@ export interface Sequence<T> extends Iterable<T> {
  * Each read gives a new copy of the item.
  */
 export class PackedList<T extends object> implements Sequence<T> {
-  #blocks: Block[] = [];
+  readonly #blocks: Block[] = [];
   /** The lines after the last block. */
   #tail: string[] = [];
   #tailChars = 0;
   #length = 0;
   #lastRead?: { block: Block; lines: string[] };
+
+  static from<T extends object>(items: Iterable<T>): PackedList<T> {
+    const list = new PackedList<T>();
+    for (const item of items) list.push(item);
+    return list;
+  }
 
   get length(): number {
     return this.#length;
@@ -64,14 +70,6 @@ export class PackedList<T extends object> implements Sequence<T> {
 
   *[Symbol.iterator](): Generator<T> {
     for (const line of this.lines()) yield JSON.parse(line) as T;
-  }
-
-  /** Empties the list and gives its items, freeing each block once it has been read. */
-  *drain(): Generator<T> {
-    const [blocks, tail] = [this.#blocks.reverse(), this.#tail];
-    [this.#blocks, this.#tail, this.#tailChars, this.#length] = [[], [], 0, 0];
-    while (blocks.length > 0) for (const line of unpack(blocks.pop()!)) yield JSON.parse(line) as T;
-    for (const line of tail) yield JSON.parse(line) as T;
   }
 
   #blockOf(index: number): Block {
