@@ -8,6 +8,7 @@ import {
   Table,
   Vector,
 } from "apache-arrow";
+import { countAbsent, markPresent } from "../spec/named-columns.ts";
 import { assemble, buildData } from "./build.ts";
 import { describeConflict, describeValue, invalidValue, type Place, placeOf, ValueError } from "./errors.ts";
 import { checkShape, inferType } from "./infer.ts";
@@ -168,6 +169,19 @@ export function castColumn(column: ColumnData, type: ColumnType, stage: string):
 export function withDeclared(columns: ColumnData[], rows: number, hints: TypeHints): ColumnData[] {
   const present = new Set(columns.map(({ name }) => name));
   const missing = Object.keys(hints.declared ?? {}).filter((name) => !present.has(name));
+  if (hints.declared) {
+    const naming = { stage: hints.stage, field: "schema", names: Object.keys(hints.declared) } as const;
+    if (missing.length > 0) countAbsent(naming, missing, rows, [...present]);
+    // A source has by now given its rows a null for each column that they lack.
+    const filled = columns.filter(
+      ({ name, chunks }) =>
+        Object.hasOwn(hints.declared!, name) && chunks.some((data) => data.nullCount < data.length),
+    );
+    markPresent(
+      naming,
+      filled.map(({ name }) => name),
+    );
+  }
   return [
     ...columns.map((column) =>
       castColumn(column, declaredType(hints, column.name) ?? column.type, hints.stage),

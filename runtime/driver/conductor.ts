@@ -13,6 +13,7 @@ import { storageFor } from "../storage/open.ts";
 import { joinUrl } from "../storage/url.ts";
 import { environment } from "../support/environment.ts";
 import { JobError } from "../support/errors.ts";
+import type { Warning } from "../support/warnings.ts";
 import type { DriverOptions } from "./api.ts";
 import { cacheOf, listCache, readerOf } from "./cache/reader.ts";
 import { showCache } from "./finish-run.ts";
@@ -29,6 +30,7 @@ const TICKS_PER_STALL_CHECK = 4;
 export interface ConductorHooks {
   onSpan(span: Span): void;
   onSkipped(rows: SkippedRow[]): void;
+  onWarnings(warnings: Warning[]): void;
   /** Every task has ended. */
   onFinish(): void;
   onError(error: unknown): void;
@@ -185,6 +187,7 @@ export class Conductor {
       partitionSize: plan.partitionSize,
       known: stage.book.splits,
       signal,
+      onWarnings: (warnings: Warning[]) => this.#hooks.onWarnings(warnings),
     };
     const cache = cacheOf(plan, read);
     try {

@@ -130,6 +130,7 @@ class JobDriver implements Driver {
     const conductor = new Conductor(this.#options, run, this.#server, {
       onSpan: (span) => this.#options.onSpan?.(this.#toWallClock(span)),
       onSkipped: (rows) => this.#tally.addSkipped(rows),
+      onWarnings: (warnings) => this.#tally.addWarnings(warnings),
       onFinish: () => this.#succeed(run),
       onError: (error) => this.#fail(error),
     });
@@ -160,6 +161,7 @@ class JobDriver implements Driver {
       onMessage: (name, message) => {
         if (message.kind === "heartbeat") this.#tally.addStorage(message.storage);
         else if (message.kind === "notice") this.#tally.notice(message.stage, message.message);
+        else if (message.kind === "warnings") this.#tally.addWarnings(message.warnings);
         else if (message.kind === "listening") this.#announce(run, conductor, message);
         else if (message.kind === "spilled") conductor.feed({ ...message, name });
         else if (message.kind === "released")
@@ -222,6 +224,7 @@ class JobDriver implements Driver {
           this.#directory?.end(outcome.kind === "failed" ? outcome.failure : undefined);
           this.#server.dismiss();
         }
+        this.#tally.logWarnings();
         this.#outcome.resolve(outcome);
       });
   }

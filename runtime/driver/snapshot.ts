@@ -2,6 +2,7 @@ import type { PolicyName, Resources } from "../plan/plan.ts";
 import type { WaitReason } from "../scheduler/events.ts";
 import type { JobStatus } from "../spec/status.ts";
 import type { StorageUsage } from "../storage/storage.ts";
+import type { Warning } from "../support/warnings.ts";
 
 export type { WaitReason };
 
@@ -85,6 +86,8 @@ export interface Snapshot {
   serve?: JobStatus["serve"];
   /** Totals since this driver started. */
   storage: StorageUsage[];
+  /** What stages have left out or changed since this driver started. */
+  warnings: Warning[];
   /** The latest errors and warnings, oldest first. */
   problems: { at: number; level: "warn" | "error"; stage?: string; message: string }[];
 }

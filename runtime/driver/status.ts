@@ -1,5 +1,6 @@
 import type { JobStatus } from "../spec/status.ts";
 import { truncate } from "../support/errors.ts";
+import { describeWarning } from "../support/warnings.ts";
 import type { LineageHead } from "./api.ts";
 import { diagnose } from "./bottleneck.ts";
 import type { Snapshot } from "./snapshot.ts";
@@ -7,6 +8,7 @@ import type { Snapshot } from "./snapshot.ts";
 /** Shared by all the pools. The rest are named once the operator has deleted these. */
 const MAX_SURPLUS = 128;
 const MAX_MESSAGE_CHARS = 160;
+const MAX_WARNINGS = 20;
 
 /** The fields of the status that the driver owns. */
 export function driverStatus(snapshot: Snapshot, lineage?: LineageHead): JobStatus {
@@ -29,6 +31,13 @@ export function driverStatus(snapshot: Snapshot, lineage?: LineageHead): JobStat
             !isOver && { waiting: { ...waiting, message: truncate(waiting.message, MAX_MESSAGE_CHARS) } }),
         })),
       ),
+    ...(snapshot.warnings.length > 0 && {
+      warnings: snapshot.warnings.slice(0, MAX_WARNINGS).map((warning) => ({
+        stage: warning.stage,
+        count: warning.count,
+        message: truncate(describeWarning(warning), 1024),
+      })),
+    }),
     buffer: { bytes: buffer.bytes, peakBytes: buffer.peakBytes, limitBytes: buffer.limitBytes },
     executors: pools.map(({ name, desired, surplus }) => ({
       name,

@@ -3,20 +3,26 @@ import { takeStorageUsage } from "../storage/open.ts";
 import type { StorageUsage } from "../storage/storage.ts";
 import { truncate } from "../support/errors.ts";
 import { Logger } from "../support/log.ts";
+import { describeWarning, type Warning, Warnings } from "../support/warnings.ts";
 import type { Snapshot } from "./snapshot.ts";
 
 const MAX_PROBLEMS = 50;
 const MAX_PROBLEM_CHARS = 2000;
 const MAX_NOTICES = 1000;
+/** How long a column may be absent from sparse data before the log says so. */
+const ABSENT_COLUMN_MS = 10_000;
 const MAX_LOGGED_SKIPS = 10;
 
-/** What a snapshot shows that the scheduler does not know: storage requests and recent problems. */
+/** What a snapshot shows that the scheduler does not know: storage requests, warnings and recent problems. */
 export class Tally {
   /** Passes every entry on, and keeps the warnings and errors. */
   readonly log: Logger;
   readonly #storage = new Map<string, StorageUsage>();
   readonly #problems: Snapshot["problems"] = [];
   readonly #notices = new Set<string>();
+  readonly #warnings = new Warnings();
+  /** For each total: when it began, and the count that the log has shown. */
+  readonly #logged = new Map<Warning, { since: number; count: number }>();
   #skips = 0;
 
   constructor(log: Logger) {
@@ -49,6 +55,28 @@ export class Tally {
     }
   }
 
+  /** Each kind is logged when it first appears, and again with its total by `logWarnings`. */
+  addWarnings(warnings: Warning[]): void {
+    for (const warning of warnings) {
+      const total = this.#warnings.add(warning);
+      if (!this.#logged.has(total)) this.#logged.set(total, { since: Date.now(), count: 0 });
+      const { since, count } = this.#logged.get(total)!;
+      const isDue = total.column === undefined || Date.now() - since >= ABSENT_COLUMN_MS;
+      if (count === 0 && isDue) this.#logWarning(total);
+    }
+  }
+
+  logWarnings(): void {
+    for (const total of this.#logged.keys()) this.#logWarning(total);
+  }
+
+  #logWarning(total: Warning): void {
+    const logged = this.#logged.get(total)!;
+    if (total.count <= logged.count) return;
+    this.log.warn(`${logged.count > 0 ? "In all, " : ""}${describeWarning(total)}`, { stage: total.stage });
+    logged.count = total.count;
+  }
+
   addStorage(usages: StorageUsage[]): void {
     for (const usage of usages) {
       const total = this.#storage.get(usage.operation);
@@ -59,10 +87,11 @@ export class Tally {
     }
   }
 
-  snapshot(): Pick<Snapshot, "storage" | "problems"> {
+  snapshot(): Pick<Snapshot, "storage" | "warnings" | "problems"> {
     this.addStorage(takeStorageUsage());
     return {
       storage: [...this.#storage.values()].map((usage) => ({ ...usage })),
+      warnings: this.#warnings.standing(),
       problems: [...this.#problems],
     };
   }

@@ -168,6 +168,7 @@ export class SupervisedWorker {
       case "storage":
         return addStorageUsage(report.usage);
       case "notice":
+      case "warnings":
         return supervisor.send(report);
       default: {
         const running = this.#running.get(report.attempt);

@@ -5,6 +5,7 @@ import type { ObjectInfo } from "../storage/storage.ts";
 import { JobError } from "../support/errors.ts";
 import { PackedList, type Sequence } from "../support/packed-list.ts";
 import { MiB } from "../support/units.ts";
+import type { Warning } from "../support/warnings.ts";
 import { hiveColumns, hiveReader } from "./hive.ts";
 import { batchesOf, checkListBytes, listBytes } from "./listing/counted.ts";
 import { listFiles } from "./listing/files.ts";
@@ -27,6 +28,7 @@ export interface ListOptions {
   /** The splits that an interrupted listing had given. */
   known: Sequence<Split>;
   signal?: AbortSignal;
+  onWarnings?: (warnings: Warning[]) => void;
 }
 
 /** Yields a source's splits as its listing arrives. All splits of one file are in one yield. */
@@ -57,6 +59,7 @@ async function* listFileSplits(step: ReadStep, options: ListOptions): AsyncGener
   let total = 0;
   let scanned = 0;
   for await (const page of listFiles(step, options.signal)) {
+    if (page.warnings) options.onWarnings?.(page.warnings);
     total += weightOf(page.files);
     scanned += page.scanned;
     for (const file of page.files) if (!known.has(file.url)) held.push(file);

@@ -2,6 +2,7 @@ import type { Columns } from "../arrow/model.ts";
 import type { Resources } from "../plan/plan.ts";
 import type { StorageUsage } from "../storage/storage.ts";
 import type { Failure } from "../support/errors.ts";
+import type { Warning } from "../support/warnings.ts";
 import type {
   Attempt,
   HeldPartition,
@@ -114,5 +115,7 @@ export type ExecutorMessage =
   | { kind: "instanceReady"; instance: string; setupSeconds: number }
   /** Follows the `failed` of its attempts. `failure`: its set-up or `close` threw. `crash`: it died. */
   | { kind: "instanceEnded"; instance: string; failure?: Failure; crash?: string }
+  /** What a worker has counted since its last report. */
+  | { kind: "warnings"; warnings: Warning[] }
   /** Something to tell the user once for the whole job, such as a model that runs on the CPU. */
   | { kind: "notice"; stage: string; message: string };

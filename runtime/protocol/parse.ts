@@ -73,6 +73,15 @@ const storageUsage = z.object({
   errors: amount,
 });
 
+const warning = z.object({
+  stage: name,
+  count: whole,
+  unit: name,
+  message: z.string(),
+  examples: z.array(z.string()).optional(),
+  column: z.string().optional(),
+});
+
 function message<Kind extends string, Shape extends z.ZodRawShape>(kind: Kind, shape: Shape) {
   return z.object({ kind: z.literal(kind), ...shape });
 }
@@ -109,6 +118,7 @@ const frame: z.ZodType<ExecutorMessage[]> = z.array(
     message("released", { request: whole, stored: z.array(z.string()) }),
     message("instanceReady", { instance: name, setupSeconds: amount }),
     message("instanceEnded", { instance: name, failure: failure.optional(), crash: z.string().optional() }),
+    message("warnings", { warnings: z.array(warning) }),
     message("notice", { stage: name, message: z.string() }),
   ]),
 );

@@ -40,6 +40,12 @@ const stage = z.object({
     .describe("Why the stage is not starting more tasks."),
 });
 
+const warning = z.object({
+  stage: text("The stage of the manifest."),
+  count: number("How many rows, files or values it concerns."),
+  message: text("What happened to them, and the fix."),
+});
+
 const pool = z.object({
   name: text("The pool."),
   desired: number("Pods that the driver wants.").optional(),
@@ -110,6 +116,9 @@ export const statusSchema = z
     progress: text("An estimate of the work done, such as 42%."),
     bottleneck: text("What limits the job's speed, and what to change."),
     stages: z.array(stage).describe("Each stage of the manifest."),
+    warnings: z
+      .array(warning)
+      .describe("What stages have left out or changed since the driver started: up to 20 kinds."),
     buffer: z
       .object({
         bytes: number("Bytes between stages now."),

@@ -4,7 +4,7 @@ import { errorCode, JobError } from "../support/errors.ts";
 import { explainFileError, isMissing } from "./folder-errors.ts";
 import { fileVersion } from "./folder-read.ts";
 import { TEMP_PREFIX } from "./folder-write.ts";
-import type { ObjectInfo } from "./storage.ts";
+import type { ListingOptions, ObjectInfo } from "./storage.ts";
 import { folderPrefix } from "./url.ts";
 
 const PAGE_SIZE = 1000;
@@ -63,6 +63,7 @@ async function* walk(
   namePrefix: string,
   above: string[],
   page: ObjectInfo[],
+  onUnreadable: ListingOptions["onUnreadable"],
 ): AsyncGenerator<ObjectInfo[]> {
   const real = realPrefix(prefix);
   // A link to a folder that we are inside would list its files again, without end.
@@ -70,16 +71,21 @@ async function* walk(
   for (const name of await sortedNames(prefix, namePrefix)) {
     checkName(prefix + name);
     if (name.endsWith("/")) {
-      yield* walk(prefix + name, namePrefix.slice(name.length), [...above, real], page);
+      yield* walk(prefix + name, namePrefix.slice(name.length), [...above, real], page, onUnreadable);
       continue;
     }
     const file = statFile(prefix + name);
-    if (file && page.push(file) === PAGE_SIZE) yield page.splice(0);
+    if (!file) onUnreadable?.(prefix + name);
+    else if (page.push(file) === PAGE_SIZE) yield page.splice(0);
   }
 }
 
-export async function* listFiles(folder: string, namePrefix: string): AsyncGenerator<ObjectInfo[]> {
+export async function* listFiles(
+  folder: string,
+  namePrefix: string,
+  onUnreadable?: ListingOptions["onUnreadable"],
+): AsyncGenerator<ObjectInfo[]> {
   const page: ObjectInfo[] = [];
-  yield* walk(folderPrefix(folder), namePrefix, [], page);
+  yield* walk(folderPrefix(folder), namePrefix, [], page, onUnreadable);
   if (page.length > 0) yield page;
 }

@@ -88,8 +88,8 @@ export const folderStorage: Storage = {
   write: (path, body, options = {}) => perform("write", path, () => writeFile(path, body, options)),
   create: (path, body) => perform("write", path, () => createFile(path, body)),
   stat: (path) => perform("stat", path, () => statFile(path)),
-  list: (folder, { namePrefix = "", signal } = {}): AsyncIterable<ObjectInfo[]> =>
-    performEach("list", folder, listFiles(folder, namePrefix), signal),
+  list: (folder, { namePrefix = "", signal, onUnreadable } = {}): AsyncIterable<ObjectInfo[]> =>
+    performEach("list", folder, listFiles(folder, namePrefix, onUnreadable), signal),
   move: (from, to) => perform("move", `${from} to ${to}`, () => moveFile(from, to)),
   async remove(paths) {
     for (const path of paths) await perform("remove", path, () => removeFile(path));

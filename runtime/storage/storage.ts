@@ -22,6 +22,13 @@ export interface WriteOptions {
   signal?: AbortSignal;
 }
 
+export interface ListingOptions {
+  namePrefix?: string;
+  signal?: AbortSignal;
+  /** Told of each name in a folder that is neither a file nor a folder, such as a link to nothing. */
+  onUnreadable?: (url: string) => void;
+}
+
 /** The store may hold on to each piece until the write ends, so do not reuse their memory before. */
 export type Body = Uint8Array | Uint8Array[] | AsyncIterable<Uint8Array>;
 
@@ -39,7 +46,7 @@ export interface Storage {
   create(url: string, body: Uint8Array): Promise<boolean>;
   stat(url: string): Promise<ObjectInfo | undefined>;
   /** Pages of every object below a folder, at any depth, in a stable order. A missing folder is empty. */
-  list(folder: string, options?: { namePrefix?: string; signal?: AbortSignal }): AsyncIterable<ObjectInfo[]>;
+  list(folder: string, options?: ListingOptions): AsyncIterable<ObjectInfo[]>;
   /** Moves an object without reading it. Repeating a move that already happened succeeds. */
   move(from: string, to: string): Promise<void>;
   /** Missing objects are ignored. */

@@ -4,6 +4,7 @@ import type { Attempt, RunContext } from "../protocol/work.ts";
 import type { StorageUsage } from "../storage/storage.ts";
 import type { Failure } from "../support/errors.ts";
 import type { LogEntry } from "../support/log.ts";
+import type { Warning } from "../support/warnings.ts";
 
 /**
  * An executor and its worker exchange lines of JSON over three pipes. The worker's writes block, so what
@@ -43,6 +44,7 @@ export type WorkerReport =
   /** The last report before a crash that the worker saw coming. */
   | { kind: "dying"; cause: string }
   | { kind: "notice"; stage: string; message: string }
+  | { kind: "warnings"; warnings: Warning[] }
   | { kind: "log"; entry: LogEntry }
   | { kind: "storage"; usage: StorageUsage[] };
 

@@ -4,6 +4,7 @@ import { takeStorageUsage } from "../storage/open.ts";
 import { isS3Url } from "../storage/url.ts";
 import { type Failure, toFailure } from "../support/errors.ts";
 import type { LogFields } from "../support/log.ts";
+import { takeWarnings } from "../support/warnings.ts";
 import type { WorkerCommand, WorkerReport } from "./channel.ts";
 import { Execution } from "./execution.ts";
 import { Functions } from "./functions.ts";
@@ -90,11 +91,11 @@ export class Worker implements Host {
     const outcome = await execution.run(earlier.length > 0 ? Promise.all(earlier).then(() => {}) : undefined);
     this.#executions.delete(attempt.id);
     if (this.#executions.size === 0) this.watch.follow([]);
-    this.report(...execution.scope.unsent, ...storageReports(), outcome);
+    this.report(...execution.scope.unsent, ...counterReports(), outcome);
   }
 
   #reportProgress(): void {
-    const reports = storageReports();
+    const reports = counterReports();
     for (const { isComputing, scope } of this.#executions.values()) {
       if (isComputing)
         reports.push({ kind: "progress", attempt: scope.attempt.id, usage: scope.meter.usage() });
@@ -106,11 +107,12 @@ export class Worker implements Host {
     clearInterval(this.#progress);
     for (const execution of this.#executions.values()) execution.abort();
     const closeFailure = await this.#functions.close().then(() => undefined, toFailure);
-    this.report(...storageReports(), { kind: "closed", failure: failure ?? closeFailure });
+    this.report(...counterReports(), { kind: "closed", failure: failure ?? closeFailure });
   }
 }
 
-function storageReports(): WorkerReport[] {
-  const usage = takeStorageUsage();
-  return usage.length > 0 ? [{ kind: "storage", usage }] : [];
+function counterReports(): WorkerReport[] {
+  const [usage, warnings] = [takeStorageUsage(), takeWarnings()];
+  const reports: WorkerReport[] = usage.length > 0 ? [{ kind: "storage", usage }] : [];
+  return warnings.length > 0 ? [...reports, { kind: "warnings", warnings }] : reports;
 }

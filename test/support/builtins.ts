@@ -10,10 +10,12 @@ import { rowsToTable, tableToRows } from "../../runtime/arrow/rows.ts";
 import { loadBuiltin } from "../../runtime/builtins/load.ts";
 import type { EngineContext } from "../../runtime/protocol/stage-function.ts";
 import { BUILTINS } from "../../runtime/spec/builtins/catalog.ts";
+import { describeWarning, takeWarnings } from "../../runtime/support/warnings.ts";
 
 /** A built-in after its `setup`, outside any worker. It is closed when the test ends. */
 export async function openBuiltin(name: string, args: object = {}, context: Partial<EngineContext> = {}) {
   const said: string[] = [];
+  takeWarnings();
   const say = (message: string) => void said.push(message);
   const ctx: EngineContext = {
     args: BUILTINS[name]!.args.parse(args) as Record<string, unknown>,
@@ -58,4 +60,11 @@ export async function serve(listener: RequestListener): Promise<string> {
   await once(server.listen(0, "127.0.0.1"), "listening");
   onTestFinished(() => server.close().closeAllConnections());
   return `http://127.0.0.1:${(server.address() as AddressInfo).port}`;
+}
+
+/** The warnings counted in this process since the last call, as the log shows them. */
+export function countedWarnings(): string[] {
+  return takeWarnings()
+    .filter(({ count }) => count > 0)
+    .map(describeWarning);
 }

@@ -65,6 +65,7 @@ export function snapshot(stages: StageSnapshot[], changes: Partial<Snapshot> = {
     ],
     slotSeconds: { cpu: { total: 400, busy: busy("cpu") }, gpu: { total: 100, busy: busy("gpu") } },
     storage: [],
+    warnings: [],
     problems: [],
     ...changes,
   };

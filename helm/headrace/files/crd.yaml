@@ -1001,6 +1001,25 @@ spec:
                           message:
                             type: string
                             description: The cause, for people.
+                warnings:
+                  type: array
+                  description: "What stages have left out or changed since the driver started: up to 20 kinds."
+                  items:
+                    type: object
+                    required:
+                      - stage
+                      - count
+                      - message
+                    properties:
+                      stage:
+                        type: string
+                        description: The stage of the manifest.
+                      count:
+                        type: integer
+                        description: How many rows, files or values it concerns.
+                      message:
+                        type: string
+                        description: What happened to them, and the fix.
                 buffer:
                   type: object
                   required:

@@ -66,6 +66,7 @@ export function describeJob(job: JobResource, now: number, width: number, paint:
     ({ name, ready = 0, desired = 0 }) => `${oneLine(name)} ${ready} of ${desired}`,
   );
   const lines = [
+    ...(status.warnings ?? []).map(({ stage, message }) => paint("yellow", oneLine(`${stage}: ${message}`))),
     isRunning && `Executors: ${pools.join(", ")}`,
     buffer &&
       `Buffer: ${formatBytes(buffer.bytes)} of ${formatBytes(buffer.limitBytes)}, at most ${formatBytes(buffer.peakBytes)}`,

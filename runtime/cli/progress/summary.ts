@@ -3,6 +3,7 @@ import { diagnose } from "../../driver/bottleneck.ts";
 import type { Snapshot } from "../../driver/snapshot.ts";
 import { sumOf } from "../../driver/stage-time.ts";
 import { count, formatBytes, formatDuration } from "../../support/units.ts";
+import { describeWarning } from "../../support/warnings.ts";
 import { type Column, tableLines } from "./table.ts";
 import { oneLine, type Paint, printable } from "./text.ts";
 
@@ -21,7 +22,10 @@ export function summaryLines(snapshot: Snapshot, outcome: Outcome, width: number
       `${paint("red", `${job} was refused`)} (${oneLine(outcome.failure.reason)}): ${printable(outcome.failure.message)}`,
     ];
   }
-  return [...stageTable(snapshot, width, paint), ...ending(snapshot, outcome, paint)];
+  const warnings = snapshot.warnings.map((warning) =>
+    paint("yellow", oneLine(`${warning.stage}: ${describeWarning(warning)}`)),
+  );
+  return [...stageTable(snapshot, width, paint), ...warnings, ...ending(snapshot, outcome, paint)];
 }
 
 function stageTable(snapshot: Snapshot, width: number, paint: Paint): string[] {

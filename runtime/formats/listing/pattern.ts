@@ -12,6 +12,8 @@ export interface Selection {
   namePrefix: string;
   /** Takes a path relative to `folder`. */
   matches(relative: string): boolean;
+  /** Whether the path itself asks for this name, before the rules for extensions and hidden names. */
+  covers(relative: string): boolean;
 }
 
 const GLOB = /[*?[{]/;
@@ -47,10 +49,10 @@ export function selectFolder(folder: string, format: string | undefined): Select
   const extensions = EXTENSIONS[format ?? ""];
   const matches = (relative: string) =>
     !isHidden(relative) && (!extensions || hasExtension(relative, extensions));
-  return { folder, namePrefix: "", matches };
+  return { folder, namePrefix: "", matches, covers: () => true };
 }
 
-function hasExtension(relative: string, extensions: string[]): boolean {
+export function hasExtension(relative: string, extensions: string[]): boolean {
   const name = relative.slice(relative.lastIndexOf("/") + 1).toLowerCase();
   const bare = name.replace(COMPRESSED, "");
   // Hive and Hadoop number their files and give them no extension: `000000_0`, `part-00000`.
@@ -68,6 +70,7 @@ export function selectGlob(pattern: string): Selection {
     folder: pattern.slice(0, slash) || "/",
     namePrefix,
     matches: (relative) => !isHidden(visible(relative)) && isMatch(relative),
+    covers: isMatch,
   };
 }
 

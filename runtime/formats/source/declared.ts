@@ -2,6 +2,7 @@ import { ValueError } from "../../arrow/errors.ts";
 import type { Row } from "../../arrow/model.ts";
 import { columnValues, rowsToTable } from "../../arrow/rows.ts";
 import type { ReadStep } from "../../plan/plan.ts";
+import { countAbsent, markPresent } from "../../spec/named-columns.ts";
 import type { SourceItem } from "../format.ts";
 import { stringify } from "../json/parse.ts";
 import { badItem, sliceRuns } from "./items.ts";
@@ -10,6 +11,7 @@ type RowsItem = Extract<SourceItem, { kind: "rows" }>;
 
 /** Converts the columns that the stage's `schema` names. A row whose value does not convert becomes a bad one. */
 export function* applyDeclared(item: RowsItem, step: ReadStep): Generator<SourceItem> {
+  checkNames(item.rows, step);
   const declared = new Map(Object.entries(step.schema));
   const types = new Map([...item.columns.map(({ name, type }) => [name, type] as const), ...declared]);
   const columns = [...types].map(([name, type]) => ({ name, type }));
@@ -27,6 +29,14 @@ export function* applyDeclared(item: RowsItem, step: ReadStep): Generator<Source
     yield* convertPart(middle, to);
   }
   yield* convertPart(0, item.rows.length);
+}
+
+function checkNames(rows: Row[], { name: stage, schema }: ReadStep): void {
+  const naming = { stage, field: "schema", names: Object.keys(schema) } as const;
+  const present = naming.names.filter((name) => rows.some((row) => Object.hasOwn(row, name)));
+  markPresent(naming, present);
+  const absent = naming.names.filter((name) => !present.includes(name));
+  if (absent.length > 0) countAbsent(naming, absent, rows.length, Object.keys(rows[0] ?? {}));
 }
 
 function convert(rows: Row[], step: ReadStep): ValueError | undefined {
