@@ -91,9 +91,9 @@ function joinSmall(pieces: Uint8Array[]): Uint8Array[] {
 }
 
 /** Arrow omits an empty name and reads it back as "null". Given as empty bytes, it is written. */
-function keepEmptyNames(fields: readonly Field<DataType>[]): void {
+export function keepEmptyNames(fields: readonly Field<DataType>[]): void {
   for (const field of fields) {
-    if (field.name === "") Object.assign(field, { name: new Uint8Array(0) });
+    if (!field.name) Object.assign(field, { name: new Uint8Array(0) });
     keepEmptyNames(field.type.children ?? []);
   }
 }

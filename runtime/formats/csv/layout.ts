@@ -9,6 +9,8 @@ import { type Fields, Scanner, type Syntax } from "./scan.ts";
 const DELIMITERS = [",", ";", "\t", "|"];
 const SNIFFED_RECORDS = 200;
 const MAX_TITLE_RECORDS = 30;
+/** The first name has quotes that it does not need; or it is empty, and the second has. */
+const NEEDLESS_QUOTES = /^("\w[\w ]*"|""[,;|\t]"[^"\s,;|][^",;|\t\r\n]*")(?!")/;
 
 /** What the head of a CSV file shows. */
 export interface Layout {
@@ -18,6 +20,8 @@ export interface Layout {
   /** Lines before the first row, and their length in characters. */
   headLines: number;
   headLength: number;
+  /** Those of them that were taken for a title, without an option that says so. */
+  titleLines: number;
   /** The file quotes even its plain names, so `""` is its only way to say null. */
   quotesAll: boolean;
   /** Rows end in a delimiter, which opens no column. */
@@ -33,6 +37,8 @@ interface Sniffed {
   line: number;
   start: number;
   end: number;
+  /** Its first field has no quotes, so a later `""` is a name and not padding. */
+  isBare: boolean;
 }
 
 function recordsOf(text: string, syntax: Syntax, most: number, isWhole: boolean): Sniffed[] {
@@ -42,7 +48,13 @@ function recordsOf(text: string, syntax: Syntax, most: number, isWhole: boolean)
     const outcome = scanner.next(isWhole);
     if (outcome === "end" || outcome === "open") break;
     const { fields, line, start, end } = scanner;
-    records.push({ fields: outcome === "record" ? fields : [], line, start, end });
+    records.push({
+      fields: outcome === "record" ? fields : [],
+      line,
+      start,
+      end,
+      isBare: text[start] !== '"',
+    });
   }
   return records;
 }
@@ -68,7 +80,10 @@ export function layoutOf(head: string, isWhole: boolean, read: ReadSpec): Layout
   const [top = [], ...rest] = recordsOf(text.slice(first.start), syntax, Infinity, isWhole).map(
     ({ fields }) => fields,
   );
-  const { names, trailing } = headerOf(top, rest, hasHeader, rowsTrail, read);
+  const quotesPlain = NEEDLESS_QUOTES.test(firstText);
+  // Where every name is quoted, `""` is how the file leaves one out.
+  const given = quotesPlain ? top.map((field, at) => (field === "" ? `column${at + 1}` : field)) : top;
+  const { names, trailing } = headerOf(given, rest, hasHeader, rowsTrail, read);
   const body = (hasHeader ? rest : [top, ...rest]).filter(
     ({ length }) => length === names.length + Number(trailing),
   );
@@ -77,13 +92,14 @@ export function layoutOf(head: string, isWhole: boolean, read: ReadSpec): Layout
   if (hasHeader && read.skipLines === undefined) checkIsNoTitle(top, body.slice(0, SNIFFED_RECORDS), read);
   const headLength = skipped + (hasHeader ? first.end : 0);
   return {
-    syntax,
+    syntax: { ...syntax, keepsBlank: names.length === 1 && !trailing },
+    titleLines: sniffed.slice(0, sniffed.indexOf(first)).filter(({ fields }) => fields.some(Boolean)).length,
     names,
     types,
     headLength,
     headLines: head.slice(0, headLength).split("\n").length - 1,
     trailing,
-    quotesAll: /^"[\w ]*"/.test(firstText) && names.length > 1,
+    quotesAll: quotesPlain && names.length > 1,
   };
 }
 
@@ -146,7 +162,9 @@ function findHeader(records: Sniffed[], read: ReadSpec): number {
   const filled = ({ fields }: Sniffed) => fields.filter((field) => field?.trim()).length;
   // A spreadsheet pads its title to the table's width. The header of a saved index starts with an empty name.
   const isPadded = (record: Sniffed) =>
-    record.fields.length === width && filled(record) <= (record.fields[0] ? 1 : 0);
+    record.fields.length === width &&
+    filled(record) <= (record.fields[0] ? 1 : 0) &&
+    !(width === 2 && record.fields[1] === "" && record.isBare);
   const at = records.findIndex((record) => record.fields.length === width && !isPadded(record));
   if (at <= 0 || at > MAX_TITLE_RECORDS) return 0;
   if (records[0]!.fields.length === 1 && times < (records.length - at) / 2) return 0;
@@ -234,7 +252,9 @@ function namesOf(top: Fields, hasHeader: boolean, { columnNames }: ReadSpec): st
     throw new UnclearLayout("its first line has a quote that is not closed. Check read.quoting.");
   if (top.length > MAX_KEYS)
     throw new UnclearLayout(`it has over ${count(MAX_KEYS, "column")}, which is the limit.`);
-  const given = top.map((field, at) => (hasHeader && field?.trim()) || `column${at + 1}`);
+  const given = top.map((field, at) =>
+    hasHeader && field === "" ? "" : (hasHeader && field?.trim()) || `column${at + 1}`,
+  );
   const [reserved, times] = [new Set(given), new Map<string, number>()];
   return given.map((name) => {
     let nth = (times.get(name) ?? 0) + 1;

@@ -1,6 +1,7 @@
 import { gzipSync } from "node:zlib";
 import * as fc from "fast-check";
 import { afterAll, describe, expect, test } from "vitest";
+import { countedWarnings } from "../../../test/support/builtins.ts";
 import { folderWith, readAll, removeFolders } from "../../../test/support/formats.ts";
 import type { ReadSpec } from "../../spec/job.ts";
 import { csvLine, csvStyle } from "./quote.ts";
@@ -18,6 +19,11 @@ const ROWS = [
   { id: 3, name: "東京", score: -2 },
 ];
 const withDelimiter = (delimiter: string) => CLEAN.replaceAll(/,(?! )/g, delimiter);
+const textStyle = (length: number) =>
+  csvStyle(
+    {},
+    Array.from({ length }, () => ({ type: "string" })),
+  );
 const utf16 = (text: string) => Buffer.from(text, "utf16le");
 
 describe("files as people save them", () => {
@@ -189,7 +195,7 @@ describe("splits", () => {
     );
     const records = fc.array(fc.tuple(field, field, field), { maxLength: 12 });
     const property = fc.asyncProperty(records, fc.integer({ min: 1, max: 12 }), async (all, splits) => {
-      const content = [["a", "b", "c"], ...all].map((fields) => csvLine(fields, csvStyle({}, 3))).join("");
+      const content = [["a", "b", "c"], ...all].map((fields) => csvLine(fields, textStyle(3))).join("");
       const { rows, bad } = await readCsv(content, { splits });
       expect({ rows, bad }).toEqual({ rows: all.map(([a, b, c]) => ({ a, b, c })), bad: [] });
     });
@@ -222,7 +228,7 @@ describe("splits", () => {
     ["a few long documents", (id) => (id % 1500 === 0 ? "A line, of, prose.\n".repeat(6000) : "short")],
   ])("a large file with %s is cut between records", async (_, textOf) => {
     const all = Array.from({ length: 5000 }, (_, id) => ({ id, text: textOf(id) }));
-    const content = `id,text\n${all.map(({ id, text }) => csvLine([String(id), text], csvStyle({}, 2))).join("")}`;
+    const content = `id,text\n${all.map(({ id, text }) => csvLine([String(id), text], textStyle(2))).join("")}`;
     const { rows, bad, splits } = await readCsv(content, { splits: 13 });
     expect({ rows, bad, splits }).toEqual({ rows: all, bad: [], splits: 13 });
   });
@@ -236,4 +242,30 @@ describe("splits", () => {
 
 test("a misspelt name in columns is answered with the file's own", async () => {
   await expect(readCsv(CLEAN, { columns: ["nmae"] })).rejects.toThrow("id, name, score");
+});
+
+test.each(["\n", "\r\n"])(
+  "a blank line is a null row in a file of one column, wherever splits fall (%j)",
+  async (end) => {
+    for (let splits = 1; splits <= 14; splits++) {
+      const { rows, lines } = await readCsv(["", "id", "", "1", "", "", "3", "", ""].join(end), { splits });
+      expect(rows.map(({ id }) => id)).toEqual([null, 1, null, null, 3, null]);
+      expect(lines).toEqual([3, 4, 5, 6, 7, 8]);
+    }
+  },
+);
+
+test.each([
+  ['"",a\n1,""\n', { "": 1, a: "" }],
+  ['"","a.b"\n1,""\n', { column1: 1, "a.b": null }],
+])('in the header of %j, "" is a name unless all are quoted', async (content, row) => {
+  expect((await readCsv(content)).rows).toEqual([row]);
+});
+
+test("the lines of a title are counted once, unless skipLines names them", async () => {
+  const content = `Sales report\nSecond quarter\n\n${CLEAN}`;
+  countedWarnings();
+  expect((await readCsv(content, { skipLines: 3 })).rows).toEqual(ROWS);
+  expect((await readCsv(content, { splits: 3 })).rows).toEqual(ROWS);
+  expect(countedWarnings()).toEqual([expect.stringMatching(/^2 lines above a header passed over/)]);
 });

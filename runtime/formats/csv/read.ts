@@ -1,5 +1,6 @@
 import type { ReadStep } from "../../plan/plan.ts";
 import { JobError } from "../../support/errors.ts";
+import { countWarning } from "../../support/warnings.ts";
 import type { SourceItem } from "../format.ts";
 import { MAX_LINE_BYTES } from "../limits.ts";
 import type { Input } from "../source/input.ts";
@@ -22,6 +23,10 @@ export async function* readCsv(input: Input, step: ReadStep, part: FilePart): As
   if (range?.start && !text.seekable) return;
   const head = await readHead(input, text, step, HEAD_BYTES);
   if (!head) return;
+  if (head.titleLines > 0 && !range?.start) {
+    const message = "above a header passed over as a title. Set read.skipLines to confirm or correct that.";
+    countWarning({ stage: step.name, count: head.titleLines, unit: "line", message, examples: [input.url] });
+  }
   const converter = new Converter(head, step, part.sampled);
   const whole = { source: input.url };
   if (!text.seekable) {

@@ -3,6 +3,8 @@ export interface Syntax {
   quoting: boolean;
   /** Spaces after a delimiter belong to it, as in `a, b`. */
   skipSpace: boolean;
+  /** The file has one column, so a blank line is a record whose field is empty. */
+  keepsBlank?: boolean;
 }
 
 /** An empty field without quotes is `null`. */
@@ -19,7 +21,7 @@ const SPACE = 0x20;
 const LF = 10;
 const CR = 13;
 
-/** Cuts text into CSV records, passing over blank lines. The text is appended in whole lines. */
+/** Cuts text into CSV records, passing over blank lines unless they are records. The text is appended in whole lines. */
 export class Scanner {
   text = "";
   /** The record found last: its fields, its place in `text`, and the number of its first line. */
@@ -81,9 +83,13 @@ export class Scanner {
       if (skipSpace) while (text.charCodeAt(at) === SPACE) at++;
     }
     this.#delimiter = next;
-    const last = stop > at ? text.slice(at, stop) : null;
-    // DOS programs end a file with Ctrl-Z.
-    if (fields.length === 0 && (last === null || last.trim() === "" || last === "\x1a")) return "blank";
+    let last = stop > at ? text.slice(at, stop) : null;
+    if (fields.length === 0) {
+      // DOS programs end a file with Ctrl-Z.
+      if (last === "\x1a") return "blank";
+      if (last?.trim() === "") last = null;
+      if (last === null && !this.#syntax.keepsBlank) return "blank";
+    }
     fields.push(last);
     this.fields = fields;
     this.end = Math.min(text.length, lineEnd + 1);

@@ -1,6 +1,6 @@
 import { MetadataVersion, type Schema } from "apache-arrow";
 import { FileBlock, Footer } from "apache-arrow/ipc/metadata/file";
-import { toIpcBytes } from "../../arrow/ipc.ts";
+import { keepEmptyNames, toIpcBytes } from "../../arrow/ipc.ts";
 import type { Columns } from "../../arrow/model.ts";
 import { emptyTable } from "../../arrow/table.ts";
 import type { FileEncoder } from "../sink/encoder.ts";
@@ -31,6 +31,7 @@ export function arrowEncoder(columns: Columns): FileEncoder {
           return bytes;
         }),
     end() {
+      keepEmptyNames(schema.fields);
       const footer = Footer.encode(new Footer(schema, MetadataVersion.V5, batches, dictionaries));
       return [END_OF_STREAM, footer, Buffer.from(Int32Array.of(footer.length).buffer), FILE_MAGIC];
     },

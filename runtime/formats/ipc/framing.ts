@@ -1,11 +1,14 @@
 import type { Schema } from "apache-arrow";
 import { Message } from "apache-arrow/ipc/metadata/message";
+import { keepEmptyNames } from "../../arrow/ipc.ts";
 
 export const FILE_MAGIC = Buffer.from("ARROW1");
 /** A marker of ones, and the length of the header that follows. */
 export const PREFIX_BYTES = 8;
 
+/** The schema is of no other use afterwards. */
 export function frameSchema(schema: Schema): Buffer {
+  keepEmptyNames(schema.fields);
   const header = Message.encode(Message.from(schema));
   const framed = Buffer.alloc(PREFIX_BYTES + Math.ceil(header.length / 8) * 8);
   framed.writeInt32LE(-1);

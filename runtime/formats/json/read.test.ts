@@ -1,6 +1,7 @@
 import { gzipSync } from "node:zlib";
 import * as fc from "fast-check";
 import { afterAll, describe, expect, test } from "vitest";
+import { countedWarnings } from "../../../test/support/builtins.ts";
 import { folderWith, readAll, removeFolders } from "../../../test/support/formats.ts";
 import type { ReadSpec } from "../../spec/job.ts";
 import { ElementCutter } from "./elements.ts";
@@ -164,4 +165,13 @@ describe("properties", () => {
     );
     await fc.assert(property, { seed: 2, numRuns: 300 });
   });
+});
+
+test("half of a surrogate pair is read as U+FFFD, and counted", async () => {
+  const spelt = ["cut \\ud83d", "\\uDE00", "\\ud83d\\ude00", "\\\\ud83d", "\\\\ud83d\\ude00"];
+  const path = folderWith({ "a.jsonl": spelt.map((text) => `{"text":"${text}"}\n`).join("") });
+  countedWarnings();
+  const { rows } = await readAll({ format: "jsonl", path });
+  expect(rows.map(({ text }) => text)).toEqual(["cut \uFFFD", "\uFFFD", "😀", "\\ud83d", "\\ud83d\uFFFD"]);
+  expect(countedWarnings()).toEqual([expect.stringMatching(/^3 rows with half of a surrogate pair/)]);
 });

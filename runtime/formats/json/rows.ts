@@ -1,13 +1,18 @@
 import type { Row } from "../../arrow/model.ts";
 import type { ReadStep } from "../../plan/plan.ts";
+import { countAbsent, markPresent } from "../../spec/named-columns.ts";
 import { JobError, messageOf } from "../../support/errors.ts";
 import { count } from "../../support/units.ts";
+import { countWarning } from "../../support/warnings.ts";
 import type { SourceItem } from "../format.ts";
 import { MAX_KEYS, MAX_NESTING } from "../limits.ts";
 import { badItem, type Origin, RowBuffer } from "../source/items.ts";
 import { parseExact, parseShowingFloats, parseVerbatim, stringify } from "./parse.ts";
 import { ROUNDED, Shape, TOO_DEEP, TooManyKeys } from "./shape.ts";
 
+/** May be the escape of half a character. A backslash before it can itself be escaped, so the value decides. */
+const LONE_SURROGATE = /\\ud[89ab]..(?!\\ud[c-f])|(?<!(?<!\\)\\ud[89ab]..)\\ud[c-f]/i;
+const ESCAPE = /\\ud[89ab][\da-f]{2}\\ud[c-f][\da-f]{2}|(\\ud[89a-f][\da-f]{2})|\\./gi;
 const WHOLE_FLOAT = /\.0+[,\]}\s]/g;
 
 /** Turns JSON texts into rows, and finds the types that they show. */
@@ -22,6 +27,9 @@ export class JsonRows {
   /** Declared columns that take a value as it was spelt. */
   readonly #verbatim: string[];
   readonly #chosen: Row | undefined;
+  /** The chosen columns that no row has had yet, and the first row's own. */
+  #unseen: string[];
+  #firstKeys: string[] | undefined;
 
   constructor(origin: Origin, step: ReadStep) {
     this.#buffer = new RowBuffer(origin);
@@ -31,10 +39,14 @@ export class JsonRows {
       /^(large_)?string|^decimal/.test(step.schema[name]!),
     );
     this.#chosen = step.read.columns && Object.fromEntries(step.read.columns.map((name) => [name, null]));
+    this.#unseen = (step.read.columns ?? []).filter(
+      (name) => name !== step.read.pathColumn && !origin.source.includes(`${name}=`),
+    );
   }
 
   /** Adds a row, or says why the text is not one. */
   add(text: string, line: number): string | undefined {
+    if (text.includes("\\u") && LONE_SURROGATE.test(text)) text = this.#mend(text);
     let row: Row;
     let isExact = false;
     try {
@@ -50,6 +62,7 @@ export class JsonRows {
     if (typeof row !== "object" || row === null || Array.isArray(row)) {
       return `A row must be a JSON object, not ${kindOf(row)}.`;
     }
+    if (this.#unseen.length > 0) this.#lookFor(row);
     let found = this.#shape.observe((row = this.#choose(row)), isExact);
     if (found === ROUNDED) found = this.#shape.observe((row = this.#choose(parseExact(text) as Row)), true);
     if (found & TOO_DEEP) return this.#refuseDepth();
@@ -67,6 +80,8 @@ export class JsonRows {
 
   *take(): Generator<SourceItem> {
     if (this.#buffer.rows.length === 0) return;
+    if (this.#unseen.length > 0)
+      countAbsent(this.#naming, this.#unseen, this.#buffer.rows.length, this.#firstKeys!);
     try {
       yield this.#buffer.take(this.#shape.columns(this.#step.schema));
     } catch (error) {
@@ -80,6 +95,27 @@ export class JsonRows {
     this.#shape = new Shape();
     this.#floatKeys.clear();
     this.#floatTexts = [];
+  }
+
+  get #naming() {
+    return { stage: this.#step.name, field: "read.columns", names: this.#step.read.columns! } as const;
+  }
+
+  #lookFor(row: Row): void {
+    this.#firstKeys ??= Object.keys(row);
+    const found = this.#unseen.filter((name) => Object.hasOwn(row, name));
+    if (found.length === 0) return;
+    markPresent(this.#naming, found);
+    this.#unseen = this.#unseen.filter((name) => !found.includes(name));
+  }
+
+  /** No column can store half of a surrogate pair, which is what is left of an emoji that was cut in two. */
+  #mend(text: string): string {
+    const mended = text.replaceAll(ESCAPE, (escape, lone?: string) => (lone ? "\\ufffd" : escape));
+    if (mended === text) return text;
+    const message = "with half of a surrogate pair, such as a cut emoji, which was read as U+FFFD.";
+    countWarning({ stage: this.#step.name, count: 1, unit: "row", message, examples: [this.#origin.source] });
+    return mended;
   }
 
   #choose(row: Row): Row {

@@ -3,6 +3,7 @@ import { sameColumns } from "../../arrow/merge.ts";
 import type { Columns } from "../../arrow/model.ts";
 import { castTable, concatTables, rowsWithin, sliceTable, tableBytes } from "../../arrow/table.ts";
 import { totalLength } from "../../storage/bytes.ts";
+import { countBlankLines } from "../csv/blank-lines.ts";
 import type { Encoding, FileEncoder } from "./encoder.ts";
 import { type FileSink, storedColumns } from "./layout.ts";
 import { targetFileBytes } from "./plan-rewrites.ts";
@@ -93,6 +94,7 @@ export class FileSeries {
   async #add(table: Table, schema: Columns, stored: Columns): Promise<void> {
     const file = this.#file ?? (await this.open(schema, stored));
     const pieces = file.encoder.add(table);
+    if (this.#context.write.format === "csv") countBlankLines(table, stored, this.#context.stage);
     this.#ratio = (totalLength(pieces) + 1) / (tableBytes(table) + 1);
     file.rows += table.numRows;
     await file.upload.push(pieces);

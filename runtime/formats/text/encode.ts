@@ -46,11 +46,11 @@ function jsonLines(columns: Columns): (table: Table) => string {
 export function csvHeader(write: FileSink, columns: Columns): string {
   if (columns.length === 0) return "";
   const names = columns.map(({ name }) => (write.escapeFormulas ? guardFormula(name) : name));
-  return csvLine(names, csvStyle(write, columns.length));
+  return csvLine(names, csvStyle(write, columns));
 }
 
 function csvLines(write: FileSink, columns: Columns): (table: Table) => string {
-  const style = csvStyle(write, columns.length);
+  const style = csvStyle(write, columns);
   const spells = columns.map(({ type }) => {
     const spell = plainText(type);
     const isGuarded = write.escapeFormulas && /^(dictionary<)?(large_)?string/.test(type);

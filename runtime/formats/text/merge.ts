@@ -1,7 +1,7 @@
 import { settleColumns } from "../../arrow/merge.ts";
 import type { Columns } from "../../arrow/model.ts";
 import { type ColumnType, parseType } from "../../arrow/types.ts";
-import { csvLine, csvStyle } from "../csv/quote.ts";
+import { csvLine, csvStyle, quotesLoneNull } from "../csv/quote.ts";
 import { Scanner } from "../csv/scan.ts";
 import type { Rewrite } from "../format.ts";
 import { parseVerbatim, stringify } from "../json/parse.ts";
@@ -43,17 +43,21 @@ export async function mergeText(
 }
 
 async function* widenCsv(write: FileSink, bytes: AsyncIterable<Buffer>, own: Columns, columns: Columns) {
-  const style = csvStyle(write, columns.length);
+  const style = csvStyle(write, columns);
   const positions = columns.map(({ name }) => own.findIndex((column) => column.name === name));
-  const scanner = new Scanner({ delimiter: style.delimiter, quoting: true, skipSpace: false });
+  const scanner = new Scanner({
+    delimiter: style.delimiter,
+    quoting: true,
+    skipSpace: false,
+    keepsBlank: own.length === 1,
+  });
   let isHeader = true;
   for await (const block of blocksOf(bytes, Infinity)) {
     scanner.append(block.text);
     let text = "";
     while (scanner.next(false) === "record") {
       const { fields } = scanner;
-      // In a file of one column, `""` mostly stands for null.
-      if (fields.length === 1 && fields[0] === "") fields[0] = null;
+      if (own.length === 1 && fields[0] === "" && quotesLoneNull(own[0]!.type)) fields[0] = null;
       if (!isHeader)
         text += csvLine(
           positions.map((at) => fields[at] ?? null),
