@@ -1,4 +1,5 @@
 import type { Row } from "../arrow/model.ts";
+import { countWarning } from "../support/warnings.ts";
 
 /** The arguments of a built-in that turns one column into another. */
 export interface ColumnArgs {
@@ -57,4 +58,13 @@ export function replaceColumn(row: Row, { column, output, keepInput }: ColumnArg
   if (keepInput || column === output) return { ...row, [output]: value };
   const { [column]: _read, ...rest } = row;
   return { ...rest, [output]: value };
+}
+
+/** Counts a row that has a column of its own under a name that the built-in always writes. */
+export function countReplaced(row: Row, columns: readonly string[], stage: string): void {
+  for (const column of columns) {
+    if (!Object.hasOwn(row, column)) continue;
+    const message = `with a column "${column}" already, which this stage replaces. To keep it, rename it first.`;
+    countWarning({ stage, count: 1, unit: "row", message });
+  }
 }

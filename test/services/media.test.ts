@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import type { Row, Tensor } from "../../runtime/arrow/model.ts";
-import { openBuiltin } from "../support/builtins.ts";
+import { countedWarnings, openBuiltin } from "../support/builtins.ts";
 
 const folder = mkdtempSync(join(tmpdir(), "headrace-media-"));
 const at = (name: string) => join(folder, name);
@@ -154,5 +154,55 @@ describe("audio.decode", () => {
       /longer than 1 s. Raise with.maxSeconds/,
     );
     await expect(stage.map({ path: at("clock.mp4") })).rejects.toThrow(/no audio track/);
+  });
+});
+
+describe("nothing is lost in silence", () => {
+  const NOISE = "anoisesrc=d=6:r=16000:seed=1";
+  const PICTURE = "testsrc2=s=64x48:r=10:d=4";
+  const ffmpeg = (...args: string[]) =>
+    execFileSync("ffmpeg", ["-loglevel", "error", ...args], { cwd: folder });
+
+  test.each([
+    ...["wav", "mp3", "flac", "aiff", "au", "w64"].map((kind) => [kind, NOISE, "refused"]),
+    ["avi", PICTURE, "refused"],
+    ["ogg", NOISE, "without a closing mark"],
+    ["aac", NOISE, "despite damage"],
+    ["gif", PICTURE, "without a closing mark"],
+    ["flv", PICTURE, "despite damage"],
+  ])("half of a .%s file is told from the whole", async (kind, source, outcome) => {
+    make(`whole.${kind}`, source);
+    const bytes = readFileSync(at(`whole.${kind}`));
+    const stage = await openBuiltin(source === NOISE ? "audio.decode" : "video.frames");
+    const decode = (path: unknown) => (source === NOISE ? stage.map({ path }) : stage.flatMap({ path }));
+    await decode(at(`whole.${kind}`));
+    expect(countedWarnings()).toEqual([]);
+    const half = decode(bytes.subarray(0, 4 * Math.floor(bytes.length / 8)));
+    if (outcome === "refused") return expect(half).rejects.toThrow("the file is cut short");
+    await half;
+    expect(countedWarnings()).toEqual([expect.stringContaining(outcome)]);
+  });
+
+  test.each(["wav", "au", "flac", "mp3"])("a %s stream that states no length is whole", async (kind) => {
+    const path = ffmpeg("-f", "lavfi", "-i", NOISE, "-f", kind, "-");
+    const { samples } = await (await openBuiltin("audio.decode")).map({ path });
+    expect((samples as Float32Array).length).toBeGreaterThanOrEqual(96_000);
+    expect(countedWarnings()).toEqual([]);
+  });
+
+  test("a video that changes size keeps its later frames", async () => {
+    make("small.ts", PICTURE);
+    make("large.ts", "testsrc2=s=96x64:r=10:d=4");
+    writeFileSync(at("parts.txt"), "file small.ts\nfile large.ts\n");
+    ffmpeg("-f", "concat", "-i", "parts.txt", "-c", "copy", "both.ts");
+    const rows = await (await openBuiltin("video.frames")).flatMap({ path: at("both.ts") });
+    expect(rows.map(({ seconds }) => seconds)).toEqual([0, 1, 2, 3, 4, 5, 6, 7]);
+    expect(countedWarnings()).toEqual([]);
+  });
+
+  test("a picture that starts after the sound has the times that a player shows", async () => {
+    ffmpeg("-itsoffset", "2", "-i", "clock.mp4", "-i", "tone.flac", "-c", "copy", "late.mkv");
+    const rows = await (await openBuiltin("video.frames")).flatMap({ path: at("late.mkv") });
+    expect(rows.map(({ frame, seconds }) => [frame, seconds])).toEqual([0, 1, 2, 3].map((n) => [n, n + 2]));
   });
 });

@@ -1,6 +1,8 @@
 import http, { type IncomingHttpHeaders, type IncomingMessage } from "node:http";
 import https from "node:https";
 import type { LookupFunction } from "node:net";
+import { pipeline, type Readable, type Transform } from "node:stream";
+import { createBrotliDecompress, createUnzip } from "node:zlib";
 import { errorCode, JobError } from "../../support/errors.ts";
 import { collect } from "../collect.ts";
 import { shown } from "./guard.ts";
@@ -9,6 +11,13 @@ import { networkFault, TransientError } from "./retry.ts";
 /** Under the five seconds after which many servers close an idle connection. */
 const IDLE_MS = 4000;
 const ERROR_BODY_BYTES = 4096;
+/** A store sends an object in the encoding that it was uploaded with, whatever the request accepts. */
+const DECODERS = new Map<string, () => Transform>([
+  ["gzip", createUnzip],
+  ["x-gzip", createUnzip],
+  ["deflate", createUnzip],
+  ["br", createBrotliDecompress],
+]);
 
 export interface Request {
   headers?: Record<string, string>;
@@ -93,10 +102,20 @@ export class HttpClient {
   }
 }
 
+export function encodingsOf(headers: IncomingHttpHeaders): string[] {
+  return headers["content-encoding"]?.toLowerCase().match(/[\w-]+/g) ?? [];
+}
+
 async function bodyOf(response: IncomingMessage, maxBytes: number): Promise<Buffer | undefined> {
-  if (!(Number(response.headers["content-length"]) > maxBytes)) return collect(response, maxBytes);
-  response.destroy();
-  return undefined;
+  const length = Number(response.headers["content-length"]);
+  if (length > maxBytes) return void response.destroy();
+  const encodings = length === 0 ? [] : encodingsOf(response.headers);
+  const body = encodings.reduceRight<Readable>((stream, name) => {
+    const decoder = DECODERS.get(name)?.();
+    // A fault on either side reaches the reader through the decoder.
+    return decoder ? pipeline(stream, decoder, () => {}) : stream;
+  }, response);
+  return collect(body, maxBytes);
 }
 
 async function startOf(response: IncomingMessage): Promise<Buffer> {

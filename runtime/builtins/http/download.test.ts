@@ -1,5 +1,6 @@
 import type { RequestListener } from "node:http";
 import { Readable } from "node:stream";
+import { brotliCompressSync, deflateSync, gzipSync } from "node:zlib";
 import { expect, test } from "vitest";
 import { openBuiltin, serve } from "../../../test/support/builtins.ts";
 import { parseRetryAfter } from "./retry.ts";
@@ -99,4 +100,27 @@ test("Retry-After holds seconds or a date", () => {
     undefined,
     undefined,
   ]);
+});
+
+const encoded =
+  (encoding: string, body: Buffer): RequestListener =>
+  (_, response) =>
+    response.writeHead(200, { "content-encoding": encoding }).end(body);
+
+test.each([
+  ["gzip", gzipSync("hello")],
+  ["deflate", deflateSync("hello")],
+  ["GZIP, br", brotliCompressSync(gzipSync("hello"))],
+  ["UTF-8", Buffer.from("hello")],
+])("gives the content of an answer with Content-Encoding: %s", async (encoding, body) => {
+  expect((await downloadFrom(encoded(encoding, body))).bytes).toEqual(Buffer.from("hello"));
+});
+
+test.each<[string, RequestListener]>([
+  ["over the limit", encoded("gzip", gzipSync(Buffer.alloc(100_000)))],
+  ["unexpected end of file", encoded("gzip", gzipSync("hello").subarray(0, 14))],
+  ["Content-Encoding: zstd", encoded("zstd", Buffer.from("x"))],
+  ["only a part", (_, response) => response.writeHead(206, { "content-range": "bytes 0-1/5" }).end("he")],
+])("an answer that is not the whole content is refused: %s", async (message, listener) => {
+  await expect(downloadFrom(listener, { maxBytes: 1000, attempts: 1 })).rejects.toThrow(message);
 });

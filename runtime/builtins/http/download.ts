@@ -1,4 +1,5 @@
 import { lookup } from "node:dns/promises";
+import type { IncomingHttpHeaders } from "node:http";
 import type { Row } from "../../arrow/model.ts";
 import type { StageFunction } from "../../protocol/stage-function.ts";
 import type { DownloadArgs } from "../../spec/builtins/network.ts";
@@ -7,7 +8,7 @@ import { JobError } from "../../support/errors.ts";
 import { formatBytes } from "../../support/units.ts";
 import { collect } from "../collect.ts";
 import { valueIn, wrongValue } from "../row.ts";
-import { HttpClient } from "./client.ts";
+import { encodingsOf, HttpClient } from "./client.ts";
 import { allowedUrl, guardedLookup, shown } from "./guard.ts";
 import { failedStatus, withRetries } from "./retry.ts";
 
@@ -50,7 +51,10 @@ async function get(
   const first = allowedUrl(address, allowPrivate);
   for (let url = first, hops = 0; hops <= MAX_REDIRECTS; hops++) {
     const { status, headers, body } = await client.send(url, { maxBytes, timeoutSeconds, signal });
-    if (status >= 200 && status < 300) return body;
+    if (status >= 200 && status < 300) {
+      checkIsContent(url, status, headers);
+      return body;
+    }
     if (!REDIRECTS.includes(status) || !headers.location) {
       throw failedStatus(
         "DownloadFailed",
@@ -62,4 +66,16 @@ async function get(
     url = allowedUrl(headers.location, allowPrivate, url);
   }
   throw new JobError("DownloadFailed", `${shown(first)} redirects more than ${MAX_REDIRECTS} times.`);
+}
+
+function checkIsContent(url: URL, status: number, headers: IncomingHttpHeaders): void {
+  const [, last, size] = /^bytes 0-(\d+)\/(\d+)$/.exec(headers["content-range"] ?? "") ?? [];
+  if (status === 206 && Number(last) + 1 !== Number(size))
+    throw new JobError("DownloadFailed", `${shown(url)} answered 206, with only a part of the content.`);
+  const encoding = encodingsOf(headers).find((name) => name === "zstd" || name === "compress");
+  if (!encoding) return;
+  throw new JobError(
+    "DownloadFailed",
+    `${shown(url)} answered with Content-Encoding: ${encoding}. Only gzip, deflate and br are decoded.`,
+  );
 }

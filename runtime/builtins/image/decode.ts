@@ -2,10 +2,11 @@ import type { Row, Tensor } from "../../arrow/model.ts";
 import type { StageFunction } from "../../protocol/stage-function.ts";
 import type { ImageDecodeArgs } from "../../spec/builtins/media.ts";
 import { messageOf } from "../../support/errors.ts";
+import { countWarning } from "../../support/warnings.ts";
 import { bytesIn, replaceColumn } from "../row.ts";
 import { loadSharp, loadTurbo, type Turbo } from "./codecs.ts";
 import { orientationOf, type Size } from "./geometry.ts";
-import { readJpegHeader, sniffFormat } from "./header.ts";
+import { opaqueGif, readJpegHeader, sniffFormat } from "./header.ts";
 import { type PixelSource, Resizer } from "./resize.ts";
 
 export function imageDecode(): StageFunction<Row, ImageDecodeArgs> {
@@ -41,20 +42,25 @@ export function imageDecode(): StageFunction<Row, ImageDecodeArgs> {
       }
     },
 
-    call(row, { args }) {
+    call(row, { args, stage }) {
       const bytes = bytesIn(row, args.column);
       const format = sniffFormat(bytes);
       if (!format) throw new Error(notAnImage(bytes, args.column));
       const image = format === "jpeg" ? decodePlainJpeg(bytes, args.maxPixels) : undefined;
       if (image) return replaceColumn(row, args, image);
-      return decodeWithSharp(bytes, format, args.maxPixels).then((source) =>
+      return decodeWithSharp(bytes, format, args.maxPixels, stage).then((source) =>
         replaceColumn(row, args, resizer.run(source)),
       );
     },
   };
 }
 
-async function decodeWithSharp(bytes: Buffer, format: string, maxPixels: number): Promise<PixelSource> {
+async function decodeWithSharp(
+  bytes: Buffer,
+  format: string,
+  maxPixels: number,
+  stage: string,
+): Promise<PixelSource> {
   const sharp = await loadSharp();
   const damaged = (error: unknown) => {
     const detail = messageOf(error).split("\n")[0];
@@ -63,9 +69,17 @@ async function decodeWithSharp(bytes: Buffer, format: string, maxPixels: number)
     );
   };
   // Colour profiles are ignored, as they are by Pillow, which prepared the data of most models.
-  const image = sharp(bytes, { failOn: "error", ignoreIcc: true, limitInputPixels: false });
-  const { width, height, space, orientation } = await image.metadata().catch(damaged);
+  const image = sharp(format === "gif" ? opaqueGif(bytes) : bytes, {
+    failOn: "error",
+    ignoreIcc: true,
+    limitInputPixels: false,
+  });
+  const { width, height, space, orientation, pages = 1 } = await image.metadata().catch(damaged);
   checkPixels({ width, height }, maxPixels);
+  if (pages > 1) {
+    const message = "with several frames or pages, of which only the first was decoded.";
+    countWarning({ stage, count: 1, unit: "image", message });
+  }
   const isCmyk = space === "cmyk";
   if (isCmyk) image.pipelineColourspace("cmyk");
   const data = await image

@@ -1,9 +1,10 @@
 import type { Row } from "../../arrow/model.ts";
 import type { StageFunction } from "../../protocol/stage-function.ts";
 import type { ImageEncodeArgs } from "../../spec/builtins/media.ts";
+import { countWarning } from "../../support/warnings.ts";
 import { asBuffer, replaceColumn, valueIn } from "../row.ts";
 import { loadSharp, loadTurbo, type Turbo } from "./codecs.ts";
-import { interleaved, type Pixels } from "./pixels.ts";
+import { interleaved, isClipped, type Pixels } from "./pixels.ts";
 
 export function imageEncode(): StageFunction<Row, ImageEncodeArgs> {
   let turbo: Turbo | undefined;
@@ -22,8 +23,13 @@ export function imageEncode(): StageFunction<Row, ImageEncodeArgs> {
       if (args.format === "jpeg") turbo = await loadTurbo().catch(() => undefined);
     },
 
-    call(row, { args }) {
+    call(row, { args, stage }) {
       const pixels = interleaved(valueIn(row, args.column), args.column);
+      if (isClipped(row[args.column] as ArrayLike<number>)) {
+        const message =
+          "with values far outside 0 to 1, which were clipped. Scale float pixels to that range.";
+        countWarning({ stage, count: 1, unit: "image", message });
+      }
       if (turbo && pixels.channels === 3)
         return replaceColumn(row, args, encodeRgbJpeg(turbo, pixels, args.quality));
       return encodeWithSharp(pixels, args).then((bytes) => replaceColumn(row, args, bytes));

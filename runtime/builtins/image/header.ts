@@ -63,3 +63,21 @@ function exifOrientation(segment: Buffer): number | undefined {
   }
   return undefined;
 }
+
+const GIF = { screenFlags: 10, headBytes: 13, extension: 0x21, graphicControl: 0xf9 };
+
+/** The GIF with no transparent colour in its first frame. sharp gives such pixels black, and not their palette's colour. */
+export function opaqueGif(bytes: Buffer): Buffer {
+  const flags = bytes[GIF.screenFlags] ?? 0;
+  let at = GIF.headBytes + (flags & 0x80 ? 3 * 2 ** ((flags & 7) + 1) : 0);
+  while (bytes[at] === GIF.extension) {
+    if (bytes[at + 1] === GIF.graphicControl && bytes[at + 3]! & 1) {
+      const copy = Buffer.from(bytes);
+      copy[at + 3]! &= ~1;
+      return copy;
+    }
+    for (at += 2; bytes[at];) at += bytes[at]! + 1;
+    at++;
+  }
+  return bytes;
+}

@@ -1,7 +1,7 @@
 import * as fc from "fast-check";
 import sharp from "sharp";
 import { expect, test } from "vitest";
-import { openBuiltin } from "../../../test/support/builtins.ts";
+import { countedWarnings, openBuiltin } from "../../../test/support/builtins.ts";
 import type { Tensor } from "../../arrow/model.ts";
 import { tensor } from "../../arrow/tensor.ts";
 import { orientationOf } from "./geometry.ts";
@@ -96,4 +96,31 @@ test("what is no picture is not encoded", async () => {
   await expect(stage.map({ image: tensor(new Uint8Array(8), [2, 2, 2]) })).rejects.toThrow(
     /1, 3 or 4 channels.*\[2,2,2\]/,
   );
+});
+
+test("a transparent pixel of a GIF has its palette's colour", async () => {
+  const head = "474946383961" + "01000100800000" + "ffffffc80000";
+  const bytes = Buffer.from(
+    `${head}21fe026869 00 21f9040100000000 2c000000000100010000 0202440100 3b`.replaceAll(" ", ""),
+    "hex",
+  );
+  const { image } = await (await openBuiltin("image.decode")).map({ bytes });
+  expect([...(image as Uint8Array)]).toEqual([255, 255, 255]);
+});
+
+test("images that lose their later frames, or the range of their pixels, are counted", async () => {
+  const frames = [await photo().png().toBuffer(), await photo().negate().png().toBuffer()];
+  const decode = await openBuiltin("image.decode");
+  await decode.map({
+    bytes: await sharp(frames, { join: { animated: true } })
+      .gif()
+      .toBuffer(),
+  });
+  await decode.map({ bytes: frames[0] });
+  expect(countedWarnings()).toEqual([expect.stringMatching(/^1 image with several frames/)]);
+
+  const encode = await openBuiltin("image.encode");
+  for (const level of [1.02, 200, -1])
+    await encode.map({ image: tensor(new Float32Array(12).fill(level), [2, 2, 3]) });
+  expect(countedWarnings()).toEqual([expect.stringMatching(/^2 images with values far outside 0 to 1/)]);
 });

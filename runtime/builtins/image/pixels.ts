@@ -41,3 +41,13 @@ function toBytes(image: Image, planes: number): Uint8Array {
   }
   return new Uint8Array(bytes.buffer);
 }
+
+/** Models overshoot a little as a matter of course. Pixels from -1 to 1 or from 0 to 255 go much further. */
+const OVERSHOOT = 0.5;
+
+export function isClipped(image: ArrayLike<number>): boolean {
+  if (image instanceof Uint8Array) return false;
+  for (let at = 0; at < image.length; at++)
+    if (!(image[at]! >= -OVERSHOOT && image[at]! <= 1 + OVERSHOOT)) return true;
+  return false;
+}

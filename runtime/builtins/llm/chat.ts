@@ -1,12 +1,20 @@
 import type { Row } from "../../arrow/model.ts";
 import type { StageFunction } from "../../protocol/stage-function.ts";
 import type { LlmChatArgs } from "../../spec/builtins/network.ts";
+import { countWarning } from "../../support/warnings.ts";
 import { replaceColumn, valueIn, wrongValue } from "../row.ts";
 import { LlmServer } from "./server.ts";
 
 interface Completion {
-  choices?: { message?: { content?: unknown } }[];
+  choices?: { message?: { content?: unknown }; finish_reason?: unknown }[];
 }
+
+interface Answer {
+  content: string | null;
+  reason: string | null;
+}
+
+const TO_FIND = "Set with.finishReason to a column's name to find the rows.";
 
 export function llmChat(): StageFunction<Row, LlmChatArgs> {
   let server: LlmServer | undefined;
@@ -15,14 +23,24 @@ export function llmChat(): StageFunction<Row, LlmChatArgs> {
       server = new LlmServer(args, "chat/completions");
     },
 
-    async call(row, { args, signal }) {
+    async call(row, { args, signal, stage }) {
       const system = args.system === undefined ? [] : [{ role: "system", content: args.system }];
       const fields = {
         messages: [...system, ...messagesIn(row, args.column)],
         max_tokens: args.maxTokens,
         temperature: args.temperature,
       };
-      return replaceColumn(row, args, await server!.ask(fields, contentOf, signal));
+      const answer = await server!.ask(fields, answerOf, signal);
+      const flaw = flawOf(answer);
+      if (flaw)
+        countWarning({
+          stage,
+          count: 1,
+          unit: "answer",
+          message: args.finishReason ? flaw : `${flaw} ${TO_FIND}`,
+        });
+      const answered = replaceColumn(row, args, answer.content);
+      return args.finishReason ? { ...answered, [args.finishReason]: answer.reason } : answered;
     },
 
     close: () => server?.close(),
@@ -46,9 +64,18 @@ function withoutNulls(value: unknown): unknown {
 }
 
 /** Null is an answer: the model refused, called a tool or spent its tokens on reasoning. */
-function contentOf({ choices }: Completion): string | null | undefined {
-  const message = choices?.[0]?.message;
+function answerOf({ choices }: Completion): Answer | undefined {
+  const { message, finish_reason: reason } = choices?.[0] ?? {};
   if (!message) return undefined;
   const content = message.content ?? null;
-  return typeof content === "string" || content === null ? content : undefined;
+  if (typeof content !== "string" && content !== null) return undefined;
+  return { content, reason: typeof reason === "string" ? reason : null };
+}
+
+function flawOf({ content, reason }: Answer): string | undefined {
+  if (reason === "length")
+    return "cut off at the limit of tokens. Raise with.maxTokens, or shorten the prompt.";
+  if (reason === "content_filter") return "cut off or withheld by the server's content filter.";
+  if (reason === "abort" || reason === "error") return "broken off by the server.";
+  return content === null ? "without text, as when the model refuses or calls a tool." : undefined;
 }

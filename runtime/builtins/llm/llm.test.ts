@@ -1,7 +1,7 @@
 import type { ServerResponse } from "node:http";
 import { json } from "node:stream/consumers";
 import { expect, test, vi } from "vitest";
-import { openBuiltin, serve } from "../../../test/support/builtins.ts";
+import { countedWarnings, openBuiltin, serve } from "../../../test/support/builtins.ts";
 import { BUILTINS } from "../../spec/builtins/catalog.ts";
 
 type Respond = (response: ServerResponse, number: number) => unknown;
@@ -162,4 +162,25 @@ test.each([
   await expect(stage.mapBatch([{ text: "a" }, { text: "b" }])).rejects.toThrow(
     /did not answer as OpenAI's API does/,
   );
+});
+
+test("answers that are not whole are counted by cause, and a column can tell which they are", async () => {
+  const answers = [
+    ["It is 42.", "stop"],
+    ["It is 4", "length"],
+    [null, "length"],
+    [null, "content_filter"],
+    [null, "tool_calls"],
+  ];
+  const respond: Respond = (response, number) => {
+    const [content, reason] = answers[number - 1]!;
+    response.end(JSON.stringify({ choices: [{ message: { content }, finish_reason: reason }] }));
+  };
+  const { stage } = await against("llm.chat", respond, { finishReason: "why" });
+  for (const [response, why] of answers) expect(await stage.map({ prompt: "?" })).toEqual({ response, why });
+  expect(countedWarnings()).toEqual([
+    expect.stringMatching(/^2 answers cut off at the limit of tokens/),
+    expect.stringMatching(/^1 answer .* content filter/),
+    expect.stringMatching(/^1 answer without text/),
+  ]);
 });

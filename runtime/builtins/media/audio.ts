@@ -15,7 +15,12 @@ export function audioDecode(): StageFunction<Row, AudioDecodeArgs> {
     setup({ args, stage }) {
       // Left alone, ffmpeg's mix of two channels in floats is their sum times 0.707, which can pass 1.
       const output = ["-af", `aresample=${args.sampleRate}:rematrix_maxval=1`, "-ac", "1", "-f", "f32le"];
-      decoding = { ffmpeg: findProgram("ffmpeg", stage), track: "audio", output };
+      decoding = {
+        ffmpeg: findProgram("ffmpeg", stage),
+        track: "audio",
+        output,
+        bytesPerSecond: 4 * args.sampleRate,
+      };
     },
 
     async call(row, ctx) {

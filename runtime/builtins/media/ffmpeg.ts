@@ -1,24 +1,36 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
+import { setImmediate } from "node:timers/promises";
 import type { Row } from "../../arrow/model.ts";
 import type { EngineContext } from "../../protocol/stage-function.ts";
+import { countWarning } from "../../support/warnings.ts";
+import { endingOf } from "./container.ts";
+import { FfmpegLog } from "./log.ts";
 import { type MediaSource, openSource } from "./source.ts";
 
-const MAX_LOG_CHARS = 8192;
+const CUT_SHORT = "the file is cut short";
+/** An encoder pads a recording, and a header may count that. */
+const MAX_PADDING_SECONDS = 0.5;
 
 /** Containers that hold their own data. Playlists and scripts, which name other files, are left out. */
 const FORMATS =
   "mov,matroska,avi,flv,mpeg,mpegts,mpegvideo,m4v,h264,hevc,ivf,obu,asf,mxf,nut,dv,rm,gif,apng,yuv4mpegpipe," +
   "wav,w64,mp3,flac,ogg,aac,ac3,eac3,dts,aiff,au,caf,amr,ape,wv,nistsphere";
 
-/** ffmpeg logs these, and then exits with 0 as if the file had ended. */
-const CUT_SHORT = /partial file|ended prematurely|ends prematurely/i;
-
 export interface Decoding {
   ffmpeg: string;
   track: "video" | "audio";
   /** Options for the output, which goes to the pipe. */
   output: string[];
+  /** For output whose size tells its length. */
+  bytesPerSecond?: number;
+}
+
+export interface Watcher {
+  /** Called before the first output is given. */
+  onStart(log: FfmpegLog): void;
+  /** The caller has all that it asked for, so the end of the file does not matter. */
+  isSatisfied(): boolean;
 }
 
 /** What ffmpeg makes of a row's media. It blocks on its pipe while the caller is not reading. */
@@ -26,27 +38,42 @@ export async function* decode(
   row: Row,
   decoding: Decoding,
   ctx: EngineContext<{ column: string }>,
+  watcher?: Watcher,
 ): AsyncGenerator<Buffer> {
   const source = await openSource(row, ctx.args.column, ctx);
   const child = spawn(decoding.ffmpeg, commandLine(source, decoding, ctx.resources.cpu), {
     stdio: ["ignore", "pipe", "pipe"],
-    env: { ...process.env, no_proxy: "*" },
+    env: { ...process.env, no_proxy: "*", AV_LOG_FORCE_NOCOLOR: "1" },
     signal: ctx.signal,
     killSignal: "SIGKILL",
   });
   const closed = once(child, "close");
   closed.catch(() => {});
-  let log = "";
-  child.stderr.setEncoding("utf8").on("data", (text: string) => (log = (log + text).slice(-MAX_LOG_CHARS)));
+  const log = new FfmpegLog(source.url);
+  child.stderr.setEncoding("utf8").on("data", (text: string) => log.add(text));
   try {
-    yield* child.stdout;
+    let bytes = 0;
+    for await (const chunk of child.stdout as AsyncIterable<Buffer>) {
+      if (bytes === 0 && watcher) {
+        // What ffmpeg logged before its first output is in the other pipe, which one whole turn of the loop reads.
+        await setImmediate().then(() => setImmediate());
+        watcher.onStart(log);
+      }
+      bytes += chunk.length;
+      yield chunk;
+    }
     const [code, signal] = await closed;
     if (source.failure) throw source.failure;
-    if (code !== 0 || CUT_SHORT.test(log)) {
-      const cause = signal ? `ffmpeg was killed by ${signal}` : causeIn(log, source, decoding);
-      throw new Error(`Cannot decode ${source.label}: ${cause}.`);
-    }
-    if (log)
+    const refuse = (cause: string) => new Error(`Cannot decode ${source.label}: ${cause}.`);
+    if (code !== 0) throw refuse(signal ? `ffmpeg was killed by ${signal}` : causeIn(log, source, decoding));
+    const { bytesPerSecond } = decoding;
+    const ending = watcher?.isSatisfied() ? undefined : await endingOf(source.file);
+    const missingSeconds = bytesPerSecond ? (log.statedSeconds ?? 0) - bytes / bytesPerSecond : 0;
+    if (log.isCutShort || ending === "short" || missingSeconds > MAX_PADDING_SECONDS) throw refuse(CUT_SHORT);
+    const message = flawOf(log, ending === "open", bytes, decoding);
+    if (message)
+      countWarning({ stage: ctx.stage, count: 1, unit: "file", message, examples: [source.label] });
+    if (log.errors.length > 0)
       ctx.log.warn(`ffmpeg decoded ${source.label} despite damage: ${causeIn(log, source, decoding)}.`);
   } finally {
     child.kill("SIGKILL");
@@ -54,21 +81,34 @@ export async function* decode(
   }
 }
 
+function flawOf(log: FfmpegLog, isOpen: boolean, bytes: number, { track }: Decoding): string | undefined {
+  if (bytes === 0) return `with an empty ${track} track.`;
+  if (log.errors.length > 0 || log.hasCorruptPacket)
+    return "decoded despite damage, so a part may be missing.";
+  return isOpen ? "without a closing mark, so the end may be missing." : undefined;
+}
+
 function commandLine(source: MediaSource, { track, output }: Decoding, cpus: number): string[] {
   const threads = String(Math.max(1, Math.floor(cpus)));
   return [
-    ["-nostdin", "-loglevel", "error", "-filter_threads", threads, "-threads", threads],
+    ["-nostdin", "-hide_banner", "-nostats", "-loglevel", "repeat+level+info"],
+    ["-filter_threads", threads, "-threads", threads],
     ["-protocol_whitelist", source.protocols, "-format_whitelist", FORMATS, "-i", source.url],
     // A capital V passes over cover art.
     ["-map", track === "video" ? "0:V:0" : "0:a:0", "-threads", "1", ...output, "pipe:1"],
   ].flat();
 }
 
-function causeIn(log: string, source: MediaSource, { track }: Decoding): string {
-  if (log.includes("matches no streams")) return `it has no ${track} track`;
-  if (log.includes("not on whitelist")) return "it is not a self-contained video or audio file";
-  if (CUT_SHORT.test(log)) return "the file is cut short";
-  const lines = log.replaceAll(`${source.url}: `, "").replaceAll(source.url, source.label).trim().split("\n");
-  const said = lines.slice(-3).map((line) => line.replace(/^(\[.*?\] )+/, "").replace(/\.$/, ""));
+function causeIn({ errors, isCutShort }: FfmpegLog, source: MediaSource, { track }: Decoding): string {
+  const text = errors.filter((line) => line !== "Conversion failed!").join("\n");
+  if (text.includes("matches no streams")) return `it has no ${track} track`;
+  if (text.includes("not on whitelist")) return "it is not a self-contained video or audio file";
+  if (isCutShort) return CUT_SHORT;
+  const lines = text
+    .replaceAll(`${source.url}: `, "")
+    .replaceAll(source.url, source.label)
+    .trim()
+    .split("\n");
+  const said = lines.slice(-3).map((line) => line.replace(/\.$/, ""));
   return said.join("; ") || "ffmpeg failed without a message";
 }

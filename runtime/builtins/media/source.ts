@@ -1,10 +1,12 @@
 import { randomUUID } from "node:crypto";
 import { once } from "node:events";
+import { stat } from "node:fs/promises";
 import { createServer, type ServerResponse } from "node:http";
 import type { AddressInfo } from "node:net";
 import { pipeline } from "node:stream/promises";
 import type { Row } from "../../arrow/model.ts";
 import type { EngineContext, OpenedObject } from "../../protocol/stage-function.ts";
+import { folderStorage } from "../../storage/folder.ts";
 import { hasScheme, isS3Url, resolveUrl } from "../../storage/url.ts";
 import { KiB, MiB } from "../../support/units.ts";
 import { fileIn, wrongValue } from "../row.ts";
@@ -12,7 +14,7 @@ import { fileIn, wrongValue } from "../row.ts";
 const FIRST_READ_BYTES = 256 * KiB;
 const MAX_READ_BYTES = 8 * MiB;
 
-type Seekable = Pick<OpenedObject, "size" | "read">;
+export type Seekable = Pick<OpenedObject, "size" | "read">;
 
 /** A row's video or recording, in a form that ffmpeg can seek in. */
 export interface MediaSource {
@@ -21,6 +23,7 @@ export interface MediaSource {
   protocols: string;
   /** For messages. */
   label: string;
+  file: Seekable;
   /** Why storage failed. ffmpeg itself would see only a short file. */
   failure?: unknown;
   close(): void;
@@ -44,7 +47,14 @@ export async function openSource(
   const path = resolveUrl(ctx.codeDir, value);
   if (hasScheme(path))
     throw new Error(`Column "${column}" holds a URL that is not s3://. Fetch it with download first.`);
-  return { url: `file:${path}`, protocols: "file", label: path, close() {} };
+  return { url: `file:${path}`, protocols: "file", label: path, file: localFile(path), close() {} };
+}
+
+function localFile(path: string): Seekable {
+  return {
+    size: async () => (await stat(path)).size,
+    read: (start, end) => folderStorage.read(path, { start, end }),
+  };
 }
 
 /** A pipe will not do, since most MP4 files keep their index at the end. Ranges over loopback need no disk. */
@@ -86,6 +96,7 @@ async function serve(object: Seekable, label: string): Promise<MediaSource> {
     url: `http://127.0.0.1:${(server.address() as AddressInfo).port}${path}`,
     protocols: "http,tcp",
     label,
+    file: object,
     close: () => server.close().closeAllConnections(),
   };
   return source;

@@ -1,33 +1,57 @@
+import { execFile } from "node:child_process";
+import { promisify } from "node:util";
 import type { Row } from "../../arrow/model.ts";
 import type { StageFunction } from "../../protocol/stage-function.ts";
 import type { VideoFramesArgs } from "../../spec/builtins/media.ts";
 import { findProgram } from "../programs.ts";
-import { decode, type Decoding } from "./ffmpeg.ts";
+import { countReplaced } from "../row.ts";
+import { decode, type Decoding, type Watcher } from "./ffmpeg.ts";
 import { framesOf } from "./frames.ts";
 import { withoutMedia } from "./source.ts";
+
+/** Codecs' delays set a picture slightly after its sound in files that begin together. */
+const MIN_START_SECONDS = 0.25;
 
 export function videoFrames(): StageFunction<Row, VideoFramesArgs> {
   let decoding: Decoding;
   return {
-    setup({ args, stage }) {
-      decoding = { ffmpeg: findProgram("ffmpeg", stage), track: "video", output: outputOptions(args) };
+    async setup({ args, stage }) {
+      const ffmpeg = findProgram("ffmpeg", stage);
+      decoding = { ffmpeg, track: "video", output: [...(await everyFrame(ffmpeg)), ...outputOptions(args)] };
     },
 
     async *call(row, ctx) {
-      const { column, output, fps } = ctx.args;
+      const { column, output, fps, maxFrames } = ctx.args;
       const kept = withoutMedia(row, column);
-      let frame = 0;
-      for await (const pixels of framesOf(decode(row, decoding, ctx))) {
-        yield { ...kept, frame, seconds: frame / fps, [output]: pixels };
+      countReplaced(kept, ["frame", "seconds"], ctx.stage);
+      let [frame, start] = [0, 0];
+      const watcher: Watcher = {
+        onStart({ firstSeconds = 0 }) {
+          if (firstSeconds >= MIN_START_SECONDS) start = Math.round(10 * firstSeconds) / 10;
+        },
+        isSatisfied: () => frame === maxFrames,
+      };
+      for await (const pixels of framesOf(decode(row, decoding, ctx, watcher))) {
+        yield { ...kept, frame, seconds: start + frame / fps, [output]: pixels };
         frame++;
       }
     },
   };
 }
 
+/**
+ * Where a video changes size its filters start again from time 0, and ffmpeg would drop their frames as late.
+ * The option that keeps them was renamed in 5.1.
+ */
+async function everyFrame(ffmpeg: string): Promise<string[]> {
+  const { stdout } = await promisify(execFile)(ffmpeg, ["-version"]);
+  return [/^ffmpeg version n?([34]\.|5\.0)/.test(stdout) ? "-vsync" : "-fps_mode", "passthrough"];
+}
+
 function outputOptions({ fps, width, height, fit, maxFrames }: VideoFramesArgs): string[] {
+  const logStart = ["metadata=add:key=first:value=1:enable='eq(n,0)'", "metadata=print:key=first"];
   // Rounding up picks the frame that is on screen at each instant, and gives the shortest clip one frame.
-  const filters = ["setpts=PTS-STARTPTS", `fps=${fps}:round=up`];
+  const filters = [...logStart, "setpts=PTS-STARTPTS", `fps=${fps}:round=up`];
   if (width && height) {
     const aspect = `(${width}/${height}/sar)`;
     if (fit === "cover") filters.push(`crop='min(iw,ih*${aspect})':'min(ih,iw/${aspect})'`);

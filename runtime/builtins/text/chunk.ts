@@ -1,18 +1,22 @@
 import type { Row } from "../../arrow/model.ts";
 import type { StageFunction } from "../../protocol/stage-function.ts";
 import type { TextChunkArgs } from "../../spec/builtins/text.ts";
-import { replaceColumn, valueIn, wrongValue } from "../row.ts";
+import { countWarning } from "../../support/warnings.ts";
+import { countReplaced, replaceColumn, valueIn, wrongValue } from "../row.ts";
 
 /** Best first. A chunk ends after the last match of the first one found in its second half. */
 const BREAKS = [/\n\s*\n/g, /\n/g, /[.!?]["')\]]*\s|[。！？]/g, /\s/g];
 
 export function textChunk(): StageFunction<Row, TextChunkArgs> {
   return {
-    *call(row, { args }) {
+    *call(row, { args, stage }) {
+      countReplaced(row, ["chunk"], stage);
       let chunk = 0;
       for (const text of chunksOf(textIn(row, args.column), args.size, args.overlap)) {
         yield { ...replaceColumn(row, args, text), chunk: chunk++ };
       }
+      if (chunk === 0)
+        countWarning({ stage, count: 1, unit: "row", message: "left out for a blank or null text." });
     },
   };
 }

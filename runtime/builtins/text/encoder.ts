@@ -2,12 +2,13 @@ import { Tokenizer } from "@huggingface/tokenizers";
 
 const MAX_CACHED_WORDS = 200_000;
 const MAX_CACHED_WORD_CHARS = 64;
+const RARE_CHINESE = /[\u{20000}-\u{2a6df}\u{2a700}-\u{2b81f}\u{2b920}-\u{2ceaf}\u{2f800}-\u{2fa1f}]/gu;
 
 /** The parts of `tokenizer.json` that are read here. */
 export interface TokenizerFile {
   model: { type?: string };
-  normalizer: { type: string; lowercase?: boolean } | null;
-  pre_tokenizer: { type: string } | null;
+  normalizer: { type: string; lowercase?: boolean; handle_chinese_chars?: boolean } | null;
+  pre_tokenizer: { type: string; pretokenizers?: { type: string }[] } | null;
   added_tokens: { content: string }[];
   padding?: { pad_id?: number } | null;
 }
@@ -20,12 +21,12 @@ export class Encoder {
   readonly #prefix: number[];
   readonly #suffix: number[];
   readonly #room: number;
-  readonly #lowercases: boolean;
+  readonly #corrections: Correction[];
   readonly #words: Map<string, number[]> | undefined;
 
   constructor(file: TokenizerFile, maxLength: number) {
     this.#tokenizer = new Tokenizer(file, {});
-    this.#lowercases = file.normalizer?.lowercase === true;
+    this.#corrections = correctionsFor(file);
     const declaredPad = this.#tokenizer.token_to_id("[PAD]") ?? this.#tokenizer.token_to_id("<pad>");
     this.padId = file.padding?.pad_id ?? declaredPad ?? 0;
 
@@ -42,14 +43,16 @@ export class Encoder {
     this.#words = wordsStandAlone(file) ? new Map() : undefined;
   }
 
-  encode(text: string): number[] {
+  encode(text: string): { ids: number[]; isCut: boolean } {
     const ids = this.#words ? this.#byWord(text, this.#words) : this.#bare(text);
-    return this.#prefix.concat(ids.slice(0, this.#room), this.#suffix);
+    return {
+      ids: this.#prefix.concat(ids.slice(0, this.#room), this.#suffix),
+      isCut: ids.length > this.#room,
+    };
   }
 
   #bare(text: string): number[] {
-    // JavaScript lowers a final sigma to "ς", and the tokenizers that models were trained with to "σ".
-    const plain = this.#lowercases ? text.replaceAll("Σ", "σ") : text;
+    const plain = this.#corrections.reduce((rest, [found, by]) => rest.replaceAll(found, by), text);
     return this.#tokenizer.encode(plain, { add_special_tokens: false }).ids;
   }
 
@@ -57,7 +60,7 @@ export class Encoder {
   #byWord(text: string, cache: Map<string, number[]>): number[] {
     const ids: number[] = [];
     const words = /[^ \t\r\n]+/g;
-    for (let match; ids.length < this.#room && (match = words.exec(text));) {
+    for (let match; ids.length <= this.#room && (match = words.exec(text));) {
       const [word] = match;
       let pieces = cache.get(word);
       if (!pieces) {
@@ -70,6 +73,22 @@ export class Encoder {
     }
     return ids;
   }
+}
+
+type Correction = [found: RegExp, by: string];
+
+/** Where the library differs from the tokenizers that models were trained with, the text is changed to suit. */
+function correctionsFor({ normalizer, pre_tokenizer: splitter }: TokenizerFile): Correction[] {
+  const corrections: Correction[] = [];
+  // JavaScript lowers a final sigma to "ς".
+  if (normalizer?.lowercase) corrections.push([/Σ/g, "σ"]);
+  const isBert = normalizer?.type === "BertNormalizer";
+  // The library finds Chinese characters by UTF-16 unit, and so none above U+FFFF.
+  if (isBert && normalizer.handle_chinese_chars) corrections.push([RARE_CHINESE, " $& "]);
+  // U+0085 is white space to Unicode, but not to JavaScript. BERT's normalizer removes it.
+  if (!isBert && (splitter?.pretokenizers?.[0] ?? splitter)?.type === "WhitespaceSplit")
+    corrections.push([/\u0085/g, " "]);
+  return corrections;
 }
 
 /** In BERT's family, no token depends on anything across a space. */

@@ -2,7 +2,7 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import * as fc from "fast-check";
 import { expect, test } from "vitest";
-import { openBuiltin, scratchFolder } from "../../../test/support/builtins.ts";
+import { countedWarnings, openBuiltin, scratchFolder } from "../../../test/support/builtins.ts";
 import { chunksOf } from "./chunk.ts";
 
 test("chunks end between paragraphs, else sentences, else words", () => {
@@ -45,8 +45,8 @@ test("text.chunk reads bytes by their byte-order mark, and refuses other bytes",
   );
 });
 
-function tokenizerFile(): string {
-  const words = ["[UNK]", "[CLS]", "[SEP]", "[PAD]", "a", "mill", "##s", "turn", "ωσ"];
+function tokenizerFile(changes: object = {}): string {
+  const words = ["[UNK]", "[CLS]", "[SEP]", "[PAD]", "a", "mill", "##s", "turn", "ωσ", "𠀀", "𠀁"];
   const path = join(scratchFolder(), "tokenizer.json");
   const file = {
     added_tokens: [],
@@ -61,7 +61,7 @@ function tokenizerFile(): string {
       vocab: Object.fromEntries(words.map((word, id) => [word, id])),
     },
   };
-  writeFileSync(path, JSON.stringify(file));
+  writeFileSync(path, JSON.stringify({ ...file, ...changes }));
   return path;
 }
 
@@ -80,5 +80,42 @@ test("tokenize pads to the longest row of the batch", async () => {
   expect(await stage.mapBatch([{ text: "mills" }, { text: "a" }])).toEqual([
     { text: "mills", input_ids: [1, 5, 6, 2], attention_mask: [1, 1, 1, 1] },
     { text: "a", input_ids: [1, 4, 2, 3], attention_mask: [1, 1, 1, 0] },
+  ]);
+});
+
+test.each([
+  { path: "word by word", changes: {} },
+  { path: "whole", changes: { normalizer: null } },
+])("tokenize counts the texts that it cuts, and not one that just fits, read $path", async ({ changes }) => {
+  const stage = await openBuiltin("tokenize", { tokenizer: tokenizerFile(changes), maxLength: 5 });
+  await stage.mapBatch(["a a a ", "a a a a", "a a mills", "a"].map((text) => ({ text })));
+  expect(countedWarnings()).toEqual([
+    expect.stringMatching(/^2 texts cut to 5 tokens. Raise with.maxLength/),
+  ]);
+});
+
+test.each([
+  {
+    text: "𠀀𠀁",
+    ids: [9, 10],
+    changes: { normalizer: { type: "BertNormalizer", handle_chinese_chars: true } },
+  },
+  {
+    text: "a\u0085turn",
+    ids: [4, 7],
+    changes: { normalizer: null, pre_tokenizer: { type: "WhitespaceSplit" } },
+  },
+])("tokenize divides $text as Python's tokenizers do", async ({ text, ids, changes }) => {
+  const stage = await openBuiltin("tokenize", { tokenizer: tokenizerFile(changes) });
+  expect(await stage.mapBatch([{ text }])).toEqual([{ input_ids: [1, ...ids, 2] }]);
+});
+
+test("text.chunk counts the rows that give no chunk, and those whose own chunk column it replaces", async () => {
+  const stage = await openBuiltin("text.chunk");
+  for (const row of [{ text: " " }, { text: null }, { text: "a", chunk: 7 }, { text: "b" }])
+    await stage.flatMap(row);
+  expect(countedWarnings()).toEqual([
+    "2 rows left out for a blank or null text.",
+    expect.stringMatching(/^1 row with a column "chunk" already/),
   ]);
 });

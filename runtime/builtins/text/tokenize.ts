@@ -4,6 +4,7 @@ import { withColumns } from "../../arrow/tensor.ts";
 import type { StageFunction } from "../../protocol/stage-function.ts";
 import type { TokenizeArgs } from "../../spec/builtins/text.ts";
 import { JobError, messageOf } from "../../support/errors.ts";
+import { countWarning } from "../../support/warnings.ts";
 import { int32Lists, replacedColumns, stringsIn } from "../batch.ts";
 import { localModelFile } from "../models/fetch.ts";
 import { Encoder } from "./encoder.ts";
@@ -24,8 +25,14 @@ export function tokenize(): StageFunction<Table, TokenizeArgs> {
       }
     },
 
-    call(table, { args }) {
-      const ids = stringsIn(table, args.column).map((text) => encoder.encode(text));
+    call(table, { args, stage }) {
+      const encoded = stringsIn(table, args.column).map((text) => encoder.encode(text));
+      const count = encoded.filter(({ isCut }) => isCut).length;
+      if (count > 0) {
+        const message = `cut to ${args.maxLength} tokens. Raise with.maxLength, or split long texts with text.chunk.`;
+        countWarning({ stage, count, unit: "text", message });
+      }
+      const ids = encoded.map((each) => each.ids);
       if (!args.pad) return withColumns(table, { [args.output]: int32Lists(ids) }, replacedColumns(args));
 
       const width = ids.reduce((longest, row) => Math.max(longest, row.length), 0);

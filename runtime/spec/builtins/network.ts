@@ -59,6 +59,13 @@ const llmChatArgs = z.strictObject({
   ...server,
   column: inputColumn("prompt", "the user's message, or a list of `{role, content}` messages"),
   output: outputColumn("response", "the answer"),
+  finishReason: z
+    .string()
+    .min(1)
+    .optional()
+    .describe(
+      "A column to write why each answer ended: `stop` if it is whole, else `length`, `content_filter` and so on.",
+    ),
   system: z.string().optional().describe("A system message to put first."),
   maxTokens: z.int().min(1).optional().describe("The most tokens in an answer."),
   temperature: z.number().min(0).optional().describe("The sampling temperature. The server has a default."),
@@ -86,7 +93,9 @@ function shareRate(args: Record<string, unknown>, maxInstances: number | undefin
 export const NETWORK_BUILTINS = {
   download: {
     kind: "map",
-    description: "Fetches a column of URLs, 16 at a time in each worker unless the stage sets `concurrency`.",
+    description:
+      "Fetches a column of URLs, 16 at a time in each worker unless the stage sets `concurrency`. " +
+      "An HTTP answer with a `Content-Encoding` of gzip, deflate or br is decoded.",
     args: downloadArgs,
     stateful: false,
     concurrency: 16,

@@ -27,7 +27,9 @@ const tokenizeArgs = z.strictObject({
     .int()
     .min(1)
     .default(512)
-    .describe("The most tokens in a row, special ones included. A longer text loses its end."),
+    .describe(
+      "The most tokens in a row, special ones included. A longer text loses its end, and a warning counts such texts.",
+    ),
   pad: z
     .boolean()
     .default(false)
