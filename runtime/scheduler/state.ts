@@ -99,7 +99,7 @@ export interface Stage {
   /** It has further epochs to run, so `done` speaks only of this one. */
   repeats: boolean;
   /** For a `serve` stage. `isUntouched`: none of its tasks has ever started. */
-  serving?: { epochs: number; isUntouched: boolean };
+  serving?: { epochs: number; isUntouched: boolean; evictions?: { progress: number; count: number } };
   /** It lost an instance to end a stall, so it no longer starts any ahead of its input. */
   evicted: boolean;
   warnedOfSize: boolean;

@@ -60,3 +60,15 @@ test("a rank that starts after hubs have been lost gets its whole share", () => 
   expect(hubs).toBeGreaterThan(1);
   expect(rows).toEqual([0, 1].map(() => [60, 60, 60]));
 });
+
+test("a hub that can never gather its rows beside the stage above it fails the job", () => {
+  const resources = { memory: 3 };
+  const shuffle = { bufferRows: 1000, seed: 0 };
+  const stages: Model[] = [
+    { ...SOURCE, resources },
+    { inputs: [0], resources, serve: { epochs: 1, equal: false, shuffle, consumers: [TRAINER] } },
+  ];
+  expect(() => run([], {}, { stages, pools: [fixedPool({ cpu: 2, memory: 4 })] })).toThrow(
+    /Stalled: Stage "s1" gave way to another stage 10 times/,
+  );
+});
