@@ -1,8 +1,19 @@
 // Records what a release stores and offers: node test/compat/record/main.ts CHECKOUT [PART...]
-import * as state from "./state.ts";
+import { cluster } from "./cluster.ts";
+import { s3 } from "./s3.ts";
+import { inputs, serve, sinks, sources, stages } from "./state.ts";
+import { surface } from "./surface.ts";
 
-const { inputs, stages, sources, sinks, serve } = state;
-const PARTS: Record<string, () => Promise<void>> = { inputs, stages, sources, sinks, serve };
+const PARTS: Record<string, () => Promise<void>> = {
+  inputs,
+  stages,
+  sources,
+  sinks,
+  serve,
+  s3,
+  surface,
+  cluster,
+};
 
 const [checkout, ...chosen] = process.argv.slice(2);
 if (!checkout || chosen.some((name) => !PARTS[name])) {

@@ -32,7 +32,7 @@ async function interrupt(dir: string, job: string): Promise<void> {
 }
 
 /** Does what a driver does when its log has grown past 4 MiB. */
-async function compact(url: string): Promise<void> {
+export async function compact(url: string): Promise<void> {
   const { ledgerOf, runOf } = await releaseModule("runtime/driver/journal/entries.ts");
   const { Journal } = await releaseModule("runtime/driver/journal/journal.ts");
   const { compactLedger } = await releaseModule("runtime/scheduler/ledger.ts");

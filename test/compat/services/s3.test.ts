@@ -1,27 +1,21 @@
-import { readdirSync, readFileSync } from "node:fs";
-import { join, relative } from "node:path";
+import { join } from "node:path";
 import { GetObjectCommand, ListObjectsV2Command, PutObjectCommand } from "@aws-sdk/client-s3";
 import { expect, onTestFinished, test } from "vitest";
-import { ROOT, runJob } from "../support/jobs.ts";
-import { startS3 } from "../support/s3.ts";
+import { runJob } from "../../support/jobs.ts";
+import { startS3 } from "../../support/s3.ts";
+import { COMPAT, unpack } from "../support/recording.ts";
 
 const Bucket = "fixture";
 const goodIds = [...Array(200).keys()].filter((id) => id % 50 !== 7);
 
-test.each([
-  { fixture: "journal-v1", partitions: "kept" },
-  { fixture: "journal-v1", partitions: "lost" },
-])("the run in $fixture resumes with its partitions $partitions", async ({ fixture, partitions }) => {
+test.each(["kept", "lost"])("a run in S3 resumes with its partitions %s", async (partitions) => {
   const s3 = await startS3();
   onTestFinished(() => s3.stop());
   await s3.createBucket(Bucket);
-  const folder = join(ROOT, "test/fixtures", fixture);
-  for (const entry of readdirSync(join(folder, "bucket"), { recursive: true, withFileTypes: true })) {
-    const path = join(entry.parentPath, entry.name);
-    if (!entry.isFile() || (partitions === "lost" && path.endsWith(".arrow"))) continue;
-    await s3.client.send(
-      new PutObjectCommand({ Bucket, Key: relative(join(folder, "bucket"), path), Body: readFileSync(path) }),
-    );
+  const folder = join(COMPAT, "jobs/s3");
+  for (const [Key, Body] of Object.entries(unpack("s3", folder))) {
+    if (partitions === "lost" && Key.endsWith(".arrow")) continue;
+    await s3.client.send(new PutObjectCommand({ Bucket, Key, Body }));
   }
 
   const args = ["--gpus", "1", "--state-dir", "s3://fixture/state"];
