@@ -179,6 +179,14 @@ describe("splits", () => {
     },
   );
 
+  test.each([undefined, 1])("come with the listing's warnings (read.splits: %s)", async (splits) => {
+    const path = folderWith({ "a.jsonl": "{}", "b.jpg": "" });
+    const onWarnings = vi.fn();
+    const options = { codeDir: "/", slots: 1, partitionSize: MiB, known: [], onWarnings };
+    await Array.fromAsync(listSplits(readStep({ format: "jsonl", path, splits }), options));
+    expect(onWarnings.mock.calls).toMatchObject([[[{ count: 1, examples: [`${path}/b.jpg`] }]]]);
+  });
+
   test("of one file are never in two batches", async () => {
     const step = listing(
       Array.from({ length: 4000 }, (_, at) => fakeFile(at)),

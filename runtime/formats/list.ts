@@ -97,6 +97,7 @@ async function listNewFiles(step: ReadStep, options: ListOptions) {
   const files = new PackedList<ObjectInfo>();
   let bytes = 0;
   for await (const page of listFiles(step, options.signal)) {
+    if (page.warnings) options.onWarnings?.(page.warnings);
     const fresh = page.files.filter(({ url }) => !known.has(url));
     for (const file of fresh) files.push(file);
     bytes += listBytes(fresh);
