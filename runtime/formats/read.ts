@@ -4,6 +4,7 @@ import type { Context } from "../protocol/stage-function.ts";
 import type { Split } from "../protocol/work.ts";
 import { isS3Url } from "../storage/url.ts";
 import { KiB, MiB } from "../support/units.ts";
+import { countWarning } from "../support/warnings.ts";
 import type { SourceItem } from "./format.ts";
 import { hiveReader } from "./hive.ts";
 import type { IdRange } from "./listing/sizing.ts";
@@ -87,6 +88,11 @@ async function* readFiles(read: FileReader, step: ReadStep, split: Split, access
 }
 
 async function* readUntilDamage(read: FileReader, input: Input, step: ReadStep, part: FilePart) {
+  const { format } = step.read;
+  if (input.size === 0 && (format === "parquet" || format === "arrow")) {
+    const message = `of 0 bytes read as no rows, although even an empty ${format} file has more. Its writer may have failed.`;
+    countWarning({ stage: step.name, count: 1, unit: "file", message, examples: [input.url] });
+  }
   let row = 1;
   try {
     for await (const item of read(input, step, part)) {

@@ -62,3 +62,13 @@ test("rows that CSV can hold only as blank lines are counted", async () => {
     expect.stringMatching(/^2 rows of one null column written as a blank line/),
   ]);
 });
+
+test.each([
+  ["parquet", 1],
+  ["arrow", 1],
+  ["jsonl", 0],
+] as const)("a %s file of 0 bytes gives no rows and %i warnings", async (format, warnings) => {
+  countedWarnings();
+  expect((await readAll({ format, path: folderWith({ [`a.${format}`]: "" }) })).rows).toEqual([]);
+  expect(countedWarnings()).toHaveLength(warnings);
+});

@@ -2,7 +2,7 @@ import { RecordBatchReader, RecordBatchStreamWriter, Schema, Table } from "apach
 import { ELEMENT, FILE } from "./footer.ts";
 import { edited, numberAt, type Struct, structsAt, textAt } from "./thrift.ts";
 
-const PAIR = { key: 1, value: 2 } as const;
+export const PAIR = { key: 1, value: 2 } as const;
 const ARROW_SCHEMA = "ARROW:schema";
 
 interface TopColumn {

@@ -9,6 +9,8 @@ import { readAhead } from "../source/read-ahead.ts";
 import { openBundle } from "./bundle.ts";
 import { schemaOnly, sum } from "./decode.ts";
 import { decodedBytesOf, fetchFooter, FILE, rowsOf, storedBytesOf, withChunks } from "./footer.ts";
+import { type Reading, withExactInt96 } from "./int96.ts";
+import { countLostIndex } from "./pandas-index.ts";
 import { type Bundle, bundlesOf, rowsInRange } from "./plan-reads.ts";
 import { project, topColumns } from "./project.ts";
 import { type Struct, structsAt } from "./thrift.ts";
@@ -32,6 +34,8 @@ export async function* readParquet(input: Input, step: ReadStep, part: FilePart)
   const stored = await cachedFooter(input);
   checkColumns(stored, input, step, part);
   const { footer, leaves } = project(stored, step.read.columns);
+  if (!step.read.columns && !part.range?.start) countLostIndex(stored, step.name, input.url);
+  const reading = withExactInt96(footer, step, input.url);
   const whole = structsAt(stored, FILE.groups);
   const sizes = whole.map((group) => ({ rows: rowsOf(group), bytes: decodedBytesOf(group) }));
   const bundles = bundlesOf(sizes, rowsInRange(sizes, part.range, input.size));
@@ -45,9 +49,9 @@ export async function* readParquet(input: Input, step: ReadStep, part: FilePart)
   const window = { ...AHEAD, sizeOf: ({ groups }: (typeof plans)[number]) => sum(groups, storedBytesOf) };
   const fetched = readAhead(plans, window, async ({ bundle, groups }) => ({
     bundle,
-    tables: await openBundle(input, footer, groups, bundle),
+    tables: await openBundle(input, reading.footer, groups, bundle),
   }));
-  for await (const { bundle, tables } of fetched) yield* itemsOf(input.url, bundle, tables);
+  for await (const { bundle, tables } of fetched) yield* itemsOf(input.url, bundle, tables, reading);
 }
 
 function checkColumns(footer: Struct, input: Input, step: ReadStep, part: FilePart): void {
@@ -61,11 +65,12 @@ async function* itemsOf(
   source: string,
   bundle: Bundle,
   tables: Iterable<Table> | AsyncIterable<Table>,
+  reading: Reading,
 ): AsyncGenerator<SourceItem> {
   let row = bundle.firstRow + 1;
   try {
     for await (const table of tables) {
-      yield { kind: "table", table, runs: [{ source, row, count: table.numRows }] };
+      yield { kind: "table", table: reading.finish(table), runs: [{ source, row, count: table.numRows }] };
       row += table.numRows;
     }
   } catch (error) {
