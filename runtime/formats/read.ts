@@ -80,7 +80,7 @@ async function* readFiles(read: FileReader, step: ReadStep, split: Split, access
     const constants = constantsOf(step, url, hiveOf(url), part);
     try {
       if (first?.value) yield await shapeItem(first.value, step, url, constants);
-      for await (const item of items) yield await shapeItem(item, step, url, constants);
+      for await (const item of items) if (item) yield await shapeItem(item, step, url, constants);
     } finally {
       await items.return();
     }
@@ -96,7 +96,7 @@ async function* readUntilDamage(read: FileReader, input: Input, step: ReadStep, 
   let row = 1;
   try {
     for await (const item of read(input, step, part)) {
-      const last = item.kind === "bad" ? { ...item.at, count: 1 } : item.runs.at(-1);
+      const last = item?.kind === "bad" ? { ...item.at, count: 1 } : item?.runs.at(-1);
       if (last) row = last.row + last.count;
       yield item;
     }

@@ -61,7 +61,7 @@ async function copyRows(
   const step = { kind: "read" as const, name: stage, read: {}, schema: {}, concurrency: 1, retries: 0 };
   for await (const input of inputs) {
     for await (const item of read(input, step, {})) {
-      if (item.kind === "table") series.hold(retype(item.table, storedColumns(write, schema)));
+      if (item?.kind === "table") series.hold(retype(item.table, storedColumns(write, schema)));
       if (series.heldBytes >= encoding.tableBytes) await series.flush(schema, false);
     }
   }

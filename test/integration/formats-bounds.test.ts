@@ -1,8 +1,10 @@
 import { readFileSync, writeFileSync } from "node:fs";
-import type { Data, Table } from "apache-arrow";
+import { type Data, RecordBatchReader, Table } from "apache-arrow";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
-import { toIpcBytes } from "../../runtime/arrow/ipc.ts";
+import { fromIpc, toIpcBytes } from "../../runtime/arrow/ipc.ts";
 import { concatTables, sliceTable, tableBytes } from "../../runtime/arrow/table.ts";
+import { registerCodecs } from "../../runtime/formats/ipc/codecs.ts";
+import { streamMessages } from "../../runtime/formats/ipc/messages.ts";
 import { tablesOf } from "../../runtime/formats/parquet/decode.ts";
 import { Assembly, FILE, footerOf, MAGIC, rowsOf, withPages } from "../../runtime/formats/parquet/footer.ts";
 import { leavesOf } from "../../runtime/formats/parquet/leaves.ts";
@@ -18,9 +20,10 @@ import { inMemory, pagesOf } from "../../runtime/formats/parquet/pages/stream.ts
 import { type Limits, windowsOf } from "../../runtime/formats/parquet/pages/windows.ts";
 import { structsAt } from "../../runtime/formats/parquet/thrift.ts";
 import { readSplit } from "../../runtime/formats/read.ts";
+import { Input } from "../../runtime/formats/source/input.ts";
 import { totalLength } from "../../runtime/storage/bytes.ts";
 import { KiB, MiB } from "../../runtime/support/units.ts";
-import { folderWith, python, readStep, removeFolders, splitsOf } from "../support/formats.ts";
+import { folderWith, python, readAll, readStep, removeFolders, splitsOf } from "../support/formats.ts";
 
 // What a reader holds must not grow with a file's row groups or batches, or with how well they compress.
 
@@ -29,31 +32,9 @@ import decimal, duckdb, numpy as np, random
 import pyarrow as pa, pyarrow.feather as pf, pyarrow.parquet as pq
 random.seed(1)
 `;
-const root = folderWith();
-const run = (script: string) => python(root, IMPORTS + script);
-
-afterAll(removeFolders);
-
-function ipcOf(tables: Table[]): Buffer {
-  return Buffer.from(toIpcBytes(concatTables(tables, "")));
-}
-
-describe("windows of a Parquet row group", () => {
-  const ROWS = 600;
-  const CODECS = ["none", "snappy", "gzip", "brotli", "zstd", "lz4"];
-  const FILES = [
-    ...CODECS.flatMap((codec) => [`${codec}-1.0`, `${codec}-2.0`]),
-    "delta-1.0",
-    "delta-2.0",
-    "one-page",
-    "duckdb",
-    "split-rows",
-  ];
-  const SMALL: Limits = { spanBytes: KiB, pageBytes: MiB, windowBytes: 16 * KiB };
-  const LIMITS: Limits[] = [SMALL, { ...SMALL, pageBytes: 300 }];
-
-  beforeAll(async () => {
-    run(`
+const ROWS = 600;
+/** Makes `table`, with nulls at every level. */
+const MIXED = `
 maybe = lambda make: lambda: None if random.random() < 0.15 else make()
 several = lambda make, most=5: lambda: [make() for _ in range(random.randrange(most))]
 number = lambda: random.randrange(1000)
@@ -75,6 +56,32 @@ columns = {
 }
 schema = pa.schema([pa.field(name, kind, name != "id") for name, (kind, _) in columns.items()])
 table = pa.table([pa.array([make() for _ in range(${ROWS})], kind) for kind, make in columns.values()], schema=schema)
+`;
+const root = folderWith();
+const run = (script: string) => python(root, IMPORTS + script);
+
+afterAll(removeFolders);
+
+function ipcOf(tables: Table[]): Buffer {
+  return Buffer.from(toIpcBytes(concatTables(tables, "")));
+}
+
+describe("windows of a Parquet row group", () => {
+  const CODECS = ["none", "snappy", "gzip", "brotli", "zstd", "lz4"];
+  const FILES = [
+    ...CODECS.flatMap((codec) => [`${codec}-1.0`, `${codec}-2.0`]),
+    "delta-1.0",
+    "delta-2.0",
+    "one-page",
+    "duckdb",
+    "split-rows",
+  ];
+  const SMALL: Limits = { spanBytes: KiB, pageBytes: MiB, windowBytes: 16 * KiB };
+  const LIMITS: Limits[] = [SMALL, { ...SMALL, pageBytes: 300 }];
+
+  beforeAll(async () => {
+    run(`
+${MIXED}
 pages = dict(data_page_size=500, write_batch_size=23, dictionary_pagesize_limit=2000, write_page_index=False)
 delta = {"id": "DELTA_BINARY_PACKED", "word": "DELTA_BYTE_ARRAY", "deep.list.element.list.element": "DELTA_BYTE_ARRAY",
   "fixed": "DELTA_BYTE_ARRAY", "image.bytes": "DELTA_LENGTH_BYTE_ARRAY", "long.list.element": "BYTE_STREAM_SPLIT"}
@@ -179,6 +186,51 @@ pq.write_table(table.select(["id", "long", "vector"]), "whole-rows", use_diction
   );
 });
 
+describe("slices of an Arrow batch", () => {
+  beforeAll(() => {
+    run(`${MIXED}
+table = table.append_column("large", table["deep"].cast(pa.large_list(pa.large_list(pa.large_string()))))
+table = table.append_column("noise", pa.array([random.randbytes(300) + bytes(row % 2 * 400) for row in range(${ROWS})]))
+for codec in [None, "lz4", "zstd"]:
+  with pa.ipc.new_stream(f"stream-{codec}", table.schema, options=pa.ipc.IpcWriteOptions(compression=codec)) as writer:
+    writer.write_table(table, 451)`);
+  });
+
+  test.each(["None", "lz4", "zstd"])("give the rows of the whole, with the compression %s", async (codec) => {
+    const url = `${root}/stream-${codec}`;
+    const file = readFileSync(url);
+    registerCodecs();
+    for (const wholeBytes of [0, file.length]) {
+      const messages = streamMessages(new Input({ url, size: file.length }, {}), {
+        wholeBytes,
+        cutBytes: 16 * KiB,
+      });
+      const batches = await (await RecordBatchReader.from(messages)).readAll();
+      expect(ipcOf([new Table(batches)]).equals(ipcOf([fromIpc(file)]))).toBe(true);
+      if (wholeBytes === 0)
+        expect(batches.filter((batch) => tableBytes(new Table(batch)) > 32 * KiB)).toEqual([]);
+    }
+  });
+
+  test("narrow rows come few enough at a time to take their file's path", async () => {
+    run(`pf.write_feather(pa.table({"flag": np.ones(200_000, bool)}), "flags.arrow", chunksize=200_000)`);
+    const { tables } = await readAll({ format: "arrow", path: `${root}/flags.arrow`, splits: 1 });
+    expect(tables.map(({ numRows }) => numRows)).toEqual([65_536, 65_536, 65_536, 3392]);
+  });
+
+  test("a second stream in the same file is a bad row", async () => {
+    const stream = readFileSync(`${root}/stream-None`);
+    const { rows, bad } = await readAll({
+      format: "arrow",
+      path: folderWith({ "two.arrow": Buffer.concat([stream, stream]) }),
+    });
+    expect([rows.length, bad]).toMatchObject([
+      ROWS,
+      [{ row: ROWS + 1, error: expect.stringContaining("more data follows") }],
+    ]);
+  });
+});
+
 /** Reads a file as one task would. */
 async function observe(name: string) {
   const path = `${root}/${name}`;
@@ -206,35 +258,42 @@ function memoryBehind({ values, children }: Data): number {
   return Math.max((values as Uint8Array | undefined)?.buffer.byteLength ?? 0, ...children.map(memoryBehind));
 }
 
-describe("a Parquet row group of 64 MB", () => {
+describe("a row group or batch of 64 MB", () => {
   beforeAll(() => {
     run(`
 def write(name, column, **options):
-  pq.write_table(pa.table({"id": np.arange(len(column), dtype="int32"), "it": column}), name + ".parquet", **options)
+  table = pa.table({"id": np.arange(len(column), dtype="int32"), "it": column})
+  (pq.write_table if name.endswith("parquet") else pf.write_feather)(table, name, **options)
 starts = lambda rows, length: np.arange(rows + 1, dtype="int32") * length
 noise = pa.py_buffer(np.random.default_rng(1).bytes(64_000_000))
 blobs = pa.Array.from_buffers(pa.binary(), 3200, [None, pa.py_buffer(starts(3200, 20_000)), noise])
 names = pa.array([f"{row}.jpg" for row in range(3200)])
-write("images", pa.StructArray.from_arrays([blobs, names], ["bytes", "path"]))
-write("maps", pa.MapArray.from_arrays(starts(800, 4), names, blobs), data_page_version="2.0", write_batch_size=16)
-write("vectors", pa.ListArray.from_arrays(starts(8000, 1000), pa.Array.from_buffers(pa.int64(), 8_000_000, [None, noise])))
-write("zeros", pa.ListArray.from_arrays(starts(800, 10_000), np.zeros(8_000_000)))
+write("images.parquet", pa.StructArray.from_arrays([blobs, names], ["bytes", "path"]))
+write("maps.parquet", pa.MapArray.from_arrays(starts(800, 4), names, blobs), data_page_version="2.0", write_batch_size=16)
+write("vectors.parquet", pa.ListArray.from_arrays(starts(8000, 1000), pa.Array.from_buffers(pa.int64(), 8_000_000, [None, noise])))
+write("zeros.parquet", pa.ListArray.from_arrays(starts(800, 10_000), np.zeros(8_000_000)))
+write("images.arrow", pa.StructArray.from_arrays([blobs, names], ["bytes", "path"]), compression="uncompressed")
+write("blobs-lz4.arrow", blobs)
+write("zeros-zstd.arrow", pa.ListArray.from_arrays(starts(800, 10_000), np.zeros(8_000_000)), compression="zstd")
 skewed = pa.array(["y", "x" * 200_000]).take((np.arange(50_000) >= 49_680) * 1)
-write("dictionary", skewed)
-write("dictionary-without-sizes", skewed, write_statistics=False)
-write("prefixes", skewed, write_statistics=False, use_dictionary=False, column_encoding={"it": "DELTA_BYTE_ARRAY"})`);
+write("dictionary.parquet", skewed)
+write("dictionary-without-sizes.parquet", skewed, write_statistics=False)
+write("prefixes.parquet", skewed, write_statistics=False, use_dictionary=False, column_encoding={"it": "DELTA_BYTE_ARRAY"})`);
   });
 
   test.each([
-    { name: "images", rows: 3200 },
-    { name: "maps", rows: 800 },
-    { name: "vectors", rows: 8000 },
-    { name: "zeros", rows: 800 },
-    { name: "dictionary", rows: 50_000 },
-    { name: "dictionary-without-sizes", rows: 50_000 },
-    { name: "prefixes", rows: 50_000 },
-  ])("of $name is fetched and decoded a part at a time", async ({ name, rows }) => {
-    const seen = await observe(`${name}.parquet`);
+    { name: "images.parquet", rows: 3200 },
+    { name: "maps.parquet", rows: 800 },
+    { name: "vectors.parquet", rows: 8000 },
+    { name: "zeros.parquet", rows: 800 },
+    { name: "dictionary.parquet", rows: 50_000 },
+    { name: "dictionary-without-sizes.parquet", rows: 50_000 },
+    { name: "prefixes.parquet", rows: 50_000 },
+    { name: "images.arrow", rows: 3200 },
+    { name: "blobs-lz4.arrow", rows: 3200 },
+    { name: "zeros-zstd.arrow", rows: 800 },
+  ])("in $name is fetched and decoded a part at a time", async ({ name, rows }) => {
+    const seen = await observe(name);
     expect(seen.ids).toBe(rows);
     expect(seen.bytes).toBeGreaterThan(64e6);
     expect(seen.mostMemoryInOne).toBeLessThan(12 * MiB);

@@ -7,9 +7,16 @@ export const FILE_MAGIC = Buffer.from("ARROW1");
 export const PREFIX_BYTES = 8;
 
 /** The schema is of no other use afterwards. */
+/** The library asks for one more piece before it hands over a batch. Given this, it does not lose the batch to damage in the next. */
+export const END_OF_MESSAGE = new Uint8Array();
+
 export function frameSchema(schema: Schema): Buffer {
   keepEmptyNames(schema.fields);
-  const header = Message.encode(Message.from(schema));
+  return frameMessage(Message.from(schema));
+}
+
+export function frameMessage(message: Message): Buffer {
+  const header = Message.encode(message);
   const framed = Buffer.alloc(PREFIX_BYTES + Math.ceil(header.length / 8) * 8);
   framed.writeInt32LE(-1);
   framed.writeInt32LE(framed.length - PREFIX_BYTES, 4);

@@ -9,12 +9,14 @@ import { MiB } from "../../support/units.ts";
 import type { SourceItem } from "../format.ts";
 import type { Input } from "../source/input.ts";
 import { badItem, DamagedFile, type FilePart, isFault, type Origin } from "../source/items.ts";
-import { readAhead } from "../source/read-ahead.ts";
 import { registerCodecs } from "./codecs.ts";
-import { FILE_MAGIC, frameSchema } from "./framing.ts";
+import { FILE_MAGIC } from "./framing.ts";
+import { fileMessages, streamMessages } from "./messages.ts";
 
 const ITEM_BYTES = 4 * MiB;
-const AHEAD = { width: 16, bytes: 32 * MiB, sizeOf: (block: FileBlock) => block.bodyLength };
+/** Each row may gain a path and Hive values, which are far larger than a narrow row. */
+const MAX_ITEM_ROWS = 65_536;
+const HEADERS_IN_FLIGHT = 16;
 
 registerCodecs();
 
@@ -32,11 +34,15 @@ export async function* readArrow(
   const origin: Origin = { source: input.url, ...(blocks[0] !== all[0] && { afterByte: blocks[0]?.offset }) };
   let row = 1;
   try {
-    const reader = await RecordBatchReader.from(footer ? streamOf(input, footer, blocks) : input.chunks());
+    const reader = await RecordBatchReader.from(
+      footer
+        ? fileMessages(input, footer.schema, [...footer.dictionaryBatches(), ...blocks])
+        : streamMessages(input),
+    );
     const { schema } = await reader.open();
     for await (const batch of reader) {
       for (let rest = new Table(batch); rest.numRows > 0;) {
-        const count = Math.max(1, rowsWithin(rest, ITEM_BYTES));
+        const count = Math.max(1, rowsWithin(sliceTable(rest, 0, MAX_ITEM_ROWS), ITEM_BYTES));
         yield { kind: "table", table: sliceTable(rest, 0, count), runs: [{ ...origin, row, count }] };
         rest = sliceTable(rest, count, rest.numRows);
         row += count;
@@ -72,16 +78,6 @@ async function startsAsStream(input: Input, tail: Buffer): Promise<boolean> {
   return tail.readInt32LE(2) === -1 && (await input.read(0, 4)).readInt32LE() === -1;
 }
 
-/** Some batches of a file, as a stream of their own. */
-async function* streamOf(input: Input, footer: Footer, blocks: FileBlock[]): AsyncGenerator<Uint8Array> {
-  yield frameSchema(footer.schema);
-  yield* readAhead(
-    [...footer.dictionaryBatches(), ...blocks],
-    AHEAD,
-    ({ offset, metaDataLength, bodyLength }) => input.read(offset, offset + metaDataLength + bodyLength),
-  );
-}
-
 /** The rows in the batches that start before an offset. */
 export async function rowsBefore(input: Input, offset: number): Promise<number> {
   const blocks = [...((await fetchFooter(input))?.recordBatches() ?? [])].filter(
@@ -89,7 +85,7 @@ export async function rowsBefore(input: Input, offset: number): Promise<number> 
   );
   const read = (block: FileBlock) => input.read(block.offset + 8, block.offset + block.metaDataLength);
   let rows = 0;
-  for await (const header of mapOrdered(blocks, AHEAD.width, read)) {
+  for await (const header of mapOrdered(blocks, HEADERS_IN_FLIGHT, read)) {
     rows += (Message.decode(header).header() as BatchHeader).length;
   }
   return rows;

@@ -29,7 +29,11 @@ async function cachedFooter(input: Input): Promise<Struct> {
 }
 
 /** Fetches only the chosen columns of the chosen row groups, and hands them to the decoder as a small file of their own. */
-export async function* readParquet(input: Input, step: ReadStep, part: FilePart): AsyncGenerator<SourceItem> {
+export async function* readParquet(
+  input: Input,
+  step: ReadStep,
+  part: FilePart,
+): AsyncGenerator<SourceItem | undefined> {
   if (input.size === 0) return;
   const stored = await cachedFooter(input);
   checkColumns(stored, input, step, part);
@@ -51,7 +55,10 @@ export async function* readParquet(input: Input, step: ReadStep, part: FilePart)
     bundle,
     tables: await openBundle(input, reading.footer, groups, bundle),
   }));
-  for await (const { bundle, tables } of fetched) yield* itemsOf(input.url, bundle, tables, reading);
+  for await (const { bundle, tables } of fetched) {
+    yield undefined;
+    yield* itemsOf(input.url, bundle, tables, reading);
+  }
 }
 
 function checkColumns(footer: Struct, input: Input, step: ReadStep, part: FilePart): void {

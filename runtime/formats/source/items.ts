@@ -16,7 +16,12 @@ export interface FilePart {
   sampled?: Columns;
 }
 
-export type FileReader = (input: Input, step: ReadStep, part: FilePart) => AsyncGenerator<SourceItem>;
+/** It may yield `undefined` between fetching and decoding. A file that is opened ahead of its turn waits there. */
+export type FileReader = (
+  input: Input,
+  step: ReadStep,
+  part: FilePart,
+) => AsyncGenerator<SourceItem | undefined>;
 
 /** Where the rows of one file, or of one range of it, come from. */
 export type Origin = Omit<SourcePosition, "row">;

@@ -1,4 +1,5 @@
 import { KiB, MiB } from "../../../support/units.ts";
+import { ByteQueue, type Chunks } from "../../source/byte-queue.ts";
 import type { Extent } from "../footer.ts";
 import type { Leaf } from "../leaves.ts";
 import { decodePrefix } from "../thrift.ts";
@@ -10,13 +11,11 @@ const HEADER_GUESSES = [256, 16 * KiB, 16 * MiB];
 const MIN_HOP_BYTES = 128 * KiB;
 /** A column of large pages often starts with a few small ones, of dictionary indices. */
 const FREE_HOPS = 8;
-/** A body past this size is gathered as it arrives, so that it is never held twice. */
-const GATHERED_BYTES = 8 * MiB;
 
 /** The bytes of a file, for one column of it. */
 export interface Source {
   read(start: number, end: number): Promise<Buffer>;
-  chunks(start: number, end: number): AsyncIterator<Buffer> | Iterator<Buffer>;
+  chunks(start: number, end: number): Chunks;
 }
 
 export function inMemory(file: Buffer): Source {
@@ -46,7 +45,7 @@ export async function* pagesOf(source: Source, leaf: Leaf, unwanted: number): As
   const queue = new ByteQueue(source.chunks(at, end));
   while (at < end) {
     const page = await readHeader(at, end, (length) => queue.peek(length));
-    await queue.take(page.extent.start - at);
+    await queue.skip(page.extent.start - at);
     at = page.extent.end;
     yield { ...page, body: await queue.take(storedSizeOf(page)) };
   }
@@ -72,50 +71,6 @@ async function readHeader(
   }
   const page = { header: prefix.struct, body: [] };
   const extent = { start: at + prefix.length, end: at + prefix.length + storedSizeOf(page) };
-  if (extent.end > end) throw pastTheEnd();
+  if (extent.end > end) throw new RangeError("a page runs past the end of its column");
   return { ...page, extent };
-}
-
-function pastTheEnd(): RangeError {
-  return new RangeError("a page runs past the end of its column");
-}
-
-class ByteQueue {
-  readonly #chunks: ReturnType<Source["chunks"]>;
-  readonly #held: Buffer[] = [];
-  #bytes = 0;
-
-  constructor(chunks: ReturnType<Source["chunks"]>) {
-    this.#chunks = chunks;
-  }
-
-  async peek(length: number): Promise<Buffer> {
-    await this.#fill(length);
-    return Buffer.concat(this.#held, length);
-  }
-
-  async take(length: number): Promise<Buffer[]> {
-    const whole = length > GATHERED_BYTES ? Buffer.allocUnsafeSlow(length) : undefined;
-    const pieces: Buffer[] = [];
-    for (let done = 0; done < length;) {
-      if (this.#bytes === 0) await this.#fill(1);
-      const next = this.#held.shift()!;
-      const piece = next.subarray(0, length - done);
-      if (next.length > piece.length) this.#held.unshift(next.subarray(piece.length));
-      if (whole) whole.set(piece, done);
-      else pieces.push(piece);
-      this.#bytes -= piece.length;
-      done += piece.length;
-    }
-    return whole ? [whole] : pieces;
-  }
-
-  async #fill(length: number): Promise<void> {
-    while (this.#bytes < length) {
-      const { done, value } = await this.#chunks.next();
-      if (done) throw pastTheEnd();
-      this.#held.push(value);
-      this.#bytes += value.length;
-    }
-  }
 }
