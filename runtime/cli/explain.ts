@@ -12,7 +12,7 @@ const COMMAND = {
   name: "explain",
   operands: ["JOB.yaml"],
   about:
-    "Prints the physical plan: which stages run as one task, and why the others do not. It runs nothing.",
+    "Prints the physical plan: which stages run as one task, why the others do not, and about how much memory it needs. It runs nothing.",
   options: {
     ...SLOT_OPTIONS,
     ...SET_OPTION,

@@ -1,4 +1,5 @@
 import { count, formatBytes } from "../support/units.ts";
+import { describeFootprint } from "./describe-footprint.ts";
 import { describeResources } from "./fit.ts";
 import type { PhysicalStage, Plan, Pool, Step } from "./plan.ts";
 
@@ -25,6 +26,8 @@ export function describePlan(job: string, plan: Plan, pools: Pool[], cuts: (stri
       const size = `${min < max ? `${min} to ` : ""}${count(max, "executor")}`;
       return `Pool ${name}: ${size} with ${describeResources(slots)}`;
     }),
+    "",
+    ...describeFootprint(plan, pools),
   ].join("\n");
 }
 
