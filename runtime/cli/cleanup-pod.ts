@@ -4,7 +4,7 @@ import { storageFor } from "../storage/open.ts";
 import { toFailure } from "../support/errors.ts";
 import { exitWith, settingsFrom } from "./cluster/pod.ts";
 
-/** The pod that removes a deleted job's journal, partitions and staged files. Output is never touched. */
+/** The pod that removes a deleted job's journal, partitions and staged files. The output of a job that succeeded stays. */
 export async function main(): Promise<number> {
   const { stateUrl, bundleUrl } = settingsFrom<CleanupPodSettings>(POD_SETTINGS_ENV);
   try {

@@ -11,6 +11,7 @@ import { environment } from "../support/environment.ts";
 import { InvalidJobError, JobError, messageOf, toFailure } from "../support/errors.ts";
 import { redactor } from "../support/redact.ts";
 import type { Driver, DriverOptions, LineageHead, Outcome } from "./api.ts";
+import { stopClaims } from "./claim-sinks.ts";
 import { Conductor } from "./conductor.ts";
 import { writeDeadLetters } from "./dead-letters.ts";
 import { finishRun } from "./finish-run.ts";
@@ -124,7 +125,7 @@ class JobDriver implements Driver {
   }
 
   #conduct(run: OpenRun): void {
-    if (this.#isEnding) return;
+    if (this.#isEnding) return void stopClaims(run.claims);
     this.#run = run;
     this.#phase = "Running";
     const conductor = new Conductor(this.#options, run, this.#server, {
@@ -217,7 +218,8 @@ class JobDriver implements Driver {
     this.#conductor?.stop();
     void ending()
       .catch((error: unknown) => this.#outcomeOf(error))
-      .then((outcome) => {
+      .then(async (outcome) => {
+        if (this.#run) await stopClaims(this.#run.claims);
         // Executors of a driver that was interrupted or replaced wait for the next one.
         if (outcome.kind === "succeeded" || outcome.kind === "failed") {
           this.#phase = outcome.kind === "succeeded" ? "Succeeded" : "Failed";

@@ -1,3 +1,4 @@
+import { LINEAGE_PREFIX } from "../formats/sink/layout.ts";
 import type { PhysicalStage } from "../plan/plan.ts";
 import type { Split } from "../protocol/work.ts";
 import type { Ledger } from "../scheduler/ledger.ts";
@@ -9,7 +10,6 @@ import { inPieces, linesOf } from "../support/text-stream.ts";
 import type { RunEntry } from "./journal/entries.ts";
 
 const LINEAGE_VERSION = 1;
-const PREFIX = "_LINEAGE-";
 const OPENING = '"sources":{';
 
 /** What `_SUCCESS`'s split numbers stand for. It lies in the sink, so that it outlives the journal. */
@@ -48,7 +48,10 @@ export function describeLineage(
 }
 
 export async function writeLineage({ path, secretName }: Sink, lineage: LineageFile): Promise<void> {
-  await storageFor(path, secretName).write(joinUrl(path, PREFIX + lineage.run), inPieces(encode(lineage)));
+  await storageFor(path, secretName).write(
+    joinUrl(path, LINEAGE_PREFIX + lineage.run),
+    inPieces(encode(lineage)),
+  );
 }
 
 /** One JSON document with a line for each split, so that it is written and read without being held whole. */
@@ -66,15 +69,8 @@ function* encode({ sources, ...head }: LineageFile): Generator<string> {
   yield "\n}}\n";
 }
 
-export async function removeOtherLineage({ path, secretName }: Sink, run: string): Promise<void> {
-  const storage = storageFor(path, secretName);
-  for await (const page of storage.list(path, { namePrefix: PREFIX })) {
-    await storage.remove(page.map(({ url }) => url).filter((url) => !url.endsWith(PREFIX + run)));
-  }
-}
-
 export async function readLineage(folder: string, run: string): Promise<LineageFile> {
-  const url = joinUrl(folder, PREFIX + run);
+  const url = joinUrl(folder, LINEAGE_PREFIX + run);
   const lines = linesOf(storageFor(url).stream(url));
   try {
     const first = (await lines.next()).value ?? "";

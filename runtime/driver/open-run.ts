@@ -1,20 +1,27 @@
 import { randomBytes } from "node:crypto";
-import { checkSinks } from "../formats/commit.ts";
+import { listClaims, releaseSink } from "../formats/commit.ts";
 import { changedInputs } from "../formats/list.ts";
-import { STAGING_PREFIX } from "../formats/sink/layout.ts";
+import type { FileSink } from "../formats/sink/layout.ts";
 import type { Plan } from "../plan/plan.ts";
 import { compactProgress, createLedger, isWanted, type Ledger } from "../scheduler/ledger.ts";
 import { DEPARTURE_PREFIX } from "../serve/departures.ts";
 import { storageFor } from "../storage/open.ts";
 import { checkConditionalWrites } from "../storage/probe.ts";
 import { baseName, joinUrl } from "../storage/url.ts";
-import { InvalidJobError, JobError, messageOf } from "../support/errors.ts";
+import { InvalidJobError, JobError } from "../support/errors.ts";
 import { count } from "../support/units.ts";
 import type { DriverOptions } from "./api.ts";
 import { cacheOf } from "./cache/reader.ts";
-import { removeDeadLetters } from "./dead-letters.ts";
+import {
+  claimForResume,
+  claimForStart,
+  type Claims,
+  isUnreported,
+  ownerOf,
+  stopClaims,
+} from "./claim-sinks.ts";
 import { differences } from "./differences.ts";
-import { discardStagedFiles, sinksOf } from "./discard.ts";
+import { fileSinksOf } from "./discard.ts";
 import {
   type Entry,
   hasSucceeded,
@@ -27,7 +34,7 @@ import {
 } from "./journal/entries.ts";
 import type { Journal } from "./journal/journal.ts";
 import { type History, NO_HISTORY } from "./journal/read.ts";
-import { ownFiles } from "./own-files.ts";
+import { removeStateTemps } from "./temp-files.ts";
 
 const MAX_DIFFERENCES = 10;
 
@@ -39,6 +46,8 @@ export interface OpenRun {
   scratchUrl: string;
   /** The locations of the partitions that an earlier driver left and that are still wanted. */
   stored: Set<string>;
+  /** Whoever ends the run must stop them, unless it has succeeded. */
+  claims: Claims;
   succeeded: boolean;
 }
 
@@ -53,6 +62,7 @@ export async function openRun(options: DriverOptions): Promise<OpenRun> {
   ]);
 
   await journal.seal();
+  await removeStateTemps(stateUrl);
   const entries = await journal.read().catch((error: unknown) => {
     if (fresh && error instanceof JobError && error.reason === "JournalDamaged") return NO_HISTORY;
     throw error;
@@ -75,8 +85,10 @@ export async function openRun(options: DriverOptions): Promise<OpenRun> {
 async function resumable(options: DriverOptions, entries: History<Entry>): Promise<Plan | undefined> {
   const earlier = runOf(entries);
   if (!earlier) return undefined;
-  if (hasSucceeded(entries)) return options.whenFinished === "report" ? earlier.plan : undefined;
+  if (hasSucceeded(entries) && options.whenFinished === "report") return earlier.plan;
   const changes = differences(earlier, options);
+  if (hasSucceeded(entries))
+    return changes.length === 0 && (await isUnreported(earlier)) ? earlier.plan : undefined;
   if (changes.length === 0) return options.plan;
   if (hasResults(await ledgerOf(earlier.plan, entries))) throw refusal(options, "JobChanged", changes);
   return undefined;
@@ -106,21 +118,18 @@ async function resume(
   succeeded: boolean,
 ): Promise<OpenRun> {
   const scratchUrl = joinUrl(partitionsUrl(options.stateUrl), head.run);
-  if (succeeded) return { head, journal, ledger, scratchUrl, stored: new Set(), succeeded };
+  if (succeeded) {
+    await Promise.all(fileSinksOf(head.plan).map((write) => releaseSink(write, head.run)));
+    return { head, journal, ledger, scratchUrl, stored: new Set(), claims: new Map(), succeeded };
+  }
   const changes = await inputChanges(ledger);
   if (changes.length > 0 && !hasResults(ledger)) return begin(options, journal, head, false);
   if (changes.length > 0) throw refusal(options, "InputChanged", changes);
-  await checkSinks(options.plan, { run: head.run, keep: ownFiles(options) });
+  const stored = await sweep(scratchUrl, ledger, journal.epoch);
+  const claims = await claimForResume(options, journal, { plan: ledger.plan, run: head.run });
   const finished = ledger.books.reduce((total, { endedTasks }) => total + endedTasks, 0);
   options.log.info(`Resuming from the journal, with ${count(finished, "task")} finished.`);
-  return {
-    head,
-    journal,
-    ledger,
-    scratchUrl,
-    stored: await sweep(scratchUrl, ledger, journal.epoch),
-    succeeded,
-  };
+  return { head, journal, ledger, scratchUrl, stored, claims, succeeded };
 }
 
 async function inputChanges({ plan, books }: Ledger): Promise<string[]> {
@@ -163,38 +172,43 @@ async function begin(
   const { job, plan, code, stateUrl, log } = options;
   const stamp = new Date().toISOString().replaceAll(/\D/g, "").slice(0, 14);
   const head: RunEntry = { kind: "run", run: `${stamp}-${randomBytes(4).toString("hex")}`, job, plan, code };
-  const [wasLost] = await Promise.all([
-    !earlier && !options.fresh && (options.known !== undefined || hasLeftovers(options)),
-    checkSinks(plan, { run: head.run, keep: ownFiles(options) }),
-  ]);
+  const wasLost =
+    !earlier && !options.fresh && (options.known !== undefined || (await hasLeftovers(options)));
+  const claims = await claimForStart(
+    options,
+    journal,
+    head,
+    earlier && { head: earlier, succeeded: earlierSucceeded },
+  );
   if (wasLost)
     log.warn(`An earlier run's journal is gone from ${journal.url}. Starting again from the beginning.`);
-  await journal.reset([head]);
-  await Promise.all([
-    storageFor(stateUrl).removeFolder(partitionsUrl(stateUrl)),
-    earlier &&
-      Promise.all([discardStagedFiles(earlier), earlierSucceeded || removeDeadLetters(earlier)]).catch(
-        (error: unknown) => {
-          log.warn(`Could not remove the earlier run's files: ${messageOf(error)}`);
-        },
-      ),
-  ]);
+  await storageFor(stateUrl)
+    .removeFolder(partitionsUrl(stateUrl))
+    .catch(async (error: unknown) => {
+      await stopClaims(claims);
+      throw error;
+    });
   const scratchUrl = joinUrl(partitionsUrl(stateUrl), head.run);
-  return { head, journal, ledger: createLedger(plan), scratchUrl, stored: new Set(), succeeded: false };
+  return {
+    head,
+    journal,
+    ledger: createLedger(plan),
+    scratchUrl,
+    stored: new Set(),
+    claims,
+    succeeded: false,
+  };
 }
 
 async function hasLeftovers({ plan, stateUrl }: DriverOptions): Promise<boolean> {
-  const staged = sinksOf(plan).flatMap(({ write: { path, mode, secretName } }) =>
-    // Another job may be appending to the same folder.
-    path === undefined || mode === "append"
-      ? []
-      : storageFor(path, secretName).list(path, { namePrefix: STAGING_PREFIX }),
-  );
-  const holdsAny = async (listing: AsyncIterable<unknown[]>) => {
-    for await (const page of listing) if (page.length > 0) return true;
+  const hasPartitions = async () => {
+    for await (const page of storageFor(stateUrl).list(partitionsUrl(stateUrl)))
+      if (page.length > 0) return true;
     return false;
   };
-  const listings = [storageFor(stateUrl).list(partitionsUrl(stateUrl)), ...staged];
+  const isClaimed = async (write: FileSink) =>
+    (await listClaims(write)).some(({ owner }) => owner === ownerOf(stateUrl));
+  const answers = [hasPartitions(), ...fileSinksOf(plan).map(isClaimed)];
   // `checkSinks` has the better words for a sink that cannot be listed.
-  return (await Promise.all(listings.map((listing) => holdsAny(listing).catch(() => false)))).includes(true);
+  return (await Promise.all(answers.map((answer) => answer.catch(() => false)))).includes(true);
 }

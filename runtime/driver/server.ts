@@ -38,7 +38,7 @@ interface Peer {
 
 /** Accepts executors, checks what they send, and drops those whose lease runs out. */
 export class ExecutorServer {
-  readonly leaseSeconds = Number(environment().HEADRACE_LEASE_SECONDS) || 20;
+  readonly leaseSeconds = leaseSeconds();
   readonly #options: DriverOptions;
   readonly #http: Server;
   readonly #sockets = new WebSocketServer({ noServer: true, maxPayload: MAX_FRAME_BYTES });
@@ -186,4 +186,9 @@ export class ExecutorServer {
       this.#drop(peer);
     }
   }
+}
+
+/** How long an executor, or the driver of another job, may be silent before it counts as lost. */
+export function leaseSeconds(): number {
+  return Number(environment().HEADRACE_LEASE_SECONDS) || 20;
 }

@@ -1,5 +1,6 @@
 import { readdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { afterAll, afterEach, describe, expect, test, vi } from "vitest";
+import { commitSuite } from "../../test/support/commit-suite.ts";
 import {
   folderWith,
   namesIn,
@@ -14,7 +15,8 @@ import { rowsToTable } from "../arrow/rows.ts";
 import type { Plan, Step } from "../plan/plan.ts";
 import type { WriteSpec } from "../spec/job.ts";
 import { folderStorage } from "../storage/folder.ts";
-import { checkSinks, commitSink, discardStaged, readSuccess } from "./commit.ts";
+import { checkSinks, commitSink, readSuccess, rollBack } from "./commit.ts";
+import type { FileSink } from "./sink/layout.ts";
 import { openSink } from "./write.ts";
 
 afterAll(removeFolders);
@@ -102,7 +104,7 @@ describe("commit", () => {
     await expect(
       commitSink(step.write, { run: "run1", job: "job", files, schema: undefined }),
     ).rejects.toThrow("--fresh");
-    await discardStaged(step.write, "run1");
+    await rollBack(step.write as FileSink, { job: "job", run: "run1" }, "replaced");
     expect(await namesIn(path)).toEqual(["old.jsonl"]);
   });
 
@@ -134,22 +136,9 @@ describe("commit", () => {
   });
 });
 
-describe("append", () => {
-  test("that is given up half shown takes its files back", async () => {
-    const path = folderWith();
-    await writeAll({ format: "jsonl", path }, [[[{ id: 0 }]]], "old");
-    const step = writeStep({ format: "jsonl", path, mode: "append" });
-    const files = (await Promise.all([1, 2].map((id) => stage(step, [[{ id }]], id)))).flat();
-    crashAfter(3);
-    await expect(
-      commitSink(step.write, { run: "run1", job: "job", files, schema: undefined }),
-    ).rejects.toThrow("crash");
-    vi.restoreAllMocks();
-    expect(await ids(path)).toEqual([0, 1, 2]);
-    await discardStaged(step.write, "run1");
-    expect(await ids(path)).toEqual([0]);
-  });
+describe("jobs that share a folder", () => commitSuite(() => folderWith()));
 
+describe("append", () => {
   test("writes the stored columns and types, and refuses a change of type or format", async () => {
     const path = folderWith();
     const write = { format: "parquet", path, mode: "append" } as const;

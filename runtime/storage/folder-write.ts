@@ -1,6 +1,6 @@
 import * as fs from "node:fs";
-import { copyFile } from "node:fs/promises";
-import { dirname } from "node:path";
+import { copyFile, opendir } from "node:fs/promises";
+import { basename, dirname } from "node:path";
 import { promisify } from "node:util";
 import { errorCode, JobError } from "../support/errors.ts";
 import { skipBytes, totalLength } from "./bytes.ts";
@@ -12,6 +12,10 @@ import { usageOf } from "./usage.ts";
 
 /** Files on their way to a real name. Listings leave them out. */
 export const TEMP_PREFIX = ".headrace-tmp-";
+/** The end of that name follows the `@` in theirs. This much of it fits in 255 bytes. */
+const NAME_CHARS = 64;
+/** Another process may remove a folder that it finds empty, or a temporary file that it takes for a leftover. */
+const ATTEMPTS = 5;
 
 const writev = promisify(fs.writev);
 const fsync = promisify(fs.fsync);
@@ -21,7 +25,17 @@ const processTag = `${process.pid}-${Math.random().toString(36).slice(2)}`;
 let tempCount = 0;
 
 function tempBeside(path: string): string {
-  return `${dirname(path)}/${TEMP_PREFIX}${processTag}-${tempCount++}`;
+  return `${dirname(path)}/${TEMP_PREFIX}${processTag}-${tempCount++}@${basename(path).slice(-NAME_CHARS)}`;
+}
+
+export async function removeTemps(folder: string, matches: (name: string) => boolean): Promise<void> {
+  try {
+    for await (const { name } of await opendir(folder, { bufferSize: 1024 }))
+      if (name.startsWith(TEMP_PREFIX) && matches(name.replace(/^[^@]*@?/, "")))
+        removeFile(`${folder}/${name}`);
+  } catch (error) {
+    if (!isMissing(error)) throw error;
+  }
 }
 
 /** Returns the folders that it made. Node's recursive `mkdir` can spin for ever under a removed folder. */
@@ -37,12 +51,14 @@ function makeFolders(folder: string, parentIsMade = false): string[] {
 }
 
 function openTemp(temp: string): { fd: number; newFolders: string[] } {
-  try {
-    return { fd: fs.openSync(temp, "wx"), newFolders: [] };
-  } catch (error) {
-    if (errorCode(error) !== "ENOENT") throw error;
-    const newFolders = makeFolders(dirname(temp));
-    return { fd: fs.openSync(temp, "wx"), newFolders };
+  const newFolders: string[] = [];
+  for (let attempt = 1; ; attempt++) {
+    try {
+      if (attempt > 1) newFolders.push(...makeFolders(dirname(temp)));
+      return { fd: fs.openSync(temp, "wx"), newFolders };
+    } catch (error) {
+      if (errorCode(error) !== "ENOENT" || attempt === ATTEMPTS) throw error;
+    }
   }
 }
 
@@ -67,7 +83,7 @@ async function writeSome(fd: number, pieces: Uint8Array[]): Promise<number> {
   return (await writev(fd, taken)).bytesWritten;
 }
 
-async function syncPath(path: string): Promise<void> {
+export async function syncPath(path: string): Promise<void> {
   const fd = fs.openSync(path, "r");
   try {
     await fsync(fd);
@@ -121,8 +137,19 @@ export function writeFile(path: string, body: Body, options: WriteOptions): Prom
   return publish(path, body, options, (temp) => fs.renameSync(temp, path));
 }
 
+export async function createFile(path: string, body: Uint8Array): Promise<boolean> {
+  for (let attempt = 1; ; attempt++) {
+    try {
+      return await linkFile(path, body);
+    } catch (error) {
+      const lostTemp = errorCode(error) === "ENOENT" && (error as NodeJS.ErrnoException).syscall === "link";
+      if (!lostTemp || attempt === ATTEMPTS) throw error;
+    }
+  }
+}
+
 /** Unlike a rename, a hard link refuses a name that is taken. */
-export function createFile(path: string, body: Uint8Array): Promise<boolean> {
+function linkFile(path: string, body: Uint8Array): Promise<boolean> {
   return publish(path, body, { durable: true }, (temp) => {
     try {
       fs.linkSync(temp, path);

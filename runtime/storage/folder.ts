@@ -1,10 +1,11 @@
 import { rm } from "node:fs/promises";
+import { dirname } from "node:path";
 import { setImmediate } from "node:timers/promises";
 import { errorCode } from "../support/errors.ts";
 import { explainFileError, isMissing } from "./folder-errors.ts";
 import { listFiles, statFile } from "./folder-list.ts";
 import { readFile, streamFile } from "./folder-read.ts";
-import { createFile, moveFile, removeFile, writeFile } from "./folder-write.ts";
+import { createFile, moveFile, removeFile, removeTemps, syncPath, writeFile } from "./folder-write.ts";
 import type { ObjectInfo, Storage } from "./storage.ts";
 import { countRequest, type Operation, usageOf } from "./usage.ts";
 
@@ -90,9 +91,14 @@ export const folderStorage: Storage = {
   stat: (path) => perform("stat", path, () => statFile(path)),
   list: (folder, { namePrefix = "", signal, onUnreadable } = {}): AsyncIterable<ObjectInfo[]> =>
     performEach("list", folder, listFiles(folder, namePrefix, onUnreadable), signal),
-  move: (from, to) => perform("move", `${from} to ${to}`, () => moveFile(from, to)),
+  move: (from, to, { durable } = {}) =>
+    perform("move", `${from} to ${to}`, async () => {
+      await moveFile(from, to);
+      if (durable) await syncPath(dirname(to));
+    }),
   async remove(paths) {
     for (const path of paths) await perform("remove", path, () => removeFile(path));
   },
   removeFolder: (folder) => perform("remove", folder, () => removeTree(folder)),
+  removeUnfinished: (folder, matches) => perform("remove", folder, () => removeTemps(folder, matches)),
 };

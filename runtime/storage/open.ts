@@ -55,5 +55,6 @@ function lazyS3Storage(settings: S3Settings, env: NodeJS.ProcessEnv): Storage {
     move: async (...args) => (await load()).move(...args),
     remove: async (...args) => (await load()).remove(...args),
     removeFolder: async (...args) => (await load()).removeFolder(...args),
+    removeUnfinished: async (...args) => (await load()).removeUnfinished(...args),
   };
 }

@@ -48,11 +48,16 @@ export interface Storage {
   /** Pages of every object below a folder, at any depth, in a stable order. A missing folder is empty. */
   list(folder: string, options?: ListingOptions): AsyncIterable<ObjectInfo[]>;
   /** Moves an object without reading it. Repeating a move that already happened succeeds. */
-  move(from: string, to: string): Promise<void>;
+  move(from: string, to: string, options?: Pick<WriteOptions, "durable">): Promise<void>;
   /** Missing objects are ignored. */
   remove(urls: string[]): Promise<void>;
   /** Removes all that is below a folder, unfinished uploads included. */
   removeFolder(folder: string): Promise<void>;
+  /**
+   * Removes the temporary files or uploads of unfinished writes to objects right in a folder, which then fail if they
+   * are still going on. `matches` gets the object's name or its last 64 characters, or "" from the first release.
+   */
+  removeUnfinished(folder: string, matches: (name: string) => boolean): Promise<void>;
 }
 
 /** Requests made since the counters were last taken. */

@@ -39,3 +39,9 @@ export async function forEachConcurrently<T>(
 ): Promise<void> {
   for await (const _ of mapOrdered(items, width, call));
 }
+
+/** Like `Promise.all`, but it throws the first failure only when nothing is still at work. */
+export async function allSettled<T>(promises: Promise<T>[]): Promise<T[]> {
+  await Promise.allSettled(promises);
+  return Promise.all(promises);
+}

@@ -1,6 +1,6 @@
 import { randomBytes } from "node:crypto";
-import { ListMultipartUploadsCommand } from "@aws-sdk/client-s3";
-import { afterAll, beforeAll, beforeEach, expect, test, vi } from "vitest";
+import { CreateMultipartUploadCommand, ListMultipartUploadsCommand } from "@aws-sdk/client-s3";
+import { afterAll, beforeAll, beforeEach, describe, expect, test, vi } from "vitest";
 import { rowsToTable } from "../../runtime/arrow/rows.ts";
 import { commitSink } from "../../runtime/formats/commit.ts";
 import { listSplits } from "../../runtime/formats/list.ts";
@@ -8,6 +8,7 @@ import { readSplit } from "../../runtime/formats/read.ts";
 import { openSink } from "../../runtime/formats/write.ts";
 import { storageFor } from "../../runtime/storage/open.ts";
 import { forEachConcurrently } from "../../runtime/support/async.ts";
+import { commitSuite } from "../support/commit-suite.ts";
 import { type FaultProxy, firstTimes, startFaultProxy } from "../support/fault-proxy.ts";
 import { namesIn, readAll, readStep, splitsOf, stage, writeAll, writeStep } from "../support/formats.ts";
 import { type S3Server, startS3 } from "../support/s3.ts";
@@ -123,4 +124,20 @@ test("the commit removes the unfinished upload of an attempt that died", async (
   });
   expect([await uploads(), await namesIn(path)]).toEqual([[], ["_SUCCESS", "part-run1-00000.jsonl"]]);
   await dead.abort();
+});
+
+describe("jobs that share a folder", () =>
+  commitSuite(() => `${s3.bucket}/${randomBytes(8).toString("hex")}`));
+
+test("the unfinished uploads of chosen objects are removed, and no others", async () => {
+  const Bucket = s3.bucket.slice(5);
+  for (const Key of ["letters/a-run1.jsonl", "letters/a-run2.jsonl", "letters/deep/a-run1.jsonl"])
+    await s3.client.send(new CreateMultipartUploadCommand({ Bucket, Key }));
+  const folder = `${s3.bucket}/letters`;
+  await storageFor(folder).removeUnfinished(folder, (name) => name.includes("run1"));
+  const { Uploads = [] } = await s3.client.send(new ListMultipartUploadsCommand({ Bucket }));
+  expect(Uploads.map(({ Key }) => Key!).sort()).toEqual([
+    "letters/a-run2.jsonl",
+    "letters/deep/a-run1.jsonl",
+  ]);
 });

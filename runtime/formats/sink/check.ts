@@ -3,6 +3,8 @@ import { storageFor } from "../../storage/open.ts";
 import type { ObjectInfo } from "../../storage/storage.ts";
 import { isInside, joinUrl, relativeUrl } from "../../storage/url.ts";
 import { InvalidJobError } from "../../support/errors.ts";
+import { unfinishedOverwrite } from "../commit/other-runs.ts";
+import { type CommitRecord, listRecords } from "../commit/record.ts";
 import { selectionsOf } from "../listing/files.ts";
 import { isHidden, pathsOf } from "../listing/pattern.ts";
 import { appendProblem } from "./append.ts";
@@ -13,8 +15,16 @@ import { peekSuccess } from "./success.ts";
 
 type SinkStep = WriteStep & { write: FileSink };
 
-/** Refuses, before any work, sinks that the commit would refuse or that would destroy input. `keep` must survive too. */
-export async function checkSinks(plan: Plan, options: { run: string; keep?: string[] }): Promise<void> {
+export interface CheckOptions {
+  run: string;
+  /** What must survive besides the input. */
+  keep?: string[];
+  /** Picks the commits that are about to be rolled back. What their sinks hold has to be checked after that. */
+  replaces?: (record: CommitRecord) => boolean;
+}
+
+/** Refuses, before any work, sinks that the commit would refuse or that would destroy input. */
+export async function checkSinks(plan: Plan, options: CheckOptions): Promise<void> {
   const steps = plan.stages.flatMap((stage) => stage.steps);
   const sinks = steps.filter((step): step is SinkStep => step.kind === "write" && isFileSink(step.write));
   // A cache is the one folder that a job both writes and reads.
@@ -26,7 +36,7 @@ export async function checkSinks(plan: Plan, options: { run: string; keep?: stri
     const others = sinks.filter((other) => other.name !== sink.name).map((other) => other.write.path);
     checkOverlap(sink, [...others, ...deadLetters]);
   }
-  await Promise.all(sinks.map((sink) => checkSink(sink, sources, options.run, options.keep ?? [])));
+  await Promise.all(sinks.map((sink) => checkSink(sink, sources, options)));
   checkFeedback(steps, sources);
 }
 
@@ -48,16 +58,23 @@ function checkOverlap({ name, write }: SinkStep, outputs: string[]): void {
   );
 }
 
-async function checkSink(sink: SinkStep, sources: ReadStep[], run: string, keep: string[]): Promise<void> {
+async function checkSink(sink: SinkStep, sources: ReadStep[], options: CheckOptions): Promise<void> {
   const { write } = sink;
+  const { run, keep = [], replaces = () => false } = options;
   const storage = storageFor(write.path, write.secretName);
-  const [earlier, marker] = await Promise.all([
+  const [earlier, marker, records] = await Promise.all([
     peekSuccess(write.path, write.secretName),
     storage.stat(commitMarker(write, run)),
+    listRecords(write),
     checkIsFolder(sink),
   ]);
-  if (marker || earlier?.head.run === run) return;
+  if (marker || earlier?.head.run === run || records.some((record) => record.run === run)) return;
   if (write.mode === "overwrite") return checkOverwrite(sink, sources, keep);
+  if (records.some(replaces)) return;
+  for (const record of records) {
+    const problem = await unfinishedOverwrite(write, record);
+    if (problem) throw new InvalidJobError("SinkInUse", `Stage "${sink.name}": ${problem}`);
+  }
   if (write.mode === "append") {
     const problem = earlier && appendProblem(write, earlier.head);
     if (problem) throw new InvalidJobError("OutputExists", `Stage "${sink.name}": ${problem}`);

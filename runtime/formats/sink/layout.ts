@@ -4,6 +4,7 @@ import { joinUrl } from "../../storage/url.ts";
 import type { CommittedFile } from "../format.ts";
 
 export const SUCCESS = "_SUCCESS";
+export const LINEAGE_PREFIX = "_LINEAGE-";
 export const STAGING_PREFIX = "_staging-";
 
 /** A sink that writes files. A custom one has no folder, and nothing to commit. */
@@ -22,7 +23,7 @@ export function stagedUrl(write: FileSink, run: string, attempt: string, index: 
   return joinUrl(stagingFolder(write, run), `_${attempt}-${index}.staged`);
 }
 
-/** Exists from the moment that the run may show files, so a later driver knows them for its own. */
+/** What the first release wrote in place of a commit record. */
 export function commitMarker(write: FileSink, run: string): string {
   return joinUrl(stagingFolder(write, run), "_committing");
 }
@@ -41,6 +42,10 @@ export function extensionOf({ format, compression, extension }: FileSink): strin
   return compression === "gzip" && format !== "parquet" ? `${format}.gz` : format;
 }
 
+export function partPrefix(run: string): string {
+  return `part-${run}-`;
+}
+
 export interface Placement {
   file: CommittedFile;
   /** Relative to the sink. */
@@ -51,7 +56,8 @@ export interface Placement {
 export function placeFiles(write: FileSink, run: string, files: CommittedFile[]): Placement[] {
   const digits = Math.max(5, String(files.length).length);
   return files.toSorted(compareFiles).map((file, index) => {
-    const name = file.name ?? `part-${run}-${String(index).padStart(digits, "0")}.${extensionOf(write)}`;
+    const name =
+      file.name ?? `${partPrefix(run)}${String(index).padStart(digits, "0")}.${extensionOf(write)}`;
     return { file, path: file.folder ? `${file.folder}/${name}` : name };
   });
 }

@@ -52,11 +52,9 @@ test.each(["", "null", "done\n", '{\n "committer": "magic"\n}'])(
   },
 );
 
-test("an append refuses a _SUCCESS that is cut short, and an overwrite replaces it", async () => {
+test("a _SUCCESS that is cut short is not taken for another engine's", async () => {
   const path = folderWith({ _SUCCESS: released(filesOf(3)).slice(0, -20) });
   await expect(writeAll({ format: "jsonl", path, mode: "append" }, [[[{ id: 1 }]]])).rejects.toThrow(
     "cut short",
   );
-  await writeAll({ format: "jsonl", path, mode: "overwrite" }, [[[{ id: 1 }]]], "run2");
-  expect((await readSuccess(path))?.files).toHaveLength(1);
 });

@@ -1,9 +1,8 @@
 import type { Columns } from "../../arrow/model.ts";
-import { storageFor } from "../../storage/open.ts";
 import { joinUrl } from "../../storage/url.ts";
 import { JobError } from "../../support/errors.ts";
 import type { Origins } from "../format.ts";
-import { encodeList, type ListPage, type Pages, readList } from "./json-list.ts";
+import { type ListPage, readList } from "./json-list.ts";
 import { type FileSink, SUCCESS } from "./layout.ts";
 
 export const SUCCESS_VERSION = 1;
@@ -71,11 +70,13 @@ export async function readSuccess(folder: string, secretName?: string): Promise<
   return pages[0] && { ...pages[0].head, files: pages.flatMap(({ files }) => files) };
 }
 
-export async function writeSuccess(
-  write: FileSink,
-  head: SuccessHead,
-  files: Pages<SuccessFile>,
-): Promise<void> {
-  const url = joinUrl(write.path, SUCCESS);
-  await storageFor(url, write.secretName).write(url, encodeList(head, files), { durable: true });
+/** Whether a run's commit is complete. `byFiles` is for one that has rows, which a head alone does not vouch for. */
+export async function listsRun(
+  { path, secretName }: FileSink,
+  run: string,
+  { byFiles = false } = {},
+): Promise<boolean> {
+  for await (const { head, files } of streamSuccess(path, secretName))
+    if ((head.run === run && !byFiles) || files.some((file) => file.run === run)) return true;
+  return false;
 }

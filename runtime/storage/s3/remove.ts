@@ -69,13 +69,17 @@ async function listUploads(s3: Connection, folder: string, Prefix: string | unde
   return uploads;
 }
 
-async function abortUploads(s3: Connection, folder: string): Promise<void> {
+async function abortUploads(
+  s3: Connection,
+  folder: string,
+  matches: (relative: string) => boolean,
+): Promise<void> {
   const { Key: prefix } = locate(folderPrefix(folder));
   try {
     let uploads = await listUploads(s3, folder, prefix);
     // MinIO takes the prefix for a whole key, and lists everything only without one.
     if (uploads.length === 0 && prefix !== "") uploads = await listUploads(s3, folder, undefined);
-    const below = uploads.filter(({ Key }) => Key.startsWith(prefix));
+    const below = uploads.filter(({ Key }) => Key.startsWith(prefix) && matches(Key.slice(prefix.length)));
     await forEachConcurrently(below, REQUESTS_IN_FLIGHT, (upload) => abortUpload(s3, upload));
   } catch (error) {
     // Uploads are invisible, so a store that will not list them is no reason to fail a job.
@@ -85,11 +89,19 @@ async function abortUploads(s3: Connection, folder: string): Promise<void> {
 
 export async function removeFolder(s3: Connection, folder: string): Promise<void> {
   // Uploads first, or one could complete behind the listing.
-  await abortUploads(s3, folder);
+  await abortUploads(s3, folder, () => true);
   for await (const page of listKeys(s3, folder, "")) {
     await removeObjects(
       s3,
       page.map(({ url }) => url),
     );
   }
+}
+
+export function removeUnfinished(
+  s3: Connection,
+  folder: string,
+  matches: (name: string) => boolean,
+): Promise<void> {
+  return abortUploads(s3, folder, (relative) => !relative.includes("/") && matches(relative));
 }

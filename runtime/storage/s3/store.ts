@@ -3,7 +3,7 @@ import { Connection } from "./connection.ts";
 import { listObjects, statObject } from "./list.ts";
 import { moveObject } from "./move.ts";
 import { readObject, streamObject } from "./read.ts";
-import { removeFolder, removeObjects } from "./remove.ts";
+import { removeFolder, removeObjects, removeUnfinished } from "./remove.ts";
 import type { S3Settings } from "./settings.ts";
 import { createObject, writeObject } from "./write.ts";
 
@@ -19,5 +19,6 @@ export function s3Storage(settings: S3Settings): Storage {
     move: (from, to) => moveObject(s3, from, to),
     remove: (urls) => removeObjects(s3, urls),
     removeFolder: (folder) => removeFolder(s3, folder),
+    removeUnfinished: (folder, matches) => removeUnfinished(s3, folder, matches),
   };
 }
