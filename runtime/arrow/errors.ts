@@ -12,6 +12,13 @@ export class ValueError extends JobError {
   }
 }
 
+/** Arrow allows two columns, or two members of a struct, of one name. A row could hold only one of them. */
+export class RepeatedName extends JobError {
+  constructor(name: string) {
+    super("SchemaConflict", `Two columns are named "${name}". Rename one.`);
+  }
+}
+
 /** Names a column, or a part of one such as `boxes[].score`, in messages. */
 export interface Place {
   stage: string;

@@ -1,6 +1,7 @@
 import * as arrow from "apache-arrow";
 import { type Data, DataType, Field, Schema, type Table } from "apache-arrow";
 import { JobError } from "../support/errors.ts";
+import { RepeatedName } from "./errors.ts";
 import type { Columns } from "./model.ts";
 import {
   type ColumnType,
@@ -213,10 +214,16 @@ function tensorOf(field: Field): ColumnType | undefined {
     : undefined;
 }
 
+/** Refuses two columns of one name, or two such members of a struct at any depth. */
+export function checkNames(fields: readonly Field<DataType>[]): void {
+  checkDistinct(fields);
+  for (const { type } of fields) checkNames(type.children ?? []);
+}
+
 function checkDistinct(fields: readonly Field[]): void {
   const names = new Set<string>();
   for (const { name } of fields) {
-    if (names.has(name)) throw new JobError("SchemaConflict", `Two columns are named "${name}". Rename one.`);
+    if (names.has(name)) throw new RepeatedName(name);
     names.add(name);
   }
 }

@@ -1,4 +1,5 @@
 import { setMaxListeners } from "node:events";
+import { RepeatedName } from "../arrow/errors.ts";
 import type { ReadStep } from "../plan/plan.ts";
 import type { Context } from "../protocol/stage-function.ts";
 import type { Split } from "../protocol/work.ts";
@@ -101,8 +102,9 @@ async function* readUntilDamage(read: FileReader, input: Input, step: ReadStep, 
       yield item;
     }
   } catch (error) {
-    if (!(error instanceof DamagedFile)) throw error;
+    const isRepeated = error instanceof RepeatedName;
+    if (!isRepeated && !(error instanceof DamagedFile)) throw error;
     // Every range of a file meets the same damage at its head or foot, and one report is enough.
-    if (!part.range?.start) yield badItem({ source: input.url }, row, error.message);
+    if (isRepeated || !part.range?.start) yield badItem({ source: input.url }, row, error.message);
   }
 }

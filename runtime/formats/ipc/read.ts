@@ -1,6 +1,7 @@
 import { RecordBatchReader, type Schema, Table } from "apache-arrow";
 import { type FileBlock, Footer } from "apache-arrow/ipc/metadata/file";
 import { Message, type RecordBatch as BatchHeader } from "apache-arrow/ipc/metadata/message";
+import { checkNames } from "../../arrow/schema.ts";
 import { rowsWithin, sliceTable } from "../../arrow/table.ts";
 import type { ReadStep } from "../../plan/plan.ts";
 import { mapOrdered } from "../../support/async.ts";
@@ -40,6 +41,7 @@ export async function* readArrow(
         : streamMessages(input),
     );
     const { schema } = await reader.open();
+    checkNames(schema.fields);
     for await (const batch of reader) {
       for (let rest = new Table(batch); rest.numRows > 0;) {
         const count = Math.max(1, rowsWithin(sliceTable(rest, 0, MAX_ITEM_ROWS), ITEM_BYTES));
