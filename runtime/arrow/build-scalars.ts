@@ -6,17 +6,19 @@ import {
   bytesOf,
   dateToTicks,
   DAY_MS,
+  dayToDate,
   FLOAT_LIMITS,
   formatDate,
   INTEGER_RANGES,
   NUMBER_ARRAYS,
   numberToHalf,
-  parseDate,
   parseNumeral,
   scaleNumeral,
+  ticksIn,
   toDecimal,
 } from "./scalars.ts";
-import type { ColumnType, NumberName, TypeOf } from "./types.ts";
+import { parseClock, parseInstant } from "./time-text.ts";
+import type { ColumnType, NumberName, TimeUnit, TypeOf } from "./types.ts";
 import { MAX_OFFSET } from "./values.ts";
 
 // These fill Arrow's buffers directly. Its own builders are several times slower, and store 0 for "x".
@@ -102,18 +104,34 @@ function toFloat(value: unknown): number | undefined {
   return Number.isFinite(number) && BigInt(number) === integer ? number : undefined;
 }
 
+const DAY = BigInt(DAY_MS);
+
+function toTicks(value: unknown, unit: TimeUnit): bigint | undefined {
+  if (value instanceof Date) return dateToTicks(value, unit);
+  const nanos = typeof value === "string" ? parseInstant(value) : undefined;
+  return nanos === undefined ? undefined : ticksIn(nanos, "ns", unit);
+}
+
+/** A count of the unit, or for a time of day also text such as "13:30:00". */
+export function buildTicks(values: Values, type: TypeOf<"time" | "duration">, place: Place): NumericArray {
+  const isTime = type.kind === "time";
+  const ticks = Array.from(values, (value) => {
+    const nanos = isTime && typeof value === "string" ? parseClock(value) : undefined;
+    return nanos === undefined ? value : (ticksIn(nanos, "ns", type.unit) ?? value);
+  });
+  return buildNumbers(ticks, isTime && ["s", "ms"].includes(type.unit) ? "int32" : "int64", type, place);
+}
+
 export function buildDates(values: Values, type: TypeOf<"date" | "timestamp">, place: Place): NumericArray {
   const ticks = Array.from(values, (value, row) => {
     if (value == null) return null;
     if (type.kind === "timestamp" && (typeof value === "bigint" || Number.isInteger(value))) return value;
-    const date = typeof value === "string" ? parseDate(value) : value;
-    const exact =
-      date instanceof Date ? dateToTicks(date, type.kind === "date" ? "ms" : type.unit) : undefined;
+    if (type.kind === "date" && typeof value === "bigint" && dayToDate(value, type.bits) === value)
+      return value;
+    const exact = toTicks(value, type.kind === "date" ? "ms" : type.unit);
     const fits = exact !== undefined && BigInt.asIntN(64, exact) === exact;
-    if (!fits || (type.kind === "date" && Number(exact) % DAY_MS !== 0)) {
-      throw doesNotFit(place, type, value, row);
-    }
-    return type.kind === "date" && type.bits === 32 ? Number(exact) / DAY_MS : exact;
+    if (!fits || (type.kind === "date" && exact % DAY !== 0n)) throw doesNotFit(place, type, value, row);
+    return type.kind === "date" && type.bits === 32 ? exact / DAY : exact;
   });
   return buildNumbers(ticks, type.kind === "date" && type.bits === 32 ? "int32" : "int64", type, place);
 }

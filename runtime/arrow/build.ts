@@ -9,6 +9,7 @@ import {
   buildFixedBinaries,
   buildNumbers,
   buildStrings,
+  buildTicks,
   checkOffset,
 } from "./build-scalars.ts";
 import { doesNotFit, inside, invalidValue, type Place, ValueError, withinLists } from "./errors.ts";
@@ -16,6 +17,7 @@ import { checkShape } from "./infer.ts";
 import type { NumericArray } from "./model.ts";
 import { allocate, bytesOf, elementOf, isTypedArray, NUMBER_ARRAYS } from "./scalars.ts";
 import { entryType } from "./schema.ts";
+import { TypedValue } from "./typed-value.ts";
 import { type ColumnType, NUMBER_BYTES, sizeOf, type TypeOf } from "./types.ts";
 import { flatten, isList, isRecord, valuesByKey } from "./values.ts";
 
@@ -52,12 +54,14 @@ export function buildData(values: Values, type: ColumnType, stored: DataType, pl
     return buildData(values, { ...type.fallback, required: type.required }, stored, place);
   }
   let nulls = 0;
-  if (type.required) {
-    const row = values.indexOf(null);
-    if (row >= 0) throw doesNotFit(place, type, null, row);
-  } else {
-    for (let row = 0; row < values.length; row++) if (values[row] == null) nulls++;
+  let hasTyped = false;
+  for (let row = 0; row < values.length; row++) {
+    const value = values[row];
+    if (value === null && type.required) throw doesNotFit(place, type, null, row);
+    if (value == null) nulls += type.required ? 0 : 1;
+    else if (typeof value === "object" && value instanceof TypedValue) hasTyped = true;
   }
+  if (hasTyped) values = values.map((value) => (value instanceof TypedValue ? value.as(type) : value));
   const validity = nulls > 0 ? bitmap(values.length, (row) => values[row] != null) : undefined;
   return assemble(stored, values.length, buildParts(values, type, stored, place), nulls, validity);
 }
@@ -80,9 +84,7 @@ function buildParts(values: Values, type: ColumnType, stored: DataType, place: P
       return { values: buildNumbers(values, type.name, type, place) };
     case "time":
     case "duration":
-      return {
-        values: buildNumbers(values, stored.ArrayType === Int32Array ? "int32" : "int64", type, place),
-      };
+      return { values: buildTicks(values, type, place) };
     case "date":
     case "timestamp":
       return { values: buildDates(values, type, place) };
@@ -216,10 +218,14 @@ function toShaped(value: unknown, type: TypeOf<"tensor">, place: Place, row: num
     if (value.shape) checkShape(value, value.shape, place, row);
     [elements, shape] = [value, value.shape ?? [value.length]];
   } else if (Array.isArray(value)) {
-    shape = shapeOfArrays(value, 1) ?? shapeOfArrays(value, type.shape.length);
+    shape = shapeOfArrays(value, type.shape.length) ?? shapeOfArrays(value, 1);
     if (shape) elements = value.flat(shape.length);
+    // Nothing shows the lengths inside an empty array.
+    const empty = shape?.indexOf(0) ?? -1;
+    if (empty >= 0) shape = shape!.map((length, axis) => (axis > empty ? (type.shape[axis] ?? 0) : length));
   }
-  if (shape?.length === 1 && sizeOf(type.shape) === elements.length) shape = type.shape as number[];
+  const isFlat = shape?.length === 1 || (Array.isArray(value) && value.length === 0);
+  if (isFlat && sizeOf(type.shape) === elements.length) shape = type.shape as number[];
   const fits = shape?.length === type.shape.length && shape.every((n, axis) => n === (type.shape[axis] ?? n));
   if (fits) return { elements, shape: shape! };
   throw doesNotFit(place, type, shape ? `a tensor of the shape ${shape.join("×")}` : value, row);

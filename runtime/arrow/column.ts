@@ -13,6 +13,7 @@ import { assemble, buildData } from "./build.ts";
 import { describeConflict, describeValue, invalidValue, type Place, placeOf, ValueError } from "./errors.ts";
 import { checkShape, inferType } from "./infer.ts";
 import { layOut, toData, wholeRuns } from "./layout.ts";
+import { settleType } from "./merge.ts";
 import type { Columns, NumericArray } from "./model.ts";
 import { isView, readValues } from "./read.ts";
 import { elementOf, isTypedArray, NUMBER_ARRAYS } from "./scalars.ts";
@@ -133,8 +134,8 @@ function vectorColumn(name: string, vector: Vector, hints: TypeHints): ColumnDat
 
 /** A vector carries no metadata, so only the input can tell that `batch.getChild("image")` is a tensor. */
 export function withInputTensor(column: ColumnData, { input }: TypeHints): ColumnData {
-  const hint = input?.find(({ name, type }) => name === column.name && type.startsWith("tensor<"));
-  const type = hint && parseType(hint.type);
+  const hint = input?.find(({ name, type }) => name === column.name && /^(null<)?tensor</.test(type));
+  const type = hint && settleType(parseType(hint.type));
   return type && formatType(bareType(storedType(type))) === formatType(column.type)
     ? { ...column, type }
     : column;
@@ -142,6 +143,22 @@ export function withInputTensor(column: ColumnData, { input }: TypeHints): Colum
 
 function hasViews(type: DataType): boolean {
   return isView(type) || (type.children ?? []).some((child) => hasViews(child.type as DataType));
+}
+
+/** Whether a count of one unit would be taken for a count of another, at any depth. */
+function misreadsTicks(from: ColumnType, to: ColumnType): boolean {
+  if (from.kind === "dictionary") return misreadsTicks(from.value, to);
+  if (to.kind === "dictionary") return misreadsTicks(from, to.value);
+  if ("item" in from && "item" in to) return misreadsTicks(from.item, to.item);
+  if (from.kind === "map" && to.kind === "map") {
+    return misreadsTicks(from.key, to.key) || misreadsTicks(from.value, to.value);
+  }
+  if (from.kind === "struct" && to.kind === "struct") {
+    const types = new Map(to.members.map(({ name, type }) => [name, type]));
+    return from.members.some(({ name, type }) => misreadsTicks(type, types.get(name) ?? type));
+  }
+  if (!("unit" in from && "unit" in to)) return false;
+  return from.kind !== to.kind || (from.kind !== "timestamp" && from.unit !== to.unit);
 }
 
 /** The column as `type`. Its chunks are kept when it has that type already. */
@@ -154,12 +171,7 @@ export function castColumn(column: ColumnData, type: ColumnType, stage: string):
     return { name, type, chunks: [toData(layOut(toField(name, type), wholeRuns(chunks), place))] };
   }
   if (column.type.kind === "null") return nullColumn(name, type, lengthOf(column));
-  // Ticks would be read in the new unit.
-  if (
-    "unit" in column.type &&
-    "unit" in type &&
-    (column.type.kind !== "timestamp" || type.kind !== "timestamp")
-  ) {
+  if (misreadsTicks(column.type, type)) {
     throw new ValueError("SchemaConflict", describeConflict(place, column.type, type), 0);
   }
   return builtColumn(name, readValues(chunks, column.type), type, stage);

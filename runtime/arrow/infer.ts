@@ -4,6 +4,7 @@ import { finerUnit, mergeTypes, settleType, widenNumbers } from "./merge.ts";
 import type { NumericArray } from "./model.ts";
 import {
   DAY_MS,
+  dayToDate,
   elementOf,
   FLOAT_LIMITS,
   INTEGER_RANGES,
@@ -15,6 +16,7 @@ import {
   toDecimal,
   unitOf,
 } from "./scalars.ts";
+import { TypedValue } from "./typed-value.ts";
 import { type ColumnType, isFloat, MAX_DEPTH, type NumberName, sizeOf, type TypeOf } from "./types.ts";
 import { flatten, isList, isRecord, valuesByKey } from "./values.ts";
 
@@ -106,12 +108,14 @@ function objectFamily(value: unknown, hint: Hint): Infer | undefined {
   if (value instanceof Date) return Number.isNaN(value.getTime()) ? undefined : inferDates;
   if (value instanceof Map) return inferMaps;
   if (value instanceof ArrayBuffer) return inferBytes;
+  if (value instanceof TypedValue) return inferTyped;
   return isRecord(value) ? inferStructs : undefined;
 }
 
 function fitsAsNumber(value: number | bigint, hint: ColumnType): boolean {
   if (hint.kind === "decimal") return toDecimal(value, hint) !== undefined;
   if (hint.kind === "timestamp") return typeof value === "bigint" && ticksToDate(value, hint.unit) === value;
+  if (hint.kind === "date") return typeof value === "bigint" && dayToDate(value, hint.bits) === value;
   if (hint.kind !== "time" && hint.kind !== "duration") return false;
   return typeof value === "bigint" || Number.isSafeInteger(value);
 }
@@ -125,6 +129,12 @@ const keepHint: Infer = (_values, hint) => hint!;
 const inferBooleans: Infer = () => ({ kind: "bool" });
 const inferStrings: Infer = (_values, hint) =>
   hint?.kind === "string" ? hint : { kind: "string", large: false };
+
+const inferTyped: Infer = (values, _hint, place) =>
+  values.reduce<ColumnType>(
+    (type, value, row) => (value == null ? type : mergeAt(type, (value as TypedValue).type, place, row)),
+    { kind: "null" },
+  );
 
 const inferDecimals: Infer = (values, hint, place) =>
   values.reduce<ColumnType>((type, value, row) => {

@@ -1,7 +1,7 @@
 import { isAscii } from "node:buffer";
 import { type Data, DataType, Vector } from "apache-arrow";
 import type { NumericArray, Row, Tensor } from "./model.ts";
-import { DAY_MS, formatDecimal, halfToNumber, narrowInteger, ticksToDate } from "./scalars.ts";
+import { dayToDate, formatDecimal, halfToNumber, narrowInteger, ticksToDate } from "./scalars.ts";
 import { type ColumnType, type NumberName, sizeOf, type TypeOf } from "./types.ts";
 import { setKey } from "./values.ts";
 
@@ -60,7 +60,7 @@ function valueReader(data: Data, type: ColumnType): Reader {
     case "duration":
       return numberReader(values);
     case "date":
-      return (index) => new Date(Number(values[index]) * (type.bits === 32 ? DAY_MS : 1));
+      return (index) => dayToDate(values[index]!, type.bits);
     case "timestamp":
       return (index) => ticksToDate(values[index] as bigint, type.unit);
     case "decimal":

@@ -120,7 +120,19 @@ export type PreciseDate = Date & { nanoseconds?: number };
 export const DAY_MS = 86_400_000;
 const MAX_DATE_MS = 8_640_000_000_000_000n;
 const NANOS_PER_MS = 1_000_000n;
-const NANOS_PER_TICK = { s: 1_000_000_000n, ms: NANOS_PER_MS, us: 1000n, ns: 1n };
+export const NANOS_PER_TICK = { s: 1_000_000_000n, ms: NANOS_PER_MS, us: 1000n, ns: 1n };
+
+/** The same span in another unit, if that holds it exactly. */
+export function ticksIn(ticks: bigint, from: TimeUnit, to: TimeUnit): bigint | undefined {
+  const nanos = ticks * NANOS_PER_TICK[from];
+  return nanos % NANOS_PER_TICK[to] === 0n ? nanos / NANOS_PER_TICK[to] : undefined;
+}
+
+/** Like `ticksToDate`, for the days of a date32 or the milliseconds of a date64. */
+export function dayToDate(ticks: number | bigint, bits: 32 | 64): Date | bigint {
+  const date = new Date(Number(ticks) * (bits === 32 ? DAY_MS : 1));
+  return Number.isNaN(date.getTime()) ? BigInt(ticks) : date;
+}
 
 /** The ticks themselves when they lie beyond the range of a `Date`, as a stand-in for infinity does. */
 export function ticksToDate(ticks: bigint, unit: TimeUnit): PreciseDate | bigint {

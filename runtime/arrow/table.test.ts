@@ -31,6 +31,8 @@ test("concatenation converts values and fills missing columns", () => {
 });
 
 test("a cast does not read ticks in another unit", () => {
+  const nested = table({ x: [[1]] }, { x: "list<duration<s>>" });
+  expect(() => castTable(nested, [{ name: "x", type: "list<duration<ms>>" }], stage)).toThrow("duration<s>");
   const seconds = table({ x: [1] }, { x: "duration<s>" });
   expect(() => castTable(seconds, [{ name: "x", type: "duration<ms>" }], stage)).toThrow("duration<s>");
 });

@@ -1,3 +1,5 @@
+import { DAY_MS, NANOS_PER_TICK } from "../../arrow/scalars.ts";
+import { formatInstant } from "../../arrow/time-text.ts";
 import { type ColumnType, parseType } from "../../arrow/types.ts";
 import { asBuffer } from "../source/input.ts";
 
@@ -7,7 +9,11 @@ export type Spell = (value: unknown) => string;
 const FRACTION_DIGITS = { s: 0, ms: 3, us: 6, ns: 9 };
 
 /** Keeps the sign of zero, and spells NaN and Infinity as Python, pyarrow and DuckDB read them. */
-const spellNumber: Spell = (value) => (Object.is(value, -0) ? "-0.0" : String(value));
+const spellNumber: Spell = (value) => {
+  // `String` would pad a large float with zeros, which a reader takes for an exact integer.
+  if (typeof value === "number" && Math.abs(value) > Number.MAX_SAFE_INTEGER) return value.toExponential();
+  return Object.is(value, -0) ? "-0.0" : String(value);
+};
 
 /** How a type that JSON has no form for is spelt inside a string. */
 function textOf(type: ColumnType): Spell | undefined {
@@ -19,9 +25,11 @@ function textOf(type: ColumnType): Spell | undefined {
     case "fixed_binary":
       return (value) => asBuffer(value as Uint8Array).toString("base64");
     case "date":
-      return (value) => (value as Date).toISOString().slice(0, -14);
+      return (value) =>
+        spellInstant(value, NANOS_PER_TICK.ms * BigInt(type.bits === 32 ? DAY_MS : 1), 0).slice(0, -9);
     case "timestamp":
-      return (value) => spellInstant(value as Date, FRACTION_DIGITS[type.unit]) + (type.zone ? "Z" : "");
+      return (value) =>
+        spellInstant(value, NANOS_PER_TICK[type.unit], FRACTION_DIGITS[type.unit]) + (type.zone ? "Z" : "");
     case "time":
       return (value) => spellTime(Number(value), FRACTION_DIGITS[type.unit]);
     case "dictionary":
@@ -31,8 +39,13 @@ function textOf(type: ColumnType): Spell | undefined {
   }
 }
 
-function spellInstant(date: Date & { nanoseconds?: number }, digits: number): string {
-  const text = date.toISOString().slice(0, -1) + String(date.nanoseconds ?? 0).padStart(6, "0");
+/** Beyond the range of a `Date`, a value is its count of ticks. */
+function spellInstant(value: unknown, nanosPerTick: bigint, digits: number): string {
+  const date = value as Date & { nanoseconds?: number };
+  const text =
+    typeof value === "bigint"
+      ? formatInstant(value * nanosPerTick)
+      : date.toISOString().slice(0, -1) + String(date.nanoseconds ?? 0).padStart(6, "0");
   return text.slice(0, text.length - (digits === 0 ? 10 : 9 - digits));
 }
 
@@ -75,8 +88,13 @@ function structureOf(type: ColumnType): Spell {
   }
 }
 
+function isMisspelt(value: number | bigint): boolean {
+  return typeof value === "number" && (Object.is(value, -0) || Math.abs(value) > Number.MAX_SAFE_INTEGER);
+}
+
 function spellTensor(values: Float64Array, shape: number[]): string {
-  if (shape.length <= 1) return `[${values.join(",")}]`;
+  if (shape.length <= 1)
+    return `[${(values.some(isMisspelt) ? Array.from(values, spellNumber) : values).join(",")}]`;
   const [length, ...rest] = shape as [number, ...number[]];
   const size = values.length / length;
   return `[${Array.from({ length }, (_, at) => spellTensor(values.subarray(at * size, (at + 1) * size), rest)).join(",")}]`;
