@@ -159,7 +159,7 @@ export class PythonFunction implements StageFunction {
       const before = channel.payload.bytes;
       let input: unknown;
       try {
-        input = this.#codec.encode(call.input, call.ctx, channel.payload);
+        input = this.#codec.encode(call, channel.payload);
       } catch (error) {
         return this.#fail(call, error);
       }
@@ -208,7 +208,7 @@ export class PythonFunction implements StageFunction {
   }
 
   #deliver(call: Call, { value, items, more, error, at }: Reply, payload: Uint8Array): void {
-    const decode = (output: unknown) => this.#codec.decode(output, payload, at);
+    const decode = (output: unknown) => this.#codec.decode(output, call, payload, at);
     try {
       if (items) call.deliver(items.map(decode), !more && error === undefined);
       else if (error === undefined) call.resolve(decode(value));

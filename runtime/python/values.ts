@@ -1,5 +1,14 @@
 import type { Columns, NumericArray, Row, Tensor } from "../arrow/model.ts";
-import { type ColumnType, isFloat, parseType } from "../arrow/types.ts";
+import { bytesOf, DAY_MS, elementOf, numberToHalf } from "../arrow/scalars.ts";
+import { TypedValue } from "../arrow/typed-value.ts";
+import {
+  type ColumnType,
+  isFloat,
+  type NumberName,
+  parseType,
+  type TimeUnit,
+  type TypeOf,
+} from "../arrow/types.ts";
 import { setKey } from "../arrow/values.ts";
 import type { Payload } from "./payload.ts";
 
@@ -7,44 +16,60 @@ import type { Payload } from "./payload.ts";
  * Rows cross as JSON, in which a whole number is an `int` and any other a `float`.
  * What JSON lacks is an object with the key `$`. Its `at` and `size` point into the frame's payload.
  */
-type Tagged =
-  | { $: "int" | "float" | "decimal"; v: string }
-  /** `object` is one that has a key `$` of its own. */
+export type Tagged =
+  | { $: "int" | "float" | "decimal" | "uuid"; v: string }
+  /** `object` is one that has a key `$` of its own, or keys whose order JavaScript would change. */
   | { $: "object" | "map"; v: [unknown, unknown][] }
-  | { $: "instant"; ms: number; ns: number; as?: "date" | "naive" | "utc" }
+  /** To Python. */
+  | { $: "instant"; ms: number; ns: number; as: "date" | "naive" | "utc" }
+  /** From Python, in nanoseconds. `unit` is that of a new column. */
+  | { $: "temporal"; kind: "date" | "naive" | "zoned" | "time" | "duration"; unit: TimeUnit; v: string }
   | { $: "bytes"; at: number; size: number }
-  | { $: "array"; dtype: keyof typeof ARRAYS; shape: number[]; at: number; size: number };
+  | { $: "array"; dtype: NumberName; shape: number[]; at: number; size: number };
 
-const ARRAYS = {
-  int8: Int8Array,
-  uint8: Uint8Array,
-  int16: Int16Array,
-  uint16: Uint16Array,
-  int32: Int32Array,
-  uint32: Uint32Array,
-  int64: BigInt64Array,
-  uint64: BigUint64Array,
-  float32: Float32Array,
-  float64: Float64Array,
-};
-const DTYPES = Object.keys(ARRAYS) as (keyof typeof ARRAYS)[];
-const DAY_MS = 86_400_000;
 const DECIMAL = /^-?\d+(\.\d+)?$/;
 
-const rowTypes = new WeakMap<Columns, ColumnType>();
+const rowTypes = new WeakMap<Columns, TypeOf<"struct">>();
 
-/** JavaScript has one kind of number and Python two, so the column's type decides which a value becomes. */
-export function rowToPlain(row: Row, columns: Columns | undefined, payload: Payload): unknown {
+export function rowTypeOf(columns: Columns | undefined): TypeOf<"struct"> | undefined {
   if (columns && !rowTypes.has(columns)) {
     const members = columns.map(({ name, type }) => ({ name, type: parseType(type) }));
     rowTypes.set(columns, { kind: "struct", members });
   }
-  return new Encoder(payload, columns !== undefined).encode(row, columns && rowTypes.get(columns));
+  return columns && rowTypes.get(columns);
+}
+
+/** The type of the values themselves. */
+export function plainType(type: ColumnType | undefined): ColumnType | undefined {
+  if (type?.kind === "null") return plainType(type.fallback);
+  return type?.kind === "dictionary" ? type.value : type;
+}
+
+/** `at` is where the member most likely is. */
+export function memberType(type: ColumnType | undefined, key: string, at: number): ColumnType | undefined {
+  if (type?.kind !== "struct") return undefined;
+  const { members } = type;
+  return (members[at]?.name === key ? members[at] : members.find(({ name }) => name === key))?.type;
+}
+
+/**
+ * JavaScript has one kind of number and Python two, so the column's type decides which a value becomes.
+ * `typed` are the columns that hold a `TypedValue`.
+ */
+export function rowToPlain(
+  row: Row,
+  columns: Columns | undefined,
+  payload: Payload,
+): { plain: unknown; typed: string[] } {
+  const encoder = new Encoder(payload, columns !== undefined);
+  return { plain: encoder.struct(row, rowTypeOf(columns), true), typed: encoder.typed };
 }
 
 class Encoder {
+  readonly typed: string[] = [];
   readonly #payload: Payload;
   readonly #isTyped: boolean;
+  #column = "";
 
   constructor(payload: Payload, isTyped: boolean) {
     this.#payload = payload;
@@ -52,7 +77,7 @@ class Encoder {
   }
 
   encode(value: unknown, stored: ColumnType | undefined): unknown {
-    const type = stored?.kind === "dictionary" ? stored.value : stored;
+    const type = plainType(stored);
     this.#payload.textSize += typeof value === "string" ? value.length : 8;
     switch (typeof value) {
       case "string":
@@ -60,7 +85,8 @@ class Encoder {
       case "number":
         return numberToPlain(value, this.#isFloating(type));
       case "bigint":
-        return Number.isSafeInteger(Number(value)) ? Number(value) : { $: "int", v: String(value) };
+        if (!Number.isSafeInteger(Number(value))) return { $: "int", v: String(value) };
+        return numberToPlain(Number(value), type?.kind === "number" && isFloat(type.name));
       case "object":
         return value && this.#object(value, type);
       default:
@@ -79,7 +105,11 @@ class Encoder {
       const item = type && "item" in type ? type.item : undefined;
       return value.map((each) => this.encode(each, item));
     }
-    if (ArrayBuffer.isView(value)) return this.#array(value as NumericArray);
+    if (ArrayBuffer.isView(value)) return this.#array(value as NumericArray, type);
+    if (value instanceof TypedValue) {
+      if (this.typed.at(-1) !== this.#column) this.typed.push(this.#column);
+      return this.encode(value.value, value.type);
+    }
     if (value instanceof Date) return instantToPlain(value, type);
     if (value instanceof Map) {
       const map = type?.kind === "map" ? type : undefined;
@@ -89,23 +119,23 @@ class Encoder {
       ]);
       return { $: "map", v };
     }
-    return this.#struct(value as Row, type);
+    return this.struct(value as Row, type);
   }
 
-  #struct(value: Row, type: ColumnType | undefined): unknown {
-    const members = type?.kind === "struct" ? type.members : [];
+  struct(value: Row, type: ColumnType | undefined, isRow = false): unknown {
     const plain: Row = {};
     Object.keys(value).forEach((key, index) => {
-      const member = members[index]?.name === key ? members[index] : members.find(({ name }) => name === key);
-      setKey(plain, key, this.encode(value[key], member?.type));
+      if (isRow) this.#column = key;
+      setKey(plain, key, this.encode(value[key], memberType(type, key, index)));
     });
     return Object.hasOwn(plain, "$") ? { $: "object", v: Object.entries(plain) } : plain;
   }
 
-  #array(values: NumericArray): Tagged {
-    const place = this.#payload.add([new Uint8Array(values.buffer, values.byteOffset, values.byteLength)]);
+  #array(values: NumericArray, type: ColumnType | undefined): Tagged {
     const { shape } = values as Partial<Tensor>;
-    const dtype = DTYPES.find((name) => values instanceof ARRAYS[name]) ?? "uint8";
+    const isHalf = values instanceof Float32Array && type?.kind === "tensor" && type.element === "float16";
+    const place = this.#payload.add([bytesOf(isHalf ? Uint16Array.from(values, numberToHalf) : values)]);
+    const dtype = isHalf ? "float16" : elementOf(values);
     if (dtype === "uint8" && !shape) return { $: "bytes", ...place };
     return { $: "array", dtype, shape: shape ?? [values.length], ...place };
   }
@@ -123,40 +153,4 @@ function instantToPlain(date: Date & { nanoseconds?: number }, type: ColumnType 
   const instant = { $: "instant", ms: date.getTime(), ns: date.nanoseconds ?? 0 } as const;
   if (type?.kind === "date" && instant.ms % DAY_MS === 0) return { ...instant, as: "date" };
   return { ...instant, as: type?.kind === "timestamp" && !type.zone ? "naive" : "utc" };
-}
-
-/** Changes `plain` in place. An `int` becomes a bigint, so that a new column of them is int64. */
-export function fromPlain(plain: unknown, payload: Uint8Array, base: number): unknown {
-  if (typeof plain === "number") return Number.isInteger(plain) ? BigInt(plain) : plain;
-  if (typeof plain !== "object" || plain === null) return plain;
-  if (Array.isArray(plain)) return plain.map((item) => fromPlain(item, payload, base));
-  if ("$" in plain) return fromTagged(plain as Tagged, payload, base);
-  const object = plain as Row;
-  for (const key in object) object[key] = fromPlain(object[key], payload, base);
-  return object;
-}
-
-function fromTagged(tagged: Tagged, payload: Uint8Array, base: number): unknown {
-  switch (tagged.$) {
-    case "int":
-      return BigInt(tagged.v);
-    case "float":
-      return Number(tagged.v.replace("inf", "Infinity"));
-    case "decimal":
-      return tagged.v;
-    case "object":
-      return Object.fromEntries(fromPlain(tagged.v, payload, base) as [string, unknown][]);
-    case "map":
-      return new Map(fromPlain(tagged.v, payload, base) as [unknown, unknown][]);
-    case "instant":
-      return Object.assign(new Date(tagged.ms), tagged.ns ? { nanoseconds: tagged.ns } : {});
-    case "bytes":
-      return Buffer.from(payload.buffer, payload.byteOffset + base + tagged.at, tagged.size);
-    case "array": {
-      const Values = ARRAYS[tagged.dtype];
-      const start = payload.byteOffset + base + tagged.at;
-      const values = new Values(payload.buffer as ArrayBuffer, start, tagged.size / Values.BYTES_PER_ELEMENT);
-      return Object.assign(values, { shape: tagged.shape });
-    }
-  }
 }

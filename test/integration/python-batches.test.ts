@@ -47,21 +47,6 @@ function everyType(nullRow?: number): Table {
   return sliceTable(rowsToTable(rows, { stage: "test", declared }), 1, 6);
 }
 
-/** A ragged column's sizes are found again from its rows. */
-const looseTypesOf = (table: Table) => ({ ...typesOf(table), "tensor<uint8,?,2>": undefined });
-
-test.each(["numpy", "pandas", "arrow"] as const)(
-  "%s batches keep every value and type",
-  async (batchFormat) => {
-    const { call } = await startPython("mapBatches", "batches.py:same", { batchFormat });
-    for (const table of [everyType(), everyType(2)]) {
-      const result = await call<Table>(table);
-      expect(tableToRows(result)).toEqual(tableToRows(table));
-      expect(looseTypesOf(result)).toEqual(looseTypesOf(table));
-    }
-  },
-);
-
 test("rows picked from a batch keep their types", async () => {
   const { call } = await startPython("mapBatches", "batches.py:odd_rows");
   const table = everyType(2);

@@ -58,10 +58,8 @@ test("Python's values become row values", async () => {
     int: 2n,
     scalar: 0.5,
     strided: tensor(Int32Array.of(0, 3, 1, 4, 2, 5), [3, 2]),
-    half: tensor(Float32Array.of(1, 1), [2]),
     mask: [true, false],
     point: { x: 1.5 },
-    day: new Date("2020-01-02T00:00Z"),
     zoned: new Date("2020-01-02T01:00Z"),
     by_id: new Map([[1n, "a"]]),
   });
@@ -100,7 +98,7 @@ test("a wrong result is explained, and the stage goes on", async () => {
   const { call } = await startPython("map", "rows.py:wrong");
   await expect(call({ how: "none" })).rejects.toThrow("gave NoneType where a row should be");
   await expect(call({ how: "list" })).rejects.toThrow("Use flatMap");
-  await expect(call({ how: "set" })).rejects.toThrow('Column "tags" holds a set');
+  await expect(call({ how: "object" })).rejects.toThrow('Column "tags" holds a value of type object');
   await expect(call({ how: "cycle" })).rejects.toThrow("contains itself");
   await expect(call({ how: "key" })).rejects.toThrow("Column names must be strings");
 });

@@ -7,7 +7,7 @@ from typing import Any, Literal, TypeVar
 
 import numpy as np
 import pyarrow as pa
-from headrace_worker.to_numpy import column_to_numpy
+from headrace_worker.to_numpy import batch_to_numpy, batch_to_pandas, one_chunk, stack_fixed_lists
 from numpy.typing import NDArray
 
 from .errors import JobError
@@ -116,12 +116,11 @@ class Consumer:
         table = pa.ipc.open_stream(pa.py_buffer(body)).read_all()
         if self._batch_format == "arrow":
             return table
-        columns = {field.name: column_to_numpy(field, table[field.name], body) for field in table.schema}
-        if self._batch_format == "numpy":
-            return columns
-        import pandas
-
-        return pandas.DataFrame({name: list(one) if one.ndim > 1 else one for name, one in columns.items()})
+        if self._batch_format == "pandas":
+            return batch_to_pandas(table, body)
+        stacked = {name: stack_fixed_lists(one_chunk(table[name]), body) for name in table.column_names}
+        rest = table.select([name for name, column in stacked.items() if column is None])
+        return {**stacked, **batch_to_numpy(rest, body)}
 
     def _leave(self) -> None:
         with self._feed.changed:

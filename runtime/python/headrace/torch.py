@@ -8,7 +8,6 @@ from typing import Any, NoReturn
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch.utils.data import IterableDataset, get_worker_info
 
 from .consumer import Consumer
@@ -47,7 +46,16 @@ class ServedDataset(Consumer, IterableDataset):  # type: ignore[misc]
         raise TypeError(NO_WORKERS)
 
 
-def _to_torch(column: NDArray[Any]) -> Any:
-    if column.dtype.kind in "biuf":
-        return torch.from_numpy(column)
-    return [_to_torch(value) if isinstance(value, np.ndarray) else value for value in column.tolist()]
+def _to_torch(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _to_torch(member) for key, member in value.items()}
+    if isinstance(value, (list, tuple)):
+        return type(value)(map(_to_torch, value))
+    if not isinstance(value, np.ndarray):
+        return value
+    if value.dtype.kind in "biuf":
+        return torch.from_numpy(value)
+    if value.dtype.kind in "Mm":
+        # `tolist` gives a bare count for nanoseconds, and for years that Python lacks.
+        return [exact if isinstance(plain, int) else plain for exact, plain in zip(value, value.tolist())]
+    return _to_torch(value.tolist())

@@ -11,9 +11,10 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from .errors import StageError
-from .to_arrow import Column, column_to_arrow, keep_type
-from .to_numpy import column_to_numpy, is_number, is_tensor, objects
+from .errors import StageError, UnstorableError
+from .original import Column, Original
+from .to_arrow import column_to_arrow
+from .to_numpy import batch_to_numpy, batch_to_pandas, one_chunk
 from .values import Attachments
 
 
@@ -21,9 +22,9 @@ class Batch(NamedTuple):
     table: pa.Table
     memory: NDArray[np.uint8]
 
-    def column(self, name: str) -> pa.ChunkedArray | None:
+    def column(self, name: str) -> Original | None:
         index = self.table.schema.get_field_index(name)
-        return None if index < 0 else self.table.column(index)
+        return None if index < 0 else Original(self.table.field(index), one_chunk(self.table.column(index)))
 
 
 class MapBatches:
@@ -38,11 +39,7 @@ class MapBatches:
     def to_user(self, given: Batch) -> Any:
         if self._format == "arrow":
             return given.table
-        columns = zip(given.table.schema, given.table.columns)
-        if self._format == "numpy":
-            return {field.name: column_to_numpy(field, column, given.memory) for field, column in columns}
-        series = {field.name: _column_to_pandas(field, column, given.memory) for field, column in columns}
-        return sys.modules["pandas"].DataFrame(series, copy=False)
+        return (batch_to_numpy if self._format == "numpy" else batch_to_pandas)(given.table, given.memory)
 
     def is_stream(self, result: Any) -> bool:
         return isinstance(result, (Iterator, AsyncIterable, list, tuple))
@@ -64,13 +61,6 @@ class _Sink:
         self.write = attachments.write
 
 
-def _column_to_pandas(field: pa.Field, column: pa.ChunkedArray, memory: NDArray[np.uint8]) -> Any:
-    if not (is_tensor(field) or pa.types.is_nested(field.type) or is_number(field.type)):
-        return column.to_pandas()
-    values = column_to_numpy(field, column, memory)
-    return values if values.ndim == 1 else objects(values, len(values))
-
-
 def _to_table(output: Any, given: Batch) -> pa.Table:
     if isinstance(output, pa.Table):
         return output
@@ -78,7 +68,12 @@ def _to_table(output: Any, given: Batch) -> pa.Table:
         return pa.Table.from_batches([output])
     is_frame = "pandas" in sys.modules and isinstance(output, sys.modules["pandas"].DataFrame)
     if is_frame or isinstance(output, Mapping):
-        return _assemble({str(name): _column(str(name), values, given) for name, values in output.items()})
+        columns: dict[str, Column] = {}
+        for key, values in output.items():
+            if (name := str(key)) in columns:
+                raise StageError(f'Two columns are named "{name}". Rename one.')
+            columns[name] = _column(name, values, given)
+        return _assemble(columns)
     if hasattr(output, "__arrow_c_stream__"):
         return pa.table(output)
     raise StageError(
@@ -88,28 +83,18 @@ def _to_table(output: Any, given: Batch) -> pa.Table:
 
 
 def _column(name: str, values: Any, given: Batch) -> Column:
-    original = given.column(name)
     try:
-        if "pandas" in sys.modules and isinstance(values, sys.modules["pandas"].Series):
-            return _from_series(values, original)
-        return column_to_arrow(values, original)
+        return column_to_arrow(values, given.column(name))
+    except UnstorableError as error:
+        raise error.in_column(name) from None
     except (pa.ArrowException, TypeError, ValueError, OverflowError) as error:
         raise StageError(f'Column "{name}" cannot be stored: {error}.') from None
 
 
-def _from_series(series: Any, original: pa.ChunkedArray | None) -> Column:
-    if series.dtype == object:
-        return column_to_arrow(series.where(series.notna(), None).tolist(), original)
-    if isinstance(series.dtype, np.dtype) and original is not None:
-        return column_to_arrow(series.to_numpy(), original)
-    array = pa.Array.from_pandas(series)
-    return keep_type(array.cast(pa.string()) if array.type == pa.large_string() else array, original), None
-
-
 def _assemble(columns: dict[str, Column]) -> pa.Table:
-    lengths = {name: len(array) for name, (array, _) in columns.items()}
+    lengths = {name: len(column.array) for name, column in columns.items()}
     if len(set(lengths.values())) > 1:
         listed = ", ".join(f'"{name}" has {length}' for name, length in lengths.items())
         raise StageError(f"The columns of a batch must have the same number of rows, but {listed}.")
-    fields = [pa.field(name, array.type, metadata=metadata) for name, (array, metadata) in columns.items()]
-    return pa.Table.from_arrays([array for array, _ in columns.values()], schema=pa.schema(fields))
+    schema = pa.schema([column.field.with_name(name) for name, column in columns.items()])
+    return pa.Table.from_arrays([column.array for column in columns.values()], schema=schema)

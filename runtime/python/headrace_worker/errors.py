@@ -18,6 +18,13 @@ class StageError(Exception):
         self.reason = reason
 
 
+class UnstorableError(Exception):
+    """Its text describes a value, and follows the words `Column "name" holds`."""
+
+    def in_column(self, name: str) -> StageError:
+        return StageError(f'Column "{name}" holds {self}')
+
+
 def reason_of(error: BaseException, fallback: str) -> str:
     if isinstance(error, StageError):
         return error.reason

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import AsyncIterable, Iterable, Iterator, Mapping
 from typing import Any, Protocol
 
+from .basic import fields_of
 from .errors import StageError
 from .values import Attachments, row_to_plain
 
@@ -32,14 +33,15 @@ class Map:
         return False
 
     def from_user(self, output: Any, given: Any, attachments: Attachments) -> Any:
-        if type(output) is not dict and not isinstance(output, Mapping):
+        row = output if type(output) is dict else fields_of(output)
+        if row is None:
             fix = (
                 "Use flatMap to give several rows."
                 if isinstance(output, (list, Iterator))
                 else "Return a dict."
             )
             raise StageError(f"The function gave {type(output).__name__} where a row should be. {fix}")
-        return row_to_plain(output, attachments)
+        return row_to_plain(row, attachments)
 
 
 class Filter(Map):
