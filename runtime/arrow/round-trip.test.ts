@@ -3,11 +3,12 @@ import { tableToIPC } from "apache-arrow";
 import * as fc from "fast-check";
 import { expect, test } from "vitest";
 import { anyRows, anyType } from "../../test/support/arbitrary-columns.ts";
+import { expectSame, forEachTable } from "../../test/support/crossing.ts";
 import { decodePartition, encodePartition, fromIpc, partitionOverhead, toIpcBytes } from "./ipc.ts";
 import { mergeColumns, settleColumns } from "./merge.ts";
 import type { Columns, Row } from "./model.ts";
 import { rowsToTable, tableToRows } from "./rows.ts";
-import { columnsOf, compactTable, concatTables, sliceTable, tableBytes, takeRows } from "./table.ts";
+import { columnsOf, compactTable, concatTables, sliceTable, tableBytes, takeRows, toTable } from "./table.ts";
 
 // The tests use Node's deep equality, which sees a tensor's shape and a date's nanoseconds.
 
@@ -100,4 +101,18 @@ test("merging is associative", async () => {
     }),
     { ...RUNS, numRuns: 2000 },
   );
+});
+
+test("a function that returns its rows, its batch or its batch's vectors changes nothing", async () => {
+  await forEachTable((table) => {
+    const hints = { stage, input: columnsOf(table) };
+    const fromRows = rowsToTable(tableToRows(table), hints);
+    expectSame(fromRows, table);
+    // From rows, a column that has held only nulls is marked as such.
+    for (const batch of [table, fromRows]) {
+      const vectors = Object.fromEntries(hints.input.map(({ name }, at) => [name, batch.getChildAt(at)]));
+      for (const given of [batch, vectors])
+        expectSame(toTable(given, { stage, input: columnsOf(batch) }), table);
+    }
+  });
 });

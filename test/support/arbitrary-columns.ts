@@ -1,6 +1,7 @@
 import * as fc from "fast-check";
-import { tensor } from "../../runtime/arrow/tensor-value.ts";
+import type { Columns, Row } from "../../runtime/arrow/model.ts";
 import { formatType, parseType } from "../../runtime/arrow/types.ts";
+import { text, VALUE_TABLE } from "./value-table.ts";
 
 /** A type string, and the values that rows show for it. */
 export interface Typed {
@@ -9,49 +10,13 @@ export interface Typed {
 }
 
 const few = { maxLength: 3 };
-const narrow = (value: bigint) => (Number.isSafeInteger(Number(value)) ? Number(value) : value);
-const integer = (min: bigint, max: bigint) => fc.bigInt({ min, max }).map(narrow);
-const bytes = (size?: number) =>
-  fc.uint8Array({ minLength: size, maxLength: size ?? 20 }).map((b) => Buffer.from(b));
-const date = (step: number) =>
-  fc.integer({ min: -90_000, max: 90_000 }).map((steps) => new Date(steps * step));
-const text = fc.oneof(fc.string(), fc.string({ unit: "binary" }));
-const floats = (size: number) => fc.float32Array({ minLength: size, maxLength: size });
 
 export const names = fc.constantFrom("a", "b", "c d", "", 'é,<>:"', "__proto__", "toString");
 
-const SCALARS: Record<string, fc.Arbitrary<unknown>> = {
-  bool: fc.boolean(),
-  int8: integer(-128n, 127n),
-  uint16: integer(0n, 65_535n),
-  int32: integer(-(2n ** 31n), 2n ** 31n - 1n),
-  int64: integer(-(2n ** 63n), 2n ** 63n - 1n),
-  uint64: integer(0n, 2n ** 64n - 1n),
-  float16: fc.constantFrom(0, -0, 1.5, -65_504, 2 ** -24, 3 * 2 ** -16, Infinity, Number.NaN),
-  float32: fc.float(),
-  float64: fc.double(),
-  string: text,
-  large_string: text,
-  "dictionary<string>": fc.constantFrom("", "red", "grün"),
-  binary: bytes(),
-  large_binary: bytes(),
-  "fixed_binary<3>": bytes(3),
-  date32: date(86_400_000),
-  date64: date(86_400_000),
-  "time<ms>": integer(0n, 86_399_999n),
-  "time<us>": integer(0n, 86_399_999_999n),
-  "duration<ns>": integer(-(2n ** 62n), 2n ** 62n),
-  "timestamp<s,Europe/Paris>": date(1000),
-  "timestamp<ns>": fc
-    .tuple(date(12_345), fc.integer({ min: 1, max: 999_999 }))
-    .map(([at, nanoseconds]) => Object.assign(at, { nanoseconds })),
-  "decimal<38,2>": fc.constantFrom("0.00", "-0.05", "12.30", `${"9".repeat(36)}.99`),
-  "decimal256<50,0>": fc.bigInt({ min: 1n - 10n ** 50n, max: 10n ** 50n - 1n }).map(String),
-  "tensor<float32,2,3>": floats(6).map((values) => tensor(values, [2, 3])),
-  "tensor<uint8,?,2>": fc
-    .nat(3)
-    .chain((rows) => bytes(2 * rows).map((b) => tensor(new Uint8Array(b), [rows, 2]))),
-};
+const SCALARS: Typed[] = Object.entries(VALUE_TABLE).map(([type, { edges, others }]) => ({
+  type,
+  value: fc.oneof(fc.constantFrom(...edges), others ?? fc.constantFrom(...edges)),
+}));
 
 export function orNull(value: fc.Arbitrary<unknown>): fc.Arbitrary<unknown> {
   return fc.option(value, { freq: 4 });
@@ -72,7 +37,7 @@ export function membersOf(typed: fc.Arbitrary<Typed>): fc.Arbitrary<[string, Typ
 }
 
 function typed(depth: number): fc.Arbitrary<Typed> {
-  const scalar = fc.constantFrom(...Object.entries(SCALARS).map(([type, value]) => ({ type, value })));
+  const scalar = fc.constantFrom(...SCALARS);
   if (depth === 0) return scalar;
   const inner = typed(depth - 1);
   const member = fc.oneof(
@@ -104,3 +69,61 @@ export const anyRows = membersOf(anyType.map(nullable)).chain((members) =>
     rows: fc.array(recordOf(members), { minLength: 1, maxLength: 20, size: "max" }),
   }),
 );
+
+export interface Sample {
+  columns: Columns;
+  rows: Row[];
+}
+
+/** The ways to hold a value, and one of each. */
+const HOLDERS: [type: (inner: string) => string, hold: (value: unknown, next: unknown) => unknown][] = [
+  [(inner) => inner, (value) => value],
+  [(inner) => `list<${inner}>`, (value, next) => (value === null ? [] : [value, next])],
+  [(inner) => `fixed_list<${inner},2>`, (value, next) => [value, next]],
+  [(inner) => `struct<a:${inner}>`, (a) => ({ a })],
+  // JavaScript would sort these keys in an object.
+  [
+    (inner) => `map<string,${inner}>`,
+    (value, next) =>
+      new Map(
+        value === null
+          ? []
+          : [
+              ["2", value],
+              ["1", next],
+            ],
+      ),
+  ],
+];
+
+/** Types whose trouble lies in the holder. */
+const HOLDER_VALUES: Record<string, unknown[]> = {
+  null: [null],
+  "list<null>": [[], [null]],
+  "struct<>": [{}],
+  "large_list<float32 not null>": [[Number.NaN, -0], []],
+  "fixed_list<fixed_list<int8,1>,2>": [[[1], [2]]],
+  "map<int64,string>": [new Map([[2n ** 62n, "a"]]), new Map()],
+  "map<date32,bool>": [new Map([[new Date(0), true]])],
+  "map<struct<a:int8>,int8>": [new Map([[{ a: 1 }, 2]]), new Map()],
+};
+
+/** A column, named for its type, of each type in the table, alone and in each holder. It has every edge and a null. */
+export function everyEdge(): Sample {
+  const held = Object.entries(VALUE_TABLE).flatMap(([inner, { edges }]) =>
+    HOLDERS.map(([typeOf, hold]) => {
+      const values = [...edges, null].map((value, at) => hold(value, edges[(at + 1) % edges.length]));
+      return [typeOf(inner), values] as const;
+    }),
+  );
+  const all = [...held, ...Object.entries(HOLDER_VALUES)].map(
+    ([type, values]) => [type, [...values, null]] as const,
+  );
+  const length = Math.max(...all.map(([, values]) => values.length));
+  return {
+    columns: all.map(([type]) => ({ name: type, type })),
+    rows: Array.from({ length }, (_, row) =>
+      Object.fromEntries(all.map(([type, values]) => [type, values[row % values.length]])),
+    ),
+  };
+}
