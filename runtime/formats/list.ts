@@ -86,7 +86,7 @@ async function* listCountedSplits(
   const types = await typer(step, options)(files);
   // That and the next step each walk all the files, and executors must hear from the driver in between.
   await setImmediate();
-  for (const batch of batchesOf(splitFilesInto(files, wanted, cutter(step)))) {
+  for (const batch of batchesOf(splitFilesInto(files, wanted, cutter(step), files.drain()))) {
     for (const split of batch) checkListBytes(step, listBytes(split.files));
     yield withTypes(batch, types);
   }

@@ -72,6 +72,14 @@ export class PackedList<T extends object> implements Sequence<T> {
     for (const line of this.lines()) yield JSON.parse(line) as T;
   }
 
+  /** Empties the list and gives its items, freeing each block once it has been read. */
+  *drain(): Generator<T> {
+    const [blocks, tail] = [this.#blocks.splice(0).reverse(), this.#tail];
+    [this.#tail, this.#tailChars, this.#length] = [[], 0, 0];
+    while (blocks.length > 0) for (const line of unpack(blocks.pop()!)) yield JSON.parse(line) as T;
+    for (const line of tail) yield JSON.parse(line) as T;
+  }
+
   #blockOf(index: number): Block {
     let [low, high] = [0, this.#blocks.length - 1];
     while (low < high) {

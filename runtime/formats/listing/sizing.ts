@@ -92,17 +92,18 @@ function evenEnds(total: number, pieces: number): number[] {
   );
 }
 
-/** Exactly `wanted` splits, or as many as the files can be cut into. */
+/** Exactly `wanted` splits, or as many as the files can be cut into. `lastPass` gives the files once more. */
 export function* splitFilesInto(
   files: Sequence<ObjectInfo>,
   wanted: number,
   canCut: Sizing["canCut"],
+  lastPass: Iterable<ObjectInfo> = files,
 ): Generator<Split> {
-  if (wanted <= files.length) return yield* groupFiles(files, wanted);
+  if (wanted <= files.length) return yield* groupFiles(lastPass, files.length, weightOf(files), wanted);
   let spare = wanted - files.length;
   let bytes = 0;
   for (const file of files) if (canCut(file)) bytes += file.size;
-  for (const file of files) {
+  for (const file of lastPass) {
     const size = canCut(file) ? file.size : 0;
     const extra = size > 0 ? Math.min(size - 1, Math.round((spare * size) / bytes)) : 0;
     spare -= extra;
@@ -111,10 +112,15 @@ export function* splitFilesInto(
   }
 }
 
-function* groupFiles(files: Sequence<ObjectInfo>, wanted: number): Generator<Split> {
-  const share = weightOf(files) / wanted;
+function* groupFiles(
+  files: Iterable<ObjectInfo>,
+  count: number,
+  total: number,
+  wanted: number,
+): Generator<Split> {
+  const share = total / wanted;
   let open: Split | undefined;
-  let [begun, before, left] = [0, 0, files.length];
+  let [begun, before, left] = [0, 0, count];
   for (const file of files) {
     const weight = weightOf([file]);
     const missing = wanted - begun;
