@@ -1,0 +1,53 @@
+import { afterAll, expect, test } from "vitest";
+import { folderWith, removeFolders } from "../../../test/support/formats.ts";
+import { prepareJob } from "../../plan/prepare.ts";
+import { applyRecord } from "../../scheduler/apply-record.ts";
+import { compactLedger, compactProgress, createLedger, type LedgerRecord } from "../../scheduler/ledger.ts";
+import { API_VERSION, KIND } from "../../spec/job.ts";
+import { parseJob } from "../../spec/validate.ts";
+import { MiB } from "../../support/units.ts";
+import { journalOf, ledgerOf, peekJournal, type RunEntry, runOf } from "./entries.ts";
+
+afterAll(removeFolders);
+
+test("a journal that is compacted during its listing gives the same ledger", async () => {
+  const dir = folderWith({});
+  const stages = [
+    { name: "in", read: { format: "binary", path: "in" } },
+    { name: "save", write: { format: "parquet", path: "out" } },
+  ];
+  const { spec } = parseJob({
+    apiVersion: API_VERSION,
+    kind: KIND,
+    metadata: { name: "j" },
+    spec: { stages },
+  });
+  const { plan, code } = await prepareJob(spec, { codeDir: dir, bufferLimit: 1024 * MiB });
+  const head: RunEntry = { kind: "run", run: "r", job: "j", plan, code };
+  const [journal, ledger] = [journalOf(dir), createLedger(plan)];
+  await journal.seal();
+  await journal.reset([head]);
+  let compactions = 0;
+  journal.compacted = () => {
+    compactions++;
+    return [head, ...compactProgress(ledger)];
+  };
+
+  for (let at = 0; at < 7; at++) {
+    const files = [{ url: `/in/${at}`, size: at, version: "v".repeat(1.5 * MiB) }];
+    const records: LedgerRecord[] = [
+      { kind: "listed", stage: 0, splits: [{ files }], last: at === 6 },
+      { kind: "created", stage: 0, inputs: [] },
+    ];
+    for (const record of records) {
+      applyRecord(ledger, record);
+      journal.append(record);
+    }
+    await journal.commit();
+    const history = await peekJournal(dir);
+    const replayed = await ledgerOf(plan, history);
+    expect(runOf(history)?.run).toBe("r");
+    expect([...compactLedger(replayed)]).toEqual([...compactLedger(ledger)]);
+  }
+  expect(compactions).toBeGreaterThan(0);
+});
