@@ -1,3 +1,4 @@
+import { completionMessage } from "../runtime/spec/completion.ts";
 import type { Failure } from "../runtime/support/errors.ts";
 import { count } from "../runtime/support/units.ts";
 import { type JobResource, timestamp } from "./api/objects.ts";
@@ -61,7 +62,9 @@ function outcomeOf(
     message,
   });
   if (report?.outcome === "Succeeded") {
-    return { type: "Complete", holds: true, reason: "Succeeded", message: "Every row has been written." };
+    // A job keeps its image through an upgrade, and the drivers of older ones give no message.
+    const message = report.message ?? completionMessage(job.status);
+    return { type: "Complete", holds: true, reason: "Succeeded", message };
   }
   if (report?.outcome === "Failed") return failed(report);
   if (record.starts === 0) {

@@ -48,15 +48,16 @@ export interface CleanupPodSettings {
  * How a driver ended. `Failed` ends the job; after `Crashed`, another driver may do better.
  * A driver that ends without a report has crashed too, whatever its exit code.
  */
-export type Report = { outcome: "Succeeded" } | ({ outcome: "Failed" | "Crashed" } & Failure);
+export type Report =
+  { outcome: "Succeeded"; message?: string } | ({ outcome: "Failed" | "Crashed" } & Failure);
 
 /** The kubelet keeps the last 4,096 bytes of the file, which must include the first line. */
 const MAX_REPORT_BYTES = 4000;
+const SUCCEEDED = "headrace/1 Succeeded\n";
 
 export function formatReport(report: Report): string {
-  if (report.outcome === "Succeeded") return "headrace/1 Succeeded\n";
-  const head = `headrace/1 ${report.outcome} ${report.reason}\n`;
-  let { message } = report;
+  const head = report.outcome === "Succeeded" ? SUCCEEDED : `headrace/1 ${report.outcome} ${report.reason}\n`;
+  let { message = "" } = report;
   while (Buffer.byteLength(head + message) > MAX_REPORT_BYTES) {
     const chars = Math.min(MAX_REPORT_BYTES - head.length - 2, Math.floor(message.length * 0.9));
     message = truncate(message, chars);
@@ -65,7 +66,8 @@ export function formatReport(report: Report): string {
 }
 
 export function parseReport(text = ""): Report | undefined {
-  if (text.startsWith("headrace/1 Succeeded\n")) return { outcome: "Succeeded" };
+  if (text.startsWith(SUCCEEDED))
+    return { outcome: "Succeeded", message: text.slice(SUCCEEDED.length) || undefined };
   const [, outcome, reason, message = ""] =
     /^headrace\/1 (Failed|Crashed) (\w{1,128})\n(.*)$/s.exec(text) ?? [];
   return reason === undefined

@@ -19,7 +19,9 @@ import type { Driver, DriverOptions } from "../driver/api.ts";
 import { chooseCaches } from "../driver/cache/choose.ts";
 import { startDriver } from "../driver/driver.ts";
 import { createMonitor } from "../monitor/monitor.ts";
+import { driverStatus } from "../driver/status.ts";
 import { prepareJob } from "../plan/prepare.ts";
+import { completionMessage } from "../spec/completion.ts";
 import { SERVE_TOKEN_ENV, TOKEN_ENV } from "../protocol/executor-env.ts";
 import { CLUSTER_BUFFER_LIMIT, clusterPools } from "../spec/pools.ts";
 import { jsonSink, Logger } from "../support/log.ts";
@@ -45,7 +47,7 @@ export async function main(): Promise<number> {
   );
 
   const report = await drive(settings, log, (started) => (driver = started)).catch(reportOfError);
-  if (report.outcome === "Succeeded") log.info("The job has succeeded.");
+  if (report.outcome === "Succeeded") log.info(`The job has succeeded. ${report.message}`);
   else log.error(report.message, { reason: report.reason });
   return exitWith(report);
 }
@@ -122,5 +124,6 @@ async function drive(
   }
   if (outcome.kind !== "interrupted") await monitor.close();
   await driver.close();
-  return reportOfOutcome(outcome);
+  if (outcome.kind !== "succeeded") return reportOfOutcome(outcome);
+  return { outcome: "Succeeded", message: completionMessage(driverStatus(driver.snapshot())) };
 }

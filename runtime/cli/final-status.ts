@@ -1,11 +1,12 @@
 import type { Outcome } from "../driver/api.ts";
+import { completionMessage } from "../spec/completion.ts";
 import type { JobCondition, JobStatus } from "../spec/status.ts";
 
 type Ending = Pick<JobCondition, "type" | "reason" | "message"> & { phase: JobStatus["phase"] };
 
 /** Adds to the driver's status the fields that the operator owns on a cluster. */
 export function finalStatus(fromDriver: JobStatus, outcome: Outcome, start: Date, end: Date): JobStatus {
-  const { phase, ...condition } = endingOf(outcome);
+  const { phase, ...condition } = endingOf(outcome, fromDriver);
   return {
     phase,
     conditions: [{ ...condition, status: "True", lastTransitionTime: end.toISOString() }],
@@ -16,14 +17,14 @@ export function finalStatus(fromDriver: JobStatus, outcome: Outcome, start: Date
   };
 }
 
-function endingOf(outcome: Outcome): Ending {
+function endingOf(outcome: Outcome, status: JobStatus): Ending {
   switch (outcome.kind) {
     case "succeeded":
       return {
         phase: "Succeeded",
         type: "Complete",
         reason: "Succeeded",
-        message: "Every row is committed.",
+        message: completionMessage(status),
       };
     case "failed":
       return { phase: "Failed", type: "Failed", ...outcome.failure };

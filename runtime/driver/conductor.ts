@@ -109,6 +109,11 @@ export class Conductor {
     for (const listing of this.#listings.values()) listing.abort();
   }
 
+  /** After a failure: the next driver must not take a partition that was found damaged for a good one. */
+  async removeGarbage(): Promise<void> {
+    await storageFor(this.#run.scratchUrl).remove(this.#garbage.splice(0).map(({ location }) => location));
+  }
+
   feed(event: Event): void {
     if (this.#isStopped) return;
     try {
@@ -125,8 +130,8 @@ export class Conductor {
 
   #execute(command: Command): void {
     switch (command.kind) {
-      case "record":
-        return command.record.kind === "skipped" ? this.#hooks.onSkipped(command.record.rows) : undefined;
+      case "skipped":
+        return this.#hooks.onSkipped(command.rows);
       case "send":
         return this.#send(command.executor, command.message);
       case "delete":
@@ -180,7 +185,8 @@ export class Conductor {
     const listing = new AbortController();
     const { signal } = listing;
     this.#listings.set(stage.id, listing);
-    const { codeDir, plan, pools } = this.#options;
+    const { codeDir, pools } = this.#options;
+    const { plan } = this.state;
     const options = {
       codeDir,
       slots: mostSlots(this.state, pools),

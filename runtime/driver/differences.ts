@@ -33,11 +33,8 @@ function planDifferences(before: Plan, now: Plan): string[] {
   return now.stages.flatMap((stage) => {
     const old = before.stages[stage.id]!;
     if (stage.rewrites !== undefined) return [];
-    const shape = (["inputs", "deterministic"] as const).filter(
-      (key) => !isDeepStrictEqual(old[key], stage[key]),
-    );
     return [
-      ...shape.map((key) => `stage "${stage.name}" differs in ${key}`),
+      ...(isDeepStrictEqual(old.inputs, stage.inputs) ? [] : [`stage "${stage.name}" differs in inputs`]),
       ...stage.steps.flatMap((step, at) => stepDifferences(old.steps[at]!, step)),
     ];
   });

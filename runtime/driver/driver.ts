@@ -6,6 +6,7 @@ import { createLedger } from "../scheduler/ledger.ts";
 import { spanOf } from "../scheduler/runs.ts";
 import type { State } from "../scheduler/state.ts";
 import { Directory } from "../serve/directory.ts";
+import { storageFor } from "../storage/open.ts";
 import { deferred } from "../support/async.ts";
 import { environment } from "../support/environment.ts";
 import { InvalidJobError, JobError, messageOf, toFailure } from "../support/errors.ts";
@@ -141,9 +142,11 @@ class JobDriver implements Driver {
     if (!this.#isEnding) this.#server.handle(this.#handlerFor(run, conductor));
   }
 
-  #handlerFor({ head: { run }, journal, scratchUrl }: OpenRun, conductor: Conductor): ExecutorHandler {
-    const { job, plan, codeDir } = this.#options;
-    const context = { job, run, plan, codeDir, scratchUrl };
+  #handlerFor(opened: OpenRun, conductor: Conductor): ExecutorHandler {
+    const { journal, scratchUrl, lettersUrl } = opened;
+    const [{ run }, { plan }] = [opened.head, opened.ledger];
+    const { job, codeDir } = this.#options;
+    const context = { job, run, plan, codeDir, scratchUrl, lettersUrl };
     return {
       onHello: (hello, link) => {
         link.send({
@@ -188,7 +191,9 @@ class JobDriver implements Driver {
 
   #succeed(run: OpenRun): void {
     this.#end(async () => {
-      if (!run.succeeded) await finishRun(run);
+      if (!run.succeeded) await finishRun(run, this.#options.log);
+      // Only now, since a driver that repeats the commit reads them again.
+      await storageFor(run.lettersUrl).removeFolder(run.lettersUrl);
       return { kind: "succeeded" };
     });
   }
@@ -197,10 +202,11 @@ class JobDriver implements Driver {
     this.#end(async () => {
       // What was done stays resumable, and the rows that broke the budget can be looked at.
       if (this.#run && !(error instanceof FencedError)) {
-        const { journal, ledger, head } = this.#run;
-        await journal
+        const run = this.#run;
+        await run.journal
           .commit()
-          .then(() => writeDeadLetters(ledger, head.run))
+          .then(() => this.#conductor?.removeGarbage())
+          .then(() => writeDeadLetters(run, this.#options.log))
           .catch((second: unknown) => {
             // A driver that has been replaced sees failures that are not the job's.
             if (second instanceof FencedError) throw second;

@@ -3,6 +3,7 @@ import type { PhysicalStage } from "../plan/plan.ts";
 import type { Book } from "../scheduler/ledger.ts";
 import { storageFor } from "../storage/open.ts";
 import { allSettled } from "../support/async.ts";
+import type { Logger } from "../support/log.ts";
 import { removeStale } from "./cache/folders.ts";
 import { readerOf } from "./cache/reader.ts";
 import { writeDeadLetters } from "./dead-letters.ts";
@@ -14,14 +15,14 @@ import { removeDeadLetterTemps } from "./temp-files.ts";
 const shownCaches = new WeakMap<Book, Promise<void>>();
 
 /** Shows the results of a run whose tasks have all ended. The next driver repeats it if this one dies part-way. */
-export async function finishRun(opened: OpenRun): Promise<void> {
+export async function finishRun(opened: OpenRun, log: Logger): Promise<void> {
   const { journal, ledger, head, scratchUrl, claims } = opened;
   const { stages } = ledger.plan;
   const caches = stages.filter((stage) => sinkStep(stage) && readerOf(ledger.plan, stage));
   // Nothing may be shown before the journal has settled which files are the output.
   await journal.commit();
   await journal.checkFence();
-  await writeDeadLetters(ledger, head.run);
+  await writeDeadLetters(opened, log);
   await allSettled([
     commitSinks([...claims].map(([id, claim]) => ({ claim, commit: commitOf(opened, stages[id]!) }))),
     ...caches.map((stage) => commitCache(opened, stage)),

@@ -2,6 +2,7 @@ import { randomBytes } from "node:crypto";
 import { listClaims, releaseSink } from "../formats/commit.ts";
 import { changedInputs } from "../formats/list.ts";
 import type { FileSink } from "../formats/sink/layout.ts";
+import { keepFusion } from "../plan/keep-fusion.ts";
 import type { Plan } from "../plan/plan.ts";
 import { compactProgress, createLedger, isWanted, type Ledger } from "../scheduler/ledger.ts";
 import { DEPARTURE_PREFIX } from "../serve/departures.ts";
@@ -27,6 +28,7 @@ import {
   hasSucceeded,
   journalOf,
   ledgerOf,
+  lettersUrl,
   partitionsUrl,
   peekJournal,
   type RunEntry,
@@ -34,6 +36,7 @@ import {
 } from "./journal/entries.ts";
 import type { Journal } from "./journal/journal.ts";
 import { type History, NO_HISTORY } from "./journal/read.ts";
+import { rewind } from "./rewind.ts";
 import { removeStateTemps } from "./temp-files.ts";
 
 const MAX_DIFFERENCES = 10;
@@ -44,6 +47,7 @@ export interface OpenRun {
   journal: Journal<Entry>;
   ledger: Ledger;
   scratchUrl: string;
+  lettersUrl: string;
   /** The locations of the partitions that an earlier driver left and that are still wanted. */
   stored: Set<string>;
   /** Whoever ends the run must stop them, unless it has succeeded. */
@@ -86,12 +90,14 @@ async function resumable(options: DriverOptions, entries: History<Entry>): Promi
   const earlier = runOf(entries);
   if (!earlier) return undefined;
   if (hasSucceeded(entries) && options.whenFinished === "report") return earlier.plan;
-  const changes = differences(earlier, options);
+  const plan = keepFusion(earlier.plan, options.plan);
+  const changes = differences(earlier, { plan, code: options.code });
   if (hasSucceeded(entries))
     return changes.length === 0 && (await isUnreported(earlier)) ? earlier.plan : undefined;
-  if (changes.length === 0) return options.plan;
-  if (hasResults(await ledgerOf(earlier.plan, entries))) throw refusal(options, "JobChanged", changes);
-  return undefined;
+  if (changes.length === 0 && plan === options.plan) return plan;
+  if (!hasResults(await ledgerOf(earlier.plan, entries))) return undefined;
+  if (changes.length > 0) throw refusal(options, "JobChanged", changes);
+  return plan;
 }
 
 function hasResults({ books, tasks }: Ledger): boolean {
@@ -117,19 +123,27 @@ async function resume(
   ledger: Ledger,
   succeeded: boolean,
 ): Promise<OpenRun> {
-  const scratchUrl = joinUrl(partitionsUrl(options.stateUrl), head.run);
+  const folders = foldersOf(options, head);
   if (succeeded) {
     await Promise.all(fileSinksOf(head.plan).map((write) => releaseSink(write, head.run)));
-    return { head, journal, ledger, scratchUrl, stored: new Set(), claims: new Map(), succeeded };
+    return { head, journal, ledger, ...folders, stored: new Set(), claims: new Map(), succeeded };
   }
   const changes = await inputChanges(ledger);
   if (changes.length > 0 && !hasResults(ledger)) return begin(options, journal, head, false);
   if (changes.length > 0) throw refusal(options, "InputChanged", changes);
-  const stored = await sweep(scratchUrl, ledger, journal.epoch);
+  const kept = await sweep(folders.scratchUrl, ledger, journal.epoch);
+  const rewound = await rewind(options, journal, ledger, kept);
+  if (rewound === "everything") return begin(options, journal, head, false);
+  const stored = rewound ? await sweep(folders.scratchUrl, ledger, journal.epoch) : kept;
   const claims = await claimForResume(options, journal, { plan: ledger.plan, run: head.run });
   const finished = ledger.books.reduce((total, { endedTasks }) => total + endedTasks, 0);
-  options.log.info(`Resuming from the journal, with ${count(finished, "task")} finished.`);
-  return { head, journal, ledger, scratchUrl, stored, claims, succeeded };
+  const fusion = ledger.plan === options.plan ? "" : " Its stages stay fused as they were when it began.";
+  options.log.info(`Resuming from the journal, with ${count(finished, "task")} finished.${fusion}`);
+  return { head, journal, ledger, ...folders, stored, claims, succeeded };
+}
+
+function foldersOf({ stateUrl }: DriverOptions, { run }: RunEntry): Pick<OpenRun, "scratchUrl" | "lettersUrl"> {
+  return { scratchUrl: joinUrl(partitionsUrl(stateUrl), run), lettersUrl: joinUrl(lettersUrl(stateUrl), run) };
 }
 
 async function inputChanges({ plan, books }: Ledger): Promise<string[]> {
@@ -182,18 +196,17 @@ async function begin(
   );
   if (wasLost)
     log.warn(`An earlier run's journal is gone from ${journal.url}. Starting again from the beginning.`);
-  await storageFor(stateUrl)
-    .removeFolder(partitionsUrl(stateUrl))
+  const folders = [partitionsUrl(stateUrl), lettersUrl(stateUrl)];
+  await Promise.all(folders.map((folder) => storageFor(stateUrl).removeFolder(folder)))
     .catch(async (error: unknown) => {
       await stopClaims(claims);
       throw error;
     });
-  const scratchUrl = joinUrl(partitionsUrl(stateUrl), head.run);
   return {
     head,
     journal,
     ledger: createLedger(plan),
-    scratchUrl,
+    ...foldersOf(options, head),
     stored: new Set(),
     claims,
     succeeded: false,

@@ -1,7 +1,7 @@
 import type { Redact } from "../support/redact.ts";
 import type { WorkerReport } from "../worker/channel.ts";
 
-/** Changes, in place, the free text of a report: all that can reach a log, the status or a dead letter's error. */
+/** Changes, in place, the free text of a report: all that can reach a log or the status. */
 export function redactReport(report: WorkerReport, redact: Redact): void {
   const inMessage = (holder?: { message: string }) => holder && (holder.message = redact(holder.message));
   if (report.kind === "log") inMessage(report.entry);
@@ -11,5 +11,4 @@ export function redactReport(report: WorkerReport, redact: Redact): void {
   else if (report.kind === "closed") inMessage(report.failure);
   else if (report.kind === "failed" && report.failure.type === "error") inMessage(report.failure.failure);
   else if (report.kind === "dying") report.cause = redact(report.cause);
-  else if (report.kind === "skipped") for (const row of report.rows) row.error = redact(row.error);
 }

@@ -48,6 +48,10 @@ function obstacle(chain: LogicalStage[], next: LogicalStage): string | undefined
       next.fullBatchRows !== undefined && kinds.includes("filter"),
       "its batches are filled from many tasks of the filter",
     ],
+    [
+      next.step.kind === "write" && next.step.write.module !== undefined && !chain.every(isPlainIo),
+      "a custom sink must get the same rows under a key in every attempt",
+    ],
     // Outputs of a stage that is not deterministic lie outside the cap, and no other stage's should.
     [
       !last.deterministic && next.deterministic && next.step.kind !== "write",

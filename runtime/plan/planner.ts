@@ -4,6 +4,7 @@ import { MiB } from "../support/units.ts";
 import { type CacheChoices, expandCaches } from "./caches.ts";
 import { checkFit } from "./fit.ts";
 import { type Chain, fuse } from "./fusion.ts";
+import { partitionRoom } from "./keep-fusion.ts";
 import type { PhysicalStage, Plan, Pool } from "./plan.ts";
 import { planEpochs } from "./serving.ts";
 import { type LogicalStage, logicalStages } from "./steps.ts";
@@ -33,8 +34,7 @@ export function planJob(spec: JobSpec, options: PlanOptions): Plan {
   const { policy = "optimistic", ...sizes } = spec.scheduling ?? {};
   const bufferLimit = parseBytes(sizes.bufferLimit ?? options.bufferLimit);
   const edges = stages.reduce((sum, stage) => sum + stage.inputs.length, 0);
-  // Two for each edge: one partition that is being read, and the next.
-  const room = Math.max(1, Math.floor(bufferLimit / (2 * Math.max(1, edges))));
+  const room = partitionRoom(bufferLimit, edges);
   const partitionSize = Math.min(parseBytes(sizes.partitionSize ?? DEFAULT_PARTITION_SIZE), room);
   const { transport = "s3", memoryLimit } = spec.storage ?? {};
   const plan: Plan = { stages, policy, bufferLimit, partitionSize, transport };

@@ -5,6 +5,7 @@ import type { Failure } from "../support/errors.ts";
 import type { Warning } from "../support/warnings.ts";
 import type {
   Attempt,
+  Cut,
   HeldPartition,
   PartitionRef,
   RunContext,
@@ -18,7 +19,7 @@ import type {
  * Executors dial the driver's WebSocket at `EXECUTOR_PATH` with `Authorization: Bearer <token>`.
  * Each frame is a JSON array of messages, and order is kept in both directions.
  */
-export const PROTOCOL_VERSION = 1;
+export const PROTOCOL_VERSION = 2;
 export const EXECUTOR_PATH = "/executors";
 export const MAX_FRAME_BYTES = 64 * 2 ** 20;
 
@@ -54,8 +55,10 @@ export type DriverMessage =
 export type AttemptFailure =
   /** Repeating it would not help: the job fails. */
   | { type: "error"; failure: Failure }
-  /** The worker died, froze or was killed for a time-out. */
+  /** The worker died, froze, was killed for a time-out, or cannot go on with this attempt. */
   | { type: "crash"; cause: string; suspect?: Suspect }
+  /** It gave other rows than the recorded output with this index, or than the history of its source. */
+  | { type: "diverged"; index?: number; difference: string }
   /** These inputs, by index, are missing or damaged. */
   | { type: "inputLost"; inputs: number[] }
   /** Stopped by `abort`, handed back in a drain, or lost with a worker before it began to compute. */
@@ -74,6 +77,8 @@ export type AttemptMessage =
       attempt: string;
       index: number;
       partition: PartitionRef;
+      /** Absent for an output that is rebuilt. */
+      cut?: Cut;
       schema: Columns;
       holder?: string;
     }

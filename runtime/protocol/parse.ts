@@ -23,7 +23,10 @@ const partition = z.object({
   bytes: whole,
   digest: name,
   rowsDigest: name,
+  keysDigest: name.optional(),
 });
+
+const cut = z.object({ position: z.array(whole), isCheckpoint: z.boolean(), history: z.string().optional() });
 
 const holdings = z.object({
   address: name,
@@ -37,7 +40,8 @@ const skippedRow = z.looseObject({
   source: z.string(),
   row: z.number(),
   error: z.string(),
-  data: z.string().optional(),
+  crashed: z.boolean().optional(),
+  letter: z.object({ name: z.string().regex(/^\w[\w.-]*$/), start: whole, end: whole }).optional(),
 });
 
 const stagedFile = z.looseObject({
@@ -60,6 +64,7 @@ const suspect = z.looseObject({
 const attemptFailure = z.discriminatedUnion("type", [
   z.object({ type: z.literal("error"), failure }),
   z.object({ type: z.literal("crash"), cause: z.string(), suspect: suspect.optional() }),
+  z.object({ type: z.literal("diverged"), index: whole.optional(), difference: z.string() }),
   z.object({ type: z.literal("inputLost"), inputs: z.array(whole) }),
   z.object({ type: z.literal("aborted") }),
 ]);
@@ -93,6 +98,7 @@ const frame: z.ZodType<ExecutorMessage[]> = z.array(
       attempt: name,
       index: whole,
       partition,
+      cut: cut.optional(),
       schema: columns,
       holder: name.optional(),
     }),

@@ -41,6 +41,9 @@ export interface EngineContext<Args = Record<string, unknown>> extends Context<A
   notice(message: string): void;
 }
 
+/** Among a generator's items, says that it has begun again, and gives its first item next. */
+export const RESTARTED = Symbol("restarted");
+
 /** A stage's function, loaded and ready. Users' exports, built-ins and Python all take this form. */
 export interface StageFunction<Input = unknown, Args = Record<string, unknown>> {
   setup?(ctx: EngineContext<Args>): unknown;
@@ -51,4 +54,6 @@ export interface StageFunction<Input = unknown, Args = Record<string, unknown>> 
   readonly window?: number;
   /** The function enforces `timeoutSeconds` itself, since only it knows when a queued call begins. */
   readonly timesItself?: boolean;
+  /** Its generators may give `RESTARTED`. */
+  readonly mayRestart?: boolean;
 }

@@ -12,6 +12,8 @@ export interface RunContext {
   codeDir: string;
   /** The folder for partitions. */
   scratchUrl: string;
+  /** The folder in which workers store dead letters until the driver has gathered them. */
+  lettersUrl: string;
   /** Under the direct transport, an executor adds this for its workers. */
   holder?: HolderAccess;
 }
@@ -40,6 +42,26 @@ export interface PartitionRef {
   digest: string;
   /** Covers only which source rows these are, and their order. */
   rowsDigest: string;
+  /** Covers the columns without floats. Present if there are others, and a function could have moved rows. */
+  keysDigest?: string;
+}
+
+/**
+ * The rows that have entered each step of a task, and then those that have left the last. A `read` counts the good
+ * rows of its split, so the first number is always a place in the task's input.
+ */
+export type Position = number[];
+
+/** How far a task had come at the end of one of its outputs. */
+export interface Cut {
+  position: Position;
+  /**
+   * No call has rows on both sides of the cut, so an attempt can begin at `position`. Otherwise `position` takes in
+   * the calls that the cut goes through.
+   */
+  isCheckpoint: boolean;
+  /** For a custom source: fingerprints of the rows that it has given since the cut before. */
+  history?: string;
 }
 
 /** An output of a task that is in an executor's memory. */
@@ -58,19 +80,31 @@ export interface InputSlice extends PartitionRef {
   to: number;
 }
 
-/** A row that `onError` skipped. Replays skip it again. */
-export interface SkippedRow {
+/** Bytes `start` up to `end` of an object under `lettersUrl`: whole lines of a dead-letter file. */
+export interface StoredLetter {
+  name: string;
+  start: number;
+  end: number;
+}
+
+/** A row that `onError` skipped, as far as a replay must know it to skip it again. */
+export interface Skip {
   /** The manifest's stage. */
   stage: string;
   /** Identifies the row among the inputs of that stage in its task. */
   key: string;
   /** Rows that a generator had given for it before it failed. They are kept. */
   emitted?: number;
+}
+
+export interface SkippedRow extends Skip {
   source: string;
   row: number;
   error: string;
-  /** The row as JSON, cut to a bounded length. */
-  data?: string;
+  /** It ended the process that ran it. */
+  crashed?: boolean;
+  /** Present if the stage has a `deadLetter`. */
+  letter?: StoredLetter;
 }
 
 /** The call that was running when a worker died or was killed for a time-out. */
@@ -109,14 +143,26 @@ export interface Attempt {
   /** For a `serve` stage. `isFirst`: no consumer can have had a row. Tasks before `oldestTask` are done for good. */
   serving?: { isFirst: boolean; oldestTask: number };
   split?: Split;
+  /** Only the rows from `from` up to `until`. */
   inputs: InputSlice[];
-  /** Outputs of earlier attempts: cut at these row counts, compare, and publish only those in `rebuild`. */
-  recorded: Pick<PartitionRef, "rows" | "digest" | "rowsDigest">[];
-  /** Indexes into `recorded`. Their room is already granted, so they need no credit. */
+  /** The checkpoint at which it begins. Without one, it begins at the start of the task. */
+  from?: Position;
+  /** The row of the split before which it ends, for a task that does only a part of one. */
+  until?: number;
+  /** The number of the task's outputs before `from`. */
+  firstIndex: number;
+  /** Outputs of earlier attempts after `from`: cut at these row counts, and compare. */
+  recorded: Omit<PartitionRef, "location" | "bytes">[];
+  /** The position at the end of `recorded`. Rows before it that are not in `skipped` have passed before. */
+  recordedUntil?: Position;
+  /**
+   * The indexes of the recorded outputs to publish again, whose room is already granted. With any, the attempt stops
+   * after `recorded`. With none, it goes on to new outputs.
+   */
   rebuild: number[];
-  /** After the recorded outputs: go on to new ones, expect the end of the rows, or just stop. */
-  ending: "continue" | "expectEnd" | "stop";
-  skipped: Pick<SkippedRow, "stage" | "key" | "emitted">[];
+  /** For a custom source: the `history` of the task's cuts. */
+  history: string[];
+  skipped: Skip[];
   /** Calls that killed earlier attempts, oldest first. */
   suspects: Suspect[];
   cut: {

@@ -1,4 +1,4 @@
-import type { EngineContext } from "../protocol/stage-function.ts";
+import { type EngineContext, RESTARTED } from "../protocol/stage-function.ts";
 import { type Deferred, deferred } from "../support/async.ts";
 
 export interface CallOwner {
@@ -15,7 +15,7 @@ export class Call {
   readonly ctx: EngineContext;
   readonly signal: AbortSignal;
   readonly seed: number | undefined;
-  /** Items of a generator that have arrived. */
+  /** Items of a generator that have arrived from the present process. */
   received = 0;
   /** The consumer wants more items than have arrived. */
   wanted = false;
@@ -77,6 +77,13 @@ export class Call {
     this.#result?.resolve(this.items());
     this.#result = undefined;
     this.#wake?.();
+  }
+
+  /** Its process has died, and the next one will run it from its start. */
+  restart(): void {
+    if (this.received === 0) return;
+    this.received = 0;
+    this.#chunks.push([RESTARTED]);
   }
 
   /** Without an error, the items just end. */

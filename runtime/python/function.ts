@@ -21,6 +21,7 @@ const FRAMES_PER_WINDOW = 4;
 /** Keeps a Python process supplied with calls, and replaces it when it dies. */
 export class PythonFunction implements StageFunction {
   readonly timesItself = true;
+  readonly mayRestart = true;
   readonly #step: TransformStep;
   readonly #target: { module: string; export: string };
   readonly #env: NodeJS.ProcessEnv;
@@ -164,8 +165,8 @@ export class PythonFunction implements StageFunction {
         return this.#fail(call, error);
       }
       call.bytes = channel.payload.bytes - before;
-      const resumed = received > 0 || isSearching ? { skip: received, stepwise: isSearching } : undefined;
-      channel.post({ op: "call", id, input, seed, ...resumed }, this.#window.size / FRAMES_PER_WINDOW);
+      const stepwise = isSearching || undefined;
+      channel.post({ op: "call", id, input, seed, stepwise }, this.#window.size / FRAMES_PER_WINDOW);
     }
     this.#busy.add(call);
     const mayPull = call.wanted && (received > 0 || this.#mayOvertake);
@@ -247,7 +248,10 @@ export class PythonFunction implements StageFunction {
     this.#deadlines.clear();
     this.#busy.clear();
     this.#paused.clear();
-    for (const call of this.#calls.values()) if (call.settled) this.#forget(call);
+    for (const call of this.#calls.values()) {
+      if (call.settled) this.#forget(call);
+      else call.restart();
+    }
     this.#restart();
   }
 

@@ -29,11 +29,8 @@ export interface Start {
 
 export type ToPython =
   | Start
-  /**
-   * A generator drops its first `skip` items, which an earlier process delivered.
-   * With `stepwise` it pauses after each item, so that a crash loses none.
-   */
-  | { op: "call"; id: number; input: unknown; seed?: number; skip?: number; stepwise?: boolean }
+  /** With `stepwise`, a generator pauses after each item, so that a crash loses none. */
+  | { op: "call"; id: number; input: unknown; seed?: number; stepwise?: boolean }
   /** Lets a generator run to its next pause, unless it has already made more than `have` items. */
   | { op: "pull"; id: number; have: number }
   /** The call still gets a last `reply`. */

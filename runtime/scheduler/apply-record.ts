@@ -1,5 +1,4 @@
 import type { CommittedFile } from "../formats/format.ts";
-import type { PartitionRef, SkippedRow } from "../protocol/work.ts";
 import { beginEpoch, takeSplit } from "./epochs.ts";
 import {
   type Book,
@@ -14,6 +13,9 @@ import {
   type Task,
 } from "./ledger.ts";
 import { addToRanges, mergeOrigins } from "./ranges.ts";
+import { checkpointBefore, groupOf, historyOf, inputsBetween } from "./recovery/positions.ts";
+import { addSkips, isTentative, isWithin, removeSkips, summarise } from "./recovery/rejects.ts";
+import { applyRewind } from "./recovery/rewind.ts";
 
 /** Hears of each partition that may no longer be wanted. */
 type OnRelease = (partition: Partition) => void;
@@ -29,9 +31,20 @@ export function applyRecord(ledger: Ledger, record: LedgerRecord, onRelease: OnR
     case "created":
       return createTask(ledger, record.stage, record.inputs, onRelease);
     case "published":
-      return addOutput(ledger, ledger.tasks.get(record.task)!, record.ref, onRelease);
-    case "skipped":
-      return addSkipped(ledger, ledger.tasks.get(record.task)!, record.rows);
+      return addOutput(ledger, record, onRelease);
+    case "rejected":
+      return addSkips(ledger, record);
+    case "retracted": {
+      const task = ledger.tasks.get(record.task)!;
+      return removeSkips(ledger, task, (skip) => isTentative(ledger, task, skip));
+    }
+    case "reopened":
+      return reopen(ledger, ledger.tasks.get(record.task)!, record.index, onRelease);
+    case "rewound":
+      return applyRewind(ledger, record.origins);
+    case "gaveUp":
+      ledger.books[record.stage]!.cannotRun = record.step;
+      return;
     case "schema":
       ledger.books[record.stage]!.schema = record.schema;
       return;
@@ -49,7 +62,7 @@ export function applyRecord(ledger: Ledger, record: LedgerRecord, onRelease: OnR
       return;
     case "results":
       for (const file of record.files) addFile(ledger.books[record.stage]!, file);
-      ledger.books[record.stage]!.skipped.push(...record.skipped);
+      ledger.books[record.stage]!.rejects.push(...record.rejects);
       return;
     case "live":
       ledger.tasks.set(record.task.id, record.task);
@@ -76,8 +89,7 @@ function createTask(ledger: Ledger, stage: number, inputs: Slice[], onRelease: O
   for (const slice of inputs) {
     const partition = partitionOf(ledger, slice);
     partition.taken[stages[partition.stage]!.consumers.indexOf(stage)] = slice.to;
-    partition.readers++;
-    partition.children++;
+    countReader(partition, 1);
     book.rowsTaken += slice.to - slice.from;
   }
   if (book.rowsTaken >= rowLimit(stages[stage]!)) closeAndSettle(ledger, onRelease);
@@ -89,12 +101,14 @@ function closeAndSettle(ledger: Ledger, onRelease: OnRelease): void {
     for (const output of task.outputs) settle(ledger, output, onRelease);
 }
 
-function addOutput(ledger: Ledger, task: Task, ref: PartitionRef, onRelease: OnRelease): void {
+function addOutput(ledger: Ledger, record: LedgerRecord & { kind: "published" }, onRelease: OnRelease): void {
+  const task = ledger.tasks.get(record.task)!;
   const partition: Partition = {
     task: task.id,
     index: task.outputs.length,
     stage: task.stage,
-    ref,
+    ref: record.ref,
+    cut: record.cut,
     taken: ledger.plan.stages[task.stage]!.consumers.map(() => 0),
     readers: 0,
     children: 0,
@@ -105,16 +119,38 @@ function addOutput(ledger: Ledger, task: Task, ref: PartitionRef, onRelease: OnR
   settle(ledger, partition, onRelease);
 }
 
-function addSkipped(ledger: Ledger, task: Task, rows: SkippedRow[]): void {
-  const { steps } = ledger.plan.stages[task.stage]!;
-  const book = ledger.books[task.stage]!;
-  for (const row of rows) {
-    // A replay needs to know which rows they were; only the dead letter needs their content.
-    task.skipped.push({ ...row, data: undefined });
-    book.skipped.push(row);
-    const totals = book.steps[steps.findIndex(({ name }) => name === row.stage)];
-    if (totals) totals.skipped++;
+function reopen(ledger: Ledger, task: Task, index: number, onRelease: OnRelease): void {
+  const group = groupOf(task, index);
+  const to = group.at(-1)!.cut!.position;
+  const { from = to.map(() => 0) } = checkpointBefore(task, index);
+  removeSkips(ledger, task, (skip) => isWithin(ledger, task, skip, (step) => [from[step]!, to[step]!]));
+
+  const { stage, split, origins } = task;
+  const window = { from, to, history: historyOf(task), depth: (task.window?.depth ?? 0) + 1 };
+  const inputs = inputsBetween(task, from, to);
+  const id = ledger.nextTask++;
+  ledger.tasks.set(id, { id, stage, split, inputs, outputs: [], skipped: [], origins, window, holds: 0 });
+  ledger.books[stage]!.openTasks++;
+  for (const slice of inputs) countReader(partitionOf(ledger, slice), 1);
+
+  for (const reader of ledger.tasks.values()) {
+    const isReplaced = (slice: Slice) => slice.task === task.id && group.includes(partitionOf(ledger, slice));
+    if (!reader.inputs.some(isReplaced)) continue;
+    for (const slice of reader.inputs.filter(isReplaced)) {
+      countReader(partitionOf(ledger, slice), -1);
+      ledger.books[reader.stage]!.rowsTaken -= slice.to - slice.from;
+    }
+    reader.inputs = reader.inputs.filter((slice) => !isReplaced(slice));
   }
+  for (const partition of group) {
+    partition.taken.fill(partition.ref.rows);
+    settle(ledger, partition, onRelease);
+  }
+}
+
+function countReader(partition: Partition, change: 1 | -1): void {
+  partition.readers += change;
+  partition.children += change;
 }
 
 function endTask(ledger: Ledger, record: LedgerRecord & { kind: "ended" }, onRelease: OnRelease): void {
@@ -122,8 +158,8 @@ function endTask(ledger: Ledger, record: LedgerRecord & { kind: "ended" }, onRel
   const book = ledger.books[task.stage]!;
   task.ended = record.how;
   book.openTasks--;
-  book.endedTasks++;
-  if (task.split !== undefined) addToRanges(book.finishedSplits, task.split);
+  if (!task.window) book.endedTasks++;
+  if (task.split !== undefined && !task.window) addToRanges(book.finishedSplits, task.split);
   for (const [step, totals] of book.steps.entries()) {
     const [rowsIn, rowsOut, retries] = record.steps[step] ?? [0, 0, 0];
     totals.rowsIn += rowsIn;
@@ -159,6 +195,7 @@ function settle(ledger: Ledger, partition: Partition, onRelease: OnRelease): voi
 function forget(ledger: Ledger, task: Task, onRelease: OnRelease): void {
   if (!task.ended || task.holds > 0) return;
   ledger.tasks.delete(task.id);
+  if (task.skipped.length > 0) ledger.books[task.stage]!.rejects.push(...summarise(task));
   for (const slice of task.inputs) {
     const partition = partitionOf(ledger, slice);
     partition.children--;

@@ -9,7 +9,7 @@ import { optimistic } from "./policies/optimistic.ts";
 import { pessimistic } from "./policies/pessimistic.ts";
 import { staged } from "./policies/staged.ts";
 import { fixed } from "./policies/static.ts";
-import { checkBudget } from "./reports.ts";
+import { checkBudget, retractSkips } from "./recovery/skips.ts";
 import { toNeeds } from "./slots.ts";
 import type { Policy, Settings, Stage, State } from "./state.ts";
 
@@ -49,6 +49,7 @@ export function createState({ ledger, pools, isStored, ...settings }: Start): St
       underway: new Set(),
     },
     troubles: new Map(),
+    losses: new WeakMap(),
     buffer: {
       limit: policy.capped ? plan.bufferLimit : Infinity,
       // No task's inputs are larger, so those of a whole chain of replays fit under the cap together.
@@ -72,7 +73,10 @@ export function createState({ ledger, pools, isStored, ...settings }: Start): St
   };
   for (const task of ledger.tasks.values()) {
     const stage = state.stages[task.stage]!;
-    if (!task.ended) stage.pending.set(task, stage.turns++);
+    if (!task.ended) {
+      stage.pending.set(task, stage.turns++);
+      retractSkips(state, task);
+    }
     for (const partition of task.outputs) restore(state, stage, partition, isStored);
   }
   for (const stage of state.stages) checkBudget(state, stage);
@@ -119,6 +123,7 @@ function createStage(ledger: Ledger, spec: PhysicalStage): Stage {
     turns: 0,
     runs: new Set(),
     paused: new Set(),
+    withholding: new Map(),
     runners: new Set(),
     starting: 0,
     freeExecutors: new Worklist(),

@@ -6,6 +6,8 @@ import { updateForecasts } from "./forecast.ts";
 import { isUnwanted } from "./ledger.ts";
 import { freeExecutor, idleInstance } from "./placement.ts";
 import { planRebuilds } from "./rebuild.ts";
+import { checkAnyPassed } from "./recovery/skips.ts";
+import { releaseOverdue } from "./recovery/withhold.ts";
 import { countsOf } from "./reports.ts";
 import { isStill, rescue } from "./rescue.ts";
 import { isIdle, stopInstance } from "./runners.ts";
@@ -27,7 +29,9 @@ export function dispatch(state: State): void {
     if (state.over) return;
     freeReleased(state);
     for (const stage of state.stages) finishStage(state, stage);
+    if (state.over) return;
     if (!state.rescuing) advance(state);
+    for (const stage of state.stages) releaseOverdue(state, stage);
     if (state.rebuilds.stale || hasLoosePartitions(state)) continue;
     const wasRescuing = state.rescuing;
     rescue(state);
@@ -78,6 +82,8 @@ function finishStage(state: State, stage: Stage): void {
   const { book } = stage;
   if (stage.serving) tendServing(state, stage);
   if (!stage.done && hasAllInput(stage) && book.openTasks === 0 && untakenUnits(stage) === 0) {
+    checkAnyPassed(state, stage);
+    if (state.over) return;
     stage.done = true;
     stage.reserve = state.plan.partitionSize;
     if (!stage.repeats) state.commands.push({ kind: "stageDone", stage: stage.id });

@@ -4,6 +4,7 @@ import { type Book, closeStages, type Ledger } from "./ledger.ts";
 
 /** Takes the source's next split. */
 export function takeSplit({ id, splitSeed }: PhysicalStage, book: Book): number {
+  if (book.redoSplits?.length) return book.redoSplits.pop()!;
   const turn = book.nextSplit++;
   if (splitSeed === undefined) return turn;
   return permute(turn, book.splits.length, mix(mixInteger(id, splitSeed), book.epoch ?? 0));

@@ -1,6 +1,6 @@
 import type { Pool, Resources } from "../plan/plan.ts";
 import type { AttemptMessage, DriverMessage, ExecutorMessage, Holdings } from "../protocol/messages.ts";
-import type { Split } from "../protocol/work.ts";
+import type { SkippedRow, Split } from "../protocol/work.ts";
 import type { Failure } from "../support/errors.ts";
 import type { LedgerRecord } from "./ledger.ts";
 
@@ -43,6 +43,7 @@ export type Command =
   /** The stage has handled all its rows. A `rewrite` stage waits to be given its splits after its sink's. */
   | { kind: "stageDone"; stage: number }
   | { kind: "span"; span: Span }
+  | { kind: "skipped"; rows: SkippedRow[] }
   | { kind: "warn"; stage?: number; message: string }
   | { kind: "fail"; failure: Failure }
   /** Every stage is done and every instance has closed. */

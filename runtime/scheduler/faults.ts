@@ -4,6 +4,7 @@ import { dropCopy } from "./buffer.ts";
 import { sumOf } from "./collections.ts";
 import { distrustHolder } from "./holders.ts";
 import type { Partition, Task } from "./ledger.ts";
+import { failAlwaysLost, MAX_LOSSES, onDiverged } from "./recovery/diverged.ts";
 import { endRun } from "./runs.ts";
 import { fail, type Run, type Stage, type State, type Trouble } from "./state.ts";
 
@@ -11,13 +12,13 @@ import { fail, type Run, type Stage, type State, type Trouble } from "./state.ts
 const MAX_CRASHES = 10;
 /** Preemption costs no retry, but a task that takes its whole pod down must not do so for ever. */
 const MAX_LOST_EXECUTORS = 20;
-const MAX_LOSSES_PER_OUTPUT = 20;
-const MAX_SUSPECTS = 200;
+/** A row that ends its worker takes about three, and they are needed until a checkpoint is past it. */
+const MAX_SUSPECTS = 3000;
 
 function troubleOf(state: State, task: Task): Trouble {
   let trouble = state.troubles.get(task);
   if (!trouble) {
-    trouble = { suspects: [], crashes: 0, lostExecutors: 0, lostOutputs: 0 };
+    trouble = { suspects: [], crashes: 0, lostExecutors: 0, mostSkipped: task.skipped.length };
     state.troubles.set(task, trouble);
   }
   return trouble;
@@ -37,6 +38,7 @@ export function onAttemptFailed(state: State, run: Run, failure: AttemptFailure)
   endRun(state, run, outcome);
   if (isMoot) return;
   if (failure.type === "error") return fail(state, failure.failure.reason, failure.failure.message);
+  if (failure.type === "diverged") return onDiverged(state, run, failure);
   if (outcome === "failed") run.runner.stage.stats.retried++;
   if (failure.type === "crash") onCrash(state, run, failure.cause, failure.suspect);
   if (failure.type !== "inputLost") return;
@@ -92,17 +94,10 @@ export function losePartition(state: State, partition: Partition): void {
   distrustHolder(state, partition);
   dropCopy(state, partition);
   state.rebuilds.stale = true;
-  const producer = state.ledger.tasks.get(partition.task);
-  if (!producer || !stage.spec.deterministic) return;
-  if (++troubleOf(state, producer).lostOutputs <= MAX_LOSSES_PER_OUTPUT * producer.outputs.length) {
-    const message = `${location} is missing or damaged, and will be rebuilt from its lineage.`;
-    state.commands.push({ kind: "warn", stage: stage.id, message });
-    return;
-  }
-  fail(
-    state,
-    "PartitionLost",
-    `${location} is missing or damaged each time that it is rebuilt. ` +
-      "Check that every executor sees the same storage, and that nothing else deletes from it.",
-  );
+  if (partition.settled || !stage.spec.deterministic) return;
+  const losses = (state.losses.get(partition) ?? 0) + 1;
+  state.losses.set(partition, losses);
+  if (losses > MAX_LOSSES) return failAlwaysLost(state, location);
+  const message = `${location} is missing or damaged, and will be rebuilt from its lineage.`;
+  state.commands.push({ kind: "warn", stage: stage.id, message });
 }

@@ -45,6 +45,9 @@ export function awaitsHolders({ awaited, now, settings }: State): boolean {
 
 export function onSpilled(state: State, name: string, location: string): void {
   const executor = state.executors.get(name);
+  for (const { runs } of executor?.runners ?? [])
+    for (const output of runs.flatMap(({ withheld }) => withheld))
+      if (output.ref.location === location) output.holder = undefined;
   const partition = executor?.held.get(location);
   if (!partition) return;
   executor!.held.delete(location);

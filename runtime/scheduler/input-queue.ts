@@ -62,6 +62,13 @@ export class InputQueue {
     this.rows = this.bytes = this.#oddRows = 0;
   }
 
+  remove(partitions: Set<Partition>): void {
+    const entries = [this.#whole, this.#odd].flatMap((fifo) => fifo.first(fifo.size));
+    this.clear();
+    for (const { partition, from } of entries)
+      if (!partitions.has(partition)) this.push(partition, from, this.since);
+  }
+
   /** The partitions among which the next task can choose. */
   upcoming(): Partition[] {
     return this.#next.first(REACH).map(({ partition }) => partition);

@@ -1,7 +1,16 @@
 import type { Columns } from "../arrow/model.ts";
 import type { CommittedFile, Origins } from "../formats/format.ts";
 import type { PhysicalStage, Plan } from "../plan/plan.ts";
-import type { PartitionRef, SkippedRow, Split, StagedFile } from "../protocol/work.ts";
+import type {
+  Cut,
+  PartitionRef,
+  Position,
+  Skip,
+  SkippedRow,
+  Split,
+  StagedFile,
+  StoredLetter,
+} from "../protocol/work.ts";
 import { PackedList } from "../support/packed-list.ts";
 import type { Ranges } from "./ranges.ts";
 
@@ -21,7 +30,26 @@ export interface Ledger {
 export interface Book extends BookTotals {
   splits: PackedList<Split>;
   files: CommittedFile[];
-  skipped: SkippedRow[];
+  /** The skipped rows of tasks whose lineage has been dropped. */
+  rejects: Rejects[];
+}
+
+/** Journal version 1 held the lines themselves. */
+export type Letter = StoredLetter | { line: string };
+
+/** The rows that one step of one task skipped. */
+export interface Rejects {
+  stage: string;
+  rows: number;
+  /** Journal version 1 did not keep them. */
+  origins?: Origins;
+  letters: Letter[];
+}
+
+export interface TaskSkip extends Skip {
+  letter?: Letter;
+  /** A snapshot of journal version 1 has it among the book's `rejects` already. */
+  isArchived?: boolean;
 }
 
 export interface BookTotals {
@@ -29,6 +57,10 @@ export interface BookTotals {
   listed: boolean;
   nextSplit: number;
   finishedSplits: Ranges;
+  /** Splits before `nextSplit` that were rewound, and have no task yet. */
+  redoSplits?: number[];
+  /** The step that failed on every row. The next driver rewinds what it skipped. */
+  cannotRun?: string;
   rowsTaken: number;
   /** It takes no more input: it has reached its limit, or all its consumers have. */
   closed: boolean;
@@ -50,7 +82,10 @@ export interface StepTotals {
   rowsOut: number;
   retries: number;
   skipped: number;
+  lastSkipped?: LastSkipped;
 }
+
+export type LastSkipped = Pick<SkippedRow, "source" | "row" | "error" | "crashed">;
 
 export interface Task {
   id: number;
@@ -59,12 +94,24 @@ export interface Task {
   epoch?: number;
   inputs: Slice[];
   outputs: Partition[];
-  skipped: SkippedRow[];
+  /** Those after its last output do not count yet: its next attempt tries them again. */
+  skipped: TaskSkip[];
   origins: Origins;
+  /** Present if it does a part of another task again. Its `inputs` are only that part. */
+  window?: Window;
   /** `cut`: it was stopped because nothing wanted more of its rows. */
   ended?: "whole" | "cut";
   /** Outputs that are not settled. */
   holds: number;
+}
+
+export interface Window {
+  from: Position;
+  to: Position;
+  /** That of the other task's custom source. */
+  history: string[];
+  /** The number of times that these rows have been lost and made anew. */
+  depth: number;
 }
 
 /** Rows `from` up to `to` of a task's output. */
@@ -81,6 +128,8 @@ export interface Partition {
   stage: number;
   /** As first published. A rebuilt copy lies elsewhere. */
   ref: PartitionRef;
+  /** Journal version 1 has none. */
+  cut?: Cut;
   /** Rows given to tasks, for each consumer of the stage. */
   taken: number[];
   /** Tasks that read it and have not ended. */
@@ -95,8 +144,16 @@ export interface Partition {
 export type LedgerRecord =
   | { kind: "listed"; stage: number; splits: Split[]; last: boolean }
   | { kind: "created"; stage: number; inputs: Slice[] }
-  | { kind: "published"; task: number; ref: PartitionRef }
-  | { kind: "skipped"; task: number; rows: SkippedRow[] }
+  | { kind: "published"; task: number; ref: PartitionRef; cut?: Cut }
+  /** `last` is by the name of the step. */
+  | { kind: "rejected"; task: number; rows: TaskSkip[]; last: Record<string, LastSkipped> }
+  /** Takes back the task's skipped rows that no output accounts for. */
+  | { kind: "retracted"; task: number }
+  /** A new task replaces the outputs between the checkpoints on either side of this one. */
+  | { kind: "reopened"; task: number; index: number }
+  /** Drops all that descends from these splits, which are then read again. */
+  | { kind: "rewound"; origins: Origins }
+  | { kind: "gaveUp"; stage: number; step: string }
   | { kind: "schema"; stage: number; schema: Columns }
   | { kind: "ended"; task: number; how: "whole" | "cut"; steps: StepCounts[]; files: StagedFile[] }
   /** The stages above `serve` have finished an epoch, having given it this many rows since the run began. */
@@ -104,7 +161,7 @@ export type LedgerRecord =
   | { kind: "stopped"; stage: number }
   // Only a compacted journal has the rest.
   | { kind: "totals"; books: BookTotals[]; nextTask: number }
-  | { kind: "results"; stage: number; files: CommittedFile[]; skipped: SkippedRow[] }
+  | { kind: "results"; stage: number; files: CommittedFile[]; rejects: Rejects[] }
   | { kind: "live"; task: Task };
 
 /** Rows in, rows out and retries. */
@@ -114,7 +171,7 @@ export function createLedger(plan: Plan): Ledger {
   const books = plan.stages.map(({ steps }): Book => ({
     splits: new PackedList(),
     files: [],
-    skipped: [],
+    rejects: [],
     listed: false,
     nextSplit: 0,
     finishedSplits: [],
@@ -170,17 +227,17 @@ export function* compactLedger(ledger: Ledger): Generator<LedgerRecord> {
 
 /** The same without the `listed` records, which must be applied before these. */
 export function* compactProgress({ books, tasks, nextTask }: Ledger): Generator<LedgerRecord> {
-  for (const [stage, { files, skipped }] of books.entries()) {
-    for (let at = 0; at < Math.max(files.length, skipped.length); at += CHUNK) {
+  for (const [stage, { files, rejects }] of books.entries()) {
+    for (let at = 0; at < Math.max(files.length, rejects.length); at += CHUNK) {
       yield {
         kind: "results",
         stage,
         files: files.slice(at, at + CHUNK),
-        skipped: skipped.slice(at, at + CHUNK),
+        rejects: rejects.slice(at, at + CHUNK),
       };
     }
   }
-  const totals = books.map(({ splits: _splits, files: _files, skipped: _skipped, ...rest }) => rest);
+  const totals = books.map(({ splits: _splits, files: _files, rejects: _rejects, ...rest }) => rest);
   yield { kind: "totals", books: totals, nextTask };
   for (const task of tasks.values()) yield { kind: "live", task };
 }

@@ -1,5 +1,6 @@
 import { fairRoom } from "./buffer.ts";
 import { isWanted, type Partition, partitionOf, type Task } from "./ledger.ts";
+import { groupOf, remainingInputs } from "./recovery/positions.ts";
 import { fail, type Stage, type State } from "./state.ts";
 
 /** Works out, from the pending tasks up, which outputs must be made again and which inputs that needs. */
@@ -11,11 +12,11 @@ export function planRebuilds(state: State): void {
   for (const stage of stages) for (const task of stage.pending.keys()) demandInputs(state, task, false);
 }
 
-function demandInputs(state: State, task: Task, pin: boolean): void {
+function demandInputs(state: State, task: Task, isReplay: boolean): void {
   const { ledger, rebuilds } = state;
-  for (const slice of task.inputs) {
+  for (const slice of isReplay ? task.inputs : remainingInputs(task)) {
     const partition = partitionOf(ledger, slice);
-    if (pin) rebuilds.pinned.add(partition);
+    if (isReplay) rebuilds.pinned.add(partition);
     if (state.copies.has(partition) || rebuilds.underway.has(partition)) continue;
     const { spec } = state.stages[partition.stage]!;
     if (!spec.deterministic) {
@@ -23,7 +24,8 @@ function demandInputs(state: State, task: Task, pin: boolean): void {
         state,
         "PartitionLost",
         `${partition.ref.location} is missing or damaged, and stage "${spec.name}" is not deterministic, so it ` +
-          "cannot be made again. Run the job again with --fresh, and keep others from deleting under storage.url.",
+          "cannot be made again. Run the job again to redo what depends on it, and keep others from deleting under " +
+          "storage.url.",
       );
     }
     const producer = ledger.tasks.get(partition.task)!;
@@ -35,8 +37,8 @@ function demandInputs(state: State, task: Task, pin: boolean): void {
 }
 
 /**
- * The outputs that one replay should store: as many as there is room for, of those needed now and then of those
- * that will be, since each replay computes all that came before them. `first` is included whatever the room.
+ * The outputs that one replay should store: `first`, and as many lost ones around it as there is room for, those needed
+ * now before those that will be. It stops at a checkpoint before outputs that are all there, so as not to compute them.
  */
 export function outputsToRebuild(state: State, stage: Stage, task: Task, first: Partition): Partition[] {
   const { copies, ledger, rebuilds } = state;
@@ -44,10 +46,16 @@ export function outputsToRebuild(state: State, stage: Stage, task: Task, first: 
     !copies.has(output) &&
     !rebuilds.underway.has(output) &&
     isWanted(ledger, output, state.absorbed.get(output));
-  const needed = rebuilds.replays[stage.id]!.get(task) ?? [];
+  const needed = rebuilds.replays[stage.id]!.get(task);
+  const span = groupOf(task, first.index);
+  while (span.at(-1)!.index + 1 < task.outputs.length) {
+    const next = groupOf(task, span.at(-1)!.index + 1);
+    if (!next.some((output) => isLost(output) || needed?.has(output))) break;
+    span.push(...next);
+  }
   const chosen = [first];
   let room = fairRoom(state, stage) - first.ref.bytes;
-  for (const output of new Set([...needed, ...task.outputs.filter(isLost)])) {
+  for (const output of new Set([...span.filter((one) => needed?.has(one)), ...span.filter(isLost)])) {
     if (output === first) continue;
     room -= output.ref.bytes;
     if (room < 0) break;

@@ -1,19 +1,21 @@
 import { mergeColumns } from "../arrow/merge.ts";
 import type { Columns } from "../arrow/model.ts";
 import type { AttemptMessage } from "../protocol/messages.ts";
-import type { PartitionRef, SkippedRow, StagedFile } from "../protocol/work.ts";
+import type { StagedFile } from "../protocol/work.ts";
 import { toFailure } from "../support/errors.ts";
-import { count } from "../support/units.ts";
 import { addCopy, deleteObject, takeRoom } from "./buffer.ts";
 import { sumOf } from "./collections.ts";
 import { onNeedCredit } from "./credits.ts";
 import { onAttemptFailed } from "./faults.ts";
 import { observe } from "./forecast.ts";
 import type { StepCounts, Task } from "./ledger.ts";
+import { checkpointBefore } from "./recovery/positions.ts";
+import { onSkipped } from "./recovery/skips.ts";
+import { onOutput, release } from "./recovery/withhold.ts";
 import { refresh } from "./runners.ts";
 import { endRun } from "./runs.ts";
 import { onAbsorbed, onUnwanted } from "./serving.ts";
-import { type Executor, fail, record, type Run, type Stage, type State } from "./state.ts";
+import { fail, record, type Run, type Stage, type State } from "./state.ts";
 
 export function onReport(state: State, message: AttemptMessage): void {
   const run = state.runs.get(message.attempt);
@@ -45,11 +47,11 @@ export function onReport(state: State, message: AttemptMessage): void {
 function onPublished(state: State, run: Run, message: AttemptMessage & { kind: "published" }): void {
   const { task, runner } = run;
   const { stage } = runner;
-  const ref = message.partition;
+  const { partition: ref, cut } = message;
   if (!stage.spec.deterministic) {
-    if (message.index !== run.held.outputs.length) return;
+    if (message.index !== task.outputs.length + run.withheld.length) return;
     state.buffer.spilled += ref.bytes;
-    run.held.outputs.push(ref);
+    onOutput(state, run, { ref, cut });
     return mergeSchema(state, stage, message.schema);
   }
   if (run.grants[0]?.index !== message.index) return;
@@ -65,22 +67,8 @@ function onPublished(state: State, run: Run, message: AttemptMessage & { kind: "
   } else if (task.ended) deleteObject(state, stage, ref.location, ref.bytes, holder);
   else {
     mergeSchema(state, stage, message.schema);
-    if (!state.over) addOutput(state, stage, task, ref, holder);
+    if (!state.over) onOutput(state, run, { ref, cut, holder });
   }
-}
-
-function addOutput(state: State, stage: Stage, task: Task, ref: PartitionRef, holder?: Executor): void {
-  record(state, { kind: "published", task: task.id, ref });
-  const partition = task.outputs.at(-1)!;
-  addCopy(state, partition, ref, holder);
-  for (const { book, queue } of stage.consumers) if (!book.closed) queue.push(partition, 0, state.now);
-  stage.stats.bytesOut += ref.bytes;
-  noteProgress(state, task);
-}
-
-function noteProgress(state: State, task: Task): void {
-  const trouble = state.troubles.get(task);
-  if (trouble) trouble.crashes = trouble.lostExecutors = 0;
 }
 
 function mergeSchema(state: State, stage: Stage, schema: Columns): void {
@@ -102,68 +90,34 @@ function mergeSchema(state: State, stage: Stage, schema: Columns): void {
   }
 }
 
-function onSkipped(state: State, run: Run, rows: SkippedRow[]): void {
-  const { task, runner, held } = run;
-  if (run.replay || task.ended) return;
-  // A row that kills its worker is skipped for good, or no attempt could get past several of them.
-  const keeps = runner.stage.spec.deterministic || state.troubles.has(task);
-  const known = (run.skippedKeys ??= new Set(task.skipped.map(skipKey)));
-  const fresh = rows.filter((row) => !known.has(skipKey(row)) && known.add(skipKey(row)));
-  if (keeps) recordSkipped(state, runner.stage, task, fresh);
-  else held.skipped.push(...fresh);
-}
-
-function skipKey({ stage, key }: SkippedRow): string {
-  return `${stage} ${key}`;
-}
-
-function recordSkipped(state: State, stage: Stage, task: Task, rows: SkippedRow[]): void {
-  if (rows.length === 0) return;
-  record(state, { kind: "skipped", task: task.id, rows });
-  noteProgress(state, task);
-  checkBudget(state, stage);
-}
-
-/** Fails the job if a step has skipped more rows than its `onError` allows. */
-export function checkBudget(state: State, { spec, book }: Stage): void {
-  for (const [at, { name, skip }] of spec.steps.entries()) {
-    const { skipped } = book.steps[at]!;
-    if (skipped <= (skip?.maxRows ?? 0)) continue;
-    const last = book.skipped.findLast((row) => row.stage === name)!;
-    fail(
-      state,
-      "TooManyBadRows",
-      `Stage "${name}" has ${count(skipped, "bad row")}, more than its onError.maxRows of ${skip?.maxRows ?? 0}. ` +
-        `Mend the input or raise maxRows. The last was row ${last.row} of ${last.source}: ${last.error}`,
-    );
-  }
-}
-
 function onFinished(state: State, run: Run, files: StagedFile[], schema: Columns | undefined): void {
-  const { task, held } = run;
+  const { task } = run;
   const { stage } = run.runner;
   if (!run.replay && !task.ended) {
     if (schema) mergeSchema(state, stage, schema);
-    recordSkipped(state, stage, task, held.skipped);
     if (state.over) return;
-    for (const ref of held.outputs.splice(0)) addOutput(state, stage, task, ref);
-    observe(state, stage, task, run.usage!.busySeconds);
+    release(state, run);
+    if (!run.from) observe(state, stage, task, run.usage!.busySeconds);
     record(state, { kind: "ended", task: task.id, how: "whole", steps: countsOf(stage, task, run), files });
   }
-  state.troubles.delete(task);
+  if (task.ended) state.troubles.delete(task);
   endRun(state, run, "finished");
 }
 
-/** A task's rows so far. Its outputs are known sooner than its usage. */
+/** A task's rows so far. One that does a part of another again counts only the difference. */
 export function countsOf({ spec }: Stage, task: Task, run: Run | undefined): StepCounts[] {
+  const from = run ? run.from : checkpointBefore(task).from;
+  const before = (link: number) => (from?.[link] ?? 0) - (task.window?.to[link] ?? 0);
   const counts = spec.steps.map((_, at): StepCounts => {
-    const usage = run?.usage?.steps[at];
-    return usage ? [usage.rowsIn, usage.rowsOut, usage.retries] : [0, 0, 0];
+    const { rowsIn = 0, rowsOut = 0, retries = 0 } = run?.usage?.steps[at] ?? {};
+    return [before(at) + rowsIn, before(at + 1) + rowsOut, retries];
   });
+  // Its outputs are known sooner than its usage.
   const last = counts.at(-1)!;
-  last[1] = Math.max(
-    last[1],
-    sumOf(task.outputs, ({ ref }) => ref.rows),
-  );
+  if (!task.window)
+    last[1] = Math.max(
+      last[1],
+      sumOf(task.outputs, ({ ref }) => ref.rows),
+    );
   return counts;
 }

@@ -1,8 +1,10 @@
 import { dropCopy, hardRoom, usesBuffer } from "./buffer.ts";
 import { firstOf } from "./collections.ts";
-import { type Partition, partitionOf, type Task } from "./ledger.ts";
+import { type Partition, partitionOf, type Slice, type Task } from "./ledger.ts";
 import { atMaxInstances, freeExecutor, idleInstance } from "./placement.ts";
 import { outputsToRebuild } from "./rebuild.ts";
+import { remainingInputs } from "./recovery/positions.ts";
+import { releaseAny } from "./recovery/withhold.ts";
 import { isIdle, startInstance, stopInstance } from "./runners.ts";
 import { abortRun, createTask, missingInput, startRun } from "./runs.ts";
 import { lackOfHeld } from "./slots.ts";
@@ -28,7 +30,7 @@ export function isStill({ movingRunners, buffer }: State): boolean {
  * rebuilt. It clears the way one step at a time, and nothing else starts until the task has.
  */
 export function rescue(state: State): void {
-  if (!isStill(state)) return;
+  if (!isStill(state) || releaseAny(state)) return;
   const focus = findFocus(state);
   state.rescuing = focus !== undefined;
   if (!focus) return;
@@ -63,8 +65,9 @@ function findFocus(state: State): Focus | undefined {
   const needed = new Set<Partition>();
   let output: Partition | undefined;
   for (;;) {
-    for (const slice of task.inputs) needed.add(partitionOf(state.ledger, slice));
-    const missing = missingInput(state, task);
+    const inputs: Slice[] = output ? task.inputs : remainingInputs(task);
+    for (const slice of inputs) needed.add(partitionOf(state.ledger, slice));
+    const missing = missingInput(state, task, inputs);
     if (!missing) break;
     output = missing;
     task = state.ledger.tasks.get(missing.task)!;

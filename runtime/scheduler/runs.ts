@@ -2,7 +2,9 @@ import type { Attempt, Usage } from "../protocol/work.ts";
 import { deleteObject, takeRoom } from "./buffer.ts";
 import { unpause } from "./credits.ts";
 import type { Span } from "./events.ts";
-import { type Partition, partitionOf, type Task } from "./ledger.ts";
+import { type Partition, partitionOf, type Slice, type Task } from "./ledger.ts";
+import { checkpointBefore, historyOf, inputsBetween, remainingInputs } from "./recovery/positions.ts";
+import { retractSkips } from "./recovery/skips.ts";
 import { refresh, removeRunner, send } from "./runners.ts";
 import { markEpochEnd, onServingEnded, servingOf } from "./serving-tasks.ts";
 import { cutFor, portionFor } from "./sizing.ts";
@@ -19,7 +21,12 @@ export function createTask(state: State, stage: Stage): Task {
   return task;
 }
 
-export function missingInput({ ledger, copies }: State, { inputs }: Task): Partition | undefined {
+/** A replay needs all the task's `inputs`. */
+export function missingInput(
+  { ledger, copies }: State,
+  task: Task,
+  inputs = remainingInputs(task),
+): Partition | undefined {
   const slice = inputs.find((input) => !copies.has(partitionOf(ledger, input)));
   return slice && partitionOf(ledger, slice);
 }
@@ -28,22 +35,29 @@ export function missingInput({ ledger, copies }: State, { inputs }: Task): Parti
 export function startRun(state: State, runner: Runner, task: Task, rebuild: Partition[] = []): void {
   const { stage } = runner;
   const replay = rebuild.length > 0;
+  if (!replay) retractSkips(state, task);
+  const grants = rebuild
+    .map(({ index, ref }) => ({ index, bytes: ref.bytes }))
+    .sort((a, b) => a.index - b.index);
+  const { from, firstIndex } = checkpointBefore(task, grants[0]?.index);
+  const slices = inputsBetween(task, from);
   const run: Run = {
     id: `a${state.settings.epoch}-${state.serial++}`,
     task,
     turn: stage.pending.get(task) ?? 0,
     runner,
-    inputs: task.inputs.map((slice) => {
+    inputs: slices.map((slice) => {
       const partition = partitionOf(state.ledger, slice);
       return { partition, copy: state.copies.get(partition)! };
     }),
     replay,
-    grants: rebuild.map(({ index, ref }) => ({ index, bytes: ref.bytes })).sort((a, b) => a.index - b.index),
+    from,
+    grants,
     nextIndex: task.outputs.length,
     last: false,
     yielding: false,
     aborting: false,
-    held: { outputs: [], skipped: [] },
+    withheld: [],
     pauses: [],
   };
   for (const { copy } of run.inputs) copy.readers++;
@@ -60,13 +74,13 @@ export function startRun(state: State, runner: Runner, task: Task, rebuild: Part
   stage.runs.add(run);
   runner.runs.push(run);
   refresh(state, runner);
-  send(state, runner, { kind: "start", attempt: describe(state, run) });
+  send(state, runner, { kind: "start", attempt: describe(state, run, slices, firstIndex) });
 }
 
-function describe(state: State, { id, task, runner, inputs, replay, grants }: Run): Attempt {
+function describe(state: State, run: Run, slices: Slice[], firstIndex: number): Attempt {
+  const { id, task, runner, inputs, replay, grants } = run;
   const { stage } = runner;
-  const recorded = replay ? task.outputs.slice(0, grants.at(-1)!.index + 1) : task.outputs;
-  const reachesEnd = task.ended === "whole" && recorded.length === task.outputs.length;
+  const recorded = task.outputs.slice(firstIndex, replay ? grants.at(-1)!.index + 1 : undefined);
   return {
     id,
     task: task.id,
@@ -76,12 +90,16 @@ function describe(state: State, { id, task, runner, inputs, replay, grants }: Ru
     serving: stage.serving && servingOf(stage),
     split: task.split === undefined ? undefined : stage.book.splits.at(task.split),
     inputs: inputs.map(({ partition, copy }, at) => {
-      const { from, to } = task.inputs[at]!;
+      const { from, to } = slices[at]!;
       return { ...copy.ref, holder: copy.holder?.address, producer: partition.stage, from, to };
     }),
-    recorded: recorded.map(({ ref: { rows, digest, rowsDigest } }) => ({ rows, digest, rowsDigest })),
+    from: run.from,
+    until: task.window?.to[0],
+    firstIndex,
+    recorded: recorded.map(({ ref: { location: _location, bytes: _bytes, ...content } }) => content),
+    recordedUntil: recorded.at(-1)?.cut?.position,
     rebuild: grants.map(({ index }) => index),
-    ending: !replay ? "continue" : reachesEnd ? "expectEnd" : "stop",
+    history: historyOf(task),
     skipped: task.skipped.map(({ stage: name, key, emitted }) => ({ stage: name, key, emitted })),
     suspects: state.troubles.get(task)?.suspects ?? [],
     cut: cutFor(state, stage),
@@ -91,6 +109,7 @@ function describe(state: State, { id, task, runner, inputs, replay, grants }: Ru
 export function abortRun(state: State, run: Run): void {
   if (run.aborting) return;
   run.aborting = true;
+  run.runner.stage.withholding.delete(run);
   unpause(state, run);
   refresh(state, run.runner);
   send(state, run.runner, { kind: "abort", attempt: run.id });
@@ -115,7 +134,8 @@ export function endRun(state: State, run: Run, outcome: Span["outcome"]): void {
     deleteObject(state, stage, state.settings.locate(run.id, index), bytes, runner.executor);
     if (run.replay) state.rebuilds.underway.delete(task.outputs[index]!);
   }
-  for (const { location, bytes } of run.held.outputs) deleteObject(state, stage, location, bytes);
+  stage.withholding.delete(run);
+  for (const { ref, holder } of run.withheld) deleteObject(state, stage, ref.location, ref.bytes, holder);
   if (!run.replay && !task.ended) stage.pending.set(task, run.turn);
   if (run.replay || !task.ended) state.rebuilds.stale = true;
   if (stage.serving) onServingEnded(state, run);

@@ -42,7 +42,7 @@ export function startWork(state: State, stage: Stage, mayPrefetch: boolean): Wai
 /** Replays come first, whatever the policy, since tasks downstream are waiting for them. */
 function startReplays(state: State, stage: Stage): WaitReason | undefined {
   for (const [task, outputs] of state.rebuilds.replays[stage.id]!) {
-    if (missingInput(state, task)) continue;
+    if (missingInput(state, task, task.inputs)) continue;
     const first = firstOf(outputs)!;
     if (!hasRoom(state, stage, first.ref.bytes)) return "BufferFull";
     const place = findPlace(state, stage, { borrowAny: true, mayPrefetch: false });

@@ -1,5 +1,5 @@
 import type { PhysicalStage, Plan, Pool, Resources } from "../plan/plan.ts";
-import type { PartitionRef, SkippedRow, Suspect, Usage } from "../protocol/work.ts";
+import type { Cut, PartitionRef, Position, Suspect, Usage } from "../protocol/work.ts";
 import { applyRecord } from "./apply-record.ts";
 import type { Worklist } from "./collections.ts";
 import type { Command, WaitReason } from "./events.ts";
@@ -27,6 +27,8 @@ export interface State {
   absorbed: Map<Partition, number>;
   rebuilds: Rebuilds;
   troubles: Map<Task, Trouble>;
+  /** The times that each partition has been found missing or damaged. */
+  losses: WeakMap<Partition, number>;
   buffer: { limit: number; share: number; bytes: number; peak: number; spilled: number; deleting: number };
   /** Runners from which an event is due. With none, and nothing being deleted, the job stands still. */
   movingRunners: number;
@@ -81,6 +83,8 @@ export interface Stage {
   runs: Set<Run>;
   /** Runs that wait for credit, oldest first. */
   paused: Set<Run>;
+  /** Runs with outputs that wait for a checkpoint, and since when. */
+  withholding: Map<Run, number>;
   runners: Set<Runner>;
   starting: number;
   freeExecutors: Worklist<Executor>;
@@ -207,6 +211,8 @@ export interface Run {
   turn: number;
   runner: Runner;
   inputs: { partition: Partition; copy: Copy }[];
+  /** The checkpoint at which it began. */
+  from?: Position;
   /** It only rebuilds lost outputs. */
   replay: boolean;
   /** Room for outputs that are not yet reported. */
@@ -221,14 +227,20 @@ export interface Run {
   aborting: boolean;
   /** For a task of `serve`: its inputs, once it holds their rows in memory. */
   absorbed?: Partition[];
-  /** What a stage that is not deterministic has reported. It counts only once the task ends. */
-  held: { outputs: PartitionRef[]; skipped: SkippedRow[] };
+  /** Outputs that it has reported and that do not count yet. */
+  withheld: Output[];
   /** The stage and key of each row that its task has skipped, from the first report of one. */
   skippedKeys?: Set<string>;
   usage?: Usage;
   startedAt?: number;
   computedAt?: number;
   pauses: [number, number][];
+}
+
+export interface Output {
+  ref: PartitionRef;
+  cut?: Cut;
+  holder?: Executor;
 }
 
 export interface Copy {
@@ -254,7 +266,7 @@ export interface Trouble {
   suspects: Suspect[];
   crashes: number;
   lostExecutors: number;
-  lostOutputs: number;
+  mostSkipped: number;
 }
 
 /** Changes the ledger, and has the change journalled. */
@@ -279,7 +291,8 @@ export function isOver({ done, repeats }: Stage): boolean {
 /** Splits or rows that no task has taken yet. */
 export function untakenUnits({ book, queue, producers, spec }: Stage): number {
   if (book.closed || (spec.splitSeed !== undefined && !book.listed)) return 0;
-  return producers.length === 0 ? book.splits.length - book.nextSplit : queue.rows;
+  if (producers.length > 0) return queue.rows;
+  return book.splits.length - book.nextSplit + (book.redoSplits?.length ?? 0);
 }
 
 /** Whether it has anything to run, apart from what is running. */

@@ -3,7 +3,6 @@ import { describe, expect, test } from "vitest";
 import { ids, inputOf, runAttempt, sliceOf, type TestStep } from "../../test/support/attempts.ts";
 import type { EngineContext } from "../protocol/stage-function.ts";
 import type { Suspect } from "../protocol/work.ts";
-import { rowData } from "./bad-rows.ts";
 
 type Id = { id: number };
 
@@ -92,6 +91,32 @@ describe("retries", () => {
     expect((await run(1, { kind: "flatMap", retries: 1, call })).rows).toEqual(ids(2001));
   });
 
+  test("replace what a generator has not passed on, so it need not repeat itself", async () => {
+    let calls = 0;
+    function* call() {
+      calls++;
+      yield* ids(2000).map(({ id }) => ({ id, calls }));
+      if (calls === 1) throw new Error("busy");
+    }
+    const { rows } = await run(1, { kind: "flatMap", retries: 1, call });
+    expect(rows).toEqual(ids(2000).map(({ id }) => ({ id, calls: 2 })));
+  });
+
+  test.each([
+    ["the same", [0, 1, 2, 3], "finished"],
+    ["another order", [1, 0, 2, 3], "failed"],
+    ["fewer", [0], "failed"],
+  ])("compare what a long generator has passed on: %s", async (_, second, kind) => {
+    let calls = 0;
+    function* call() {
+      for (const id of ++calls === 1 ? [0, 1, 2] : second) yield { id, data: Buffer.alloc(5e6) };
+      if (calls === 1) throw new Error("busy");
+    }
+    const { last, rows } = await run(1, { kind: "flatMap", retries: 1, skip, call });
+    expect(last).toMatchObject(kind === "failed" ? { failure: { type: "crash" } } : { kind });
+    if (kind === "finished") expect(rows.map(({ id }) => id)).toEqual(second);
+  });
+
   test("follow a time-out, which aborts the call's signal", async () => {
     const signals: AbortSignal[] = [];
     const call = (_: Id, { signal }: EngineContext) => (signals.push(signal), new Promise(() => {}));
@@ -135,11 +160,9 @@ describe("skipping", () => {
     const inputs = [inputOf(ids(10_000))];
     const first = await runAttempt([{ ...step, skip }], { inputs });
     expect(first.rows).toEqual(without(10_000, bad));
-    expect(first.skipped).toMatchObject(
-      bad.map((row) => ({ stage: step.kind, source: "in.jsonl", row, data: `{"id":${row}}` })),
-    );
+    expect(first.skipped).toMatchObject(bad.map((row) => ({ stage: step.kind, source: "in.jsonl", row })));
     expect(first.skipped[1]!.error).toMatch("bad 300");
-    const history = { recorded: first.partitions, skipped: first.skipped, ending: "expectEnd" as const };
+    const history = { recorded: first.partitions, skipped: first.skipped };
     const replay = await runAttempt([{ ...step, skip }], { inputs, ...history });
     expect([replay.last.kind, replay.skipped]).toEqual(["finished", []]);
   });
@@ -181,10 +204,4 @@ describe("suspects", () => {
     const { rows } = await runAttempt([step], { inputs: [inputOf(ids(4))], suspects });
     expect(rows).toEqual(without(4, isSkipped ? [2] : []));
   });
-});
-
-test("a dead letter's data is bounded, whatever the row holds", () => {
-  const data = rowData({ big: 2n ** 60n, bytes: Buffer.alloc(1e6), text: "x".repeat(1e6) });
-  expect(JSON.parse(data)).toMatchObject({ big: "1152921504606846976", bytes: "<1,000,000 bytes>" });
-  expect(data.length).toBeLessThan(4096);
 });

@@ -1,17 +1,20 @@
-import type { Row } from "../arrow/model.ts";
 import type { SourcePosition } from "../formats/format.ts";
 import type { Plan, ReadStep, Step } from "../plan/plan.ts";
 import type { SkippedRow } from "../protocol/work.ts";
 import { JobError, truncate } from "../support/errors.ts";
+import { type Redact, redactor } from "../support/redact.ts";
 import { count } from "../support/units.ts";
 import { describeThrown } from "../support/user-error.ts";
+import { type Content, deadLetter } from "./dead-letter.ts";
 import type { Origin } from "./origins.ts";
 import type { Scope } from "./scope.ts";
 import type { Verdict } from "./suspects.ts";
 
 const MAX_ERROR_CHARS = 2048;
-const MAX_DATA_CHARS = 4096;
-const MAX_LISTED_ITEMS = 256;
+const CRASHES = new Set(["WorkerCrashed", "PythonCrashed"]);
+
+/** The executor redacts reports, but dead letters go straight to storage. */
+let redact: Redact | undefined;
 
 /** Why a row or a batch failed. */
 export interface Fault {
@@ -44,23 +47,6 @@ export async function describeOrigin(plan: Plan, origin: Origin): Promise<string
   return origin.file.near ? `a row from the batch that starts at ${place}` : place;
 }
 
-/** A row as JSON of bounded length. Bytes and tensors are described, not copied. */
-export function rowData(row: Row): string {
-  function shorten(this: Row, key: string, value: unknown): unknown {
-    const original = this[key];
-    if (ArrayBuffer.isView(original)) return `<${count(original.byteLength, "byte")}>`;
-    if (typeof value === "bigint") return value.toString();
-    if (typeof value === "string") return truncate(value, MAX_DATA_CHARS / 2);
-    if (value instanceof Map) return [...value].slice(0, MAX_LISTED_ITEMS);
-    return Array.isArray(value) && value.length > MAX_LISTED_ITEMS ? value.slice(0, MAX_LISTED_ITEMS) : value;
-  }
-  try {
-    return truncate(JSON.stringify(row, shorten), MAX_DATA_CHARS);
-  } catch {
-    return JSON.stringify(Object.keys(row));
-  }
-}
-
 /** Applies one step's `onError`. A row's key is its number among the step's inputs in the task. */
 export class BadRows {
   readonly #scope: Scope;
@@ -82,15 +68,10 @@ export class BadRows {
   }
 
   /** Reports the row as skipped, or fails the job. */
-  async reject(
-    key: number,
-    origin: Origin,
-    fault: Fault,
-    row: { data?: string; emitted?: number },
-  ): Promise<void> {
+  async reject(key: number, origin: Origin, fault: Fault, content: Content, emitted = 0): Promise<void> {
     // A function that could not be set up again is no fault of the row.
     if (!this.#step.skip || fault.reason === "SetupFailed") throw await this.failure(origin, 1, fault);
-    const { host, attempt, signal } = this.#scope;
+    const { host, signal, skips } = this.#scope;
     const position = await positionOf(host.context.plan, origin);
     const note = origin.file.near
       ? " (The row given is the first of the batch that this one came from.)"
@@ -98,15 +79,15 @@ export class BadRows {
     const skipped: SkippedRow = {
       stage: this.#step.name,
       key: String(key),
-      emitted: row.emitted || undefined,
+      emitted: emitted || undefined,
       source: position.source,
       row: position.row,
-      error: truncate(fault.message, MAX_ERROR_CHARS) + note,
-      data: row.data && truncate(row.data, MAX_DATA_CHARS),
+      error: truncate((redact ??= redactor(process.env))(fault.message), MAX_ERROR_CHARS) + note,
+      crashed: CRASHES.has(fault.reason) || undefined,
     };
     signal.throwIfAborted();
-    this.recorded.set(key, row.emitted ?? 0);
-    host.report({ kind: "skipped", attempt: attempt.id, rows: [skipped] });
+    this.recorded.set(key, emitted);
+    await skips.add(skipped, this.#step.skip.deadLetter ? deadLetter(skipped, content) : undefined);
   }
 
   async failure(origin: Origin, rows: number, { reason, message }: Fault): Promise<JobError> {

@@ -1,10 +1,9 @@
 import type { Table } from "apache-arrow";
 import type { Columns, Row } from "../arrow/model.ts";
-import { tableToRows } from "../arrow/rows.ts";
 import { columnsOf, sliceTable, tableBytes, takeRows, toTable } from "../arrow/table.ts";
 import { MiB } from "../support/units.ts";
 import { Backlog } from "./backlog.ts";
-import { type Fault, faultOfVerdict, rowData } from "./bad-rows.ts";
+import { type Fault, faultOfVerdict } from "./bad-rows.ts";
 import { Call } from "./call.ts";
 import { type Chunk, declaredColumns, type TableChunk } from "./chunk.ts";
 import { Origins } from "./origins.ts";
@@ -18,17 +17,20 @@ const HELD_BYTES = 64 * MiB;
 /** `keys` are its rows' numbers among the step's inputs. They have gaps where rows were skipped. */
 interface Batch extends TableChunk {
   keys: number[];
+  /** The key after those of the whole batch, of which this may be a part. */
+  end: number;
   /** Whether it is what remains after bad rows were looked for. */
   isCleaned?: boolean;
 }
 
 type BatchCall = Call<Batch, Table>;
 
-function part({ table, origins, keys, isCleaned }: Batch, from: number, to: number): Batch {
+function part({ table, origins, keys, end, isCleaned }: Batch, from: number, to: number): Batch {
   return {
     table: sliceTable(table, from, to),
     origins: origins.slice(from, to),
     keys: keys.slice(from, to),
+    end,
     isCleaned,
   };
 }
@@ -48,7 +50,7 @@ export class BatchStep extends Transform<Batch, Table> {
   readonly #backlog = new Backlog(this.name);
   readonly #ready: TableChunk[] = [];
   /** The rows that the oldest call has handed on. */
-  #rowsGiven = 0;
+  #rowsOfCall = 0;
   #columns: Columns | undefined;
 
   async push(chunk: Chunk): Promise<void> {
@@ -88,15 +90,15 @@ export class BatchStep extends Transform<Batch, Table> {
     const rows = tables.reduce((sum, table) => sum + table.numRows, 0);
     // A generator's rows go on before their number is known, so only a single result can keep its origins.
     const keepsOrigins = !call.yields && rows === origins.length;
-    if (!keepsOrigins) this.scope.oneToOne = false;
+    this.rowsGiven += rows;
     for (const table of tables) {
-      const from = this.#rowsGiven;
-      this.#rowsGiven += table.numRows;
+      const from = this.#rowsOfCall;
+      this.#rowsOfCall += table.numRows;
       if (table.numRows === 0) this.#columns = table.numCols > 0 ? columnsOf(table) : this.#columns;
-      else if (keepsOrigins) this.#ready.push({ table, origins: origins.slice(from, this.#rowsGiven) });
+      else if (keepsOrigins) this.#ready.push({ table, origins: origins.slice(from, this.#rowsOfCall) });
       else this.#ready.push({ table, origins: childOrigins(origins, from, table.numRows) });
     }
-    if (call.state === "done") this.#rowsGiven = 0;
+    if (call.state === "done") this.#rowsOfCall = 0;
     return this.#ready.length > 0;
   }
 
@@ -107,8 +109,8 @@ export class BatchStep extends Transform<Batch, Table> {
   protected async recover(call: BatchCall): Promise<void> {
     const batch = call.input;
     const fault = this.badRows.faultOf(call.error);
-    const hasGivenRows = this.#rowsGiven > 0;
-    this.#rowsGiven = 0;
+    const hasGivenRows = this.#rowsOfCall > 0;
+    this.#rowsOfCall = 0;
     if (this.#size === 1) return this.#reject(batch, fault, call.emitted);
     if (!this.step.skip) throw await this.#explain(batch, fault);
     if (hasGivenRows) {
@@ -125,15 +127,16 @@ export class BatchStep extends Transform<Batch, Table> {
 
   #holdsBack(call: BatchCall): boolean {
     if (call.items.length === 0 && call.state !== "done") return true;
-    if (!this.step.skip || this.#size === 1 || this.#rowsGiven > 0 || call.state === "done") return false;
+    if (!this.step.skip || this.#size === 1 || this.#rowsOfCall > 0 || call.state === "done") return false;
     return call.state === "failed" || !call.isFull;
   }
 
   async #submitBatch(rows: number): Promise<void> {
-    await this.scope.checkpoint();
+    await this.scope.yieldTurn();
     const first = this.rowsSeen;
     this.rowsSeen += rows;
-    const whole = { ...this.#backlog.take(rows), keys: Array.from({ length: rows }, (_, at) => first + at) };
+    const keys = Array.from({ length: rows }, (_, at) => first + at);
+    const whole = { ...this.#backlog.take(rows), keys, end: first + rows };
     const isSuspect = this.suspects.shouldIsolate(first, rows, rows > 1 || this.step.concurrency > 1);
     if (isSuspect) await this.#skipCrashingRows(whole);
     const emitted = this.badRows.recorded.get(first);
@@ -148,6 +151,7 @@ export class BatchStep extends Transform<Batch, Table> {
     const { keys, origins, table } = batch;
     const span = keys.at(-1)! - keys[0]! + 1;
     const call = new Call<Batch, Table>(this, batch, keys[0]!, span, origins, 0, columnsOf(table));
+    call.end = batch.end;
     if (this.step.skip && this.#size > 1) call.holdUpTo(HELD_BYTES);
     return call;
   }
@@ -164,6 +168,7 @@ export class BatchStep extends Transform<Batch, Table> {
         new Origins(),
       ),
       keys: kept.map((index) => batch.keys[index]!),
+      end: batch.end,
     };
   }
 
@@ -213,10 +218,7 @@ export class BatchStep extends Transform<Batch, Table> {
   }
 
   #reject({ keys, origins, table }: Batch, fault: Fault, emitted = 0): Promise<void> {
-    return this.badRows.reject(keys[0]!, origins.at(0), fault, {
-      data: rowData(tableToRows(table)[0]!),
-      emitted,
-    });
+    return this.badRows.reject(keys[0]!, origins.at(0), fault, { table }, emitted);
   }
 }
 

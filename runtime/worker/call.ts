@@ -1,11 +1,13 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Columns } from "../arrow/model.ts";
 import type { TransformStep } from "../plan/plan.ts";
-import type { StageFunction } from "../protocol/stage-function.ts";
+import { RESTARTED, type StageFunction } from "../protocol/stage-function.ts";
 import { JobError } from "../support/errors.ts";
 import { MiB } from "../support/units.ts";
 import { CallContext, type SharedContext } from "./context.ts";
 import type { Origin, Origins } from "./origins.ts";
+import { MustRestart } from "./resume/compare.ts";
+import { Fingerprint } from "./resume/fingerprint.ts";
 import { type Scope, SLICE_MS } from "./scope.ts";
 import type { Watched } from "./watch.ts";
 
@@ -14,6 +16,11 @@ const MAX_BACKOFF_MS = 10_000;
 /** A generator pauses when this much of its output has not been taken. */
 const AHEAD_BYTES = MiB;
 const AHEAD_ITEMS = 1024;
+/** A generator that may begin again holds its output back this far, so that it need not give the same again. */
+const UNDO_BYTES = 8 * MiB;
+const UNDO_MS = 5000;
+/** For a row that passed in an earlier attempt: a replay that skipped it would not match. */
+const REPLAY_RETRIES = 4;
 
 type AnyIterator = Iterator<unknown> | AsyncIterator<unknown>;
 
@@ -48,7 +55,8 @@ function isThenable(value: unknown): value is PromiseLike<unknown> {
 
 /**
  * One row or batch on its way through a function, with its retries and time-outs. It runs synchronously as
- * far as the function does. A generator that fails is started again, and what it gave before is passed over.
+ * far as the function does. A generator that is started again replaces the items that have not been taken, and must
+ * repeat those that have.
  */
 export class Call<Input, Item> {
   state: "running" | "paused" | "done" | "failed" = "paused";
@@ -65,6 +73,8 @@ export class Call<Input, Item> {
   /** Its rows, counted among the step's inputs. */
   readonly first: number;
   readonly rows: number;
+  /** The input after which the step is between calls. The parts of a batch share it. */
+  end: number;
   readonly columns: Columns | undefined;
   /** Where its first row came from is `origins.at(index)`. */
   readonly origins: Origins;
@@ -77,6 +87,10 @@ export class Call<Input, Item> {
   #maxBytes = AHEAD_BYTES;
   #maxWaiting = AHEAD_ITEMS;
   #failures = 0;
+  #undoUntil = 0;
+  /** Of the items that were taken while the generator might still begin again, and of their repetition. */
+  #taken: Fingerprint | undefined;
+  #repeated: Fingerprint | undefined;
 
   constructor(
     caller: Caller<Input, Item>,
@@ -94,7 +108,9 @@ export class Call<Input, Item> {
     this.origins = origins;
     this.index = index;
     this.columns = columns;
-    this.retries = caller.step.retries;
+    this.end = first + rows;
+    const hasPassed = first < (caller.scope.attempt.recordedUntil?.[caller.index] ?? 0);
+    this.retries = Math.max(caller.step.retries, hasPassed ? REPLAY_RETRIES : 0);
   }
 
   get origin(): Origin {
@@ -109,9 +125,18 @@ export class Call<Input, Item> {
     return this.#bytes >= this.#maxBytes || this.items.length >= this.#maxWaiting;
   }
 
+  /** Whether its items should wait for now. */
+  get holdsBack(): boolean {
+    return this.#undoUntil > 0 && !this.isOver && !this.isFull && performance.now() < this.#undoUntil;
+  }
+
+  get #mayRestart(): boolean {
+    return this.retries > 0 || this.#caller.fn.mayRestart === true;
+  }
+
   /** Lets a generator get further ahead before it pauses. */
   holdUpTo(bytes: number): void {
-    this.#maxBytes = bytes;
+    this.#maxBytes = Math.max(this.#maxBytes, bytes);
     this.#maxWaiting = Infinity;
   }
 
@@ -119,7 +144,16 @@ export class Call<Input, Item> {
     const { items } = this;
     this.items = [];
     this.#bytes = 0;
+    if (this.isOver || items.length === 0) return items;
+    if (this.#mayRestart) for (const item of items) (this.#taken ??= new Fingerprint()).add(item);
+    [this.#undoUntil, this.#maxBytes, this.#maxWaiting] = [0, AHEAD_BYTES, AHEAD_ITEMS];
     return items;
+  }
+
+  /** Drops the items so far, as if they had never been given. */
+  discard(): void {
+    this.items = [];
+    this.emitted = this.#position = this.#bytes = 0;
   }
 
   /** Starts the call, or goes on with a generator that was paused. */
@@ -158,22 +192,54 @@ export class Call<Input, Item> {
   #returned(result: unknown): void {
     const caller = this.#caller;
     try {
-      if (!caller.isSequence(result)) this.#add([caller.accept(result, this, false)]);
-      else if (!Array.isArray(result)) this.#iterator = iteratorOf(result as object);
-      else
-        this.#add(result.slice(this.emitted, this.maxItems).map((item) => caller.accept(item, this, false)));
+      if (!caller.isSequence(result)) this.#set([caller.accept(result, this, false)]);
+      else if (!Array.isArray(result) || this.emitted > 0) this.#open(result as object);
+      else this.#set(result.slice(0, this.maxItems).map((item) => caller.accept(item, this, false)));
     } catch (error) {
       return this.#fail(error);
     }
-    this.#position = 0;
     this.yields ||= this.#iterator !== undefined;
     if (this.#iterator) this.#pull();
     else this.#stop("done");
   }
 
-  #add(items: Item[]): void {
-    this.items = this.items.length === 0 ? items : this.items.concat(items);
-    this.emitted += items.length;
+  #set(items: Item[]): void {
+    if (this.emitted > 0) this.#giveUp();
+    this.items = items;
+    this.emitted = items.length;
+  }
+
+  #open(sequence: object): void {
+    this.#iterator = iteratorOf(sequence);
+    if (!this.#mayRestart || this.emitted > 0) return;
+    this.holdUpTo(UNDO_BYTES);
+    this.#undoUntil = performance.now() + UNDO_MS;
+  }
+
+  /** Forgets the items that have not been taken. */
+  #rewind(): void {
+    this.emitted -= this.items.length;
+    this.items = [];
+    this.#position = this.#bytes = 0;
+    this.#repeated = this.#taken && new Fingerprint();
+  }
+
+  #giveUp(): void {
+    const { scope, name } = this.#caller;
+    scope.stop(new MustRestart(`started a generator of stage "${name}" again, and got other rows from it`));
+  }
+
+  #receive(value: unknown): void {
+    if (value === RESTARTED) return this.#rewind();
+    const item = this.#caller.accept(value, this, true);
+    if (this.#position++ < this.emitted) {
+      const print = this.#repeated!.add(item).value;
+      if (this.#position === this.emitted && print !== this.#taken!.value) this.#giveUp();
+      return;
+    }
+    this.items.push(item);
+    this.emitted++;
+    this.#bytes += this.#caller.bytesOf(item);
   }
 
   #pull(): void {
@@ -206,16 +272,13 @@ export class Call<Input, Item> {
   #pulled(result: IteratorResult<unknown>): boolean {
     const caller = this.#caller;
     try {
-      if (!result.done && this.#position++ >= this.emitted) {
-        const item = caller.accept(result.value, this, true);
-        this.items.push(item);
-        this.emitted++;
-        this.#bytes += caller.bytesOf(item);
-      }
+      if (!result.done) this.#receive(result.value);
+      else if (this.#position < this.emitted) this.#giveUp();
     } catch (error) {
       this.#fail(error);
       return false;
     }
+    if (caller.scope.isStopped) return false;
     if (result.done) this.#iterator = undefined;
     if (result.done || this.emitted >= this.maxItems) {
       this.abandon();
@@ -259,6 +322,7 @@ export class Call<Input, Item> {
       return this.#stop("failed");
     }
     scope.meter.steps[index]!.retries++;
+    this.#rewind();
     sleep(backoffMs(this.#failures), undefined, { signal: scope.signal }).then(
       () => this.#invoke(),
       () => {},

@@ -11,6 +11,7 @@ import { type Chunk, type Operator, RowError, tableOf } from "./chunk.ts";
 import type { Functions } from "./functions.ts";
 import { fetchInputs, InputsLost } from "./inputs.ts";
 import { Output, REPLAY_COMPLETE } from "./output.ts";
+import { Diverged, MustRestart } from "./resume/compare.ts";
 import { type Host, Scope } from "./scope.ts";
 import { rewrite, Sink } from "./sink.ts";
 import { Source } from "./source.ts";
@@ -75,20 +76,22 @@ export class Execution {
     if (first.kind === "serve") return (await import("./serve.ts")).serve(scope, first, inputs);
     if (first.kind === "rewrite") return { files: await rewrite(scope, first) };
 
-    const end = last.kind === "write" ? (this.#sink = new Sink(scope, last)) : new Output(scope);
+    const end =
+      last.kind === "write" ? (this.#sink = new Sink(scope, last)) : new Output(scope, this.#source?.history);
     const { head, transforms } = buildChain(scope, functions, end);
     const { host, attempt } = scope;
     const blame = (calls?: CallRange) => host.report({ kind: "computing", attempt: attempt.id, calls });
     host.watch.follow(transforms, blame, attempt.suspects.length > 0);
     if (this.#source) await this.#source.feed(head);
     else await this.#feed(await meter.fetching.during(() => inputs), head);
+    await scope.skips.flush();
     return { files: this.#sink?.files ?? [], schema: end.schema };
   }
 
   async #feed(chunks: Chunk[], chain: Operator): Promise<void> {
     const columns = chunks[0] && columnsOf(tableOf(chunks[0]));
     for (let chunk = chunks.shift(); chunk; chunk = chunks.shift()) {
-      await this.scope.checkpoint();
+      await this.scope.yieldTurn();
       if (chunk.origins.length > 0) await chain.push(chunk);
     }
     await chain.end(columns);
@@ -97,6 +100,8 @@ export class Execution {
   async #failureOf(error: unknown): Promise<AttemptFailure> {
     if (error === STOPPED) return { type: "aborted" };
     if (error instanceof InputsLost) return { type: "inputLost", inputs: error.inputs };
+    if (error instanceof Diverged) return { type: "diverged", index: error.index, difference: error.message };
+    if (error instanceof MustRestart) return { type: "crash", cause: error.message };
     const { plan, codeDir } = this.scope.host.context;
     let explained = error;
     if (error instanceof RowError) {

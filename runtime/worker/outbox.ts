@@ -79,7 +79,7 @@ export class Outbox {
 
   async #send(chunks: RowChunk[]): Promise<void> {
     for (const chunk of chunks) await this.#next.push(chunk);
-    await this.#scope.checkpoint();
+    await this.#scope.yieldTurn();
     this.#dueAt = performance.now() + SLICE_MS;
     this.#sending = undefined;
   }

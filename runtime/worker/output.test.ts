@@ -10,7 +10,6 @@ import {
   stored,
   type TestStep,
 } from "../../test/support/attempts.ts";
-import type { Attempt } from "../protocol/work.ts";
 import { deferred } from "../support/async.ts";
 import { MiB } from "../support/units.ts";
 
@@ -46,14 +45,14 @@ describe("cuts", () => {
       expect(first.rows.map(({ id }) => ({ id }))).toEqual(ids(rows));
       for (const { bytes, rows: count } of first.partitions) {
         expect(bytes).toBeLessThanOrEqual(cut.bytes);
-        expect(count < alignRows || count % alignRows === 0).toBe(true);
+        // Where batches end is a better place still, and only a function of single rows can have both.
+        if (!viaBatches) expect(count < alignRows || count % alignRows === 0).toBe(true);
       }
       const recorded = first.partitions;
       const replay = await runAttempt(steps, {
         ...attempt,
         recorded,
         rebuild: [...recorded.keys()],
-        ending: "expectEnd",
       });
       expect(replay.error).toBeUndefined();
       expect(replay.partitions.map(({ digest }) => digest)).toEqual(recorded.map(({ digest }) => digest));
@@ -134,49 +133,4 @@ test("missing and damaged inputs are all reported before any call", async () => 
   stored.set(inputs[4]!.location, new Uint8Array(0));
   const { last } = await runAttempt([{ kind: "map", call: () => expect.unreachable() }], { inputs });
   expect(last).toMatchObject({ kind: "failed", failure: { type: "inputLost", inputs: [0, 2, 3, 4] } });
-});
-
-describe("a replay", () => {
-  async function replay(kind: TestStep["kind"], again: TestStep["call"], change: Partial<Attempt>, keep = 3) {
-    const attempt = { inputs: [inputOf(ids(30))], cut: { bytes: MiB, alignRows: 1, rows: 10 } };
-    const { partitions } = await runAttempt(
-      [{ kind, call: (row: Id) => (kind === "map" ? row : [row]) }],
-      attempt,
-    );
-    return runAttempt([{ kind, call: again }], {
-      ...attempt,
-      recorded: partitions.slice(0, keep),
-      ...change,
-    });
-  }
-
-  test("rebuilds without credit, passes over the rest, and goes on", async () => {
-    const { rows, reports } = await replay("map", (row: Id) => row, { rebuild: [0] }, 2);
-    expect(rows).toEqual([...ids(10), ...ids(30).slice(20)]);
-    const told = reports.flatMap((each) =>
-      each.kind === "published" ? each.index : each.kind === "needCredit" ? "ask" : [],
-    );
-    expect(told).toEqual([0, "ask", 2]);
-  });
-
-  test("can stop after the recorded outputs", async () => {
-    const { rows, last } = await replay("map", (row: Id) => row, { rebuild: [1], ending: "stop" }, 2);
-    expect([last.kind, rows]).toEqual(["finished", ids(20).slice(10)]);
-  });
-
-  test("may give other values if each row gives one row", async () => {
-    const { last } = await replay("map", ({ id }: Id) => ({ id: id + 0.5 }), { ending: "expectEnd" });
-    expect(last.kind).toBe("finished");
-  });
-
-  test.each<[string, TestStep["call"]]>([
-    ["other values in partition 1", ({ id }: Id) => [{ id: id === 15 ? 0 : id }]],
-    ["other rows in partition 0", (row: Id) => (row.id === 3 ? [] : [row])],
-    ["1 row fewer", (row: Id) => (row.id === 29 ? [] : [row])],
-    ["more rows", (row: Id) => (row.id === 29 ? [row, row] : [row])],
-  ])("diverges with %s", async (difference, call) => {
-    const { last, error } = await replay("flatMap", call, { ending: "expectEnd" });
-    expect(last).toMatchObject({ failure: { failure: { reason: "ReplayDiverged" } } });
-    expect(error).toContain(`Stage "flatMap" gave ${difference} when task 7 ran again`);
-  });
 });

@@ -1,11 +1,15 @@
 import { mergeColumns } from "../arrow/merge.ts";
 import type { Columns } from "../arrow/model.ts";
 import { columnsOf } from "../arrow/table.ts";
-import { JobError } from "../support/errors.ts";
+import { tracksRows } from "../plan/row-order.ts";
+import { servingStage } from "../plan/serving.ts";
+import type { Cut } from "../protocol/work.ts";
 import { count } from "../support/units.ts";
 import type { Chunk, Operator, TableChunk } from "./chunk.ts";
 import { PartitionBuffer } from "./partition-buffer.ts";
-import { encodeFile, type PartitionFile, rowsDigestOf } from "./partition-file.ts";
+import { encodeFile, type PartitionFile } from "./partition-file.ts";
+import { differenceOf, Diverged, type Evidence, keysDigestOf } from "./resume/compare.ts";
+import type { SourceHistory } from "./resume/source-history.ts";
 import type { Scope } from "./scope.ts";
 
 /** This long after the last cut, output is published short, so that the next stage can begin. It doubles each time. */
@@ -15,13 +19,27 @@ const MAX_LINGER_MS = 1000;
 /** Stops a replay that has published the last output that it was asked for. */
 export const REPLAY_COMPLETE = new DOMException("The task has rebuilt what was lost.", "AbortError");
 
+function evidenceFor({ stage, attempt, host }: Scope): Evidence {
+  const [first] = stage.steps;
+  // A run of journal version 1 has no history of its custom sources.
+  const isSourceKnown = first!.kind !== "read" || !first!.read.module || attempt.history.length > 0;
+  if (tracksRows(stage) && isSourceKnown) return "origins";
+  // A job that only serves writes no row, and training data is often changed at random.
+  const writes = host.context.plan.stages.some(({ steps }) => steps.at(-1)!.kind === "write");
+  return writes || !servingStage(host.context.plan) ? "keys" : "labels";
+}
+
 /** The end of a chain that feeds other stages: cuts partitions, checks replays, and publishes on credit. */
 export class Output implements Operator {
   schema: Columns | undefined;
   readonly #scope: Scope;
   readonly #name: string;
   readonly #buffer: PartitionBuffer;
-  #index = 0;
+  readonly #history: SourceHistory | undefined;
+  /** The task's outputs so far, and their rows. */
+  #index: number;
+  #rows: number;
+  #isEnding = false;
   #hasEnded = false;
   #writing: Promise<void> | undefined;
   #lingerMs = FIRST_LINGER_MS;
@@ -30,10 +48,23 @@ export class Output implements Operator {
   /** A cut that the timer began. */
   #lingering: Promise<void> | undefined;
 
-  constructor(scope: Scope) {
+  constructor(scope: Scope, history?: SourceHistory) {
+    const { attempt, checkpoints, stage } = scope;
     this.#scope = scope;
-    this.#name = scope.stage.steps.at(-1)!.name;
-    this.#buffer = new PartitionBuffer(this.#name, scope.attempt.cut);
+    this.#history = history;
+    this.#name = stage.steps.at(-1)!.name;
+    this.#index = attempt.firstIndex;
+    this.#rows = checkpoints.start.at(-1)!;
+    this.#buffer = new PartitionBuffer(this.#name, attempt.cut, (rows, least) => {
+      const checkpoint = checkpoints.lastWithin(this.#rows + rows, this.#rows + least);
+      return checkpoint && checkpoint.at(-1)! - this.#rows;
+    });
+  }
+
+  /** The recorded outputs that the replay has yet to reach. */
+  get #ahead(): Scope["attempt"]["recorded"] {
+    const { recorded, firstIndex } = this.#scope.attempt;
+    return recorded.slice(this.#index - firstIndex);
   }
 
   async push(chunk: Chunk): Promise<void> {
@@ -41,7 +72,7 @@ export class Output implements Operator {
     await this.#lingering;
     this.#buffer.add(chunk);
     await this.#replay();
-    if (this.#index < attempt.recorded.length) return;
+    if (this.#index < attempt.firstIndex + attempt.recorded.length) return;
     for (let full = this.#buffer.takeFull(); full; full = this.#buffer.takeFull()) {
       this.#stopTimer();
       await this.#publishNew(full, false);
@@ -52,13 +83,11 @@ export class Output implements Operator {
   async settle(): Promise<void> {}
 
   async end(columns: Columns | undefined): Promise<void> {
-    const { recorded } = this.#scope.attempt;
+    this.#isEnding = true;
     this.#stopTimer();
     await this.#lingering;
-    if (this.#index < recorded.length) {
-      const missing = recorded.slice(this.#index).reduce((sum, { rows }) => sum + rows, -this.#buffer.rows);
-      throw this.#diverged(`${count(missing, "row")} fewer`);
-    }
+    const missing = this.#ahead.reduce((sum, { rows }) => sum + rows, -this.#buffer.rows);
+    if (missing > 0) throw new Diverged(`${count(missing, "row")} fewer`, this.#index);
     while (this.#buffer.rows > 0) await this.#publishNew(this.#buffer.takeSome(), true);
     this.#hasEnded = true;
     // Storage may take a turn of its own before it starts the write.
@@ -92,52 +121,45 @@ export class Output implements Operator {
   }
 
   async #publishLingering(): Promise<void> {
-    while (this.#buffer.rows >= this.#scope.attempt.cut.alignRows && !this.#scope.signal.aborted) {
-      await this.#publishNew(this.#buffer.takeSome(), false);
-    }
+    const { attempt, signal } = this.#scope;
+    // What follows a checkpoint has only just come, from a call that may soon end.
+    for (let cut; !cut?.isCheckpoint && this.#buffer.rows >= attempt.cut.alignRows && !signal.aborted;)
+      cut = await this.#publishNew(this.#buffer.takeSome(), false);
+    if (this.#buffer.rows >= attempt.cut.alignRows && !this.#isEnding) this.#startTimer();
   }
 
   async #replay(): Promise<void> {
-    const { recorded, ending } = this.#scope.attempt;
-    while (this.#index < recorded.length) {
-      const partition = this.#buffer.takeExactly(recorded[this.#index]!.rows);
+    const { recorded, firstIndex, rebuild } = this.#scope.attempt;
+    for (let next; (next = recorded[this.#index - firstIndex]);) {
+      const partition = this.#buffer.takeExactly(next.rows);
       if (!partition) return;
-      await this.#replayOne(partition);
+      const difference = differenceOf(partition, next, evidenceFor(this.#scope));
+      if (difference) throw new Diverged(`${difference} in partition ${this.#index}`, this.#index);
+      this.#rows += next.rows;
+      const columns = this.#noteSchema(partition);
+      if (rebuild.includes(this.#index)) {
+        await this.#written();
+        this.#write(encodeFile(partition), columns);
+      } else {
+        this.#index++;
+      }
     }
-    if (ending === "stop") {
-      await this.#written();
-      throw REPLAY_COMPLETE;
-    }
-    if (ending === "expectEnd" && this.#buffer.rows > 0) throw this.#diverged("more rows");
+    if (rebuild.length === 0) return;
+    await this.#written();
+    throw REPLAY_COMPLETE;
   }
 
-  async #replayOne(partition: TableChunk): Promise<void> {
-    const { attempt, oneToOne } = this.#scope;
-    const recorded = attempt.recorded[this.#index]!;
-    const isWanted = attempt.rebuild.includes(this.#index);
-    if (rowsDigestOf(partition.origins) !== recorded.rowsDigest) {
-      throw this.#diverged(`other rows in partition ${this.#index}`);
-    }
-    // With one row for each row, other bytes (GPU arithmetic, sampling) can neither lose nor double a row.
-    const file = isWanted || !oneToOne ? encodeFile(partition) : undefined;
-    if (!oneToOne && file?.digest !== recorded.digest) {
-      throw this.#diverged(`other values in partition ${this.#index}`);
-    }
-    const columns = this.#noteSchema(partition);
-    if (file && isWanted) {
-      await this.#written();
-      this.#write(file, columns);
-    } else {
-      this.#index++;
-    }
-  }
-
-  async #publishNew(partition: TableChunk, last: boolean): Promise<void> {
+  async #publishNew(partition: TableChunk, last: boolean): Promise<Cut> {
+    const { checkpoints, stage } = this.#scope;
+    const cut = checkpoints.cutAt((this.#rows += partition.origins.length));
+    cut.history = this.#history?.report(cut.position[0]!);
     const columns = this.#noteSchema(partition);
     const file = encodeFile(partition);
+    if (!tracksRows(stage)) file.keysDigest = keysDigestOf(partition.table);
     await this.#written();
-    if (this.#scope.stage.deterministic) await this.#scope.askCredit(file.bytes, last);
-    this.#write(file, columns);
+    if (stage.deterministic) await this.#scope.askCredit(file.bytes, last);
+    this.#write(file, columns, cut);
+    return cut;
   }
 
   #noteSchema({ table }: TableChunk): Columns {
@@ -147,33 +169,26 @@ export class Output implements Operator {
   }
 
   /** One write runs while the chain computes the next partition. */
-  #write({ pieces, ...ref }: PartitionFile, schema: Columns): void {
-    const { host, attempt, stage, signal } = this.#scope;
+  #write({ pieces, ...ref }: PartitionFile, schema: Columns, cut?: Cut): void {
+    const { host, attempt, stage, signal, skips } = this.#scope;
     signal.throwIfAborted();
     const index = this.#index++;
     const options = { signal, durable: !stage.deterministic };
     this.#cutAt = performance.now();
-    this.#writing = host.store.write(`${attempt.id}-${index}.arrow`, pieces, options).then((location) => {
+    const stored = host.store.write(`${attempt.id}-${index}.arrow`, pieces, options);
+    this.#writing = Promise.all([stored, skips.flush()]).then(([location]) => {
       signal.throwIfAborted();
       this.#scope.unsent.push({
         kind: "published",
         attempt: attempt.id,
         index,
         partition: { ...ref, location },
+        cut,
         schema,
       });
       // The last one travels with `finished`.
       if (!this.#hasEnded) host.report(...this.#scope.unsent.splice(0));
     });
     this.#writing.catch((error: unknown) => this.#scope.stop(error));
-  }
-
-  #diverged(difference: string): JobError {
-    return new JobError(
-      "ReplayDiverged",
-      `Stage "${this.#scope.stage.name}" gave ${difference} when task ${this.#scope.attempt.task} ran again ` +
-        "after a failure. Recovery needs the same rows from the same input: draw random numbers from " +
-        "ctx.random(), or set deterministic: false on the stage.",
-    );
   }
 }

@@ -11,6 +11,9 @@ import { originBytes } from "./partition-file.ts";
 const BLOCK_ROWS = 4096;
 const BLOCK_BYTES = 4 * MiB;
 
+/** The last checkpoint within so many of the buffer's rows, if it has at least `least`. */
+export type FindCheckpoint = (rows: number, least: number) => number | undefined;
+
 /**
  * Decides where a task's output is cut. A replay must give the same bytes from the row counts alone, so
  * a partition's types depend only on its own rows: blocks are counted from its start, and never span a cut.
@@ -18,6 +21,9 @@ const BLOCK_BYTES = 4 * MiB;
 export class PartitionBuffer {
   readonly #cut: Attempt["cut"];
   readonly #backlog: Backlog;
+  readonly #findCheckpoint: FindCheckpoint;
+  /** The rows up to the end of the last block that was packed. */
+  #packedRows = 0;
   /** How far the next partition has been measured: a chunk of the backlog, and a row in it. */
   #chunk = 0;
   #offset = 0;
@@ -27,7 +33,8 @@ export class PartitionBuffer {
   /** The part of that which is not yet packed. */
   #loose = { chunk: 0, rows: 0, bytes: 0 };
 
-  constructor(stage: string, cut: Attempt["cut"]) {
+  constructor(stage: string, cut: Attempt["cut"], findCheckpoint: FindCheckpoint) {
+    this.#findCheckpoint = findCheckpoint;
     this.#cut = cut;
     this.#backlog = new Backlog(stage);
   }
@@ -44,13 +51,13 @@ export class PartitionBuffer {
   takeFull(): TableChunk | undefined {
     const maxRows = this.#cut.rows ?? Infinity;
     const overflows = this.#measure(maxRows, this.#cut.bytes);
-    if (this.#rows >= maxRows) return this.#takeFitting(maxRows);
-    return overflows ? this.#takeFitting(this.#aligned(this.#rows)) : undefined;
+    if (this.#rows >= maxRows) return this.#takeFitting(maxRows, 1);
+    return overflows ? this.#takeFitting(this.#rows) : undefined;
   }
 
   /** What there is, in whole batches if there is one. */
   takeSome(): TableChunk {
-    return this.#takeFitting(this.#aligned(Math.min(this.rows, this.#cut.rows ?? Infinity)));
+    return this.#takeFitting(Math.min(this.rows, this.#cut.rows ?? Infinity));
   }
 
   /** A partition of a replay, once that many rows are there. */
@@ -62,19 +69,27 @@ export class PartitionBuffer {
     return partition;
   }
 
-  #aligned(rows: number): number {
-    return rows - (rows % this.#cut.alignRows) || rows;
+  /** Best is a checkpoint after whole batches, then any checkpoint, and then whole batches. */
+  #choose(most: number, alignRows: number): number {
+    const aligned = (rows: number) => rows - (rows % alignRows);
+    const least = Math.max(1, this.#packedRows);
+    const last = this.#findCheckpoint(most, least);
+    if (last === undefined) return aligned(most) || most;
+    let rows: number | undefined = last;
+    while (rows !== undefined && rows !== aligned(rows))
+      rows = this.#findCheckpoint(aligned(rows), Math.max(least, last / 2));
+    return rows ?? last;
   }
 
-  #takeFitting(most: number): TableChunk {
-    for (let rows = most; ;) {
+  #takeFitting(most: number, alignRows = this.#cut.alignRows): TableChunk {
+    for (let rows = this.#choose(most, alignRows); ;) {
       const partition = this.#backlog.peek(rows);
       const fitting = rows === 1 ? 1 : this.#rowsThatFit(partition);
       if (fitting === rows) {
         this.#remove(rows);
         return partition;
       }
-      rows = this.#aligned(Math.max(1, fitting));
+      rows = this.#choose(Math.max(1, fitting), this.#cut.alignRows);
     }
   }
 
@@ -88,7 +103,7 @@ export class PartitionBuffer {
 
   #remove(rows: number): void {
     this.#backlog.remove(rows);
-    this.#chunk = this.#offset = this.#rows = this.#bytes = this.#originBytes = 0;
+    this.#chunk = this.#offset = this.#rows = this.#bytes = this.#originBytes = this.#packedRows = 0;
     this.#loose = { chunk: 0, rows: 0, bytes: 0 };
   }
 
@@ -148,6 +163,7 @@ export class PartitionBuffer {
       this.#bytes += tableBytes(table);
       chunks.push({ table, origins: block.origins });
     }
+    this.#packedRows = this.#rows;
     this.#chunk = chunks.length;
     this.#offset = 0;
     this.#loose = { chunk: this.#chunk, rows: 0, bytes: 0 };

@@ -2,9 +2,10 @@ import { sameColumns } from "../arrow/merge.ts";
 import type { Columns, Row } from "../arrow/model.ts";
 import { estimateRowBytes, tableToRows, type TypeHints } from "../arrow/rows.ts";
 import { columnsOf, rowsWithin } from "../arrow/table.ts";
-import { faultOfVerdict, rowData } from "./bad-rows.ts";
+import { faultOfVerdict } from "./bad-rows.ts";
 import { Call } from "./call.ts";
 import { type Chunk, declaredColumns, type RowChunk, sliceChunk, tableOf } from "./chunk.ts";
+import type { Content } from "./dead-letter.ts";
 import { Outbox } from "./outbox.ts";
 import { checkRow, checkSequence } from "./returned.ts";
 import { Transform } from "./transform.ts";
@@ -70,8 +71,10 @@ export class RowStep extends Transform<Row, Item> {
       const hints =
         call.columns === this.#hints.input ? this.#hints : this.#hintsByColumns.get(call.columns!)!;
       if (this.step.kind === "flatMap") {
+        this.rowsGiven += items.length;
         outbox.addChildren(call.take() as Row[], hints, call.origin, call.emitted - items.length);
       } else if (items[0] !== false) {
+        this.rowsGiven++;
         outbox.add(items[0] === true ? call.input : items[0]!, hints, call.origins, call.index);
       }
     }
@@ -83,8 +86,13 @@ export class RowStep extends Transform<Row, Item> {
     return this.#outbox.flush();
   }
 
-  protected recover({ first, origin, error, input, emitted }: RowCall): Promise<void> {
-    return this.badRows.reject(first, origin, this.badRows.faultOf(error), { data: rowData(input), emitted });
+  protected recover(call: RowCall): Promise<void> {
+    const { first, origin, error, emitted } = call;
+    return this.badRows.reject(first, origin, this.badRows.faultOf(error), this.#contentOf(call), emitted);
+  }
+
+  #contentOf({ input, columns }: RowCall): Content {
+    return { row: input, hints: { stage: this.name, input: columns } };
   }
 
   async #pushTable(chunk: Chunk): Promise<void> {
@@ -121,8 +129,8 @@ export class RowStep extends Transform<Row, Item> {
     const { badRows, suspects } = this;
     const verdict = badRows.recorded.has(call.first) ? undefined : suspects.rowVerdict(call.first);
     if (verdict) {
-      const row = { data: rowData(call.input), emitted: verdict.emitted };
-      await badRows.reject(call.first, call.origin, faultOfVerdict(verdict), row);
+      const fault = faultOfVerdict(verdict);
+      await badRows.reject(call.first, call.origin, fault, this.#contentOf(call), verdict.emitted);
     }
     call.maxItems = badRows.recorded.get(call.first) ?? Infinity;
     if (call.maxItems === 0) return;

@@ -6,6 +6,8 @@ import { deferred, type Deferred } from "../support/async.ts";
 import type { WorkerReport } from "./channel.ts";
 import { Meter } from "./meter.ts";
 import type { PartitionStore } from "./partition-store.ts";
+import { Checkpoints } from "./resume/checkpoints.ts";
+import { SkipLog } from "./skip-log.ts";
 import type { Watch } from "./watch.ts";
 
 /** How long a task computes before it passes on its rows and lets messages and I/O through. */
@@ -28,8 +30,8 @@ export class Scope {
   readonly attempt: Attempt;
   readonly stage: PhysicalStage;
   readonly meter: Meter;
-  /** Whether every step has given one row for each row so far. */
-  oneToOne: boolean;
+  readonly checkpoints: Checkpoints;
+  readonly skips: SkipLog;
   isStopped = false;
   /** Resolves when the attempt has nothing left to compute, so that the next one may begin. */
   readonly computed = deferred();
@@ -45,7 +47,8 @@ export class Scope {
     this.attempt = attempt;
     this.stage = host.context.plan.stages[attempt.stage]!;
     this.meter = new Meter(this.stage.steps.length);
-    this.oneToOne = this.stage.steps.every(({ kind }) => kind !== "flatMap" && kind !== "filter");
+    this.checkpoints = new Checkpoints(this.stage.steps, attempt.from);
+    this.skips = new SkipLog(host, attempt.id, this.signal, (error) => this.stop(error));
     setMaxListeners(0, this.signal);
   }
 
@@ -89,7 +92,7 @@ export class Scope {
   }
 
   /** Awaited between stretches of work. Throws once the attempt is stopped. */
-  async checkpoint(): Promise<void> {
+  async yieldTurn(): Promise<void> {
     if (this.isTurnDue()) {
       await setImmediate();
       this.#lastTurnAt = performance.now();

@@ -8,22 +8,33 @@ import type { ReadStep } from "../plan/plan.ts";
 import { JobError } from "../support/errors.ts";
 import { BadRows } from "./bad-rows.ts";
 import { backoffMs, timeoutError } from "./call.ts";
-import { type Chunk, declaredColumns, locateValueError, type Operator } from "./chunk.ts";
+import { type Chunk, declaredColumns, locateValueError, type Operator, sliceChunk } from "./chunk.ts";
 import { taskContext } from "./context.ts";
 import { Origins } from "./origins.ts";
+import { Diverged, MustRestart } from "./resume/compare.ts";
+import { fingerprintOf } from "./resume/fingerprint.ts";
+import { type GoodItem, rowsOf, SourceHistory } from "./resume/source-history.ts";
 import type { Scope } from "./scope.ts";
 
 let reader: Promise<typeof import("../formats/read.ts")> | undefined;
 
-/** Reads the attempt's split into a chain. */
+/** Reads the attempt's split into a chain. It reads from the start, and passes over the rows before its position. */
 export class Source {
+  /** For a custom source that may be read twice. */
+  readonly history: SourceHistory | undefined;
   readonly #scope: Scope;
   readonly #step: ReadStep;
   readonly #badRows: BadRows;
   #items: AsyncGenerator<SourceItem> | undefined;
   #first: Promise<IteratorResult<SourceItem>> | undefined;
-  #itemsSeen = 0;
+  /** The good rows that the task has taken, and those that the present read of the split has come to. */
+  #position: number;
+  #rowsRead = 0;
+  /** How many bad rows of each fingerprint the present read has met. A built-in format's all count under 0. */
+  readonly #badRead = new Map<number, number>();
   #badSeen = 0;
+  #failures = 0;
+  #failedAt = 0;
   #hints: TypeHints | undefined;
   #columns: Columns | undefined;
 
@@ -31,6 +42,9 @@ export class Source {
     this.#scope = scope;
     this.#step = step;
     this.#badRows = new BadRows(scope, step);
+    this.#position = scope.checkpoints.start[0]!;
+    const mayRepeat = step.retries > 0 || scope.stage.steps.at(-1)!.kind !== "write";
+    if (step.read.module && mayRepeat) this.history = new SourceHistory(scope.attempt.history);
     scope.onStop(() => this.#close());
   }
 
@@ -42,23 +56,46 @@ export class Source {
   }
 
   async feed(chain: Operator): Promise<void> {
-    const { meter } = this.#scope;
-    for (let next = this.#first; ; next = undefined) {
-      const result = await meter.fetching.whileIdle(() => next ?? this.#next());
-      if (result.done) break;
-      if (result.value.kind === "bad") {
-        await this.#reject(result.value);
-      } else {
-        const chunk = this.#chunkOf(result.value);
-        meter.steps[0]!.rowsIn += chunk.origins.length;
-        if (chunk.origins.length > 0) await chain.push(chunk);
+    const { meter, attempt } = this.#scope;
+    for (let next = this.#first; this.#position < (attempt.until ?? Infinity); next = undefined) {
+      const { done, value } = await meter.fetching.whileIdle(() => next ?? this.#next());
+      if (done) {
+        this.#consultHistory((history) => history.checkComplete());
+        break;
       }
-      await this.#scope.checkpoint();
+      if (value.kind === "bad") await this.#reject(value);
+      else
+        for (const item of this.#consultHistory((history) => history.order(value)) ?? [value])
+          await this.#push(item, chain);
+      await this.#scope.yieldTurn();
     }
+    this.#close();
     await chain.end(this.#columns ?? declaredColumns(this.#step.schema));
   }
 
-  #chunkOf(item: Exclude<SourceItem, { kind: "bad" }>): Chunk {
+  /** After a retry, the rows that differ may be ones that were never published. The next attempt finds out. */
+  #consultHistory<T>(action: (history: SourceHistory) => T): T | undefined {
+    try {
+      return this.history && action(this.history);
+    } catch (error) {
+      if (!(error instanceof Diverged) || this.#failures === 0) throw error;
+      throw new MustRestart(`read the split of stage "${this.#step.name}" again, and got other rows`);
+    }
+  }
+
+  async #push(item: GoodItem, chain: Operator): Promise<void> {
+    const { meter, attempt } = this.#scope;
+    const [start, rows] = [this.#rowsRead, rowsOf(item)];
+    this.#rowsRead += rows;
+    const chunk = this.#chunkOf(item);
+    const [from, to] = [this.#position - start, Math.min(rows, (attempt.until ?? Infinity) - start)];
+    if (from >= to) return void meter.calls++;
+    this.#position = start + to;
+    meter.steps[0]!.rowsIn += to - from;
+    await chain.push(sliceChunk(chunk, from, to));
+  }
+
+  #chunkOf(item: GoodItem): Chunk {
     const { name: stage, schema } = this.#step;
     const origins = Origins.ofSource(stage, item.runs);
     const declared = declaredColumns(schema) && schema;
@@ -78,34 +115,45 @@ export class Source {
     }
   }
 
+  /** Every read of the split meets the same bad rows, though a custom source's may come in another order. */
   async #reject({ at, error, text }: SourceItem & { kind: "bad" }): Promise<void> {
-    const key = this.#badSeen++;
-    this.#scope.meter.steps[0]!.rowsIn++;
-    if (this.#badRows.recorded.has(key)) return;
+    // A task that does a part of a split leaves them to the task that does the rest.
+    if (this.#scope.attempt.until !== undefined) return;
+    const print = this.history ? fingerprintOf(text) : 0;
+    const before = this.#badRead.get(print) ?? 0;
+    this.#badRead.set(print, before + 1);
+    const [key, ordinal] = [print + before, this.#badSeen++];
+    const { recorded } = this.#badRows;
+    if (this.#failures === 0 || !recorded.has(key)) this.#scope.meter.steps[0]!.rowsIn++;
+    // Journal version 1 numbered a custom source's bad rows too.
+    if (recorded.has(key) || recorded.has(ordinal)) return;
     const file = { stage: this.#step.name, source: at.source, afterByte: at.afterByte };
     const fault = { reason: "BadInput", message: error };
-    await this.#badRows.reject(key, { file, row: at.row, branch: 0 }, fault, { data: text });
+    await this.#badRows.reject(key, { file, row: at.row, branch: 0 }, fault, { text });
   }
 
-  /** Storage retries by itself. A custom source that fails is started again, and what it gave is passed over. */
+  /** Storage retries by itself. A custom source that fails is read again from its start. */
   async #next(): Promise<IteratorResult<SourceItem>> {
     const { name, read, retries } = this.#step;
     const { signal, meter } = this.#scope;
-    for (let failures = 1; ; failures++) {
+    for (;;) {
       try {
-        const items = this.#items ?? (await this.#open());
-        const next = await this.#inTime(items.next());
-        this.#itemsSeen++;
-        return next;
+        return await this.#inTime((this.#items ?? (await this.#open())).next());
       } catch (error) {
         this.#close();
         signal.throwIfAborted();
+        // Only failures with no new row between them count together.
+        const failures = this.#failedAt === this.#position ? ++this.#failures : (this.#failures = 1);
+        this.#failedAt = this.#position;
         if (!read.module || failures > retries) {
           const { reason, message } = this.#badRows.faultOf(error);
           if (message.includes(`Stage "${name}"`)) throw error;
           throw new JobError(reason, `Stage "${name}" failed to read: ${message}`, { cause: error });
         }
         meter.steps[0]!.retries++;
+        this.#rowsRead = this.#badSeen = 0;
+        this.#badRead.clear();
+        this.history?.restart();
         await sleep(backoffMs(failures), undefined, { signal });
       }
     }
@@ -115,14 +163,12 @@ export class Source {
     const { host, attempt, signal, meter } = this.#scope;
     const { readSplit } = await (reader ??= import("../formats/read.ts"));
     signal.throwIfAborted();
-    const items = (this.#items = readSplit(this.#step, attempt.split!, {
+    return (this.#items = readSplit(this.#step, attempt.split!, {
       codeDir: host.context.codeDir,
       signal,
       onBytes: (bytes) => (meter.bytesIn += bytes),
       context: this.#step.read.module ? taskContext(this.#scope, this.#step) : undefined,
     }));
-    for (let passed = 0; passed < this.#itemsSeen; passed++) await this.#inTime(items.next());
-    return items;
   }
 
   #inTime<T>(promise: Promise<T>): Promise<T> {

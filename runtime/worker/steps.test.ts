@@ -151,8 +151,8 @@ describe("concurrency", () => {
   test("async generators overlap", async () => {
     const reached = deferred();
     async function* call(row: Id) {
-      yield row;
       if (row.id === 2) reached.resolve();
+      yield row;
       await reached.promise;
     }
     expect((await run(5, { kind: "flatMap", concurrency: 3, call })).rows).toEqual(ids(5));

@@ -6,6 +6,7 @@ import { BadRows } from "./bad-rows.ts";
 import type { Call, Caller } from "./call.ts";
 import type { Chunk, Operator } from "./chunk.ts";
 import { type SharedContext, sharedContext } from "./context.ts";
+import type { CallLog } from "./resume/call-log.ts";
 import { type ReuseGuard, reuseGuardOf } from "./reuse-guard.ts";
 import type { Scope } from "./scope.ts";
 import { Suspects } from "./suspects.ts";
@@ -29,8 +30,11 @@ export abstract class Transform<Input, Item> implements Operator, Caller<Input, 
   protected readonly badRows: BadRows;
   protected readonly suspects: Suspects;
   protected readonly guard: ReuseGuard;
-  /** The number of input rows so far. */
-  protected rowsSeen = 0;
+  /** The task's rows so far, those before the attempt's checkpoint included. */
+  protected rowsSeen: number;
+  protected rowsGiven: number;
+  /** Absent in a task that writes, which has no checkpoints. */
+  readonly #log: CallLog | undefined;
   #queue: Call<Input, Item>[] = [];
   /** A call that runs outside the queue. */
   #probe: Call<Input, Item> | undefined;
@@ -44,6 +48,9 @@ export abstract class Transform<Input, Item> implements Operator, Caller<Input, 
     this.name = step.name;
     this.fn = fn;
     this.next = next;
+    this.rowsSeen = scope.checkpoints.start[index]!;
+    this.rowsGiven = scope.checkpoints.start[index + 1]!;
+    if (scope.stage.steps.at(-1)!.kind !== "write") this.#log = scope.checkpoints.logs[index];
     this.shared = sharedContext(scope.host, scope.stage, step, {
       epoch: scope.attempt.epoch,
       signal: scope.signal,
@@ -68,7 +75,7 @@ export abstract class Transform<Input, Item> implements Operator, Caller<Input, 
   abstract isSequence(result: unknown): boolean;
   abstract accept(output: unknown, call: Call<Input, Item>, isYielded: boolean): Item;
   abstract bytesOf(item: Item): number;
-  /** Takes what the oldest call has made. Says whether `flush` is due. */
+  /** Takes what the oldest call has made, and adds it to `rowsGiven`. Says whether `flush` is due. */
   protected abstract collect(call: Call<Input, Item>): boolean;
   protected abstract flush(): Promise<void>;
   protected abstract recover(call: Call<Input, Item>): Promise<void>;
@@ -106,7 +113,9 @@ export abstract class Transform<Input, Item> implements Operator, Caller<Input, 
     call.run();
     if (call.state !== "done" || this.#queue.length > 1) return this.#advance(false);
     this.#queue.pop();
-    return this.collect(call) ? this.flush() : undefined;
+    const isDue = this.collect(call);
+    this.#log?.add(call.end, this.rowsGiven);
+    return isDue ? this.flush() : undefined;
   }
 
   /** Waits for every call, and hands on all outputs. */
@@ -130,8 +139,8 @@ export abstract class Transform<Input, Item> implements Operator, Caller<Input, 
   protected async probe(call: Call<Input, Item>): Promise<void> {
     this.#probe = call;
     while (!call.isOver) {
-      await this.scope.checkpoint();
-      call.take();
+      await this.scope.yieldTurn();
+      call.discard();
       if (call.state === "paused") call.run();
       else if (call.state === "running") await this.#change();
     }
@@ -158,11 +167,15 @@ export abstract class Transform<Input, Item> implements Operator, Caller<Input, 
     for (let call = this.#queue[0]; call; call = this.#queue[0]) {
       if (this.scope.isStopped) this.scope.signal.throwIfAborted();
       const { state } = call;
-      const isDue = this.collect(call);
+      if (this.#log) this.#log.openUntil = call.end;
+      const isDue = !call.holdsBack && this.collect(call);
       if (state === "failed") await this.recover(call);
-      if (state === "failed" || state === "done") this.#queue.shift();
+      if (state === "failed" || state === "done") {
+        this.#queue.shift();
+        if (this.#queue[0]?.end !== call.end) this.#log?.add(call.end, this.rowsGiven);
+      }
       if (isDue) await this.flush();
-      else if (state === "paused") await this.scope.checkpoint();
+      else if (state === "paused") await this.scope.yieldTurn();
       if (state === "paused") call.run();
       if (state !== "running" || isDue) continue;
       if (!toEnd && this.#hasRoom()) return;

@@ -48,7 +48,7 @@ test("a process that is killed while idle is replaced", async () => {
   expect((await call({ id: 1 })).pid).not.toBe(pid);
 });
 
-test("a generator goes on where a crash stopped it", async () => {
+test("a generator begins again after a crash, and says so", async () => {
   const { call } = await startPython("flatMap", "faults.py:act_midway");
   const rows = await collect(
     await call({ id: 0, times: 3000, at: 2500, how: "kill", once: join(dir, "midway") }),

@@ -200,14 +200,13 @@ describe("partitions", () => {
     expect(status.buffer!.peakBytes).toBeLessThanOrEqual(400 * 1024);
   });
 
-  test("a replay that gives other rows fails with ReplayDiverged", async () => {
-    const { code, status } = await loseAll(
-      "async function* middle(row) { await gate(0); yield { ...row, noise: Math.random() }; }",
+  test("lost rows that nothing has used yet are made anew, even if they come out differently", async () => {
+    const { code, stderr, dir, status } = await loseAll(
+      "async function* middle(row) { await gate(0); yield { ...row, noise: crypto.randomUUID() }; }",
     );
-    expect(code).toBe(1);
-    expect(status.conditions!.find(({ type }) => type === "Failed")).toMatchObject({
-      reason: "ReplayDiverged",
-    });
+    expect(code, stderr).toBe(0);
+    expect(ids(dir)).toEqual([...Array(10 * FILES).keys()]);
+    expect(status.stages!.slice(2).map(({ rowsOut }) => rowsOut)).toEqual(Array(4).fill(10 * FILES));
   });
 });
 

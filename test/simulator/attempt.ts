@@ -1,8 +1,10 @@
-import assert from "node:assert/strict";
+import type { PhysicalStage } from "../../runtime/plan/plan.ts";
 import type { AttemptFailure } from "../../runtime/protocol/messages.ts";
-import type { Attempt, InputSlice, PartitionRef } from "../../runtime/protocol/work.ts";
+import type { Attempt, Cut, InputSlice, PartitionRef, SkippedRow } from "../../runtime/protocol/work.ts";
 import type { Event } from "../../runtime/scheduler/events.ts";
+import { Checkpoints } from "../../runtime/worker/resume/checkpoints.ts";
 import { hash } from "./clock.ts";
+import { erraticOutputs, rowsOfSplit } from "./erratic.ts";
 import type { SimExecutor } from "./executor.ts";
 import { type Model, outputsOf, splitRow } from "./scenario.ts";
 import type { World } from "./world.ts";
@@ -21,6 +23,10 @@ export class SimAttempt {
   readonly #executor: SimExecutor;
   readonly #model: Model;
   readonly #epoch: number;
+  readonly #stage: PhysicalStage;
+  readonly #checkpoints: Checkpoints;
+  /** Bad rows that it has found and not yet reported. */
+  readonly #skips: SkippedRow[] = [];
   #steps?: Generator<number | "credit">;
   #busySeconds = 0;
   /** When its inputs have arrived, and when its latest write lands. */
@@ -34,6 +40,8 @@ export class SimAttempt {
     this.spec = spec;
     this.#model = world.scenario.stages[spec.stage]!;
     this.#epoch = executor.driver!.epoch;
+    this.#stage = executor.driver!.state.plan.stages[spec.stage]!;
+    this.#checkpoints = new Checkpoints(this.#stage.steps, spec.from);
     this.#fetchedAt = world.clock.now + world.delay();
   }
 
@@ -80,35 +88,40 @@ export class SimAttempt {
 
   *#work(): Generator<number | "credit"> {
     const { spec } = this;
-    const { plan, partitions, files, counts, clock, checks } = this.#world;
+    const { partitions, files, counts, clock, checks } = this.#world;
     const lost = [...spec.inputs.keys()].filter((at) => !this.#read(spec.inputs[at]!));
     if (spec.rebuild.length > 0) counts.replays++;
     if (lost.length > 0) return this.fail({ type: "inputLost", inputs: lost });
     const input = spec.split
-      ? [splitRow(spec.split.part as number, spec.epoch)]
+      ? this.#readSplit(spec.split.part as number).slice(spec.from?.[0], spec.until)
       : spec.inputs.flatMap(({ location, from, to }) => partitions.get(location)!.rows.slice(from, to));
-    if (checks) counts.attemptRows[spec.stage]!.push(input.length);
+    const units = spec.split ? 1 : input.length;
+    if (checks) counts.attemptRows[spec.stage]!.push(units);
     if (this.#model.serve) yield* this.#executor.hubFor(spec).serve(this, input);
-    this.#reportBadRows(input);
 
-    const output = input.flatMap((row) => outputsOf(this.#model, spec.stage, row));
+    const output = this.#stage.steps.at(-1)!.kind === "read" ? input : this.#call(input);
+    // A worker's steps run ahead of its output, by any amount.
+    if (this.#skips.length > 0 && this.#world.random() < 0.5) this.#reportSkips(Infinity);
     const { seconds = 0, secondsPerOutput = 0, batchRows = 1 } = this.#model;
-    const inputSeconds = seconds * Math.ceil(input.length / batchRows);
-    const isSink = plan.stages[spec.stage]!.consumers.length === 0;
+    const inputSeconds = seconds * Math.ceil(units / batchRows);
+    const isSink = this.#stage.consumers.length === 0;
     // A source takes its time before its first row; other stages give rows as they go.
     if (spec.split || isSink || output.length === 0) yield inputSeconds;
     const perRow = secondsPerOutput + (spec.split ? 0 : inputSeconds / output.length);
-    if (!isSink) yield* this.#publish(output, perRow);
+    if (!isSink) yield* this.#publish(input, output, perRow);
+    if (this.isOver) return;
+    this.#reportSkips(Infinity);
     yield Math.max(0, this.#writtenAt - clock.now);
 
     const hasFile = isSink || this.#model.limit !== undefined;
-    if (hasFile && checks) files.set(spec.id, isSink ? output : input);
-    const step = { rowsIn: input.length, rowsOut: output.length, retries: 0, computeSeconds: 0 };
+    if (hasFile && checks)
+      files.set(spec.id, isSink ? output : [...spec.history.flatMap((part) => JSON.parse(part)), ...input]);
+    const step = { rowsIn: units, rowsOut: output.length, retries: 0, computeSeconds: 0 };
     const times = { fetchSeconds: 0, publishSeconds: 0, pausedSeconds: 0, busySeconds: this.#busySeconds };
     this.#end({
       kind: "finished",
       attempt: spec.id,
-      usage: { steps: [step], bytesIn: 0, ...times },
+      usage: { steps: this.#stage.steps.map(() => step), bytesIn: 0, ...times },
       files: hasFile && checks ? [{ url: spec.id, rows: output.length, bytes: 0, schema: [] }] : [],
     });
   }
@@ -123,37 +136,83 @@ export class SimAttempt {
     return true;
   }
 
-  #reportBadRows(input: number[]): void {
-    const { isBad } = this.#model;
-    const known = new Set(this.spec.skipped.map(({ key }) => key));
-    const rows = (isBad ? input.filter(isBad) : [])
-      .filter((row) => !known.has(String(row)))
-      .map((row) => ({ stage: `s${this.spec.stage}`, key: String(row), source: "", row, error: "bad" }));
+  #readSplit(split: number): number[] {
+    const { stage, epoch } = this.spec;
+    if (this.#model.habits) return rowsOfSplit(this.#model, stage, split);
+    return outputsOf(this.#model, stage, splitRow(split, epoch));
+  }
+
+  /** Calls the function on each row, or on each batch if it reorders them. */
+  #call(input: number[]): number[] {
+    const { random } = this.#world;
+    const { start, logs } = this.#checkpoints;
+    const reorders = this.#model.habits?.includes("reorders");
+    const size = reorders ? Math.max(3, this.#model.batchRows ?? 1) : 1;
+    const output: number[] = [];
+    for (let at = 0; at < input.length; at += size) {
+      const batch = input.slice(at, at + size);
+      const rows = batch.flatMap((row, offset) => this.#outputsFor(row, start.at(-2)! + at + offset));
+      output.push(...(reorders ? rows.sort(() => random() - 0.5) : rows));
+      logs.at(-1)?.add(start.at(-2)! + at + batch.length, start.at(-1)! + output.length);
+    }
+    return output;
+  }
+
+  #outputsFor(row: number, position: number): number[] {
+    const { spec } = this;
+    const [stage, key] = [this.#stage.steps.at(-1)!.name, String(position)];
+    if (spec.skipped.some((skip) => skip.key === key)) return [];
+    const model = this.#model;
+    const call = () =>
+      model.habits
+        ? erraticOutputs(this.#world, spec.stage, row)
+        : model.isBad?.(row)
+          ? undefined
+          : outputsOf(model, spec.stage, row);
+    // A row that has passed before gets further tries.
+    const outputs = call() ?? (position < (spec.recordedUntil?.at(-2) ?? 0) ? (call() ?? call()) : undefined);
+    const letter = { name: String(row), start: 0, end: 1 };
+    if (!outputs) this.#skips.push({ stage, key, source: "", row, error: "bad", letter });
+    return outputs ?? [];
+  }
+
+  #reportSkips(before: number): void {
+    const rows = this.#skips.splice(0, this.#skips.findLastIndex(({ key }) => Number(key) < before) + 1);
     if (rows.length > 0) this.#report({ kind: "skipped", attempt: this.spec.id, rows });
   }
 
-  *#publish(output: number[], secondsPerRow: number): Generator<number | "credit"> {
-    const { id, recorded, rebuild, ending } = this.spec;
-    const { deterministic = true } = this.#model;
-    assert(deterministic || recorded.length === 0, "a stage that is not deterministic was replayed");
+  *#publish(input: number[], output: number[], secondsPerRow: number): Generator<number | "credit"> {
+    const { id, recorded, rebuild, firstIndex } = this.spec;
     let at = 0;
-    for (let index = 0; at < output.length && (ending === "continue" || index < recorded.length); index++) {
-      const rows = output.slice(at, at + (recorded[index]?.rows ?? this.#cut(output, at)));
+    for (const [offset, expected] of recorded.entries()) {
+      const index = firstIndex + offset;
+      const rows = output.slice(at, (at += expected.rows));
       const ref = this.#refOf(rows, index);
-      at += rows.length;
       yield secondsPerRow * rows.length;
-      if (index < recorded.length)
-        assert.equal(ref.digest, recorded[index]!.digest, "a replay gave other rows");
-      else if (deterministic) {
+      if (ref.digest !== expected.digest) {
+        yield Math.max(0, this.#writtenAt - this.#world.clock.now);
+        return this.fail({ type: "diverged", index, difference: "other rows" });
+      }
+      if (rebuild.includes(index)) this.#write(rows, index, ref);
+    }
+    for (let index = firstIndex + recorded.length; rebuild.length === 0 && at < output.length; index++) {
+      const from = at;
+      const rows = output.slice(at, (at += this.#cut(output, from)));
+      const ref = this.#refOf(rows, index);
+      const cut = this.#checkpoints.cutAt(this.#checkpoints.start.at(-1)! + at);
+      // A later attempt tells the checks which rows the whole task took.
+      if (this.#model.limit !== undefined) cut.history = JSON.stringify(input.slice(from, at));
+      yield secondsPerRow * rows.length;
+      this.#reportSkips(cut.position.at(-2)!);
+      if (this.#stage.deterministic) {
         this.isLast = at === output.length;
         this.isComputing = false;
         this.#executor.report({ kind: "needCredit", attempt: id, bytes: ref.bytes, last: this.isLast });
         if (this.isLast) this.#executor.moveOn(this);
         yield "credit";
       }
-      if (index >= recorded.length || rebuild.includes(index)) this.#write(rows, index, ref);
+      this.#write(rows, index, ref, cut);
     }
-    assert(ending !== "expectEnd" || at === output.length, "a replay was told to expect the end too early");
   }
 
   /** Like a worker, it also cuts when its output has lingered, which depends on timing. */
@@ -169,7 +228,9 @@ export class SimAttempt {
     ) {
       size += sizeOf(from + rows++);
     }
-    return rows > alignRows ? rows - (rows % alignRows) : rows;
+    const aligned = rows > alignRows ? rows - (rows % alignRows) : rows;
+    const before = this.#checkpoints.start.at(-1)! + from;
+    return (this.#checkpoints.lastWithin(before + aligned, before + 1)?.at(-1) ?? before + aligned) - before;
   }
 
   #refOf(rows: number[], index: number): PartitionRef {
@@ -178,19 +239,19 @@ export class SimAttempt {
     return { location: locate(this.spec.id, index), rows: rows.length, bytes, digest, rowsDigest: digest };
   }
 
-  #write(rows: number[], index: number, partition: PartitionRef): void {
+  #write(rows: number[], index: number, partition: PartitionRef, cut?: Cut): void {
     const { clock, partitions, counts } = this.#world;
     this.#writtenAt = Math.max(this.#writtenAt, clock.now + this.#world.delay());
     const stored = { stage: this.spec.stage, rows, bytes: partition.bytes };
     clock.at(this.#writtenAt, () => {
       if (this.#writesLate) partitions.set(partition.location, stored);
       if (this.isOver) return;
-      const isHeld = this.#model.deterministic !== false && this.#executor.holder.takes(partition.bytes);
+      const isHeld = this.#stage.deterministic && this.#executor.holder.takes(partition.bytes);
       const holder = isHeld ? this.#executor.name : undefined;
       const held = { task: this.spec.task, index, ref: partition };
       partitions.set(partition.location, { ...stored, epoch: this.#epoch, holder, held });
       counts.partitions++;
-      this.#report({ kind: "published", attempt: this.spec.id, index, partition, schema: [], holder });
+      this.#report({ kind: "published", attempt: this.spec.id, index, partition, cut, schema: [], holder });
     });
     // Rounding must not let the attempt finish before its last write lands.
     this.#writtenAt += 1e-9;

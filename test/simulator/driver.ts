@@ -3,7 +3,9 @@ import { Releases } from "../../runtime/driver/releases.ts";
 import type { DriverMessage, ExecutorMessage } from "../../runtime/protocol/messages.ts";
 import type { Command, Event, Garbage } from "../../runtime/scheduler/events.ts";
 import type { Ledger } from "../../runtime/scheduler/ledger.ts";
+import { planRewind } from "../../runtime/scheduler/recovery/rewind.ts";
 import type { State } from "../../runtime/scheduler/state.ts";
+import type { Failure } from "../../runtime/support/errors.ts";
 import { locate } from "./attempt.ts";
 import { between } from "./clock.ts";
 import { checkInvariants, checkReservation } from "./invariants.ts";
@@ -19,6 +21,17 @@ export function ledgerFromJournal({ scheduler, plan, journal }: World): Ledger {
   const ledger = scheduler.createLedger(plan);
   for (const line of journal) scheduler.applyRecord(ledger, JSON.parse(line));
   return ledger;
+}
+
+function rewound(world: World, isStored: (location: string) => boolean): Ledger {
+  const ledger = ledgerFromJournal(world);
+  const rewind = planRewind(ledger, ({ ref }) => isStored(ref.location));
+  if (!rewind) return ledger;
+  assert(world.scenario.isErratic, `a run that lost nothing was rewound: ${rewind.why}`);
+  if (rewind.kind !== "splits") world.journal = [];
+  else world.journal.push(JSON.stringify({ kind: "rewound", origins: rewind.origins }));
+  world.counts.records.rewound = (world.counts.records.rewound ?? 0) + Number(rewind.kind === "splits");
+  return ledgerFromJournal(world);
 }
 
 /** Carries out the real scheduler's commands as the driver does, on a journal that commits with a delay. */
@@ -47,7 +60,8 @@ export class SimDriver {
       world.journal = Array.from(scheduler.compactLedger(ledgerFromJournal(world)), (one) =>
         JSON.stringify(one),
       );
-    const ledger = ledgerFromJournal(world);
+    const isStored = (location: string) => partitions.has(location) && !partitions.get(location)!.holder;
+    const ledger = rewound(world, isStored);
     const outputs = [...ledger.tasks.values()].flatMap((task) => task.outputs);
     const wanted = new Set(
       outputs.filter((one) => scheduler.isWanted(ledger, one)).map(({ ref }) => ref.location),
@@ -57,7 +71,6 @@ export class SimDriver {
       if (wanted.has(location)) stored.epoch = this.epoch;
       else partitions.delete(location);
     }
-    const isStored = (location: string) => partitions.has(location) && !partitions.get(location)!.holder;
     this.state = scheduler.createState({
       ledger,
       pools: scenario.pools,
@@ -123,7 +136,9 @@ export class SimDriver {
     world.counts.schedulerMs += performance.now() - began;
     world.counts.events++;
     for (const command of commands) {
-      if (command.kind === "record" && world.checks) this.#uncommitted.push(JSON.stringify(command.record));
+      if (command.kind !== "record" || !world.checks) continue;
+      this.#uncommitted.push(JSON.stringify(command.record));
+      world.counts.records[command.record.kind] = (world.counts.records[command.record.kind] ?? 0) + 1;
     }
     for (const command of commands) {
       if (world.strikes("driverCrash", 0.004)) return this.#crash();
@@ -148,12 +163,23 @@ export class SimDriver {
     } else if (command.kind === "delete" && this.#garbage.push(command.object) === 1) {
       world.clock.after(world.delay(), () => this.#collect());
     } else if (command.kind === "finish") this.#commit(() => (this.hasFinished = true));
-    else if (command.kind === "fail") {
-      assert(
-        this.epoch < world.epoch,
-        `the job failed: ${command.failure.reason}: ${command.failure.message}`,
-      );
-    }
+    else if (command.kind === "fail" && this.epoch === world.epoch) this.#fail(command.failure);
+  }
+
+  /** Does as the message says: marks the stage, and runs the job again. */
+  #fail({ reason, message }: Failure): void {
+    const world = this.#world;
+    const isRemediable = reason === "ReplayDiverged" || message.includes("is not deterministic");
+    assert(world.scenario.isErratic && isRemediable, `the job failed: ${reason}: ${message}`);
+    const name = /stage "(\w+)"/i.exec(message)![1];
+    const stages = world.plan.stages.map((one) =>
+      one.name === name ? { ...one, deterministic: false } : one,
+    );
+    this.#commit(() => {
+      world.plan = { ...world.plan, stages };
+      world.counts.reruns++;
+      this.isDead = true;
+    });
   }
 
   /** A consumer's receipts name a task, so the journal must have the task before a hub does. */

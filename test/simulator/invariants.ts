@@ -3,6 +3,7 @@ import { sumOf } from "../../runtime/scheduler/collections.ts";
 import { isUnwanted, type Ledger } from "../../runtime/scheduler/ledger.ts";
 import { hasAllEpochs } from "../../runtime/scheduler/serving.ts";
 import { hasWork, type State } from "../../runtime/scheduler/state.ts";
+import { checkErraticResult, skippedRows } from "./erratic.ts";
 import { outputsOf, splitRow } from "./scenario.ts";
 import { checkEpoch } from "./serve/guarantees.ts";
 import type { World } from "./world.ts";
@@ -46,8 +47,9 @@ function checkAccounts({ stages, copies }: State): void {
   for (const [{ stage }, { ref }] of copies) stored[stage]! += ref.bytes;
   for (const { id, spec, runs, buffered, deleting, runners } of stages) {
     const granted = sumOf(runs, ({ grants }) => sumOf(grants, ({ bytes }) => bytes));
+    const withheld = sumOf(runs, (run) => sumOf(run.withheld, ({ ref }) => ref.bytes));
     if (spec.deterministic)
-      assert.equal(buffered, stored[id]! + granted + deleting, "the buffer's accounts are wrong");
+      assert.equal(buffered, stored[id]! + granted + withheld + deleting, "the buffer's accounts are wrong");
     const kept = sumOf(runners, ({ phase }) => Number(phase !== "stopping"));
     assert(kept <= (spec.instances?.max ?? Infinity), "a stage has too many instances");
   }
@@ -91,7 +93,9 @@ export function checkReservation(
 
 /** Each row reached each sink once, and each bad row was noted once. */
 export function checkResult(world: World, ledger: Ledger): void {
-  for (let epoch = 0; epoch < (world.serving?.spec.epochs ?? 1); epoch++) checkRows(world, ledger, epoch);
+  if (world.scenario.isErratic) checkErraticResult(world, ledger);
+  else
+    for (let epoch = 0; epoch < (world.serving?.spec.epochs ?? 1); epoch++) checkRows(world, ledger, epoch);
   assert.equal(ledger.tasks.size, 0, "lineage outlived the job");
 }
 
@@ -130,7 +134,7 @@ function checkRows({ scenario, plan, files, serving }: World, ledger: Ledger, ep
     // The ledger says only of the last epoch whether a limit cut it short.
     if (book.closed || !model.isBad || epoch < epochs - 1) continue;
     const own = new Set(input);
-    const skipped = book.skipped.map(({ row }) => row).filter((row) => epochs === 1 || own.has(row));
+    const skipped = skippedRows(ledger, id).filter((row) => epochs === 1 || own.has(row));
     assert.deepEqual(sorted(skipped), sorted(input.filter(model.isBad)));
   }
 }

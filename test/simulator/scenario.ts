@@ -24,7 +24,11 @@ export interface Model {
   instances?: PhysicalStage["instances"];
   batchRows?: number;
   deterministic?: boolean;
+  /** In an erratic scenario: how its calls differ from one attempt to the next. */
+  habits?: Habit[];
 }
+
+export type Habit = "reorders" | "samples" | "inventsIds" | "failsAtRandom";
 
 export type Fault =
   | "workerCrash"
@@ -50,6 +54,7 @@ export interface Scenario extends Partial<Pick<Plan, "transport" | "memoryLimit"
   faults: Fault[];
   /** The most pods that the cluster grants each pool. */
   quota?: number;
+  isErratic?: boolean;
 }
 
 export function resources(some: Partial<Resources> = {}): Resources {
@@ -81,7 +86,13 @@ function stepOf(model: Model, name: string): Step {
   if (model.limit !== undefined) return { ...base, kind: "limit", rows: model.limit };
   if (model.serve) return { ...base, kind: "serve", serve: serveSpecOf(model.serve) };
   if (model.plain) return { ...base, kind: "write", write: { format: "jsonl", path: "/out" } } as Step;
-  return { ...base, kind: "flatMap", fn: { use: "model" }, args: {} };
+  return { ...base, kind: "flatMap", fn: { module: "model.ts", export: name, language: "js" }, args: {} };
+}
+
+/** An erratic source is a read with a function fused to it. */
+function stepsOf(model: Model, id: number): Step[] {
+  const step = stepOf(model, `s${id}`);
+  return model.habits && step.kind === "read" ? [step, stepOf({ inputs: [0] }, `f${id}`)] : [step];
 }
 
 export function planOf({
@@ -97,7 +108,7 @@ export function planOf({
     stages: stages.map((model, id) => ({
       id,
       name: `s${id}`,
-      steps: [stepOf(model, `s${id}`)],
+      steps: stepsOf(model, id),
       inputs: model.inputs,
       consumers: stages.flatMap(({ inputs }, other) => (inputs.includes(id) ? other : [])),
       resources: resources(model.serve ? { cpu: 0, ...model.resources } : model.resources),

@@ -47,6 +47,8 @@ function createWorld(scenario: Scenario, { scheduler = REAL_SCHEDULER, checks = 
     peakBytes: 0,
     reads: { local: 0, remote: 0, storage: 0 },
     replays: 0,
+    records: {},
+    reruns: 0,
     instances: scenario.stages.map(() => 0),
     attemptRows: scenario.stages.map(() => []),
   };
@@ -59,6 +61,7 @@ function createWorld(scenario: Scenario, { scheduler = REAL_SCHEDULER, checks = 
     random,
     partitions: new Map(),
     files: new Map(),
+    births: new Map(),
     journal: [],
     epoch: 0,
     counts,

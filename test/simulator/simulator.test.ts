@@ -1,8 +1,9 @@
 import { describe, expect, test } from "vitest";
+import { erraticScenario } from "./erratic.ts";
 import { FAULTS, randomScenario } from "./random-scenario.ts";
 import type { Fault } from "./scenario.ts";
 import { randomServeScenario, SERVE_FAULTS } from "./serve/random-scenario.ts";
-import { simulate } from "./simulate.ts";
+import { type Result, simulate } from "./simulate.ts";
 
 /** `SEED=123` repeats one seed, and `SEEDS=100` runs a hundred times as many. */
 function faultsInjected(first: number, count: number, faults: Fault[], scenarioOf = randomScenario): number {
@@ -19,6 +20,35 @@ describe("random pipelines keep every invariant and deliver each row once", { ti
   });
 
   test("despite all faults together", () => expect(faultsInjected(100_000, 1000, FAULTS)).toBeGreaterThan(0));
+});
+
+describe("functions that reorder, sample, invent ids and fail at random", { timeout: 0 }, () => {
+  function totals(first: number, count: number, faults: Fault[]) {
+    const seeds = process.env.SEED
+      ? [Number(process.env.SEED)]
+      : Array.from({ length: count * Number(process.env.SEEDS ?? 1) }, (_, at) => first + at);
+    const runs = seeds.map((seed) => simulate(erraticScenario(seed, faults)));
+    const sum = (of: (run: Result) => number | undefined) =>
+      runs.reduce((total, run) => total + (of(run) ?? 0), 0);
+    return {
+      faults: sum((run) => run.faults),
+      reruns: sum((run) => run.reruns),
+      retracted: sum((run) => run.records.retracted),
+      reopened: sum((run) => run.records.reopened),
+      rewound: sum((run) => run.records.rewound),
+    };
+  }
+
+  test("give each row once, and seldom need a rerun, when workers crash", () => {
+    const { faults, reruns, retracted } = totals(500_000, 300, ["workerCrash"]);
+    expect(retracted).toBeGreaterThan(0);
+    // Only a call whose output cannot wait for its end must repeat itself.
+    expect(reruns).toBeLessThan(faults / 20);
+  });
+
+  test("give each row once under all faults, with deterministic: false where a replay diverges", () => {
+    expect(Math.min(...Object.values(totals(600_000, 500, FAULTS)))).toBeGreaterThan(0);
+  });
 });
 
 describe("random pipelines that serve give their consumers", { timeout: 0 }, () => {

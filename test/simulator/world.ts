@@ -5,6 +5,7 @@ import { createState } from "../../runtime/scheduler/create-state.ts";
 import { compactLedger, createLedger, isWanted } from "../../runtime/scheduler/ledger.ts";
 import { step } from "../../runtime/scheduler/step.ts";
 import type { Clock, Random } from "./clock.ts";
+import type { Birth } from "./erratic.ts";
 import type { Fault, Scenario } from "./scenario.ts";
 import type { Serving } from "./serve/serving.ts";
 
@@ -35,6 +36,7 @@ export interface World {
   partitions: Map<string, StoredPartition>;
   /** The rows of each staged file. */
   files: Map<string, number[]>;
+  births: Map<number, Birth>;
   /** Committed records, as JSON. */
   journal: string[];
   /** Only this driver can commit. */
@@ -56,6 +58,10 @@ export interface Counts {
   reads: { local: number; remote: number; storage: number };
   /** Attempts that rebuilt lost partitions. */
   replays: number;
+  /** The journal's records, by kind. */
+  records: Record<string, number>;
+  /** Jobs that failed with `ReplayDiverged` or `PartitionLost`, and were run again. */
+  reruns: number;
   /** Instances started, by stage. */
   instances: number[];
   /** The rows of every attempt, by stage. */

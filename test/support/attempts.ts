@@ -3,7 +3,7 @@ import { rowsToTable, tableToRows } from "../../runtime/arrow/rows.ts";
 import type { PhysicalStage, Plan, ReadStep, Step, TransformStep } from "../../runtime/plan/plan.ts";
 import type { AttemptMessage } from "../../runtime/protocol/messages.ts";
 import type { EngineContext, StageFunction } from "../../runtime/protocol/stage-function.ts";
-import type { Attempt, InputSlice, PartitionRef, SkippedRow } from "../../runtime/protocol/work.ts";
+import type { Attempt, Cut, InputSlice, PartitionRef, SkippedRow } from "../../runtime/protocol/work.ts";
 import { objectNotFound } from "../../runtime/storage/errors.ts";
 import type { WorkerReport } from "../../runtime/worker/channel.ts";
 import { Execution } from "../../runtime/worker/execution.ts";
@@ -52,14 +52,13 @@ export function planOf(...stages: (Partial<PhysicalStage> & { steps: Step[] })[]
 let attempts = 0;
 
 export function attemptOf(attempt: Partial<Attempt> = {}): Attempt {
-  const history = { recorded: [], rebuild: [], skipped: [], suspects: [] };
+  const history = { firstIndex: 0, recorded: [], rebuild: [], history: [], skipped: [], suspects: [] };
   const cut = { bytes: 2 ** 27, alignRows: 1 };
   return {
     id: `a${attempts++}`,
     task: 7,
     stage: 0,
     inputs: [],
-    ending: "continue",
     ...history,
     cut,
     ...attempt,
@@ -101,6 +100,7 @@ export interface Outcome {
   error: string | undefined;
   reports: WorkerReport[];
   partitions: PartitionRef[];
+  cuts: Cut[];
   rows: Row[];
   skipped: SkippedRow[];
 }
@@ -112,7 +112,14 @@ export function startAttempt(
   options: { stage?: Partial<PhysicalStage>; onCredit?(grant: () => void): void } = {},
 ): { execution: Execution; reports: WorkerReport[]; outcome: Promise<Outcome> } {
   const plan = planOf({ steps: steps.map(transformStep), ...options.stage });
-  const context = { job: "test", run: "run", plan, codeDir: import.meta.dirname, scratchUrl: "" };
+  const context = {
+    job: "test",
+    run: "run",
+    plan,
+    codeDir: import.meta.dirname,
+    scratchUrl: "",
+    lettersUrl: "",
+  };
   const reports: WorkerReport[] = [];
   const report = (...news: WorkerReport[]) => {
     reports.push(...news);
@@ -132,6 +139,7 @@ export function startAttempt(
         last.kind === "failed" && last.failure.type === "error" ? last.failure.failure.message : undefined,
       reports,
       partitions,
+      cuts: reports.flatMap((each) => (each.kind === "published" ? (each.cut ?? []) : [])),
       rows: partitions.flatMap((ref) => tableToRows(decodeFile(stored.get(ref.location)!, ref).table)),
       skipped: reports.flatMap((each) => (each.kind === "skipped" ? each.rows : [])),
     };

@@ -1,3 +1,4 @@
+import { RESTARTED } from "../../runtime/protocol/stage-function.ts";
 import { join } from "node:path";
 import { onTestFinished } from "vitest";
 import type { TransformStep } from "../../runtime/plan/plan.ts";
@@ -46,6 +47,9 @@ export async function startPython(kind: TransformStep["kind"], target: string, o
 }
 
 export async function collect<T>(items: AsyncIterable<T> | Iterable<T>, into: T[] = []): Promise<T[]> {
-  for await (const item of items) into.push(item);
+  for await (const item of items) {
+    if (item === RESTARTED) into.length = 0;
+    else into.push(item);
+  }
   return into;
 }

@@ -71,7 +71,9 @@ function ending(snapshot: Snapshot, outcome: Outcome, paint: Paint): string[] {
 function footnotes({ buffer, stages }: Snapshot): string {
   const retried = sumOf(stages, ({ tasks }) => tasks.retried);
   const replayed = sumOf(stages, ({ tasks }) => tasks.replayed);
+  const skipped = sumOf(stages, ({ steps }) => sumOf(steps, ({ skippedRows }) => skippedRows));
   return [
+    skipped > 0 && `${count(skipped, "row")} skipped`,
     buffer.peakBytes > 0 &&
       `the buffer peaked at ${formatBytes(buffer.peakBytes)} of ${formatBytes(buffer.limitBytes)}`,
     retried > 0 && `${count(retried, "task")} retried`,

@@ -5,6 +5,7 @@ import { storageFor } from "../../storage/open.ts";
 import { joinUrl } from "../../storage/url.ts";
 import { Journal } from "./journal.ts";
 import { type History, peekHistory } from "./read.ts";
+import { upgradeRecord } from "./upgrade.ts";
 
 /** A journal's first entry. */
 export interface RunEntry {
@@ -25,6 +26,11 @@ export function journalUrl(stateUrl: string): string {
 
 export function partitionsUrl(stateUrl: string): string {
   return joinUrl(stateUrl, "partitions");
+}
+
+/** Dead letters wait here, apart from the partitions, which may be deleted and rebuilt. */
+export function lettersUrl(stateUrl: string): string {
+  return joinUrl(stateUrl, "letters");
 }
 
 /** Splits are most of a large job's journal and never change, so they are written once. */
@@ -54,6 +60,6 @@ export async function ledgerOf(plan: Plan, history: History<Entry>): Promise<Led
   const ledger = createLedger(plan);
   for await (const entries of history.batches())
     for (const entry of entries)
-      if (entry.kind !== "run" && entry.kind !== "succeeded") applyRecord(ledger, entry);
+      if (entry.kind !== "run" && entry.kind !== "succeeded") applyRecord(ledger, upgradeRecord(entry));
   return ledger;
 }

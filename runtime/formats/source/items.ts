@@ -5,8 +5,6 @@ import type { SourceItem, SourcePosition, SourceRun } from "../format.ts";
 import type { ByteRange } from "../listing/sizing.ts";
 import type { Input } from "./input.ts";
 
-const MAX_BAD_TEXT_CHARS = 2000;
-
 /** The `part` of a split of files. */
 export interface FilePart {
   range?: ByteRange;
@@ -35,8 +33,7 @@ export function isFault(error: unknown): boolean {
 }
 
 export function badItem(origin: Origin, row: number, error: string, text?: string): SourceItem {
-  const kept = text === undefined ? {} : { text: text.slice(0, MAX_BAD_TEXT_CHARS) };
-  return { kind: "bad", at: { ...origin, row }, error, ...kept };
+  return { kind: "bad", at: { ...origin, row }, error, ...(text !== undefined && { text }) };
 }
 
 export function missingColumn(step: ReadStep, url: string, name: string, present: string[]): JobError {

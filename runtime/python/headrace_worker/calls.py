@@ -17,8 +17,6 @@ class Call:
     id: int
     input: Any
     context: Context | None
-    #: Items that an earlier process already delivered.
-    skip: int
     stepwise: bool
     ends_frame: bool
     #: The generator, sync or async, once the function has returned one.

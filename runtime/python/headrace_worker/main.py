@@ -89,8 +89,8 @@ class Worker:
             op = message["op"]
             if op == "call":
                 context = self._context(message["id"], message["seed"]) if "seed" in message else None
-                skip, stepwise = message.get("skip", 0), message.get("stepwise", False)
-                call = Call(message["id"], message["input"], context, skip, stepwise, message is last_call)
+                stepwise = message.get("stepwise", False)
+                call = Call(message["id"], message["input"], context, stepwise, message is last_call)
                 self._queue.add(call)
             elif op == "pull":
                 self._queue.pull(message["id"], message["have"])

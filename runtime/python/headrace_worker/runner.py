@@ -157,13 +157,10 @@ class Runner:
             if item is _END:
                 return
             call.produced += 1
-            if call.produced > call.skip:
-                items.append(self._kind.from_user(item, call.input, attachments))
-                if len(items) >= most or attachments.is_large() or perf_counter() > deadline:
-                    reply["more"] = True
-                    return
-            elif self._announces:
-                self._channel.send({"op": "began", "id": call.id})
+            items.append(self._kind.from_user(item, call.input, attachments))
+            if len(items) >= most or attachments.is_large() or perf_counter() > deadline:
+                reply["more"] = True
+                return
 
     async def _close_iterator(self, call: Call) -> None:
         iterator, call.iterator = call.iterator, None

@@ -1,0 +1,75 @@
+import { hash } from "node:crypto";
+import { digestOf } from "../../arrow/digest.ts";
+import { toIpc } from "../../arrow/ipc.ts";
+import { isTable } from "../../arrow/table.ts";
+import { mix } from "../../support/hash.ts";
+import { KiB } from "../../support/units.ts";
+
+const SHORT_TEXT_CHARS = 64;
+/** From here on, a partition's digest has 128 bits, and is faster than SHA-1. */
+const LARGE_BYTES = 256 * KiB;
+/** Bounds the walk through a row that contains itself, which is refused when it is stored. */
+const MAX_DEPTH = 48;
+const MAX_VALUES = 2 ** 24;
+
+const float = new Float64Array(1);
+const words = new Uint32Array(float.buffer);
+
+/** 53 bits that stand for rows and tables. Journals hold them, so their values must never change. */
+export class Fingerprint {
+  #high = 1;
+  #low = 2;
+  #valuesLeft = 0;
+
+  get value(): number {
+    return (this.#high >>> 11) * 2 ** 32 + this.#low;
+  }
+
+  add(value: unknown): this {
+    this.#valuesLeft = MAX_VALUES;
+    this.#value(value, 0);
+    return this;
+  }
+
+  #value(value: unknown, depth: number): void {
+    if (typeof value === "string") return this.#text(value);
+    if (typeof value === "number") return this.#number(value);
+    if (typeof value !== "object" || value === null) return this.#text(`\0${String(value)}`);
+    if (value instanceof Date) return this.#number(value.getTime());
+    if (isTable(value)) return this.#bytes(toIpc(value));
+    if (value instanceof ArrayBuffer) return this.#bytes([new Uint8Array(value)]);
+    if (ArrayBuffer.isView(value))
+      return this.#bytes([new Uint8Array(value.buffer, value.byteOffset, value.byteLength)]);
+    if (depth > MAX_DEPTH || this.#valuesLeft-- < 0) return;
+    const parts = Symbol.iterator in value ? (value as Iterable<unknown>) : Object.entries(value).flat();
+    for (const part of parts) this.#value(part, depth + 1);
+    this.#word(depth);
+  }
+
+  #number(value: number): void {
+    float[0] = value;
+    this.#word(words[0]!);
+    this.#word(words[1]!);
+  }
+
+  #text(text: string): void {
+    const short = text.length > SHORT_TEXT_CHARS ? hash("sha1", text, "base64") : text;
+    for (let at = 0; at < short.length; at++) this.#word(short.charCodeAt(at));
+    this.#word(~text.length);
+  }
+
+  #bytes(pieces: Uint8Array[]): void {
+    const isLarge = pieces.reduce((total, { length }) => total + length, 0) >= LARGE_BYTES;
+    this.#text(isLarge ? digestOf(pieces) : hash("sha1", Buffer.concat(pieces), "base64"));
+  }
+
+  #word(word: number): void {
+    const high = mix(this.#low, word);
+    this.#low = (mix(high, 0) ^ this.#high) >>> 0;
+    this.#high = high;
+  }
+}
+
+export function fingerprintOf(value: unknown): number {
+  return new Fingerprint().add(value).value;
+}
