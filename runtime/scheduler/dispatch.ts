@@ -39,6 +39,10 @@ export function dispatch(state: State): void {
   } while (!state.over && (state.rebuilds.stale || hasLoosePartitions(state)));
 
   state.stillSince = isStill(state) ? (state.stillSince ?? state.now) : undefined;
+  finishJob(state);
+}
+
+function finishJob(state: State): void {
   if (state.over || state.instances.size + state.runs.size > 0 || !state.stages.every(({ done }) => done))
     return;
   state.over = true;

@@ -156,7 +156,9 @@ export const stageSchema = z
     deterministic: z
       .boolean()
       .optional()
-      .describe("Set false if a rerun may give other rows. Its outputs are then kept instead of replayed."),
+      .describe(
+        "Set false to keep the stage's outputs until they are written, so that it is never replayed.",
+      ),
     fuse: z.boolean().optional().describe("Set false to keep this stage out of its neighbours' tasks."),
     schema: z
       .record(z.string(), z.string().max(4096))

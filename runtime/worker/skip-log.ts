@@ -38,7 +38,7 @@ export class SkipLog {
     this.#rows.push({ ...row, letter: { name: this.#name, start, end: this.#bytes } });
     // The next row may end the worker too, and the driver must see that the task is getting on.
     if (row.crashed || this.#bytes >= FLUSH_BYTES || this.#rows.length >= FLUSH_ROWS) return this.flush();
-    this.#timer ??= setTimeout(() => this.flush()?.catch(this.#onError), FLUSH_MS);
+    this.#timer ??= setTimeout(() => void this.flush()?.catch(this.#onError), FLUSH_MS);
   }
 
   /** Must have ended before any output that leaves out one of the rows is reported. */

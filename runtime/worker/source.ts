@@ -89,7 +89,11 @@ export class Source {
     this.#rowsRead += rows;
     const chunk = this.#chunkOf(item);
     const [from, to] = [this.#position - start, Math.min(rows, (attempt.until ?? Infinity) - start)];
-    if (from >= to) return void meter.calls++;
+    if (from >= to) {
+      // Shows that the task is getting on.
+      meter.calls++;
+      return;
+    }
     this.#position = start + to;
     meter.steps[0]!.rowsIn += to - from;
     await chain.push(sliceChunk(chunk, from, to));

@@ -88,7 +88,7 @@ export class SimAttempt {
 
   *#work(): Generator<number | "credit"> {
     const { spec } = this;
-    const { partitions, files, counts, clock, checks } = this.#world;
+    const { partitions, counts, clock, checks } = this.#world;
     const lost = [...spec.inputs.keys()].filter((at) => !this.#read(spec.inputs[at]!));
     if (spec.rebuild.length > 0) counts.replays++;
     if (lost.length > 0) return this.fail({ type: "inputLost", inputs: lost });
@@ -112,7 +112,13 @@ export class SimAttempt {
     if (this.isOver) return;
     this.#reportSkips(Infinity);
     yield Math.max(0, this.#writtenAt - clock.now);
+    this.#finish(input, output, units);
+  }
 
+  #finish(input: number[], output: number[], units: number): void {
+    const { spec } = this;
+    const { files, checks } = this.#world;
+    const isSink = this.#stage.consumers.length === 0;
     const hasFile = isSink || this.#model.limit !== undefined;
     if (hasFile && checks)
       files.set(spec.id, isSink ? output : [...spec.history.flatMap((part) => JSON.parse(part)), ...input]);

@@ -575,7 +575,7 @@ spec:
                             minLength: 1
                             maxLength: 4096
                       deterministic:
-                        description: Set false if a rerun may give other rows. Its outputs are then kept instead of replayed.
+                        description: Set false to keep the stage's outputs until they are written, so that it is never replayed.
                         type: boolean
                       fuse:
                         description: Set false to keep this stage out of its neighbours' tasks.

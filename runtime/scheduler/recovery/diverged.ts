@@ -20,7 +20,8 @@ export function onDiverged(state: State, run: Run, failure: AttemptFailure & { t
       "ReplayDiverged",
       `Stage "${stage.spec.name}" gave ${failure.difference} when task ${task.id} ran again after a failure, and ` +
         "rows of its earlier attempt have already gone on. Set deterministic: false on the stage and run the job " +
-        "again: it resumes, and does again only what came of those rows or was written together with them.",
+        "again: it resumes, and does again what came of those rows or was written together with them. On a " +
+        "cluster, make that change in a new job.",
     );
   }
   if ((task.window?.depth ?? 0) >= MAX_LOSSES) return failAlwaysLost(state, group[0]!.ref.location);

@@ -26,14 +26,14 @@ function readAgain(first: GoodItem[], rows: number, second: GoodItem[]): unknown
 }
 
 test("rows that come in another order take their first places, equal ones too", () => {
-  const [first, second] = [itemsOf([..."abacde"], 4), itemsOf([..."edcaab"], 2)];
+  const [first, second] = [itemsOf("abacde".split(""), 4), itemsOf("edcaab".split(""), 2)];
   expect(readAgain(first, 4, second).join("")).toBe("abaced");
 });
 
 test("tables may come in another order, but must hold the same rows", () => {
-  const first = itemsOf([..."abcdef"], 2, true);
+  const first = itemsOf("abcdef".split(""), 2, true);
   expect(readAgain(first, 3, first.toReversed()).join("")).toBe("abcdef");
-  expect(() => readAgain(first, 3, itemsOf([..."bacdef"], 2, true))).toThrow("other rows");
+  expect(() => readAgain(first, 3, itemsOf("bacdef".split(""), 2, true))).toThrow("other rows");
 });
 
 test.each([
