@@ -142,8 +142,14 @@ async function resume(
   return { head, journal, ledger, ...folders, stored, claims, succeeded };
 }
 
-function foldersOf({ stateUrl }: DriverOptions, { run }: RunEntry): Pick<OpenRun, "scratchUrl" | "lettersUrl"> {
-  return { scratchUrl: joinUrl(partitionsUrl(stateUrl), run), lettersUrl: joinUrl(lettersUrl(stateUrl), run) };
+function foldersOf(
+  { stateUrl }: DriverOptions,
+  { run }: RunEntry,
+): Pick<OpenRun, "scratchUrl" | "lettersUrl"> {
+  return {
+    scratchUrl: joinUrl(partitionsUrl(stateUrl), run),
+    lettersUrl: joinUrl(lettersUrl(stateUrl), run),
+  };
 }
 
 async function inputChanges({ plan, books }: Ledger): Promise<string[]> {
@@ -197,11 +203,12 @@ async function begin(
   if (wasLost)
     log.warn(`An earlier run's journal is gone from ${journal.url}. Starting again from the beginning.`);
   const folders = [partitionsUrl(stateUrl), lettersUrl(stateUrl)];
-  await Promise.all(folders.map((folder) => storageFor(stateUrl).removeFolder(folder)))
-    .catch(async (error: unknown) => {
+  await Promise.all(folders.map((folder) => storageFor(stateUrl).removeFolder(folder))).catch(
+    async (error: unknown) => {
       await stopClaims(claims);
       throw error;
-    });
+    },
+  );
   return {
     head,
     journal,

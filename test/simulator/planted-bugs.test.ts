@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { toNeeds } from "../../runtime/scheduler/slots.ts";
 import { ROOT, tempDir } from "../support/jobs.ts";
+import { erraticScenario } from "./erratic.ts";
 import { FAULTS, randomScenario } from "./random-scenario.ts";
 import { planOf, type Scenario } from "./scenario.ts";
 import { randomServeScenario } from "./serve/random-scenario.ts";
@@ -120,6 +121,23 @@ test.each([
     bug: ["epochs.ts", "if (books[consumer]!.closed)", "if (false)"],
     caught: /passed a row twice|lineage outlived/,
     scenarioOf: randomServeScenario,
+  },
+  {
+    rule: "a skipped row counts only with the output that leaves it out",
+    bug: ["recovery/rejects.ts", "[reachOf(task, step), Infinity]", "[0, Infinity]"],
+    caught: /lost or doubled|written and skipped|different rows/,
+    scenarioOf: erraticScenario,
+  },
+  {
+    rule: "rows are made anew only if none of them has been used",
+    bug: ["recovery/diverged.ts", "if (taken === 0) return true;", "return true;"],
+    caught: /lost or doubled|different rows/,
+    scenarioOf: erraticScenario,
+  },
+  {
+    rule: "a task goes on only from a checkpoint",
+    bug: ["recovery/positions.ts", "!outputs[firstIndex - 1]!.cut?.isCheckpoint", "false"],
+    caught: /rows are wrong/,
   },
 ])(
   "the simulator catches a bug in the rule that $rule",

@@ -21,7 +21,7 @@ type Many<T> = Iterable<T> | AsyncIterable<T>;
 export interface CustomSource<Part = unknown> {
   /** JSON values, each of which becomes a task. Runs once, in the driver. */
   splits(ctx: Context): Many<Part> | Promise<Many<Part>>;
-  /** Rows or Arrow tables. It must give the same ones each time, since a lost task runs again. */
+  /** Rows or Arrow tables. It must give the same ones, in any order, when a lost task runs again. */
   read(split: Part, ctx: Context): unknown;
 }
 
