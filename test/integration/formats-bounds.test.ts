@@ -39,7 +39,7 @@ maybe = lambda make: lambda: None if random.random() < 0.15 else make()
 several = lambda make, most=5: lambda: [make() for _ in range(random.randrange(most))]
 number = lambda: random.randrange(1000)
 blob = lambda: random.randbytes(random.randrange(200))
-word = lambda: random.choice(["", "a", "shared " * 30, "shared " * 30 + "é"])
+word = lambda: random.choice(["", "a", "shared " * 40, "shared " * 40 + "é"])
 columns = {
   "id": (pa.int64(), iter(range(${ROWS})).__next__),
   "flag": (pa.bool_(), maybe(lambda: number() < 500)),

@@ -24,6 +24,15 @@ class Bits {
     return value >>> 0;
   }
 
+  /** Passes the bytes that hold nothing but `value`, up to `most` values, and says how many values those were. */
+  passRepeats(value: number, width: number, most: number): number {
+    if (this.#bit !== 0 || 8 % width !== 0) return 0;
+    const [pattern, each, start] = [(value * 255) / ((1 << width) - 1), 8 / width, this.#at];
+    const end = start + Math.floor(most / each);
+    while (this.#at < end && this.#bytes[this.#at] === pattern) this.#at++;
+    return (this.#at - start) * each;
+  }
+
   varint(): number {
     let value = 0;
     for (let scale = 1; scale < 2 ** 70; scale *= 128) {
@@ -61,9 +70,10 @@ export class Runs {
   peek(): number {
     while (this.#left === 0) {
       if (this.#packed > 0) {
-        this.#packed--;
-        this.#left = 1;
         this.value = this.#bits.read(this.width);
+        // DuckDB packs even long runs of levels.
+        this.#left = 1 + this.#bits.passRepeats(this.value, this.width, this.#packed - 1);
+        this.#packed -= this.#left;
         break;
       }
       const header = this.#bits.varint();

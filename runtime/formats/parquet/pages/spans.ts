@@ -28,7 +28,7 @@ export interface SpanLimits {
 
 export const SPAN_LIMITS: SpanLimits = { spanBytes: 2 * MiB, pageBytes: 16 * MiB };
 /** Where no entry of a dictionary is longer than this, taking each for the longest is near enough. */
-const SHORT_ENTRY_BYTES = 64;
+const SHORT_ENTRY_BYTES = 256;
 
 interface Cut {
   values: number;
