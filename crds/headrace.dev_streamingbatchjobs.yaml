@@ -740,8 +740,8 @@ spec:
                         - staged
                         - static
                     bufferLimit:
-                      description: A hard cap on the bytes between stages. Defaults to 8Gi on a cluster, and locally to a quarter of
-                        memory, at most 8Gi.
+                      description: A cap on the bytes of partitions that wait between stages. The processes' own memory comes on
+                        top. Defaults to 8Gi on a cluster, and locally to a quarter of memory, at most 8Gi.
                       x-kubernetes-preserve-unknown-fields: true
                     partitionSize:
                       description: The size at which a task publishes its output. Defaults to 128Mi. It is lowered until every edge

@@ -50,5 +50,11 @@ function storedLines(plan: Plan): string[] {
   if (cap === 0) return [];
   const size = cap === Infinity ? "any amount" : `up to ${formatBytes(cap)}`;
   const which = plan.transport === "direct" ? "Partitions that no executor has room for" : "Partitions";
-  return [`${which} take ${size} in storage, which for a folder is the page cache.`];
+  const isUncapped = plan.stages.some(
+    ({ deterministic, consumers }) => !deterministic && consumers.length > 0,
+  );
+  return [
+    `${which} take ${size} in storage, which for a folder is the page cache.`,
+    ...(isUncapped ? ["Those of a stage that is not deterministic come on top."] : []),
+  ];
 }

@@ -64,8 +64,8 @@ const scheduling = z.strictObject({
   bufferLimit: bytesSchema
     .optional()
     .describe(
-      "A hard cap on the bytes between stages. Defaults to 8Gi on a cluster, and locally to a quarter of " +
-        "memory, at most 8Gi.",
+      "A cap on the bytes of partitions that wait between stages. The processes' own memory comes on top. " +
+        "Defaults to 8Gi on a cluster, and locally to a quarter of memory, at most 8Gi.",
     ),
   partitionSize: bytesSchema
     .optional()
