@@ -17,8 +17,7 @@ import { startServing } from "../support/serving.ts";
 type Stage = JobSpecInput["stages"][number];
 
 const table = await wideTable();
-const resources = { cpu: 0.1 };
-const read: Stage = { name: "read", read: { format: "arrow", path: "in", splits: 1 }, resources };
+const read: Stage = { name: "read", read: { format: "arrow", path: "in", splits: 1 } };
 const fixture = (name: string) => readFileSync(join(PYTHON_FIXTURES, name), "utf8");
 
 const FILES = {
@@ -42,9 +41,11 @@ test.each([true, false])("functions that change nothing change nothing, with fus
     { mapBatches: { ...python, batchFormat: "numpy" } },
     { write: { format: "arrow", path: "out" } },
   ];
-  const stages = [read, ...steps.map((step, at) => ({ name: `step${at}`, ...step, fuse, resources }))];
+  const stages = [read, ...steps.map((step, at) => ({ name: `step${at}`, ...step, fuse }))];
   const { dir, code, stderr } = await runJob({
     stages,
+    // Each Python stage that stands alone keeps a slot.
+    args: fuse ? [] : ["--cpus", "4"],
     files: { ...FILES, "in/a.arrows": toIpcBytes(table) },
   });
   expect(code, stderr).toBe(0);
@@ -86,15 +87,15 @@ test("Python's values reach Parquet alike from `map`, from `mapBatches`, and thr
   const values = { module: "values.py" };
   const stages: Stage[] = [
     read,
-    { name: "rows", map: { ...values, export: "as_row" }, resources },
-    { name: "same", map: { module: "same.py" }, resources },
-    { name: "save-rows", write: { format: "parquet", path: "rows" }, resources },
-    { name: "batches", inputs: ["read"], mapBatches: { ...values, export: "as_batch" }, resources },
-    { name: "save-batches", write: { format: "parquet", path: "batches" }, resources },
+    { name: "rows", map: { ...values, export: "as_row" } },
+    { name: "same", map: { module: "same.py" } },
+    { name: "save-rows", write: { format: "parquet", path: "rows" } },
+    { name: "batches", inputs: ["read"], mapBatches: { ...values, export: "as_batch" } },
+    { name: "save-batches", write: { format: "parquet", path: "batches" } },
   ];
   const input = toIpcBytes(rowsToTable([{ name: "" }], { stage: "test" }));
   const files = { ...FILES, "values.py": fixture("values.py"), "in/a.arrows": input };
-  const { dir, code, stderr } = await runJob({ stages, files });
+  const { dir, code, stderr } = await runJob({ stages, files, args: ["--cpus", "3"] });
   expect(code, stderr).toBe(0);
   const rows = await written(dir, "rows", "parquet");
   expectSame(rows, await written(dir, "batches", "parquet"));
