@@ -1,3 +1,4 @@
+import { count } from "../support/units.ts";
 import { ticksIn } from "./scalars.ts";
 import type { ColumnType } from "./types.ts";
 
@@ -32,7 +33,10 @@ export class TypedValue {
     return "unit" in type && "unit" in target ? (ticksIn(value, type.unit, target.unit) ?? this) : value;
   }
 
+  /** For people to read, as in a dead letter. */
   toJSON(): unknown {
-    return this.#text ?? (typeof this.value === "bigint" ? String(this.value) : this.value);
+    const { value } = this;
+    if (ArrayBuffer.isView(value)) return this.#text ?? `<${count(value.byteLength, "byte")}>`;
+    return value instanceof Date ? value.toJSON() : value;
   }
 }

@@ -79,7 +79,7 @@ export class Decoder {
       case "float":
         return Number(tagged.v.replace("inf", "Infinity"));
       case "decimal":
-        return hint?.kind === "decimal" || hint?.kind === "string" ? tagged.v : decimalOf(tagged.v);
+        return hint?.kind === "decimal" ? tagged.v : decimalOf(tagged.v);
       case "uuid":
         if (hint?.kind === "string") return tagged.v;
         return new TypedValue(Buffer.from(tagged.v.replaceAll("-", ""), "hex"), UUID, tagged.v);

@@ -2,7 +2,7 @@ import type { Table } from "apache-arrow";
 import { expect, test } from "vitest";
 import { encodePartition } from "../../runtime/arrow/ipc.ts";
 import type { Row } from "../../runtime/arrow/model.ts";
-import { rowsToTable, tableToRows } from "../../runtime/arrow/rows.ts";
+import { columnValues, rowsToTable, tableToRows } from "../../runtime/arrow/rows.ts";
 import { columnsOf, takeRows } from "../../runtime/arrow/table.ts";
 import { tensor } from "../../runtime/arrow/tensor.ts";
 import { expectSame, forEachTable, tableOfSample } from "../support/crossing.ts";
@@ -70,6 +70,9 @@ const STORED: Record<string, [type: string, value: unknown]> = {
   ],
   set: ["list<string>", ["a", "b", "c"]],
   tuple: ["list<int64>", [1, 2]],
+  range: ["list<int64>", [0, 1]],
+  record: ["list<struct<a:int64>>", [{ a: 1 }]],
+  scalar: ["string", "a"],
   uuid: ["fixed_binary<16>", Buffer.from("5".padStart(32, "0"), "hex")],
   uint64: ["uint64", 2n ** 64n - 1n],
   decimal: ["decimal<4,2>", "-12.30"],
@@ -100,16 +103,16 @@ const REFUSED = {
 };
 
 test("`map` and `mapBatches` store the same values as the same types, and refuse the same", async () => {
-  const [rows, same, batches, frames] = await Promise.all([
+  const [rows, same, batches] = await Promise.all([
     startPython("map", "values.py:as_row"),
     startPython("map", "rows.py:same"),
     startPython("mapBatches", "values.py:as_batch"),
-    startPython("mapBatches", "values.py:as_frame"),
   ]);
   const expected = oneOfEach(STORED);
   const row = await rows.call<Row>({ name: "" });
   expectSame(rowsToTable([row], { stage }), expected);
-  for (const { call } of [batches, frames]) expectSame(await call(named("")), expected);
+  expectSame(await batches.call(named("")), expected);
+  expectSame(await batches.call(named("", "in a DataFrame")), expected);
 
   const fused = await same.call<Row>(row, { inputColumns: [] });
   expectSame(rowsToTable([fused], { stage }), expected);
@@ -141,27 +144,26 @@ test("a dataclass may be the row itself", async () => {
   expect(await call({})).toEqual({ score: 0.5 });
 });
 
-test("a DataFrame with two columns of one name is refused", async () => {
-  const { call } = await startPython("mapBatches", "values.py:twice", { batchFormat: "pandas" });
-  await expect(call(named("a"))).rejects.toThrow('Two columns are named "name"');
-});
+test("a batch loses nothing in silence", async () => {
+  const { call } = await startPython("mapBatches", "values.py:by_column");
+  /** The column's name chooses the function. */
+  const run = async (name: string, values: unknown[], declared = {}) =>
+    call<Table>(
+      rowsToTable(
+        values.map((value) => ({ [name]: value })),
+        { stage, declared },
+      ),
+    );
 
-test("a NaN that a function writes among nulls is a null, and one that it was given stays", async () => {
-  const { call } = await startPython("mapBatches", "values.py:with_nan");
-  const rows = (...values: unknown[]) => values.map((x) => ({ x }));
-  const result = await call<Table>(rowsToTable(rows(1, null, NaN), { stage }));
-  expect(tableToRows(result)).toEqual(rows(null, null, NaN));
-});
+  // A NaN that the function writes among nulls is a null, and one that it was given stays.
+  expect(columnValues(await run("with_nan", [1, null, NaN]), "with_nan")).toEqual([null, null, NaN]);
+  // Tensors that are made anew in one shape are not ragged, though the input's had that shape.
+  const resized = await run("resize", [ones([1, 2])], { resize: "tensor<float32,?,?>" });
+  expect(columnsOf(resized)).toEqual([{ name: "resize", type: "tensor<float32,1,2>" }]);
+  const times = [new Date("2020-01-02T00:00Z"), new Date("2020-01-02T12:00Z")];
+  expect(columnValues(await run("day_and_noon", [1]), "at")).toEqual(times);
 
-test("tensors that are made anew in one shape are not ragged, though the input's had that shape", async () => {
-  const { call } = await startPython("mapBatches", "values.py:resize");
-  const result = await call<Table>(oneOfEach({ image: ["tensor<float32,?,?>", ones([1, 2])] }));
-  expect(columnsOf(result)).toEqual([{ name: "image", type: "tensor<float32,1,2>" }]);
-});
-
-test("a batch's first date or zone does not decide for the rest", async () => {
-  const { call } = await startPython("mapBatches", "values.py:mixed_times");
-  const times = ["2020-01-02T00:00Z", "2020-01-02T12:00Z"];
-  expect(tableToRows(await call(named("", "")))).toEqual(times.map((time) => ({ at: new Date(time) })));
-  await expect(call(named(""))).rejects.toThrow('Column "at" holds naive and zoned values');
+  await expect(run("naive_and_zoned", [1])).rejects.toThrow('Column "at" holds naive and zoned values');
+  await expect(run("mixed_arrays", [1])).rejects.toThrow("arrays of int64 that float64 would round");
+  await expect(run("twice", [1])).rejects.toThrow('Two columns are named "twice"');
 });

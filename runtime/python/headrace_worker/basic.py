@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import sys
-from collections.abc import Mapping, Set
+from collections.abc import Mapping, Sequence, Set
 from decimal import Decimal
 from enum import Enum
 from pathlib import PurePath
@@ -37,7 +37,7 @@ def to_basic(value: Any) -> Any:
     if isinstance(value, TIME_CLASSES):
         return None if value != value else value  # Not a time, in NumPy and in pandas.
     if isinstance(value, np.generic) and value.dtype.kind in "biuf":
-        return value
+        return value if value.itemsize <= 8 else float(value.item())
     if isinstance(value, Enum):
         return to_basic(value.value)
     if isinstance(value, (list, tuple)):
@@ -46,6 +46,8 @@ def to_basic(value: Any) -> Any:
         return dict(fields)
     if _is_instance(value, "pydantic", "RootModel"):
         return to_basic(value.root)
+    if _is_instance(value, "pyarrow", "Scalar"):
+        return to_basic(value.as_py())
     if not isinstance(value, (str, bytes)) and (array := as_ndarray(value)) is not None:
         return _from_array(array)
     return _from_other(value)
@@ -71,6 +73,8 @@ def _is_instance(value: Any, module: str, name: str) -> bool:
 def _from_array(array: NDArray[Any]) -> Any:
     if np.ma.is_masked(array):
         return array.tolist()
+    if names := array.dtype.names:
+        return list(array) if array.ndim else {name: array[name] for name in names}
     if array.ndim == 0:
         item = array[()]
         return _from_other(item) if array.dtype.kind in "cV" else to_basic(item)
@@ -93,6 +97,8 @@ def _from_other(value: Any) -> Any:
         return int(value) if isinstance(value, int) else float(value)
     if isinstance(value, Set):
         return _in_order(value)
+    if isinstance(value, Sequence):
+        return list(value)
     if value is getattr(sys.modules.get("pandas"), "NA", None):
         return None
     raise UnstorableError(

@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from .basic import PLAIN_CLASSES, check_depth, to_basic
 from .errors import UnstorableError
-from .from_tensors import from_tensors, offsets_of
+from .from_tensors import from_tensors, of_one_type, offsets_of
 from .original import Column, Original, child_field, column_of, flat, keep_type
 from .times import DAY_NANOSECONDS, TIME_CLASSES, UNIT_NANOSECONDS, to_temporal
 from .to_numpy import is_list, is_tensor
@@ -24,6 +24,8 @@ _NONE = type(None)
 def from_items(items: list[Any], original: Original | None, depth: int = 0) -> Column:
     kinds = set(map(type, items))
     if not kinds <= PLAIN_CLASSES:
+        if all(issubclass(kind, (pa.Scalar, _NONE)) for kind in kinds):
+            return column_of(keep_type(pa.array(items), original))
         items = list(map(to_basic, items))
         kinds = set(map(type, items))
     if kinds <= {_NONE}:
@@ -82,7 +84,7 @@ def _are_vectors(arrays: list[Any], original: Original | None, depth: int) -> bo
 def _lists(lists: list[Any], kinds: set[type], original: Original | None, depth: int) -> Column:
     inner = original.items() if original else None
     if kinds == {np.ndarray}:
-        items = column_of(keep_type(flat(np.concatenate(lists)), inner))
+        items = column_of(keep_type(flat(np.concatenate(of_one_type(lists))), inner))
     else:
         items = from_items(list(chain.from_iterable(lists)), inner, depth)
     field, lengths = child_field("item", items, inner), list(map(len, lists))

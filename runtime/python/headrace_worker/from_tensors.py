@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from .errors import UnstorableError
 from .original import Column, Original, column_of, flat
 from .to_numpy import EXTENSION_NAME, RAGGED_TENSOR, is_tensor
 
@@ -27,7 +28,23 @@ def offsets_of(lengths: list[int]) -> pa.Array:
     return flat(np.cumsum([0, *lengths])).cast(pa.int32())
 
 
+def of_one_type(arrays: list[NDArray[Any]]) -> list[NDArray[Any]]:
+    """NumPy would round a large integer to join it with floats."""
+    dtypes = {array.dtype for array in arrays}
+    if len(dtypes) == 1:
+        return arrays
+    dtype = np.result_type(*dtypes)
+    joined = [array.astype(dtype, copy=False) for array in arrays]
+    for array, wide in zip(arrays, joined):
+        if array.dtype.kind != "f" and array.itemsize == 8 and array.tolist() != wide.tolist():
+            raise UnstorableError(
+                f"arrays of {array.dtype} that {dtype} would round. Give them all one dtype."
+            )
+    return joined
+
+
 def from_tensors(arrays: list[NDArray[Any]], original: Original | None) -> Column:
+    arrays = of_one_type(arrays)
     shapes = {array.shape for array in arrays}
     ragged = _ragged_storage(original)
     # Tensors that were made anew in one shape, as by a resize, are ragged no longer.

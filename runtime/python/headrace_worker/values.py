@@ -151,7 +151,7 @@ def _basic_to_plain(value: Any, attachments: Attachments, depth: int) -> Any:
         place = attachments.add(array.ravel().view(np.uint8))
         return {"$": "array", "dtype": array.dtype.name, "shape": array.shape, **place}
     if isinstance(value, np.generic) and value.dtype.kind in "biuf":
-        return _to_plain(float(value.item()) if value.dtype.kind == "f" else value.item(), attachments, depth)
+        return _to_plain(value.item(), attachments, depth)
     if isinstance(value, Decimal):
         return {"$": "decimal", "v": format(value, "f")}
     if isinstance(value, UUID):
