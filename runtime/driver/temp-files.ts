@@ -16,6 +16,9 @@ export async function removeStateTemps(stateUrl: string): Promise<void> {
 /** Jobs may share a dead-letter folder, so the writes of other runs are left alone. */
 export async function removeDeadLetterTemps({ stages }: Plan, run: string): Promise<void> {
   const folders = stages.flatMap(({ steps }) => steps.flatMap(({ skip }) => skip?.deadLetter ?? []));
-  for (const folder of new Set(folders))
-    await storageFor(folder).removeUnfinished(folder, (name) => name === "" || name.includes(run));
+  const isLeftover = (name: string) => name === "" || name.includes(run);
+  // A folder that cannot be reached must not fail a job that has nothing to write there.
+  await Promise.allSettled(
+    folders.map(async (folder) => storageFor(folder).removeUnfinished(folder, isLeftover)),
+  );
 }

@@ -1,4 +1,4 @@
-import { readdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
+import { readdirSync, readFileSync, renameSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { afterAll, afterEach, describe, expect, test, vi } from "vitest";
 import { commitSuite } from "../../test/support/commit-suite.ts";
 import {
@@ -139,6 +139,22 @@ describe("commit", () => {
 describe("jobs that share a folder", () => commitSuite(() => folderWith()));
 
 describe("append", () => {
+  test.each([
+    ["resumed", [0, 1, 2]],
+    ["given up", [0]],
+  ])("that the first release left half shown can be %s", async (fate, expected) => {
+    const path = folderWith({ "_staging-run1/_committing": "run1" });
+    await writeAll({ format: "jsonl", path, mode: "append" }, [[[{ id: 0 }]]], "old");
+    const step = writeStep({ format: "jsonl", path, mode: "append" });
+    const files = (await Promise.all([1, 2].map((id) => stage(step, [[{ id }]], id)))).flat();
+    renameSync(files[0]!.url, `${path}/part-run1-00000.jsonl`);
+    const run = { job: "job", run: "run1" };
+    if (fate === "resumed") await commitSink(step.write, { ...run, files, schema: undefined });
+    else await rollBack(step.write as FileSink, run, "replaced");
+    expect(await ids(path)).toEqual(expected);
+    expect(readdirSync(path)).toHaveLength(expected.length + 1);
+  });
+
   test("writes the stored columns and types, and refuses a change of type or format", async () => {
     const path = folderWith();
     const write = { format: "parquet", path, mode: "append" } as const;
