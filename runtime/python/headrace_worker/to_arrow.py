@@ -83,7 +83,7 @@ def _from_series(series: Any, original: Original | None) -> Column:
         return column_to_arrow(series.to_numpy(), original)
     array = pa.Array.from_pandas(series)
     if pa.types.is_dictionary(array.type) and original and pa.types.is_dictionary(original.field.type):
-        if array.null_count == len(array):
+        if pa.types.is_null(array.type.value_type):
             return original.nulls(len(array))
         array = array.dictionary_decode()
     return column_of(
