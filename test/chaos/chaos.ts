@@ -64,7 +64,7 @@ export async function chaosRun(chaos: Chaos): Promise<Outcome> {
       if (!inject(fault, job, random)) continue;
       faults.push(fault);
       if (fault === "driver") break;
-      next = journalPosition(dir) + between(random, 1, 4);
+      next = journalPosition(dir) + between(random, 1, 3);
     }
     const result = await done;
     const { code, stderr, status } = result;

@@ -3,7 +3,7 @@ import { randomInt, randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 
 const SPLIT_ROWS = 25;
-const pad = "x".repeat(2000);
+const pad = Buffer.alloc(2000);
 
 function shuffled(items) {
   const rest = [...items];
@@ -26,13 +26,21 @@ export async function* invent({ id }) {
   for (let part = 0; part < parts + spares; part++) yield { id, call, part, parts, uuid: randomUUID(), pad };
 }
 
-/** Marks each row, under `as`, with this call's id and the number of its rows that must arrive. */
-export function reorder(batch, ctx) {
-  const rows = shuffled(Array.from(batch, (row) => row.toJSON()));
-  const mark = `${randomUUID()}/${rows.filter(({ part, parts }) => part < parts).length}`;
-  const valuesOf = (name) => rows.map((row) => (typeof row[name] === "bigint" ? Number(row[name]) : row[name]));
-  const columns = Object.keys(rows[0]).map((name) => [name, valuesOf(name)]);
-  return { ...Object.fromEntries(columns), [ctx.args.as]: rows.map(() => mark) };
+/** The batch without its padding, in another order. `mark` gets this call's id and its number of rows that must arrive. */
+function shuffleBatch(batch, mark) {
+  const order = shuffled(Array(batch.numRows).keys());
+  const columns = {};
+  for (const { name } of batch.schema.fields) {
+    if (name === "pad") continue;
+    const values = [...batch.getChild(name)];
+    columns[name] = order.map((at) => (typeof values[at] === "bigint" ? Number(values[at]) : values[at]));
+  }
+  const required = columns.part.filter((part, at) => part < columns.parts[at]).length;
+  return { ...columns, [mark]: Array(batch.numRows).fill(`${randomUUID()}/${required}`) };
+}
+
+export function reorder(batch) {
+  return { ...shuffleBatch(batch, "batch"), pad: batch.getChild("pad") };
 }
 
 export function sample({ part, parts }) {
@@ -40,10 +48,9 @@ export function sample({ part, parts }) {
 }
 
 export class Score {
-  async call(batch, ctx) {
-    const { pad: _pad, ...columns } = reorder(batch, ctx);
+  async call(batch) {
     await sleep(8);
-    return columns;
+    return shuffleBatch(batch, "scored");
   }
 }
 

@@ -35,17 +35,9 @@ export function erraticPipeline(ids: number, seed: number): Pipeline {
     stages: [
       { name: "ids", read: { ...fn("ids"), with: { count: ids } } },
       { name: "invent", flatMap: fn("invent"), onError, fuse: fuse() },
-      {
-        name: "reorder",
-        mapBatches: { ...fn("reorder"), batchSize: 48, with: { as: "batch" } },
-        fuse: fuse(),
-      },
+      { name: "reorder", mapBatches: { ...fn("reorder"), batchSize: 48 }, fuse: fuse() },
       { name: "sample", filter: fn("sample"), fuse: fuse() },
-      {
-        name: "score",
-        mapBatches: { ...fn("Score"), batchSize: 32, with: { as: "scored" } },
-        resources: { gpu: 1 },
-      },
+      { name: "score", mapBatches: { ...fn("Score"), batchSize: 32 }, resources: { gpu: 1 } },
       { name: "scores", write: { format: "jsonl", path: "scores" } },
       { name: "label", inputs: ["sample"], map: fn("label"), onError },
       { name: "labels", write: { format: "jsonl", path: "labels" }, fuse: fuse() },

@@ -1,5 +1,6 @@
 import { existsSync, readdirSync, rmSync, truncateSync } from "node:fs";
 import { join } from "node:path";
+import { TEMP_PREFIX } from "../../runtime/storage/folder-write.ts";
 import { pick, type Random } from "../simulator/clock.ts";
 import type { startJob } from "../support/jobs.ts";
 
@@ -33,8 +34,9 @@ export function inject(fault: Fault, job: Job, random: Random): boolean {
 
 function spoil(fault: "partitions" | "damage", dir: string, random: Random): boolean {
   const folder = join(dir, ".headrace/test/partitions");
-  const files = readdirSync(folder, { recursive: true, encoding: "utf8" }).filter((name) =>
-    name.endsWith(".arrow"),
+  // A file that is still being written has a temporary name with the same ending.
+  const files = readdirSync(folder, { recursive: true, encoding: "utf8" }).filter(
+    (name) => name.endsWith(".arrow") && !name.includes(TEMP_PREFIX),
   );
   if (files.length === 0) return false;
   if (fault === "damage") truncateSync(join(folder, pick(random, files)), 100);

@@ -1,5 +1,5 @@
-// `make chaos`: node test/chaos/main.ts [FAULTS] [FIRST_SEED]
-// Each run has a folder of its own, so several of these can run at once. Give them first seeds that are far apart.
+// `make chaos`: node test/chaos/main.ts [FAULTS] [FIRST_SEED] [JOBS_AT_ONCE]
+// Each job has a folder of its own, so several of these can run at once. Give them first seeds that are far apart.
 import { mkdtempSync, realpathSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
@@ -9,58 +9,75 @@ import type { Fault, Transport } from "./faults.ts";
 import type { Pipeline } from "./pipeline.ts";
 import { steadyPipeline } from "./steady.ts";
 
-const IDS = 1500;
-const FAULTS_PER_RUN = 40;
-/** Seeds take these in turn. */
-const RUNS: { isErratic: boolean; transport: Transport; kinds?: Fault[] }[] = [
-  { isErratic: true, transport: "s3" },
-  { isErratic: false, transport: "direct" },
-  { isErratic: true, transport: "direct", kinds: ["worker"] },
-  { isErratic: false, transport: "s3" },
-  { isErratic: true, transport: "direct" },
-  { isErratic: true, transport: "s3", kinds: ["worker"] },
+const IDS = 1000;
+/** A new driver costs several times what any other fault does, so it is one in ten. */
+// prettier-ignore
+const MIXES = {
+  "worker kills": ["worker"],
+  "process kills": ["worker", "worker", "executor", "worker", "worker", "worker", "executor", "worker", "worker", "driver"],
+  "all s3 faults": ["worker", "partitions", "damage", "worker", "executor", "partitions", "worker", "damage", "partitions", "driver"],
+  "all direct faults": ["worker", "executor", "partitions", "worker", "drain", "partitions", "worker", "executor", "partitions", "driver"],
+} satisfies Record<string, Fault[]>;
+/** Seeds take these in turn. An erratic job that loses partitions soon has `deterministic: false`, so it gets fewer faults. */
+const RUNS: { name: "steady" | "erratic"; transport: Transport; mix: keyof typeof MIXES; most: number }[] = [
+  { name: "erratic", transport: "s3", mix: "worker kills", most: 40 },
+  { name: "steady", transport: "s3", mix: "all s3 faults", most: 80 },
+  { name: "erratic", transport: "direct", mix: "all direct faults", most: 15 },
+  { name: "erratic", transport: "s3", mix: "process kills", most: 50 },
+  { name: "steady", transport: "direct", mix: "all direct faults", most: 80 },
+  { name: "erratic", transport: "s3", mix: "all s3 faults", most: 15 },
+  { name: "erratic", transport: "direct", mix: "worker kills", most: 60 },
 ];
 
-const [wanted = 200, firstSeed = 1] = process.argv.slice(2).map(Number);
-const faults: { kind: Fault; transport: string; pipeline: string }[] = [];
+const [wanted = 300, firstSeed = 1, jobsAtOnce = 2] = process.argv.slice(2).map(Number);
+const faults: { kind: Fault; transport: Transport; pipeline: string; run: string }[] = [];
 const reruns: { cause: string; run: string }[] = [];
-let steady: Pipeline | undefined;
-let seed = firstSeed;
-for (; faults.length < wanted; seed++) {
-  const { isErratic, transport, kinds } = RUNS[seed % RUNS.length]!;
-  const pipeline = isErratic ? erraticPipeline(IDS, seed) : (steady ??= await steadyPipeline(IDS));
-  const name = kinds ? `${pipeline.name} with worker kills only` : pipeline.name;
-  const run = `${name} on ${transport}`;
-  const dir = realpathSync(mkdtempSync(join(tmpdir(), "chaos-")));
-  const started = performance.now();
-  const outcome = await chaosRun({ pipeline, transport, seed, most: FAULTS_PER_RUN, kinds, dir }).catch(
-    (cause: unknown) => {
-      throw new Error(`Seed ${seed}, ${run}, failed. Its files and chaos.log are in ${dir}`, { cause });
-    },
-  );
-  rmSync(dir, { recursive: true });
-  faults.push(...outcome.faults.map((kind) => ({ kind, transport, pipeline: name })));
-  reruns.push(...outcome.reruns.map(({ reason, after }) => ({ cause: `${reason} after ${after}`, run })));
-  console.log(
-    `seed ${seed}, ${run}: ${outcome.faults.length} faults, ${outcome.reruns.length} reruns, ` +
-      `${outcome.rows} rows right, ${Math.round((performance.now() - started) / 1000)} s`,
-  );
-}
+const failedSeeds: number[] = [];
+let steady: Promise<Pipeline> | undefined;
+let nextSeed = firstSeed;
+
+await Promise.all(
+  Array.from({ length: jobsAtOnce }, async () => {
+    while (faults.length < wanted && failedSeeds.length === 0) await runSeed(nextSeed++);
+  }),
+);
+const verdict =
+  failedSeeds.length > 0
+    ? `FAILED with seed ${failedSeeds.join(" and ")}`
+    : "No row was lost, doubled or mixed, and no file was left behind";
 console.log(`
-${faults.length} faults in ${seed - firstSeed} runs: no row lost, doubled or mixed, and no file left behind
+${faults.length} faults in ${nextSeed - firstSeed - failedSeeds.length} runs, in ${Math.round(process.uptime())} s
   by kind: ${totals(faults, "kind")}
   by transport: ${totals(faults, "transport")}
   by pipeline: ${totals(faults, "pipeline")}
+  by run: ${totals(faults, "run")}
 ${reruns.length} reruns that an error asked for
   by the fault before: ${totals(reruns, "cause")}
-  by run: ${totals(reruns, "run")}`);
+  by run: ${totals(reruns, "run")}
+${verdict}`);
+if (failedSeeds.length > 0) process.exitCode = 1;
+
+async function runSeed(seed: number): Promise<void> {
+  const { name, transport, mix, most } = RUNS[seed % RUNS.length]!;
+  const pipeline = name === "erratic" ? erraticPipeline(IDS, seed) : await (steady ??= steadyPipeline(IDS));
+  const run = `${name} on ${transport} with ${mix}`;
+  const dir = realpathSync(mkdtempSync(join(tmpdir(), "chaos-")));
+  try {
+    const outcome = await chaosRun({ pipeline, transport, seed, most, kinds: MIXES[mix], dir });
+    rmSync(dir, { recursive: true });
+    faults.push(...outcome.faults.map((kind) => ({ kind, transport, pipeline: name, run })));
+    reruns.push(...outcome.reruns.map(({ reason, after }) => ({ cause: `${reason} after ${after}`, run })));
+    console.log(
+      `seed ${seed}, ${run}: ${outcome.faults.length} faults, ${outcome.reruns.length} reruns, ${outcome.rows} rows right`,
+    );
+  } catch (error) {
+    failedSeeds.push(seed);
+    console.error(`seed ${seed}, ${run}: failed. Its files and chaos.log are in ${dir}\n`, error);
+  }
+}
 
 function totals<Item>(items: Item[], key: keyof Item): string {
   const groups = [...Map.groupBy(items, (item) => String(item[key]))];
-  return (
-    groups
-      .map(([name, { length }]) => `${name} ${length}`)
-      .sort()
-      .join(", ") || "none"
-  );
+  const counts = groups.map(([name, { length }]) => `${name} ${length}`);
+  return counts.sort().join(", ") || "none";
 }
