@@ -7,6 +7,8 @@ import { decodeFile } from "./partition-file.ts";
 import type { Scope } from "./scope.ts";
 
 const READS_IN_FLIGHT = 16;
+/** Storage says `InputChanged` of a file that is cut short or replaced during the read. */
+const LOSSES = ["ObjectNotFound", "PartitionDamaged", "InputChanged"];
 
 export class InputsLost extends Error {
   readonly inputs: number[];
@@ -30,7 +32,7 @@ export async function fetchInputs(scope: Scope): Promise<Chunk[]> {
     } catch (error) {
       if (hasReason(error, "HolderUnreachable"))
         host.report({ kind: "notice", stage: scope.stage.name, message: messageOf(error) });
-      else if (!hasReason(error, "ObjectNotFound") && !hasReason(error, "PartitionDamaged")) throw error;
+      else if (!LOSSES.some((reason) => hasReason(error, reason))) throw error;
       lost.push(index);
     }
   }

@@ -1,7 +1,7 @@
 import { setImmediate } from "node:timers/promises";
 import type { Table } from "apache-arrow";
 import * as fc from "fast-check";
-import { describe, expect, test } from "vitest";
+import { describe, expect, test, vi } from "vitest";
 import {
   ids,
   inputOf,
@@ -12,6 +12,7 @@ import {
 } from "../../test/support/attempts.ts";
 import { deferred } from "../support/async.ts";
 import { MiB } from "../support/units.ts";
+import { inputChanged } from "../storage/errors.ts";
 
 type Id = { id: number };
 
@@ -133,4 +134,13 @@ test("missing and damaged inputs are all reported before any call", async () => 
   stored.set(inputs[4]!.location, new Uint8Array(0));
   const { last } = await runAttempt([{ kind: "map", call: () => expect.unreachable() }], { inputs });
   expect(last).toMatchObject({ kind: "failed", failure: { type: "inputLost", inputs: [0, 2, 3, 4] } });
+});
+
+test("a partition that is cut short while it is read is lost, and does not fail the job", async () => {
+  const inputs = [inputOf(ids(50))];
+  vi.spyOn(stored, "get").mockImplementationOnce((location) => {
+    throw inputChanged(location);
+  });
+  const { last } = await runAttempt([{ kind: "map", call: () => expect.unreachable() }], { inputs });
+  expect(last).toMatchObject({ kind: "failed", failure: { type: "inputLost", inputs: [0] } });
 });
