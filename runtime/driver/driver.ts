@@ -6,7 +6,6 @@ import { createLedger } from "../scheduler/ledger.ts";
 import { spanOf } from "../scheduler/runs.ts";
 import type { State } from "../scheduler/state.ts";
 import { Directory } from "../serve/directory.ts";
-import { storageFor } from "../storage/open.ts";
 import { deferred } from "../support/async.ts";
 import { environment } from "../support/environment.ts";
 import { InvalidJobError, JobError, messageOf, toFailure } from "../support/errors.ts";
@@ -192,8 +191,6 @@ class JobDriver implements Driver {
   #succeed(run: OpenRun): void {
     this.#end(async () => {
       if (!run.succeeded) await finishRun(run, this.#options.log);
-      // Only now, since a driver that repeats the commit reads them again.
-      await storageFor(run.lettersUrl).removeFolder(run.lettersUrl);
       return { kind: "succeeded" };
     });
   }

@@ -16,7 +16,7 @@ const shownCaches = new WeakMap<Book, Promise<void>>();
 
 /** Shows the results of a run whose tasks have all ended. The next driver repeats it if this one dies part-way. */
 export async function finishRun(opened: OpenRun, log: Logger): Promise<void> {
-  const { journal, ledger, head, scratchUrl, claims } = opened;
+  const { journal, ledger, head, scratchUrl, lettersUrl, claims } = opened;
   const { stages } = ledger.plan;
   const caches = stages.filter((stage) => sinkStep(stage) && readerOf(ledger.plan, stage));
   // Nothing may be shown before the journal has settled which files are the output.
@@ -32,7 +32,9 @@ export async function finishRun(opened: OpenRun, log: Logger): Promise<void> {
   journal.compacted = undefined;
   journal.append({ kind: "succeeded" });
   await journal.commit();
-  // Until now, giving the run up would have rolled its commits back.
+  // Only now, since a driver that repeats the commit reads them again.
+  await storageFor(lettersUrl).removeFolder(lettersUrl);
+  // This must come last: while a claim is left, the same command finishes this run, and does not start another.
   await allSettled([...claims.values()].map((claim) => claim.release()));
 }
 

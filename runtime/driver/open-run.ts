@@ -125,6 +125,7 @@ async function resume(
 ): Promise<OpenRun> {
   const folders = foldersOf(options, head);
   if (succeeded) {
+    await storageFor(folders.lettersUrl).removeFolder(folders.lettersUrl);
     await Promise.all(fileSinksOf(head.plan).map((write) => releaseSink(write, head.run)));
     return { head, journal, ledger, ...folders, stored: new Set(), claims: new Map(), succeeded };
   }
