@@ -10,5 +10,8 @@ export function redactReport(report: WorkerReport, redact: Redact): void {
     for (const one of report.warnings) one.examples &&= one.examples.map(redact);
   else if (report.kind === "closed") inMessage(report.failure);
   else if (report.kind === "failed" && report.failure.type === "error") inMessage(report.failure.failure);
-  else if (report.kind === "dying") report.cause = redact(report.cause);
+  else if (report.kind === "failed" && report.failure.type === "crash") {
+    for (const holder of [report.failure, report.failure.suspect])
+      if (holder) holder.cause = redact(holder.cause);
+  } else if (report.kind === "dying") report.cause = redact(report.cause);
 }

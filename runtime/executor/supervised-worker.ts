@@ -227,6 +227,7 @@ export class SupervisedWorker {
       rows: calls.rows,
       cause,
       timedOut: timedOut !== undefined,
+      print: calls.rows === 1 ? this.#computing.calls?.print : undefined,
     };
     return { type: "crash", cause, suspect };
   }

@@ -1,9 +1,20 @@
-import type { PhysicalStage } from "./plan.ts";
+import type { Step } from "./plan.ts";
+
+function isUsersFunction(step: Step): boolean {
+  return "fn" in step && !("use" in step.fn);
+}
 
 /**
- * Whether the engine knows which input row each of the stage's outputs is, whatever its values. It does unless a
- * user's function gives several rows at a time, in an order of its own.
+ * Whether an output of these steps is identified by the row that it came from, whatever its values. That ends where one
+ * row gives several, and where a user's function may change the order of a batch.
  */
-export function tracksRows({ steps }: PhysicalStage): boolean {
-  return steps.every((step) => (step.kind !== "flatMap" && step.kind !== "mapBatches") || "use" in step.fn);
+export function tracksRows(steps: Step[]): boolean {
+  return steps.every(
+    (step) => step.kind !== "flatMap" && !(step.kind === "mapBatches" && isUsersFunction(step)),
+  );
+}
+
+/** Whether a call that is repeated might put other rows in each place. Built-ins alone do not. */
+export function mayMoveRows(steps: Step[]): boolean {
+  return !tracksRows(steps) && steps.some(isUsersFunction);
 }

@@ -37,6 +37,7 @@ const skippedRow = z.looseObject({
   stage: name,
   key: z.string(),
   emitted: whole.optional(),
+  print: whole.optional(),
   source: z.string(),
   row: z.number(),
   error: z.string(),
@@ -59,6 +60,7 @@ const suspect = z.looseObject({
   rows: whole,
   cause: z.string(),
   timedOut: z.boolean(),
+  print: whole.optional(),
 });
 
 const attemptFailure = z.discriminatedUnion("type", [

@@ -95,6 +95,8 @@ export interface Skip {
   key: string;
   /** Rows that a generator had given for it before it failed. They are kept. */
   emitted?: number;
+  /** The row's fingerprint, where an earlier step of the task may put another row at `key`. */
+  print?: number;
 }
 
 export interface SkippedRow extends Skip {
@@ -116,6 +118,8 @@ export interface Suspect {
   /** For people: "exited with code 0", "killed by SIGKILL, probably out of memory". */
   cause: string;
   timedOut: boolean;
+  /** As in `Skip`, if the row ran alone. */
+  print?: number;
 }
 
 /** A sink's file that is complete but not yet shown. */

@@ -100,7 +100,12 @@ function describe(state: State, run: Run, slices: Slice[], firstIndex: number): 
     recordedUntil: recorded.at(-1)?.cut?.position,
     rebuild: grants.map(({ index }) => index),
     history: historyOf(task),
-    skipped: task.skipped.map(({ stage: name, key, emitted }) => ({ stage: name, key, emitted })),
+    skipped: task.skipped.map(({ stage: name, key, emitted, print }) => ({
+      stage: name,
+      key,
+      emitted,
+      print,
+    })),
     suspects: state.troubles.get(task)?.suspects ?? [],
     cut: cutFor(state, stage),
   };

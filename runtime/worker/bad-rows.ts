@@ -1,5 +1,7 @@
+import { tableToRows } from "../arrow/rows.ts";
 import type { SourcePosition } from "../formats/format.ts";
 import type { Plan, ReadStep, Step } from "../plan/plan.ts";
+import { mayMoveRows } from "../plan/row-order.ts";
 import type { SkippedRow } from "../protocol/work.ts";
 import { JobError, truncate } from "../support/errors.ts";
 import { type Redact, redactor } from "../support/redact.ts";
@@ -7,6 +9,8 @@ import { count } from "../support/units.ts";
 import { describeThrown } from "../support/user-error.ts";
 import { type Content, deadLetter } from "./dead-letter.ts";
 import type { Origin } from "./origins.ts";
+import { Diverged } from "./resume/compare.ts";
+import { fingerprintOf } from "./resume/fingerprint.ts";
 import type { Scope } from "./scope.ts";
 import type { Verdict } from "./suspects.ts";
 
@@ -53,13 +57,35 @@ export class BadRows {
   readonly #step: Step;
   /** Rows that are already skipped, with the number of outputs that each gave first. */
   readonly recorded = new Map<number, number>();
+  readonly #prints = new Map<number, number>();
+  /** Whether another attempt may give the step other rows under the same keys. */
+  readonly #mayMove: boolean;
 
   constructor(scope: Scope, step: Step) {
     this.#scope = scope;
     this.#step = step;
-    for (const { stage, key, emitted = 0 } of scope.attempt.skipped) {
-      if (stage === step.name) this.recorded.set(Number(key), emitted);
+    const index = scope.stage.steps.indexOf(step);
+    this.#mayMove = mayMoveRows(scope.stage.steps.slice(0, index));
+    // A replay may run ahead of its last output, and nothing comes of those rows.
+    const until = scope.attempt.recordedUntil?.[index] ?? Infinity;
+    for (const { stage, key, emitted = 0, print } of scope.attempt.skipped) {
+      if (stage !== step.name) continue;
+      this.recorded.set(Number(key), emitted);
+      if (print !== undefined && Number(key) < until) this.#prints.set(Number(key), print);
     }
+  }
+
+  /** Present where a key does not identify a row. */
+  printOf(content: Content): number | undefined {
+    if (!this.#mayMove || "text" in content) return undefined;
+    return fingerprintOf("row" in content ? content.row : tableToRows(content.table)[0]);
+  }
+
+  /** Throws if an earlier attempt skipped another row under this key. */
+  checkRecorded(key: number, content: () => Content): void {
+    const print = this.#prints.get(key);
+    if (print === undefined || print === this.printOf(content())) return;
+    throw new Diverged(`another row in the place of one that stage "${this.#step.name}" had skipped`);
   }
 
   faultOf(thrown: unknown): Fault {
@@ -80,6 +106,7 @@ export class BadRows {
       stage: this.#step.name,
       key: String(key),
       emitted: emitted || undefined,
+      print: this.printOf(content),
       source: position.source,
       row: position.row,
       error: truncate((redact ??= redactor(process.env))(fault.message), MAX_ERROR_CHARS) + note,

@@ -137,6 +137,8 @@ export class BatchStep extends Transform<Batch, Table> {
     this.rowsSeen += rows;
     const keys = Array.from({ length: rows }, (_, at) => first + at);
     const whole = { ...this.#backlog.take(rows), keys, end: first + rows };
+    if (this.scope.attempt.skipped.length > 0)
+      for (const [at, key] of keys.entries()) this.badRows.checkRecorded(key, () => part(whole, at, at + 1));
     const isSuspect = this.suspects.shouldIsolate(first, rows, rows > 1 || this.step.concurrency > 1);
     if (isSuspect) await this.#skipCrashingRows(whole);
     const emitted = this.badRows.recorded.get(first);
@@ -196,9 +198,10 @@ export class BatchStep extends Transform<Batch, Table> {
     if (ofBatch) throw await this.badRows.failure(batch.origins.at(0), rest.length, faultOfVerdict(ofBatch));
     for (const key of rest) {
       const row = part(batch, key - keys[0]!, key - keys[0]! + 1);
-      const verdict = this.suspects.rowVerdict(key);
+      const print = this.badRows.printOf(row);
+      const verdict = this.suspects.rowVerdict(key, print);
       if (verdict) await this.#reject(row, faultOfVerdict(verdict), this.#size === 1 ? verdict.emitted : 0);
-      else if (rest.length > 1) await this.isolate(() => this.#skipBadRows(row));
+      else if (rest.length > 1) await this.isolate(() => this.#skipBadRows(row), print);
     }
   }
 

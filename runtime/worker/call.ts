@@ -2,13 +2,14 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { Columns } from "../arrow/model.ts";
 import type { TransformStep } from "../plan/plan.ts";
 import { RESTARTED, type StageFunction } from "../protocol/stage-function.ts";
-import { JobError } from "../support/errors.ts";
+import { JobError, messageOf, truncate } from "../support/errors.ts";
 import { MiB } from "../support/units.ts";
 import { CallContext, type SharedContext } from "./context.ts";
 import type { Origin, Origins } from "./origins.ts";
 import { MustRestart } from "./resume/compare.ts";
 import { Fingerprint } from "./resume/fingerprint.ts";
 import { type Scope, SLICE_MS } from "./scope.ts";
+import { suspectKey } from "./suspects.ts";
 import type { Watched } from "./watch.ts";
 
 const FIRST_BACKOFF_MS = 100;
@@ -225,8 +226,13 @@ export class Call<Input, Item> {
   }
 
   #giveUp(): void {
-    const { scope, name } = this.#caller;
-    scope.stop(new MustRestart(`started a generator of stage "${name}" again, and got other rows from it`));
+    const { scope, name, index } = this.#caller;
+    const { first, rows, emitted } = this;
+    const why = this.#failures > 0 ? `"${truncate(messageOf(this.error), 200)}"` : "its process died";
+    const cause = `started a generator of stage "${name}" again after ${why}, and got other rows from it`;
+    scope.stop(
+      new MustRestart(cause, { stage: name, key: suspectKey({ step: index, first, rows, emitted }), rows }),
+    );
   }
 
   #receive(value: unknown): void {
@@ -317,10 +323,8 @@ export class Call<Input, Item> {
     const { scope, index } = this.#caller;
     this.abandon();
     if (scope.isStopped) return;
-    if (this.#failures++ >= this.retries) {
-      this.error = error;
-      return this.#stop("failed");
-    }
+    this.error = error;
+    if (this.#failures++ >= this.retries) return this.#stop("failed");
     scope.meter.steps[index]!.retries++;
     this.#rewind();
     sleep(backoffMs(this.#failures), undefined, { signal: scope.signal }).then(

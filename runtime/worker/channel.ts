@@ -32,6 +32,8 @@ export interface CallRange {
   rows: number;
   /** What a generator had given so far. */
   emitted: number;
+  /** The fingerprint of a row that runs alone, where its number does not identify it. */
+  print?: number;
 }
 
 export type WorkerReport =

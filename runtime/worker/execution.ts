@@ -101,7 +101,10 @@ export class Execution {
     if (error === STOPPED) return { type: "aborted" };
     if (error instanceof InputsLost) return { type: "inputLost", inputs: error.inputs };
     if (error instanceof Diverged) return { type: "diverged", index: error.index, difference: error.message };
-    if (error instanceof MustRestart) return { type: "crash", cause: error.message };
+    if (error instanceof MustRestart) {
+      const { message: cause, call } = error;
+      return { type: "crash", cause, suspect: call && { ...call, cause, timedOut: false } };
+    }
     const { plan, codeDir } = this.scope.host.context;
     let explained = error;
     if (error instanceof RowError) {

@@ -1,7 +1,7 @@
 import { mergeColumns } from "../arrow/merge.ts";
 import type { Columns } from "../arrow/model.ts";
 import { columnsOf } from "../arrow/table.ts";
-import { tracksRows } from "../plan/row-order.ts";
+import { mayMoveRows, tracksRows } from "../plan/row-order.ts";
 import { servingStage } from "../plan/serving.ts";
 import type { Cut } from "../protocol/work.ts";
 import { count } from "../support/units.ts";
@@ -23,7 +23,7 @@ function evidenceFor({ stage, attempt, host }: Scope): Evidence {
   const [first] = stage.steps;
   // A run of journal version 1 has no history of its custom sources.
   const isSourceKnown = first!.kind !== "read" || !first!.read.module || attempt.history.length > 0;
-  if (tracksRows(stage) && isSourceKnown) return "origins";
+  if (tracksRows(stage.steps) && isSourceKnown) return "origins";
   // A job that only serves writes no row, and training data is often changed at random.
   const writes = host.context.plan.stages.some(({ steps }) => steps.at(-1)!.kind === "write");
   return writes || !servingStage(host.context.plan) ? "keys" : "labels";
@@ -39,6 +39,8 @@ export class Output implements Operator {
   /** The task's outputs so far, and their rows. */
   #index: number;
   #rows: number;
+  /** The driver is withholding outputs until one ends at a checkpoint. */
+  #isInCall = false;
   #isEnding = false;
   #hasEnded = false;
   #writing: Promise<void> | undefined;
@@ -73,11 +75,20 @@ export class Output implements Operator {
     this.#buffer.add(chunk);
     await this.#replay();
     if (this.#index < attempt.firstIndex + attempt.recorded.length) return;
-    for (let full = this.#buffer.takeFull(); full; full = this.#buffer.takeFull()) {
+    for (let due = this.#takeDue(); due; due = this.#takeDue()) {
       this.#stopTimer();
-      await this.#publishNew(full, false);
+      await this.#publishNew(due, false);
     }
-    if (stage.deterministic && this.#buffer.rows >= attempt.cut.alignRows) this.#startTimer();
+    if (stage.deterministic && this.#mayLinger) this.#startTimer();
+  }
+
+  #takeDue(): TableChunk | undefined {
+    return this.#buffer.takeFull() ?? (this.#isInCall ? this.#buffer.takeToCheckpoint() : undefined);
+  }
+
+  /** Whether the rows are worth a short partition. */
+  get #mayLinger(): boolean {
+    return this.#buffer.rows >= (this.#isInCall ? 1 : this.#scope.attempt.cut.alignRows);
   }
 
   async settle(): Promise<void> {}
@@ -121,11 +132,11 @@ export class Output implements Operator {
   }
 
   async #publishLingering(): Promise<void> {
-    const { attempt, signal } = this.#scope;
+    const { signal } = this.#scope;
     // What follows a checkpoint has only just come, from a call that may soon end.
-    for (let cut; !cut?.isCheckpoint && this.#buffer.rows >= attempt.cut.alignRows && !signal.aborted;)
+    for (let cut; !cut?.isCheckpoint && this.#mayLinger && !signal.aborted;)
       cut = await this.#publishNew(this.#buffer.takeSome(), false);
-    if (this.#buffer.rows >= attempt.cut.alignRows && !this.#isEnding) this.#startTimer();
+    if (this.#mayLinger && !this.#isEnding) this.#startTimer();
   }
 
   async #replay(): Promise<void> {
@@ -152,10 +163,11 @@ export class Output implements Operator {
   async #publishNew(partition: TableChunk, last: boolean): Promise<Cut> {
     const { checkpoints, stage } = this.#scope;
     const cut = checkpoints.cutAt((this.#rows += partition.origins.length));
+    this.#isInCall = !cut.isCheckpoint && stage.deterministic && mayMoveRows(stage.steps);
     cut.history = this.#history?.report(cut.position[0]!);
     const columns = this.#noteSchema(partition);
     const file = encodeFile(partition);
-    if (!tracksRows(stage)) file.keysDigest = keysDigestOf(partition.table);
+    if (!tracksRows(stage.steps)) file.keysDigest = keysDigestOf(partition.table);
     await this.#written();
     if (stage.deterministic) await this.#scope.askCredit(file.bytes, last);
     this.#write(file, columns, cut);

@@ -60,6 +60,12 @@ export class PartitionBuffer {
     return this.#takeFitting(Math.min(this.rows, this.#cut.rows ?? Infinity));
   }
 
+  /** The rows up to the last checkpoint, if there is one. */
+  takeToCheckpoint(): TableChunk | undefined {
+    const rows = this.#findCheckpoint(this.rows, Math.max(1, this.#packedRows));
+    return rows === undefined ? undefined : this.#takeFitting(rows);
+  }
+
   /** A partition of a replay, once that many rows are there. */
   takeExactly(rows: number): TableChunk | undefined {
     this.#measure(rows, Infinity);

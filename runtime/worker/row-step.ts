@@ -127,7 +127,9 @@ export class RowStep extends Transform<Row, Item> {
   /** Submits a row of which earlier attempts may have something to say. */
   async #submitAgain(call: RowCall): Promise<void> {
     const { badRows, suspects } = this;
-    const verdict = badRows.recorded.has(call.first) ? undefined : suspects.rowVerdict(call.first);
+    badRows.checkRecorded(call.first, () => this.#contentOf(call));
+    const print = suspects.isEmpty ? undefined : badRows.printOf(this.#contentOf(call));
+    const verdict = badRows.recorded.has(call.first) ? undefined : suspects.rowVerdict(call.first, print);
     if (verdict) {
       const fault = faultOfVerdict(verdict);
       await badRows.reject(call.first, call.origin, fault, this.#contentOf(call), verdict.emitted);
@@ -135,6 +137,6 @@ export class RowStep extends Transform<Row, Item> {
     call.maxItems = badRows.recorded.get(call.first) ?? Infinity;
     if (call.maxItems === 0) return;
     if (!suspects.shouldIsolate(call.first, 1, this.step.concurrency > 1)) return this.submit(call);
-    await this.isolate(() => this.submit(call));
+    await this.isolate(() => this.submit(call), print);
   }
 }

@@ -51,20 +51,30 @@ export class Suspects {
     return near.length >= (isSlow ? 2 : 1) || near.some((crash) => crash.timedOut);
   }
 
-  /** Present once a call on this row alone has used up its tries. */
-  rowVerdict(key: number): Verdict | undefined {
-    return this.#verdict(key, 1, () => 0);
+  /** Present once a call on this row alone has used up its tries. With `print`, it may have been in other places. */
+  rowVerdict(key: number, print?: number): Verdict | undefined {
+    const here = this.#at(key, 1);
+    // Rows whose values differ in each attempt can only be known by their place.
+    const isNew = (crash: Crash) => this.#crashes.filter((other) => other.print === crash.print).length === 1;
+    const byPlace = here.filter((crash) => crash.print === undefined || isNew(crash));
+    const byValue = print === undefined ? [] : this.#crashes.filter((crash) => crash.print === print);
+    return this.#verdict(byValue, () => 0) ?? this.#verdict(byPlace, () => 0);
   }
 
   /** Present once a batch has used up its tries, apart from those that led to a search for its bad rows. */
   batchVerdict(first: number, rows: number, skipsRows: boolean): Verdict | undefined {
-    const verdict = this.#verdict(first, rows, ({ timedOut }) => (timedOut ? Number(skipsRows) : 2));
+    const verdict = this.#verdict(this.#at(first, rows), ({ timedOut }) =>
+      timedOut ? Number(skipsRows) : 2,
+    );
     const fix = verdict?.timedOut ? "Lower batchSize, or raise timeoutSeconds." : "Lower batchSize.";
     return verdict && { ...verdict, error: `${verdict.error}. ${fix}` };
   }
 
-  #verdict(first: number, rows: number, spareTries: (crash: Crash) => number): Verdict | undefined {
-    const own = this.#crashes.filter((crash) => crash.first === first && crash.rows === rows);
+  #at(first: number, rows: number): Crash[] {
+    return this.#crashes.filter((crash) => crash.first === first && crash.rows === rows);
+  }
+
+  #verdict(own: Crash[], spareTries: (crash: Crash) => number): Verdict | undefined {
     const last = own.at(-1);
     if (!last || own.length < this.#tries(last) + spareTries(last)) return undefined;
     return {

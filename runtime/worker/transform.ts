@@ -26,6 +26,7 @@ export abstract class Transform<Input, Item> implements Operator, Caller<Input, 
   readonly runsHere: boolean;
   running = 0;
   isolated = false;
+  isolatedPrint: number | undefined;
   protected readonly next: Operator;
   protected readonly badRows: BadRows;
   protected readonly suspects: Suspects;
@@ -125,14 +126,16 @@ export abstract class Transform<Input, Item> implements Operator, Caller<Input, 
   }
 
   /** Runs `action` with nothing else in flight, so that a crash can only be its own. */
-  protected async isolate<T>(action: () => Promise<T> | undefined): Promise<void> {
+  protected async isolate<T>(action: () => Promise<T> | undefined, print?: number): Promise<void> {
     await this.settle();
     this.isolated = true;
+    this.isolatedPrint = print;
     await action();
     await this.#advance(true);
     // A rejection that the call left unhandled must not be blamed on the next one.
     await setImmediate();
     this.isolated = false;
+    this.isolatedPrint = undefined;
   }
 
   /** Runs a call to its end only to see whether it fails. */

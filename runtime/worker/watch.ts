@@ -22,6 +22,7 @@ export interface Watched {
   readonly emitted: number;
   /** Whether a suspect is running alone. */
   readonly isolated: boolean;
+  readonly isolatedPrint?: number;
   /** Rows past `after` to blame in advance, which saves a report for each call. */
   readonly slack: number;
 }
@@ -121,6 +122,7 @@ export class Watch {
       first: step.first,
       rows: step.after - step.first + (step.isolated ? 0 : step.slack),
       emitted: step.isolated ? step.emitted : 0,
+      print: step.isolatedPrint,
     };
     if (this.#isEager) this.blameNow();
   }

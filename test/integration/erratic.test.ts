@@ -104,6 +104,22 @@ test("a long call that cannot repeat itself diverges, and deterministic: false r
   expect(resumed.status.stages!.at(-1)!.rowsOut).toBe(2400);
 });
 
+test("a row that ends its worker is found wherever an earlier stage puts it", async () => {
+  const check = { name: "check", map: fn("exitsOnOne"), onError: skip };
+  const job = await run([range(1), { name: "scatter", flatMap: fn("scatter") }, check, save]);
+  expectEachOnce(job, 199);
+  expect(readJsonl(job.dir, "rejected")).toMatchObject([{ data: '{"id":77}' }]);
+});
+
+test("a long generator that invents ids and always fails uses up its tries", async () => {
+  const long = { name: "long", flatMap: fn("truncated"), retries: 1, onError: skip };
+  const job = await run([range(3), long, { name: "small", map: fn("withoutData") }, { ...save, fuse: true }]);
+  expectEachOnce(job, 9);
+  expect(readJsonl(job.dir, "rejected")).toMatchObject([
+    { row: 1, emitted: 3, error: expect.stringContaining("ends early") },
+  ]);
+});
+
 test("a partition that is damaged each time that it is rebuilt fails the job", async () => {
   // The stage shares its worker with the store, and spoils each file as it is given its name.
   const spoil = `import fs from "node:fs"; import { syncBuiltinESMExports } from "node:module";

@@ -11,7 +11,8 @@ export const MAX_LOSSES = 20;
 export function onDiverged(state: State, run: Run, failure: AttemptFailure & { type: "diverged" }): void {
   const { task, replay } = run;
   const { stage } = run.runner;
-  const group = replay && failure.index !== undefined ? groupOf(task, failure.index) : [];
+  const index = failure.index ?? run.grants[0]?.index;
+  const group = replay && index !== undefined ? groupOf(task, index) : [];
   // Another replay has had them replaced already, or they are no longer needed.
   if (group.length > 0 && group.every(({ settled }) => settled)) return;
   if (!group.at(-1)?.cut?.isCheckpoint || !group.every((output) => isUnused(state, stage, output))) {

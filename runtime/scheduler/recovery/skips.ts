@@ -21,7 +21,7 @@ export function onSkipped(state: State, run: Run, reported: SkippedRow[]): void 
   record(state, {
     kind: "rejected",
     task: task.id,
-    rows: rows.map(({ stage, key, emitted, letter }) => ({ stage, key, emitted, letter })),
+    rows: rows.map(({ stage, key, emitted, print, letter }) => ({ stage, key, emitted, print, letter })),
     last: Object.fromEntries(
       rows.map(({ stage, source, row, error, crashed }) => [stage, { source, row, error, crashed }]),
     ),

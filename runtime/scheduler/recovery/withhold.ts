@@ -1,4 +1,4 @@
-import { tracksRows } from "../../plan/row-order.ts";
+import { mayMoveRows } from "../../plan/row-order.ts";
 import { MiB } from "../../support/units.ts";
 import { addCopy } from "../buffer.ts";
 import { firstOf, sumOf } from "../collections.ts";
@@ -20,7 +20,7 @@ export function onOutput(state: State, run: Run, output: Output): void {
   if (!stage.spec.deterministic) return;
   const last = run.task.outputs.at(-1);
   const isInCall = last !== undefined && !last.cut?.isCheckpoint;
-  if (output.cut?.isCheckpoint || isInCall || tracksRows(stage.spec)) release(state, run);
+  if (output.cut?.isCheckpoint || isInCall || !mayMoveRows(stage.spec.steps)) release(state, run);
   else if (!run.aborting && !stage.withholding.has(run)) stage.withholding.set(run, state.now);
 }
 

@@ -3,7 +3,7 @@ import { encodePartition } from "../../arrow/ipc.ts";
 import type { Columns } from "../../arrow/model.ts";
 import { tableToRows } from "../../arrow/rows.ts";
 import { columnsOf, selectColumns } from "../../arrow/table.ts";
-import type { Attempt } from "../../protocol/work.ts";
+import type { Attempt, Suspect } from "../../protocol/work.ts";
 import type { TableChunk } from "../chunk.ts";
 import { rowsDigestOf } from "../partition-file.ts";
 import { fingerprintOf } from "./fingerprint.ts";
@@ -19,7 +19,15 @@ export class Diverged extends Error {
 }
 
 /** The task must run again from its last checkpoint. The message completes "its worker …". */
-export class MustRestart extends Error {}
+export class MustRestart extends Error {
+  /** The call to hold it against, so that one which does this every time uses up its tries. */
+  readonly call: Pick<Suspect, "stage" | "key" | "rows"> | undefined;
+
+  constructor(message: string, call?: MustRestart["call"]) {
+    super(message);
+    this.call = call;
+  }
+}
 
 /**
  * What shows that a replay's rows are the recorded ones, each in its place. `origins`: where they came from is enough.

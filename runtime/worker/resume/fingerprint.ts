@@ -8,25 +8,34 @@ import { KiB } from "../../support/units.ts";
 const SHORT_TEXT_CHARS = 64;
 /** From here on, a partition's digest has 128 bits, and is faster than SHA-1. */
 const LARGE_BYTES = 256 * KiB;
-/** Bounds the walk through a row that contains itself, which is refused when it is stored. */
+/** Deeper values are refused when they are stored. */
 const MAX_DEPTH = 48;
-const MAX_VALUES = 2 ** 24;
 
 const float = new Float64Array(1);
 const words = new Uint32Array(float.buffer);
+
+/** Reads nothing that reading would use up, such as an iterator, and does not follow a class's links to other objects. */
+function partsOf(value: object): Iterable<unknown> {
+  if (Array.isArray(value) || value instanceof Map || value instanceof Set) return value;
+  const prototype: unknown = Object.getPrototypeOf(value);
+  if (prototype === Object.prototype || prototype === null) return Object.entries(value).flat();
+  if ("toJSON" in value && typeof value.toJSON === "function") return [value.toJSON()];
+  return Object.values(value).filter((field) => typeof field !== "object");
+}
 
 /** 53 bits that stand for rows and tables. Journals hold them, so their values must never change. */
 export class Fingerprint {
   #high = 1;
   #low = 2;
-  #valuesLeft = 0;
+  /** The objects of one value that have been walked. A row may contain itself. */
+  #seen: Set<object> | undefined;
 
   get value(): number {
     return (this.#high >>> 11) * 2 ** 32 + this.#low;
   }
 
   add(value: unknown): this {
-    this.#valuesLeft = MAX_VALUES;
+    this.#seen = undefined;
     this.#value(value, 0);
     return this;
   }
@@ -40,9 +49,9 @@ export class Fingerprint {
     if (value instanceof ArrayBuffer) return this.#bytes([new Uint8Array(value)]);
     if (ArrayBuffer.isView(value))
       return this.#bytes([new Uint8Array(value.buffer, value.byteOffset, value.byteLength)]);
-    if (depth > MAX_DEPTH || this.#valuesLeft-- < 0) return;
-    const parts = Symbol.iterator in value ? (value as Iterable<unknown>) : Object.entries(value).flat();
-    for (const part of parts) this.#value(part, depth + 1);
+    if (depth > MAX_DEPTH || this.#seen?.has(value)) return;
+    if (depth > 0) (this.#seen ??= new Set()).add(value);
+    for (const part of partsOf(value)) this.#value(part, depth + 1);
     this.#word(depth);
   }
 

@@ -7,6 +7,7 @@ import { seeded } from "../../../test/simulator/clock.ts";
 import type { Row } from "../../arrow/model.ts";
 import { tableToRows } from "../../arrow/rows.ts";
 import type { Attempt } from "../../protocol/work.ts";
+import { deferred } from "../../support/async.ts";
 import { MiB } from "../../support/units.ts";
 
 type Id = { id: number };
@@ -75,6 +76,21 @@ test("a cut falls between calls where one fits, and says so where none does", as
   ]);
 });
 
+test("a call that was cut is closed as soon as it ends, even with less than a batch left", async () => {
+  const call = (row: Id) => Array.from({ length: 25 }, () => row);
+  const cut = { bytes: MiB, alignRows: 10, rows: 20 };
+  const closed = deferred();
+  const slow = async (row: Id) => (row.id === 1 && (await closed.promise), call(row));
+  let credits = 0;
+  const onCredit = (grant: () => void) => (++credits === 2 && closed.resolve(), queueMicrotask(grant));
+  const { cuts } = await runAttempt(
+    [{ kind: "flatMap", call: slow }],
+    { inputs: [inputOf(ids(2))], cut },
+    { onCredit },
+  );
+  expect(cuts[1]).toMatchObject({ position: [1, 25], isCheckpoint: true });
+});
+
 describe("a replay", () => {
   async function replay(step: TestStep, again: TestStep["call"], change: Partial<Attempt> = {}) {
     const attempt = { inputs: [inputOf(ids(30))], cut: { bytes: MiB, alignRows: 1, rows: 10 } };
@@ -126,6 +142,36 @@ describe("a replay", () => {
       failure: { type: "diverged", index: 0, difference: expect.stringContaining(difference) },
     });
   });
+
+  test("of a built-in flatMap must repeat the values that a map gave it", async () => {
+    const split: TestStep = { kind: "flatMap", fn: { use: "text.chunk" }, call: (row: Id) => [row, row] };
+    const steps = [{ kind: "map" as const, call: () => ({ text: randomUUID() }) }, split];
+    const inputs = [inputOf(ids(3))];
+    const { partitions: recorded } = await runAttempt(steps, { inputs });
+    expect((await runAttempt(steps, { inputs, recorded })).last).toMatchObject({
+      failure: { type: "diverged" },
+    });
+  });
+
+  test.each(["map", "mapBatches"] as const)(
+    "of a %s does not skip another row in a bad one's place",
+    async (kind) => {
+      const check = (input: Id | Table) => {
+        const rows = "id" in input ? [input] : tableToRows(input);
+        return rows.some(({ id }) => id === 2) ? expect.unreachable() : input;
+      };
+      const stepsFor = (order: number[]): TestStep[] => [
+        { kind: "flatMap", call: () => order.map((id) => ({ id })) },
+        { kind, skip: { maxRows: 9 }, call: check },
+      ];
+      const inputs = [inputOf(ids(1))];
+      const { skipped } = await runAttempt(stepsFor([0, 1, 2]), { inputs });
+      expect((await runAttempt(stepsFor([0, 1, 2]), { inputs, skipped })).rows).toEqual(ids(2));
+      expect((await runAttempt(stepsFor([0, 2, 1]), { inputs, skipped })).last).toMatchObject({
+        failure: { type: "diverged" },
+      });
+    },
+  );
 
   test("tries a row again that passed before", async () => {
     let failures = 0;

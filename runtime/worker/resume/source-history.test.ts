@@ -44,9 +44,18 @@ test.each([
   ["x".repeat(999) + "a", "x".repeat(999) + "b"],
   [Buffer.from("a"), Buffer.from("b")],
   [new Date(1), new Date(2)],
+  [new URL("http://a.test"), new URL("http://b.test")],
 ])("a row whose value has changed is missed: %#", (before, after) => {
   expect(readAgain(itemsOf([0, before], 1), 2, itemsOf([before, 0], 1))).toEqual([0, before]);
   expect(() => readAgain(itemsOf([0, before], 1), 2, itemsOf([0, after], 1))).toThrow("other rows");
+});
+
+test("remembering a row uses up no iterator in it, and ends where it contains itself", () => {
+  const tree = { children: [] as object[] };
+  for (let at = 0; at < 5; at++) tree.children.push({ parent: tree });
+  const words = ["a", "b"].values();
+  new SourceHistory([]).order(itemsOf([words, tree], 2)[0]!);
+  expect([...words]).toEqual(["a", "b"]);
 });
 
 test("a long split costs little more than its first 100,000 rows, and must then keep its order", () => {
