@@ -139,7 +139,12 @@ function buildLists(
   return { offsets: type.kind === "list" ? sized(offsets, type.large) : undefined, children: [child] };
 }
 
-function buildStructs(values: Values, type: TypeOf<"struct">, stored: DataType, place: Place): Parts {
+function hasTextKeys(value: unknown): value is Map<string, unknown> {
+  return value instanceof Map && [...value.keys()].every((key) => typeof key === "string");
+}
+
+function buildStructs(given: Values, type: TypeOf<"struct">, stored: DataType, place: Place): Parts {
+  const values = given.map((value) => (hasTextKeys(value) ? Object.fromEntries(value) : value));
   checkAll(values, type, place, isRecord);
   const columns = valuesByKey(values, place);
   const names = new Set(type.members.map(({ name }) => name));

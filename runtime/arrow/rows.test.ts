@@ -71,6 +71,7 @@ test.each([
     read: [tensor(Int8Array.of(1, 2), [2, 1])],
   },
   { values: [{ a: 1 }], declared: "map<string,int8>", type: "map<string,int8>", read: [new Map([["a", 1]])] },
+  { values: [new Map([["a", 1]])], declared: "struct<a:int8>", type: "struct<a:int8>", read: [{ a: 1 }] },
 ])("case %# is stored as $type", ({ values, type, read = values, ...hints }) => {
   const table = convert(values, hints);
   expect(columnsOf(table)).toEqual([{ name: "x", type }]);
@@ -108,6 +109,7 @@ test.each([
   { values: [1, 1.005], declared: "decimal<4,2>", message: "cannot hold 1.005" },
   { values: ["2024-02-29", "2023-02-29"], declared: "date32", message: "cannot hold '2023-02-29'" },
   { values: [{ a: 1 }, { b: 1 }], declared: "struct<a:int8>", message: 'has the key "b"' },
+  { values: [{ 1: 1 }, new Map([[1, 1]])], declared: 'struct<"1":int8>', message: "cannot hold Map" },
   { values: [[1, 2], [1]], declared: "tensor<int8,2>", message: "the shape 1" },
 ])("refuses the second row with: $message", ({ values, message, ...hints }) => {
   expect(() => convert(values, hints)).toThrow(
