@@ -15,9 +15,6 @@ import {
   type TypeOf,
 } from "./types.ts";
 
-/** One size for every integer, so that the result does not depend on the order of merges. */
-const ANY_INTEGER: TypeOf<"decimal"> = { kind: "decimal", precision: 20, scale: 0, bits: 128 };
-
 export function sameColumns(a: Columns, b: Columns): boolean {
   return (
     a.length === b.length && a.every(({ name, type }, at) => name === b[at]!.name && type === b[at]!.type)
@@ -125,8 +122,7 @@ function widenScalars(a: ColumnType, b: ColumnType): ColumnType | undefined {
     case "bool":
       return b.kind === "bool" ? a : undefined;
     case "number":
-      if (b.kind === "decimal")
-        return isFloat(a.name) ? { ...a, name: "float64" } : widenDecimals(ANY_INTEGER, b);
+      if (b.kind === "decimal") return { ...a, name: "float64" };
       return b.kind === "number" ? { ...a, name: widenNumbers(a.name, b.name) } : undefined;
     case "decimal":
       return b.kind === "decimal" ? widenDecimals(a, b) : undefined;

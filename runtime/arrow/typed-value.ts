@@ -3,7 +3,7 @@ import { ticksIn } from "./scalars.ts";
 import type { ColumnType } from "./types.ts";
 
 /**
- * A value with a type that its form in a row would not give it, such as Python's `Decimal`, which is a string
+ * A value with a type that its form in a row would not give it, such as Python's `timedelta`, which is a count
  * there. It goes to a table or back to Python, and no JavaScript function sees one.
  */
 export class TypedValue {

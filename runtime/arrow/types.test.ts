@@ -44,7 +44,7 @@ test.each([
   ["uint64", "int8", "int64"],
   ["int32", "float32", "float64"],
   ["decimal<4,2>", "decimal<5,0>", "decimal<7,2>"],
-  ["decimal<4,2>", "int8", "decimal<22,2>"],
+  ["decimal<4,2>", "int8", "float64"],
   ["dictionary<string>", "string", "string"],
   ["fixed_binary<2>", "fixed_binary<3>", "binary"],
   ["date32", "timestamp<us>", "timestamp<us>"],

@@ -1,8 +1,8 @@
 import type { Row } from "../arrow/model.ts";
 import { tensorView } from "../arrow/read.ts";
-import { DAY_MS, NUMBER_ARRAYS, parseNumeral, ticksIn, ticksToDate } from "../arrow/scalars.ts";
+import { DAY_MS, NUMBER_ARRAYS, ticksIn, ticksToDate } from "../arrow/scalars.ts";
 import { TypedValue } from "../arrow/typed-value.ts";
-import { type ColumnType, DECIMAL_DIGITS } from "../arrow/types.ts";
+import type { ColumnType } from "../arrow/types.ts";
 import { setKey } from "../arrow/values.ts";
 import { memberType, plainType, type Tagged } from "./values.ts";
 
@@ -79,7 +79,7 @@ export class Decoder {
       case "float":
         return Number(tagged.v.replace("inf", "Infinity"));
       case "decimal":
-        return hint?.kind === "decimal" ? tagged.v : decimalOf(tagged.v);
+        return tagged.v;
       case "uuid":
         if (hint?.kind === "string") return tagged.v;
         return new TypedValue(Buffer.from(tagged.v.replaceAll("-", ""), "hex"), UUID, tagged.v);
@@ -90,7 +90,7 @@ export class Decoder {
       case "temporal":
         return tagged.kind === "time" || tagged.kind === "duration"
           ? ticksOf(tagged, hint)
-          : instantOf(tagged, hint);
+          : instantOf(tagged);
       case "bytes":
         return Buffer.from(
           this.#payload.buffer,
@@ -98,27 +98,17 @@ export class Decoder {
           tagged.size,
         );
       case "array":
-        return this.#array(tagged, hint);
+        return this.#array(tagged);
       case "instant":
         throw new Error("Only the bridge sends instants.");
     }
   }
 
-  #array({ dtype, shape, at, size }: Of<"array">, hint: Hint): unknown {
+  #array({ dtype, shape, at, size }: Of<"array">): unknown {
     const Values = NUMBER_ARRAYS[dtype];
     const start = this.#payload.byteOffset + this.#base + at;
     const values = new Values(this.#payload.buffer as ArrayBuffer, start, size / Values.BYTES_PER_ELEMENT);
-    const tensor = tensorView(values, dtype, 0, shape);
-    // Rows show both float16 and float32 as a Float32Array, which takes whichever the input has.
-    const hinted = hint?.kind === "tensor" ? hint : undefined;
-    if (!(tensor instanceof Float32Array) || (dtype === "float16") === (hinted?.element === "float16"))
-      return tensor;
-    const isRagged = (axis: number) => hinted?.shape.length === shape.length && hinted.shape[axis] === null;
-    return new TypedValue(tensor, {
-      kind: "tensor",
-      element: dtype,
-      shape: shape.map((length, axis) => (isRagged(axis) ? null : length)),
-    });
+    return tensorView(values, dtype, 0, shape);
   }
 }
 
@@ -139,15 +129,6 @@ function kindOf(plain: unknown): string | undefined {
   return "object";
 }
 
-/** More digits than any decimal type holds stay text. */
-function decimalOf(text: string): unknown {
-  const numeral = parseNumeral(text);
-  const precision = numeral && Math.max(String(numeral.digits).replace("-", "").length, numeral.scale);
-  if (!precision || precision > DECIMAL_DIGITS[256]) return text;
-  const bits = precision > DECIMAL_DIGITS[128] ? 256 : 128;
-  return new TypedValue(text, { kind: "decimal", precision, scale: numeral.scale, bits });
-}
-
 /** A time of day or a duration. */
 function ticksOf({ kind, unit, v }: Of<"temporal">, hint: Hint): unknown {
   const nanos = BigInt(v);
@@ -155,20 +136,11 @@ function ticksOf({ kind, unit, v }: Of<"temporal">, hint: Hint): unknown {
   return kept ?? new TypedValue(ticksIn(nanos, "ns", unit), { kind: kind as "time" | "duration", unit });
 }
 
-function instantOf({ kind, unit, v }: Of<"temporal">, hint: Hint): unknown {
+/** A `Date` takes the input's type, and is otherwise a timestamp in UTC. Stored runs and sinks rely on that. */
+function instantOf({ kind, unit, v }: Of<"temporal">): unknown {
   const nanos = BigInt(v);
   const date = ticksToDate(nanos, "ns");
-  const isDate = kind === "date" || (hint?.kind === "date" && nanos % DAY_NANOS === 0n);
-  if (typeof date === "bigint") {
-    if (kind === "date") return new TypedValue(nanos / DAY_NANOS, DATE);
-    return new TypedValue(ticksIn(nanos, "ns", unit), { kind: "timestamp", unit });
-  }
-  // A plain Date takes the input's type, and is otherwise in UTC.
-  if (hint?.kind === "timestamp") {
-    return kind !== "zoned" || hint.zone
-      ? date
-      : new TypedValue(date, { kind: "timestamp", unit, zone: "UTC" });
-  }
-  if (isDate) return hint?.kind === "date" ? date : new TypedValue(date, DATE);
-  return kind === "zoned" ? date : new TypedValue(date, { kind: "timestamp", unit });
+  if (typeof date !== "bigint") return date;
+  if (kind === "date") return new TypedValue(nanos / DAY_NANOS, DATE);
+  return new TypedValue(ticksIn(nanos, "ns", unit), { kind: "timestamp", unit });
 }

@@ -1,5 +1,5 @@
 import type { Columns, NumericArray, Row, Tensor } from "../arrow/model.ts";
-import { bytesOf, DAY_MS, elementOf, numberToHalf } from "../arrow/scalars.ts";
+import { bytesOf, DAY_MS, elementOf } from "../arrow/scalars.ts";
 import { TypedValue } from "../arrow/typed-value.ts";
 import {
   type ColumnType,
@@ -105,7 +105,7 @@ class Encoder {
       const item = type && "item" in type ? type.item : undefined;
       return value.map((each) => this.encode(each, item));
     }
-    if (ArrayBuffer.isView(value)) return this.#array(value as NumericArray, type);
+    if (ArrayBuffer.isView(value)) return this.#array(value as NumericArray);
     if (value instanceof TypedValue) {
       if (this.typed.at(-1) !== this.#column) this.typed.push(this.#column);
       return this.encode(value.value, value.type);
@@ -131,11 +131,10 @@ class Encoder {
     return Object.hasOwn(plain, "$") ? { $: "object", v: Object.entries(plain) } : plain;
   }
 
-  #array(values: NumericArray, type: ColumnType | undefined): Tagged {
+  #array(values: NumericArray): Tagged {
     const { shape } = values as Partial<Tensor>;
-    const isHalf = values instanceof Float32Array && type?.kind === "tensor" && type.element === "float16";
-    const place = this.#payload.add([bytesOf(isHalf ? Uint16Array.from(values, numberToHalf) : values)]);
-    const dtype = isHalf ? "float16" : elementOf(values);
+    const place = this.#payload.add([bytesOf(values)]);
+    const dtype = elementOf(values);
     if (dtype === "uint8" && !shape) return { $: "bytes", ...place };
     return { $: "array", dtype, shape: shape ?? [values.length], ...place };
   }

@@ -85,10 +85,16 @@ test("every value passes through a cache, and reaches each kind of consumer", as
 
 test("Python's values reach Parquet alike from `map`, from `mapBatches`, and through a fused function", async () => {
   const values = { module: "values.py" };
+  const schema = {
+    decimal: "decimal<4,2>",
+    date: "date32",
+    naive: "timestamp<us>",
+    datetime64: "timestamp<s>",
+  };
   const stages: Stage[] = [
     read,
     { name: "rows", map: { ...values, export: "as_row" } },
-    { name: "same", map: { module: "same.py" } },
+    { name: "same", map: { module: "same.py" }, schema },
     { name: "save-rows", write: { format: "parquet", path: "rows" } },
     { name: "batches", inputs: ["read"], mapBatches: { ...values, export: "as_batch" } },
     { name: "save-batches", write: { format: "parquet", path: "batches" } },

@@ -88,10 +88,18 @@ const STORED: Record<string, [type: string, value: unknown]> = {
   NaT: ["null", null],
   "nested nulls": ["list<int64>", [1, null, null]],
   masked: ["list<int64>", [1, null]],
-  float16: ["tensor<float16,2>", [1, 1]],
+  float16: ["tensor<float32,2>", [1, 1]],
   boxes: ["list<struct<boxes:tensor<float32,?,?>>>", [{ boxes: ones([1, 2]) }, { boxes: ones([0, 4]) }]],
   crops: ["list<tensor<float64,1,2>>", [crop, crop]],
   device: ["struct<scores:tensor<float32,1,2>>", { scores: ones([1, 2]) }],
+};
+
+/** A row gives these the types that JavaScript's values get. */
+const FROM_A_ROW: typeof STORED = {
+  decimal: ["string", "-12.30"],
+  date: ["timestamp<ms,UTC>", "2020-01-02"],
+  naive: ["timestamp<ms,UTC>", "2020-01-02T03:00"],
+  datetime64: ["timestamp<ms,UTC>", "2020-01-02T03:04"],
 };
 
 const REFUSED = {
@@ -102,20 +110,21 @@ const REFUSED = {
   cycle: "a value nested more than 64 deep, or one that contains itself",
 };
 
-test("`map` and `mapBatches` store the same values as the same types, and refuse the same", async () => {
+test("`map` and `mapBatches` store the same values, and refuse the same", async () => {
   const [rows, same, batches] = await Promise.all([
     startPython("map", "values.py:as_row"),
     startPython("map", "rows.py:same"),
     startPython("mapBatches", "values.py:as_batch"),
   ]);
   const expected = oneOfEach(STORED);
+  const expectedRow = oneOfEach({ ...STORED, ...FROM_A_ROW });
   const row = await rows.call<Row>({ name: "" });
-  expectSame(rowsToTable([row], { stage }), expected);
+  expectSame(rowsToTable([row], { stage }), expectedRow);
   expectSame(await batches.call(named("")), expected);
   expectSame(await batches.call(named("", "in a DataFrame")), expected);
 
   const fused = await same.call<Row>(row, { inputColumns: [] });
-  expectSame(rowsToTable([fused], { stage }), expected);
+  expectSame(rowsToTable([fused], { stage }), expectedRow);
 
   for (const [name, problem] of Object.entries(REFUSED)) {
     const message = `Column "${name}" holds ${problem}`;
@@ -133,6 +142,9 @@ test("`schema` converts Python's values by their meaning, or refuses them", asyn
   expect(store("decimal", "string")).toBe("-12.30");
   expect(store("decimal", "float64")).toBe(-12.3);
   expect(store("date", "timestamp<ms,UTC>")).toEqual(new Date("2020-01-02"));
+  expect(store("date", "date32")).toEqual(new Date("2020-01-02"));
+  expect(store("naive", "timestamp<us>")).toEqual(new Date("2020-01-02T03:00Z"));
+  expect(store("decimal", "decimal<5,3>")).toBe("-12.300");
   expect(store("timedelta", "duration<s>")).toBe(90);
   expect(store("time", "time<ms>")).toBe(3_720_000);
   expect(() => store("Timedelta", "duration<ms>")).toThrow("cannot hold");

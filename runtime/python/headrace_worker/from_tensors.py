@@ -10,7 +10,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from .errors import UnstorableError
-from .original import Column, Original, column_of, flat
+from .original import Column, Original, column_of, flat, widen_halves
 from .to_numpy import EXTENSION_NAME, RAGGED_TENSOR, is_tensor
 
 _RAGGED_METADATA = {EXTENSION_NAME: RAGGED_TENSOR.encode(), b"ARROW:extension:metadata": b"{}"}
@@ -44,7 +44,7 @@ def of_one_type(arrays: list[NDArray[Any]]) -> list[NDArray[Any]]:
 
 
 def from_tensors(arrays: list[NDArray[Any]], original: Original | None) -> Column:
-    arrays = of_one_type(arrays)
+    arrays = [widen_halves(array, original) for array in of_one_type(arrays)]
     shapes = {array.shape for array in arrays}
     ragged = _ragged_storage(original)
     # Tensors that were made anew in one shape, as by a resize, are ragged no longer.

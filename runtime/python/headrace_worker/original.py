@@ -66,6 +66,13 @@ def flat(array: NDArray[Any]) -> pa.Array:
     return pa.Array.from_buffers(pa.from_numpy_dtype(array.dtype), len(array), [None, pa.py_buffer(array)])
 
 
+def widen_halves(array: NDArray[Any], original: Original | None) -> NDArray[Any]:
+    """An array of float16 is stored as float32, unless the input has float16 in its place."""
+    if array.dtype.type is not np.float16 or (original and "halffloat" in str(original.field.type)):
+        return array
+    return array.astype(np.float32)
+
+
 def keep_type(array: pa.Array, original: Original | None) -> pa.Array:
     """Casts scalars to the input's type, if they are of its kind and none changes."""
     if original is None or array.type == original.field.type:

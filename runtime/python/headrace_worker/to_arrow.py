@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from .basic import as_ndarray, storable, to_basic
 from .from_items import from_items
 from .from_tensors import stacked_tensors
-from .original import Column, Original, column_of, flat, keep_type
+from .original import Column, Original, column_of, flat, keep_type, widen_halves
 from .times import UNIT_NANOSECONDS
 from .to_numpy import is_tensor, stored_nans
 
@@ -37,6 +37,7 @@ def column_to_arrow(values: Any, original: Original | None) -> Column:
     if array.ndim == 0:
         raise TypeError("it is a single value. Give an array or a list, with a value for each row")
     if array.dtype.kind in "iuf" and not np.ma.is_masked(array):
+        array = widen_halves(array, original)
         return column_of(_numbers(array, original) if array.ndim == 1 else stacked_tensors(array))
     if array.ndim == 1 and (array.dtype.kind == "b" or _has_arrow_unit(array.dtype)):
         return column_of(keep_type(pa.array(array), original))

@@ -1,7 +1,7 @@
 // Records what a release stores and offers: node test/compat/record/main.ts CHECKOUT [PART...]
 import { cluster } from "./cluster.ts";
 import { s3 } from "./s3.ts";
-import { inputs, serve, sinks, sources, stages } from "./state.ts";
+import { inputs, serve, sinks, sources, stages, typed } from "./state.ts";
 import { surface } from "./surface.ts";
 
 const PARTS: Record<string, () => Promise<void>> = {
@@ -9,6 +9,7 @@ const PARTS: Record<string, () => Promise<void>> = {
   stages,
   sources,
   sinks,
+  typed,
   serve,
   s3,
   surface,

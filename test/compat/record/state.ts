@@ -92,6 +92,13 @@ export async function sinks(): Promise<void> {
   }
 }
 
+export async function typed(): Promise<void> {
+  const [finished, interrupted] = [jobFolder(), jobFolder()];
+  await Promise.all([runRelease(finished, ["run", "typed.yaml"]), interrupt(interrupted, "typed")]);
+  saveFolder("typed-finished", finished);
+  saveFolder("typed", interrupted);
+}
+
 export async function serve(): Promise<void> {
   const dir = jobFolder();
   const { Consumer } = await releaseModule("runtime/index.ts");
