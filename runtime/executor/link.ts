@@ -93,8 +93,10 @@ export class Link {
     });
     socket.on("message", (data: Buffer) => this.#receive(data.toString()));
     socket.on("unexpected-response", (_request, { statusCode }) => {
-      if (statusCode === 401 || statusCode === 403)
+      if (statusCode === 401 || statusCode === 403) {
+        this.#isClosed = true;
         this.#listener.refused("The driver refused this executor's token.");
+      }
       socket.terminate();
     });
     socket.on("error", (error) => (problem = messageOf(error)));

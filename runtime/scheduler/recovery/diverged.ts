@@ -20,13 +20,21 @@ export function onDiverged(state: State, run: Run, failure: AttemptFailure & { t
       state,
       "ReplayDiverged",
       `Stage "${stage.spec.name}" gave ${failure.difference} when task ${task.id} ran again after a failure, and ` +
-        "rows of its earlier attempt have already gone on. Set deterministic: false on the stage and run the job " +
-        "again: it resumes, and does again what came of those rows or was written together with them. On a " +
+        `rows of its earlier attempt have already gone on. Set deterministic: false on ${culpritOf(stage)} and run ` +
+        "the job again: it resumes, and does again what came of those rows or was written together with them. On a " +
         "cluster, make that change in a new job.",
     );
   }
   if ((task.window?.depth ?? 0) >= MAX_LOSSES) return failAlwaysLost(state, group[0]!.ref.location);
   reopen(state, stage, task, group);
+}
+
+/** The setting covers all that is fused with the stage that has it, for the rest of the run. */
+function culpritOf({ spec: { steps } }: Stage): string {
+  const names = steps
+    .filter((step) => step.kind !== "read" || step.read.module)
+    .map(({ name }) => `"${name}"`);
+  return names.length > 1 ? `whichever of ${names.join(", ")} varies` : (names[0] ?? "the stage");
 }
 
 export function failAlwaysLost(state: State, location: string): void {

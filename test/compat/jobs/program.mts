@@ -1,4 +1,5 @@
 // A user's program, written against the release. It is compiled and never run.
+/* oxlint-disable typescript/unbound-method */
 import { Consumer, Dataset, JobError, tensor } from "headrace";
 import type { ConsumerOptions, Context, CustomSink, CustomSource, Row, SinkContext, Tensor } from "headrace";
 
