@@ -11,7 +11,7 @@ spec:
     - name: chunk
       flatMap:
         use: text.chunk
-        with: { column: bytes, size: 800, overlap: 100 }
+        with: { column: bytes, size: 400, overlap: 50 }
     - name: tokenize
       mapBatches:
         use: tokenize

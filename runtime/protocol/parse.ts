@@ -26,7 +26,12 @@ const partition = z.object({
   keysDigest: name.optional(),
 });
 
-const cut = z.object({ position: z.array(whole), isCheckpoint: z.boolean(), history: z.string().optional() });
+const cut = z.object({
+  position: z.array(whole),
+  isCheckpoint: z.boolean(),
+  history: z.string().optional(),
+  shortBatches: z.array(z.tuple([whole, whole])).optional(),
+});
 
 const holdings = z.object({
   address: name,

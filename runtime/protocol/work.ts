@@ -52,6 +52,9 @@ export interface PartitionRef {
  */
 export type Position = number[];
 
+/** A batch that was ended early to make a checkpoint: its step's index, and the step's rows up to its end. */
+export type ShortBatch = [step: number, end: number];
+
 /** How far a task had come at the end of one of its outputs. */
 export interface Cut {
   position: Position;
@@ -62,6 +65,8 @@ export interface Cut {
   isCheckpoint: boolean;
   /** For a custom source: fingerprints of the rows that it has given since the cut before. */
   history?: string;
+  /** Those since the cut before. */
+  shortBatches?: ShortBatch[];
 }
 
 /** An output of a task that is in an executor's memory. */
@@ -159,6 +164,8 @@ export interface Attempt {
   recorded: Omit<PartitionRef, "location" | "bytes">[];
   /** The position at the end of `recorded`. Rows before it that are not in `skipped` have passed before. */
   recordedUntil?: Position;
+  /** Those of `recorded`. */
+  shortBatches: ShortBatch[];
   /**
    * The indexes of the recorded outputs to publish again, whose room is already granted. With any, the attempt stops
    * after `recorded`. With none, it goes on to new outputs.

@@ -98,6 +98,7 @@ function describe(state: State, run: Run, slices: Slice[], firstIndex: number): 
     firstIndex,
     recorded: recorded.map(({ ref: { location: _location, bytes: _bytes, ...content } }) => content),
     recordedUntil: recorded.at(-1)?.cut?.position,
+    shortBatches: recorded.flatMap(({ cut }) => cut?.shortBatches ?? []),
     rebuild: grants.map(({ index }) => index),
     history: historyOf(task),
     skipped: task.skipped.map(({ stage: name, key, emitted, print }) => ({

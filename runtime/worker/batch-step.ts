@@ -7,6 +7,7 @@ import { type Fault, faultOfVerdict } from "./bad-rows.ts";
 import { Call } from "./call.ts";
 import { type Chunk, declaredColumns, type TableChunk } from "./chunk.ts";
 import { Origins } from "./origins.ts";
+import { BatchSizer } from "./resume/batch-sizer.ts";
 import { checkNotRows, isIterable } from "./returned.ts";
 import { Transform } from "./transform.ts";
 
@@ -47,6 +48,7 @@ function halves(batch: Batch): Batch[] {
 export class BatchStep extends Transform<Batch, Table> {
   readonly slack = 0;
   readonly #size = this.step.batchSize ?? DEFAULT_BATCH_SIZE;
+  readonly #sizer = new BatchSizer(this.scope, this.index, this.#size);
   readonly #backlog = new Backlog(this.name);
   readonly #ready: TableChunk[] = [];
   /** The rows that the oldest call has handed on. */
@@ -55,7 +57,8 @@ export class BatchStep extends Transform<Batch, Table> {
 
   async push(chunk: Chunk): Promise<void> {
     this.#backlog.add(chunk);
-    while (this.#backlog.rows >= this.#size) await this.#submitBatch(this.#size);
+    for (let rows; (rows = this.#sizer.next(this.rowsSeen, this.#backlog.rows));)
+      await this.#submitBatch(rows);
   }
 
   async end(): Promise<void> {

@@ -146,12 +146,12 @@ describe("a stage that fails on every row", () => {
   });
 
   test("by throwing fails the job, while one good row lets it succeed and say what it skipped", async () => {
-    const stages = [range(20), { name: "work", map: fn("refuses"), onError: skip }, save];
+    const stages = [range(5), { name: "work", map: fn("refuses"), onError: skip }, save];
     expect(reasonOf(await run(stages))).toBe("StageCannotRun");
-    const job = await run(stages, { env: { ONLY_ID: "19" } });
-    expectEachOnce(job, 20, "rejected");
-    expect(job.status.conditions![0]!.message).toContain('except 19 rows that onError skipped in "work"');
-    expect(job.stderr).toMatch(/succeeded in .*; 19 rows skipped/);
+    const job = await run(stages, { env: { ONLY_ID: "4" } });
+    expectEachOnce(job, 5, "rejected");
+    expect(job.status.conditions![0]!.message).toContain('except 4 rows that onError skipped in "work"');
+    expect(job.stderr).toMatch(/succeeded in .*; 4 rows skipped/);
   });
 });
 

@@ -52,7 +52,15 @@ export function planOf(...stages: (Partial<PhysicalStage> & { steps: Step[] })[]
 let attempts = 0;
 
 export function attemptOf(attempt: Partial<Attempt> = {}): Attempt {
-  const history = { firstIndex: 0, recorded: [], rebuild: [], history: [], skipped: [], suspects: [] };
+  const history = {
+    firstIndex: 0,
+    recorded: [],
+    rebuild: [],
+    history: [],
+    shortBatches: [],
+    skipped: [],
+    suspects: [],
+  };
   const cut = { bytes: 2 ** 27, alignRows: 1 };
   return {
     id: `a${attempts++}`,

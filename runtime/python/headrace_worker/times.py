@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import datetime as dt
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, SupportsIndex
 
 import numpy as np
 
@@ -20,13 +20,20 @@ _EPOCH = dt.datetime(1970, 1, 1)
 _EPOCH_DAY = _EPOCH.toordinal()
 
 
-class NanosecondDatetime(dt.datetime):
+class _KeepsNanosecond:
+    """The standard classes leave a subclass's attributes out of copies and pickles."""
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
+        return (*super().__reduce_ex__(protocol)[:2], self.__dict__)
+
+
+class NanosecondDatetime(_KeepsNanosecond, dt.datetime):
     """Carries what is finer than a microsecond through a function, under the name that pandas uses."""
 
     nanosecond = 0
 
 
-class NanosecondTime(dt.time):
+class NanosecondTime(_KeepsNanosecond, dt.time):
     """The same for a time of day."""
 
     nanosecond = 0

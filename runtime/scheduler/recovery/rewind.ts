@@ -52,7 +52,7 @@ function faultsOf(
   const skipped = books.flatMap(({ cannotRun }, id) =>
     rejectsOf(ledger, id)
       .filter(({ stage }) => stage === cannotRun)
-      .map(({ origins = {} }) => ({ why: `stage "${cannotRun}" failed on every row`, origins })),
+      .map(({ origins = {} }) => ({ why: `stage "${cannotRun}" could not run`, origins })),
   );
   return [...lost, ...skipped];
 }

@@ -5,7 +5,7 @@ import type { StepTotals, Task } from "../ledger.ts";
 import { fail, record, type Run, type Stage, type State } from "../state.ts";
 import { isTentative, stepIndex } from "./rejects.ts";
 
-/** So many failures, with not one row through, are the stage's fault and not the rows'. */
+/** So many rows that end their worker, with few or none through, are the stage's fault and not the rows'. */
 const HOPELESS_ROWS = 10;
 
 function keyOf({ stage, key }: Skip): string {
@@ -80,19 +80,23 @@ function checkCrashes(state: State, { task, runner: { stage } }: Run, crash: Ski
 /** Call it when a stage has had all its input. */
 export function checkAnyPassed(state: State, stage: Stage): void {
   for (const [at, { rowsIn, rowsOut, skipped, lastSkipped }] of stage.book.steps.entries()) {
-    const isTelling = skipped >= (lastSkipped?.crashed ? 1 : HOPELESS_ROWS);
-    if (isTelling && skipped >= rowsIn && rowsOut === 0 && !stage.book.closed) giveUp(state, stage, at);
+    const crashed = lastSkipped?.crashed === true;
+    // A job of one row may well have a bad one.
+    const passedNone = skipped >= (crashed ? 1 : 2) && skipped >= rowsIn && rowsOut === 0;
+    const crashedOnMost = crashed && skipped >= HOPELESS_ROWS && 2 * skipped > rowsIn;
+    if ((passedNone || crashedOnMost) && !stage.book.closed) giveUp(state, stage, at);
   }
 }
 
 function giveUp(state: State, { id, spec, book }: Stage, at: number): void {
   const [{ name }, totals] = [spec.steps[at]!, book.steps[at]!];
+  const share = totals.rowsIn > totals.skipped ? "most of those" : "all";
   const fix = totals.lastSkipped?.crashed ? "If it ran out of memory, give the executors more. " : "";
   record(state, { kind: "gaveUp", stage: id, step: name });
   fail(
     state,
     "StageCannotRun",
-    `Stage "${name}" failed on every row that it tried (${count(totals.skipped, "row")}), so onError does not ` +
+    `Stage "${name}" failed on ${count(totals.skipped, "row")}, which is ${share} that it tried, so onError does not ` +
       `apply. ${fix}Running the job again tries those rows again.${describeLast(totals)}`,
   );
 }

@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import type { Table } from "apache-arrow";
 import * as fc from "fast-check";
-import { describe, expect, test } from "vitest";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { ids, inputOf, runAttempt, type TestStep } from "../../../test/support/attempts.ts";
 import { seeded } from "../../../test/simulator/clock.ts";
 import type { Row } from "../../arrow/model.ts";
@@ -89,6 +89,35 @@ test("a call that was cut is closed as soon as it ends, even with less than a ba
     { onCredit },
   );
   expect(cuts[1]).toMatchObject({ position: [1, 25], isCheckpoint: true });
+});
+
+test("batches that do not end with the calls before them are cut short now and then, and so are a replay's", async () => {
+  let now = 0;
+  const clock = vi.spyOn(performance, "now").mockImplementation(() => now);
+  onTestFinished(() => clock.mockRestore());
+  const stepsTaking = (ms: number): TestStep[] => [
+    { name: "a", kind: "mapBatches", batchSize: 10, call: (table: Table) => ((now += ms), table) },
+    {
+      name: "b",
+      kind: "mapBatches",
+      batchSize: 7,
+      call: ({ numRows }: Table) => ({ size: Array(numRows).fill(numRows) }),
+    },
+  ];
+  const attempt = { inputs: [inputOf(ids(60))], cut: { bytes: MiB, alignRows: 1, rows: 7 } };
+  const slow = await runAttempt(stepsTaking(700), attempt);
+  const checkpoints = slow.cuts.filter(({ isCheckpoint }) => isCheckpoint);
+  expect(checkpoints.map(({ position }) => position[0])).toEqual([30, 60]);
+  const shortBatches = slow.cuts.flatMap((cut) => cut.shortBatches ?? []);
+  const history = { recorded: slow.partitions, recordedUntil: slow.cuts.at(-1)!.position, shortBatches };
+  const replay = await runAttempt(stepsTaking(0), {
+    ...attempt,
+    ...history,
+    rebuild: [...slow.partitions.keys()],
+  });
+  expect(replay.rows).toEqual(slow.rows);
+  const fast = await runAttempt(stepsTaking(0), attempt);
+  expect(fast.rows.filter(({ size }) => size !== 7)).toHaveLength(4);
 });
 
 describe("a replay", () => {
