@@ -92,6 +92,8 @@ test("any row comes back as it went", async () => {
   await fc.assert(property, { seed: 1, numRuns: 300 });
   const fine = Object.assign(new Date(-1), { nanoseconds: 123_456 });
   expect((await call({ fine })).fine.nanoseconds).toBe(123_456);
+  const copying = await startPython("map", "rows.py:copied");
+  expect((await copying.call({ fine })).fine.nanoseconds).toBe(123_456);
 });
 
 test("a wrong result is explained, and the stage goes on", async () => {

@@ -1,6 +1,7 @@
 import { hash } from "node:crypto";
 import { digestOf } from "../../arrow/digest.ts";
 import { toIpc } from "../../arrow/ipc.ts";
+import type { Row } from "../../arrow/model.ts";
 import { isTable } from "../../arrow/table.ts";
 import { mix } from "../../support/hash.ts";
 import { KiB } from "../../support/units.ts";
@@ -18,7 +19,12 @@ const words = new Uint32Array(float.buffer);
 function partsOf(value: object): Iterable<unknown> {
   if (Array.isArray(value) || value instanceof Map || value instanceof Set) return value;
   const prototype: unknown = Object.getPrototypeOf(value);
-  if (prototype === Object.prototype || prototype === null) return Object.entries(value).flat();
+  if (prototype === Object.prototype || prototype === null) {
+    // Several times faster than flattening the entries, and this runs for each row of a custom source.
+    const parts: unknown[] = [];
+    for (const key in value) parts.push(key, (value as Row)[key]);
+    return parts;
+  }
   if ("toJSON" in value && typeof value.toJSON === "function") return [value.toJSON()];
   return Object.values(value).filter((field) => typeof field !== "object");
 }
