@@ -27,7 +27,8 @@ function rewound(world: World, isStored: (location: string) => boolean): Ledger 
   const ledger = ledgerFromJournal(world);
   const rewind = planRewind(ledger, ({ ref }) => isStored(ref.location));
   if (!rewind) return ledger;
-  assert(world.scenario.isErratic, `a run that lost nothing was rewound: ${rewind.why}`);
+  const hasGivenUp = ledger.books.some(({ cannotRun }) => cannotRun);
+  assert(world.scenario.isErratic || hasGivenUp, `a run that lost nothing was rewound: ${rewind.why}`);
   if (rewind.kind !== "splits") world.journal = [];
   else world.journal.push(JSON.stringify({ kind: "rewound", origins: rewind.origins }));
   world.counts.records.rewound = (world.counts.records.rewound ?? 0) + Number(rewind.kind === "splits");
@@ -166,9 +167,17 @@ export class SimDriver {
     else if (command.kind === "fail" && this.epoch === world.epoch) this.#fail(command.failure);
   }
 
-  /** Does as the message says: marks the stage, and runs the job again. */
+  /** Does as the message says: mends or marks the stage, and runs the job again. */
   #fail({ reason, message }: Failure): void {
     const world = this.#world;
+    // By chance, both rows of a stage may be bad.
+    const hopeless = /^Stage "s(\d+)" failed on 2 rows, which is all/.exec(message);
+    if (hopeless) {
+      return this.#commit(() => {
+        world.scenario.stages[Number(hopeless[1])]!.isBad = undefined;
+        this.isDead = true;
+      });
+    }
     const isRemediable = reason === "ReplayDiverged" || message.includes("is not deterministic");
     assert(world.scenario.isErratic && isRemediable, `the job failed: ${reason}: ${message}`);
     const name = /stage "(\w+)"/i.exec(message)![1];

@@ -47,7 +47,8 @@ function isOverdue(state: State, stage: Stage, run: Run): boolean {
   if (state.now - stage.withholding.get(run)! >= MAX_SECONDS) return true;
   if (run.withheld.length >= MAX_OUTPUTS && bytesOf(run) >= MIN_BYTES) return true;
   if (firstOf(stage.below, ({ spec }) => rowLimit(spec) < Infinity)) return true;
-  return stage.refused && stage.buffered === sumOf(stage.withholding.keys(), bytesOf);
+  // Calls that wait for each other's room would take turns at it, and the stages below would stand idle in between.
+  return stage.refused && 2 * sumOf(stage.withholding.keys(), bytesOf) >= stage.buffered;
 }
 
 /** Lets the outputs of a long call go on to a stage that has nothing else to do. */
