@@ -139,6 +139,18 @@ describe.concurrent("a job that cannot work fails", () => {
     expect(await kubectl(["explain", "sbj.spec.executors.replicas.max"])).toContain("The most pods at once");
   });
 
+  test("when every row has its worker killed for memory, whatever onError says", async (context) => {
+    const job = await createJob(context, "memory-row", {
+      stages: [numbers!, { name: "work", map: { module: "work.js" }, onError: { action: "skip" } }, save!],
+      code: { files: { "work.js": "export default (row) => (Buffer.alloc(900e6, 1), row);" } },
+      ...pool({ slots: { cpu: 1 }, ...executorWith({ resources: { limits: { memory: "400Mi" } } }) }),
+    });
+    expect(await job.failed()).toMatchObject({
+      reason: "StageCannotRun",
+      message: expect.stringContaining('Stage "work" failed on 3 rows'),
+    });
+  });
+
   test("with a missing bucket, and can still be deleted", async (context) => {
     const job = await createJob(context, "bucket", {
       ...plainJob("bucket").spec,
