@@ -89,27 +89,33 @@ test.concurrent.for([
   expect(await rows()).toEqual(expected);
 });
 
-test("a job fails clearly when the store fills up, and resumes once there is room", async () => {
-  const { proxy, run, rows } = await proxiedJob();
-  onTestFinished(() => proxy.stop());
-  let full = false;
-  proxy.setFault(({ method, path }) => {
-    full ||= method === "PUT" && path.includes("/output/");
-    return full && method === "PUT" && { kind: "error", status: 507, code: "XMinioStorageFull" };
-  });
-  const failed = await run();
-  expect(failed.code, failed.stderr).toBe(1);
-  expect(failed.status.conditions).toContainEqual(
-    expect.objectContaining({ reason: "DiskFull", message: expect.stringContaining("Free some space") }),
-  );
-  expect(await rows()).toEqual([]);
+test.for([
+  { when: "it claims its sink", folder: "_writers", drivers: 1 },
+  { when: "it stages a file", folder: "_staging", drivers: 2 },
+])(
+  "a job fails clearly if the store is full when $when, and goes on once there is room",
+  async ({ folder, drivers }) => {
+    const { proxy, run, rows } = await proxiedJob();
+    onTestFinished(() => proxy.stop());
+    let full = false;
+    proxy.setFault(({ method, path }) => {
+      full ||= method === "PUT" && path.includes(`/output/${folder}`);
+      return full && method === "PUT" && { kind: "error", status: 507, code: "XMinioStorageFull" };
+    });
+    const failed = await run();
+    expect(failed.code, failed.stderr).toBe(1);
+    expect(failed.status.conditions).toContainEqual(
+      expect.objectContaining({ reason: "DiskFull", message: expect.stringContaining("Free some space") }),
+    );
+    expect(await rows()).toEqual([]);
 
-  proxy.setFault();
-  const resumed = await run();
-  expect(resumed.code, resumed.stderr).toBe(0);
-  expect(resumed.status.lineage?.epoch).toBe(2);
-  expect(await rows()).toEqual(expected);
-});
+    proxy.setFault();
+    const resumed = await run();
+    expect(resumed.code, resumed.stderr).toBe(0);
+    expect(resumed.status.lineage?.epoch).toBe(drivers);
+    expect(await rows()).toEqual(expected);
+  },
+);
 
 test("wrong keys end a job at once, and stay out of its output", async () => {
   const { proxy, run } = await proxiedJob({ AWS_SECRET_ACCESS_KEY: "not-the-right-one" });
