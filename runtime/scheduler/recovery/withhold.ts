@@ -45,7 +45,10 @@ function bytesOf({ withheld }: Run): number {
 
 function isOverdue(state: State, stage: Stage, run: Run): boolean {
   if (state.now - stage.withholding.get(run)! >= MAX_SECONDS) return true;
-  if (run.withheld.length >= MAX_OUTPUTS && bytesOf(run) >= MIN_BYTES) return true;
+  return run.withheld.length >= MAX_OUTPUTS && bytesOf(run) >= MIN_BYTES;
+}
+
+function cannotWait(stage: Stage): boolean {
   if (firstOf(stage.below, ({ spec }) => rowLimit(spec) < Infinity)) return true;
   // Calls that wait for each other's room would take turns at it, and the stages below would stand idle in between.
   return stage.refused && 2 * sumOf(stage.withholding.keys(), bytesOf) >= stage.buffered;
@@ -56,7 +59,8 @@ export function releaseOverdue(state: State, stage: Stage): void {
   if (stage.withholding.size === 0) return;
   const starves = ({ book, queue, spec }: Stage) => !book.closed && queue.rows < spec.batchRows;
   if (!stage.consumers.some(starves)) return;
-  const run = firstOf(stage.withholding.keys(), (one) => isOverdue(state, stage, one));
+  const isUrgent = cannotWait(stage);
+  const run = firstOf(stage.withholding.keys(), (one) => isUrgent || isOverdue(state, stage, one));
   if (run) releaseEarly(state, run);
 }
 
