@@ -2,12 +2,12 @@
 // Usage: HEADRACE_PYTHON=.cache/venv/bin/python npx node bench/python-bridge.ts
 import { execFileSync } from "node:child_process";
 import { join } from "node:path";
-import { toTable } from "../runtime/arrow/table.ts";
-import { tensor } from "../runtime/arrow/tensor.ts";
+import { toTable } from "../runtime/data/table.ts";
+import { tensor } from "../runtime/data/tensor.ts";
 import type { TransformStep } from "../runtime/plan/plan.ts";
 import type { EngineContext } from "../runtime/protocol/stage-function.ts";
-import { loadPython } from "../runtime/python/bridge.ts";
-import { interpreterOf } from "../runtime/python/interpreter.ts";
+import { loadPython } from "../runtime/python-bridge/bridge.ts";
+import { interpreterOf } from "../runtime/python-bridge/interpreter.ts";
 
 const CODE_DIR = join(import.meta.dirname, "python-bridge");
 const SHAPE = [64, 224, 224, 3];

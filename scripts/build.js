@@ -4,13 +4,13 @@ import { cpSync, readdirSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 
-/** What the built code loads from beside itself: the Python worker and the live page. */
-const ASSET = /\.(py|html|css|js|svg)$/;
+/** What the built code loads from beside itself: the live page. */
+const ASSET = /\.(html|css|js|svg)$/;
 
 process.chdir(fileURLToPath(new URL("..", import.meta.url)));
 // `npx headrace` in a clone runs this each time, and must not take dist/ away from a job that is running.
 const STAMP = "dist/.built";
-const sources = ["runtime", "operator"].flatMap((folder) => [
+const sources = ["runtime", "operator", "python"].flatMap((folder) => [
   folder,
   ...readdirSync(folder, { recursive: true }).map((file) => join(folder, file)),
 ]);
@@ -24,4 +24,5 @@ execFileSync("tsc", ["-p", "tsconfig.json", "--noCheck"], { stdio: "inherit" });
 for (const file of readdirSync("runtime", { recursive: true })) {
   if (ASSET.test(file)) cpSync(join("runtime", file), join("dist/runtime", file));
 }
+cpSync("python", "dist/python", { recursive: true, filter: (path) => !/(tests|__pycache__)$/.test(path) });
 writeFileSync(STAMP, "");

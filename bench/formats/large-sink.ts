@@ -1,10 +1,10 @@
 // Appends FILES staged files to a sink whose _SUCCESS already lists LISTED, and prints the time and the peak memory.
 // Usage: node bench/formats/large-sink.ts LISTED FILES
 import { mkdirSync, statSync, writeFileSync } from "node:fs";
-import { commitSink, streamSuccess, type SuccessFile } from "../../runtime/formats/commit.ts";
-import type { CommittedFile } from "../../runtime/formats/format.ts";
-import { encodeList } from "../../runtime/formats/sink/json-list.ts";
-import { type FileSink, stagedUrl, stagingFolder } from "../../runtime/formats/sink/layout.ts";
+import { commitSink, streamSuccess, type SuccessFile } from "../../runtime/connectors/commit.ts";
+import type { CommittedFile } from "../../runtime/connectors/format.ts";
+import { encodeList } from "../../runtime/connectors/sink/json-list.ts";
+import { type FileSink, stagedUrl, stagingFolder } from "../../runtime/connectors/sink/layout.ts";
 import { storageFor } from "../../runtime/storage/open.ts";
 import { formatBytes } from "../../runtime/support/units.ts";
 import { folderWith, removeFolders } from "../../test/support/formats.ts";

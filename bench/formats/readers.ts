@@ -1,8 +1,8 @@
 // Reads each file of shapes.py in a process that is started as a worker is, and prints its peak memory and CPU time.
 // Usage: node bench/formats/readers.ts [MEGABYTES] [NAME...]
 import { execFileSync } from "node:child_process";
+import { readSplit } from "../../runtime/connectors/read.ts";
 import { workerLaunch } from "../../runtime/executor/launch.ts";
-import { readSplit } from "../../runtime/formats/read.ts";
 import { readStep, splitsOf } from "../../test/support/formats.ts";
 import { PYTHON, tempDir } from "../../test/support/jobs.ts";
 

@@ -2,9 +2,9 @@
 // Usage: node bench/formats/throughput.ts [ROWS] [FORMAT...]
 import { createReadStream } from "node:fs";
 import { createInterface } from "node:readline";
-import { rowsToTable } from "../../runtime/arrow/rows.ts";
-import { readSuccess } from "../../runtime/formats/commit.ts";
-import { readSplit } from "../../runtime/formats/read.ts";
+import { readSuccess } from "../../runtime/connectors/commit.ts";
+import { readSplit } from "../../runtime/connectors/read.ts";
+import { rowsToTable } from "../../runtime/data/rows.ts";
 import type { ReadSpec } from "../../runtime/spec/job.ts";
 import { folderWith, readStep, removeFolders, splitsOf, writeAll } from "../../test/support/formats.ts";
 

@@ -1,6 +1,6 @@
 // The real driver's heap and status over 100,000 partitions: node --expose-gc bench/recovery/many-partitions.ts
 import { setTimeout as sleep } from "node:timers/promises";
-import { driverStatus } from "../../runtime/driver/status.ts";
+import { driverStatus } from "../../runtime/driver/report/status.ts";
 import { measure, sleeper } from "../paper/harness.ts";
 
 const MARKS = [10_000, 50_000, 100_000];

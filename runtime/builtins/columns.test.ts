@@ -1,9 +1,9 @@
 import type { Table } from "apache-arrow";
 import { expect, test } from "vitest";
 import { openBuiltin } from "../../test/support/builtins.ts";
-import { rowsToTable, tableToRows } from "../arrow/rows.ts";
-import { columnsOf, concatTables, sliceTable } from "../arrow/table.ts";
-import { tensor } from "../arrow/tensor.ts";
+import { rowsToTable, tableToRows } from "../data/rows.ts";
+import { columnsOf, concatTables, sliceTable } from "../data/table.ts";
+import { tensor } from "../data/tensor.ts";
 import { BUILTINS } from "../spec/builtins/catalog.ts";
 import { loadBuiltin } from "./load.ts";
 

@@ -18,11 +18,11 @@ import {
 import type { Driver, DriverOptions } from "../driver/api.ts";
 import { chooseCaches } from "../driver/cache/choose.ts";
 import { startDriver } from "../driver/driver.ts";
+import { driverStatus } from "../driver/report/status.ts";
 import { createMonitor } from "../monitor/monitor.ts";
-import { driverStatus } from "../driver/status.ts";
 import { prepareJob } from "../plan/prepare.ts";
-import { completionMessage } from "../spec/completion.ts";
 import { SERVE_TOKEN_ENV, TOKEN_ENV } from "../protocol/executor-env.ts";
+import { completionMessage } from "../spec/completion.ts";
 import { CLUSTER_BUFFER_LIMIT, clusterPools } from "../spec/pools.ts";
 import { jsonSink, Logger } from "../support/log.ts";
 import { fetchCode, serveCode } from "./cluster/code-server.ts";

@@ -1,5 +1,5 @@
-import { defaultBufferLimit, thisMachine } from "../driver/local/machine.ts";
-import { placeLocally, type SlotOptions } from "../driver/local/slots.ts";
+import { defaultBufferLimit, thisMachine } from "../local/machine.ts";
+import { placeLocally, type SlotOptions } from "../local/slots.ts";
 import { describePlan } from "../plan/describe.ts";
 import type { Plan, Pool } from "../plan/plan.ts";
 import { planJob, reasonsForCuts } from "../plan/planner.ts";

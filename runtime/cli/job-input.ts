@@ -1,5 +1,5 @@
-import { openCodeFolder } from "../driver/local/code-folder.ts";
-import type { SlotOptions } from "../driver/local/slots.ts";
+import { openCodeFolder } from "../local/code-folder.ts";
+import type { SlotOptions } from "../local/slots.ts";
 import { scanCode } from "../plan/code.ts";
 import type { Draft } from "../spec/checks/draft.ts";
 import { type Manifest, type ManifestFile, readManifest } from "../spec/manifest.ts";

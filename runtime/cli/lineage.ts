@@ -1,5 +1,5 @@
-import { type LineageFile, readLineage } from "../driver/lineage-file.ts";
-import { peekSuccess, streamSuccess, type SuccessFile } from "../formats/sink/success.ts";
+import { peekSuccess, streamSuccess, type SuccessFile } from "../connectors/sink/success.ts";
+import { type LineageFile, readLineage } from "../driver/commit/lineage-file.ts";
 import type { Split } from "../protocol/work.ts";
 import { formatRanges, type Ranges } from "../scheduler/ranges.ts";
 import { relativeUrl, resolveUrl } from "../storage/url.ts";

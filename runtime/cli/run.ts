@@ -1,5 +1,5 @@
 import type { Outcome } from "../driver/api.ts";
-import { type LocalRun, startLocal } from "../driver/local.ts";
+import { type LocalRun, startLocal } from "../local/launch.ts";
 import { createMonitor } from "../monitor/monitor.ts";
 import type { JobStatus } from "../spec/status.ts";
 import { resolveUrl } from "../storage/url.ts";
@@ -109,7 +109,7 @@ function interruption(): Promise<void> {
 }
 
 async function statusOf({ driver }: LocalRun): Promise<JobStatus> {
-  const { driverStatus } = await import("../driver/status.ts");
+  const { driverStatus } = await import("../driver/report/status.ts");
   const { snapshot, lineage } = await driver
     .committed()
     .catch(() => ({ snapshot: driver.snapshot(), lineage: undefined }));

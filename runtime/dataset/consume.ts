@@ -1,6 +1,6 @@
 import type { Table } from "apache-arrow";
-import type { Row } from "../arrow/model.ts";
-import { tableToRows } from "../arrow/rows.ts";
+import type { Row } from "../data/model.ts";
+import { tableToRows } from "../data/rows.ts";
 import { Consumer } from "../serve/client.ts";
 import { JobError } from "../support/errors.ts";
 import { build } from "./build.ts";

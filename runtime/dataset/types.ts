@@ -1,5 +1,5 @@
 import type { Table, Vector } from "apache-arrow";
-import type { Row, Tensor } from "../arrow/model.ts";
+import type { Row, Tensor } from "../data/model.ts";
 import type { Context } from "../protocol/stage-function.ts";
 import type { BuiltinName } from "../spec/builtins/catalog.ts";
 import type { JobSpecInput } from "../spec/job.ts";

@@ -2,7 +2,7 @@ import type { IncomingMessage, ServerResponse } from "node:http";
 import type { Plan, Pool } from "../plan/plan.ts";
 import type { Failure } from "../support/errors.ts";
 import type { Logger } from "../support/log.ts";
-import type { AttemptSpan, Snapshot } from "./snapshot.ts";
+import type { AttemptSpan, Snapshot } from "./report/snapshot.ts";
 
 export interface DriverOptions {
   job: string;

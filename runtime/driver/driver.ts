@@ -11,17 +11,17 @@ import { environment } from "../support/environment.ts";
 import { InvalidJobError, JobError, messageOf, toFailure } from "../support/errors.ts";
 import { redactor } from "../support/redact.ts";
 import type { Driver, DriverOptions, LineageHead, Outcome } from "./api.ts";
-import { stopClaims } from "./claim-sinks.ts";
-import { Conductor } from "./conductor.ts";
-import { writeDeadLetters } from "./dead-letters.ts";
-import { finishRun } from "./finish-run.ts";
+import { stopClaims } from "./commit/claim-sinks.ts";
+import { writeDeadLetters } from "./commit/dead-letters.ts";
+import { finishRun } from "./commit/finish-run.ts";
+import { EventLoop } from "./event-loop.ts";
 import { FencedError } from "./journal/journal.ts";
-import { lineageHead } from "./lineage-head.ts";
-import { type OpenRun, openRun } from "./open-run.ts";
-import { type ExecutorHandler, ExecutorServer } from "./server.ts";
-import type { AttemptSpan, Snapshot } from "./snapshot.ts";
-import { takeSnapshot } from "./take-snapshot.ts";
-import { Tally } from "./tally.ts";
+import { Counters } from "./report/counters.ts";
+import { lineageHead } from "./report/lineage-head.ts";
+import type { AttemptSpan, Snapshot } from "./report/snapshot.ts";
+import { takeSnapshot } from "./report/take-snapshot.ts";
+import { type OpenRun, openRun } from "./resume/open-run.ts";
+import { type ExecutorHandler, ExecutorServer } from "./transport/server.ts";
 
 /** Listens for executors, and runs or resumes the job. It resolves as soon as it listens. */
 export async function startDriver(options: DriverOptions): Promise<Driver> {
@@ -36,19 +36,19 @@ class JobDriver implements Driver {
   readonly #outcome = deferred<Outcome>();
   readonly outcome = this.#outcome.promise;
   readonly #options: DriverOptions;
-  readonly #tally: Tally;
+  readonly #counters: Counters;
   readonly #server: ExecutorServer;
   readonly #directory?: Directory;
   readonly #startedAt = Date.now();
   #run?: OpenRun;
-  #conductor?: Conductor;
+  #loop?: EventLoop;
   #phase: Snapshot["phase"] = "Pending";
   #isEnding = false;
   #progress = 0;
 
   constructor(options: DriverOptions) {
-    this.#tally = new Tally(options.log);
-    this.#options = { ...options, log: this.#tally.log };
+    this.#counters = new Counters(options.log);
+    this.#options = { ...options, log: this.#counters.log };
     this.#directory = options.serve && new Directory(options.serve.token);
     const onRequest = this.#directory?.before(options.onRequest) ?? options.onRequest;
     this.#server = new ExecutorServer({ ...this.#options, onRequest });
@@ -62,15 +62,12 @@ class JobDriver implements Driver {
   }
 
   snapshot(): Snapshot {
-    const scheduled = takeSnapshot(
-      this.#conductor?.state ?? blankState(this.#options),
-      this.#conductor?.now() ?? 0,
-    );
+    const scheduled = takeSnapshot(this.#loop?.state ?? blankState(this.#options), this.#loop?.now() ?? 0);
     this.#progress = Math.max(this.#progress, Math.min(scheduled.progress, 0.999));
     const { endpoint, secretName } = this.#options.serve ?? {};
     const snapshot: Snapshot = {
       ...scheduled,
-      ...this.#tally.snapshot(),
+      ...this.#counters.snapshot(),
       job: this.#options.job,
       phase: this.#phase,
       startedAt: this.#startedAt,
@@ -101,15 +98,15 @@ class JobDriver implements Driver {
   }
 
   running(): AttemptSpan[] {
-    if (!this.#conductor || this.#isEnding) return [];
-    const now = this.#conductor.now();
-    const runs = [...this.#conductor.state.runs.values()].filter(({ startedAt }) => startedAt !== undefined);
+    if (!this.#loop || this.#isEnding) return [];
+    const now = this.#loop.now();
+    const runs = [...this.#loop.state.runs.values()].filter(({ startedAt }) => startedAt !== undefined);
     return runs.map((run) => this.#toWallClock(spanOf(now, run, "finished")));
   }
 
   setPools(pools: Pool[]): void {
     this.#options.pools = pools;
-    this.#conductor?.feed({ kind: "poolsChanged", pools });
+    this.#loop?.feed({ kind: "poolsChanged", pools });
   }
 
   interrupt(): void {
@@ -128,20 +125,20 @@ class JobDriver implements Driver {
     if (this.#isEnding) return void stopClaims(run.claims);
     this.#run = run;
     this.#phase = "Running";
-    const conductor = new Conductor(this.#options, run, this.#server, {
+    const loop = new EventLoop(this.#options, run, this.#server, {
       onSpan: (span) => this.#options.onSpan?.(this.#toWallClock(span)),
-      onSkipped: (rows) => this.#tally.addSkipped(rows),
-      onWarnings: (warnings) => this.#tally.addWarnings(warnings),
+      onSkipped: (rows) => this.#counters.addSkipped(rows),
+      onWarnings: (warnings) => this.#counters.addWarnings(warnings),
       onFinish: () => this.#succeed(run),
       onError: (error) => this.#fail(error),
     });
-    this.#conductor = conductor;
+    this.#loop = loop;
     if (run.succeeded) return this.#succeed(run);
-    conductor.start();
-    if (!this.#isEnding) this.#server.handle(this.#handlerFor(run, conductor));
+    loop.start();
+    if (!this.#isEnding) this.#server.handle(this.#handlerFor(run, loop));
   }
 
-  #handlerFor(opened: OpenRun, conductor: Conductor): ExecutorHandler {
+  #handlerFor(opened: OpenRun, loop: EventLoop): ExecutorHandler {
     const { journal, scratchUrl, lettersUrl } = opened;
     const [{ run }, { plan }] = [opened.head, opened.ledger];
     const { job, codeDir } = this.#options;
@@ -154,7 +151,7 @@ class JobDriver implements Driver {
           context,
           leaseSeconds: this.#server.leaseSeconds,
         });
-        conductor.feed({
+        loop.feed({
           ...hello,
           kind: "executorJoined",
           instances: hello.run === run ? hello.instances : [],
@@ -162,25 +159,24 @@ class JobDriver implements Driver {
         });
       },
       onMessage: (name, message) => {
-        if (message.kind === "heartbeat") this.#tally.addStorage(message.storage);
-        else if (message.kind === "notice") this.#tally.notice(message.stage, message.message);
-        else if (message.kind === "warnings") this.#tally.addWarnings(message.warnings);
-        else if (message.kind === "listening") this.#announce(run, conductor, message);
-        else if (message.kind === "spilled") conductor.feed({ ...message, name });
-        else if (message.kind === "released")
-          conductor.releases.onReleased(name, message.request, message.stored);
-        else conductor.feed(message.kind === "draining" ? { kind: "executorDraining", name } : message);
+        if (message.kind === "heartbeat") this.#counters.addStorage(message.storage);
+        else if (message.kind === "notice") this.#counters.notice(message.stage, message.message);
+        else if (message.kind === "warnings") this.#counters.addWarnings(message.warnings);
+        else if (message.kind === "listening") this.#announce(run, loop, message);
+        else if (message.kind === "spilled") loop.feed({ ...message, name });
+        else if (message.kind === "released") loop.releases.onReleased(name, message.request, message.stored);
+        else loop.feed(message.kind === "draining" ? { kind: "executorDraining", name } : message);
       },
       onLost: (name) => {
-        conductor.feed({ kind: "executorLost", name });
-        conductor.releases.onLost(name);
+        loop.feed({ kind: "executorLost", name });
+        loop.releases.onLost(name);
       },
     };
   }
 
   #announce(
     run: string,
-    { state }: Conductor,
+    { state }: EventLoop,
     { attempt, host, port, key }: ExecutorMessage & { kind: "listening" },
   ): void {
     const runner = state.runs.get(attempt)?.runner;
@@ -202,7 +198,7 @@ class JobDriver implements Driver {
         const run = this.#run;
         await run.journal
           .commit()
-          .then(() => this.#conductor?.removeGarbage())
+          .then(() => this.#loop?.removeGarbage())
           .then(() => writeDeadLetters(run, this.#options.log))
           .catch((second: unknown) => {
             // A driver that has been replaced sees failures that are not the job's.
@@ -218,7 +214,7 @@ class JobDriver implements Driver {
   #end(ending: () => Promise<Outcome>): void {
     if (this.#isEnding) return;
     this.#isEnding = true;
-    this.#conductor?.stop();
+    this.#loop?.stop();
     void ending()
       .catch((error: unknown) => this.#outcomeOf(error))
       .then(async (outcome) => {
@@ -229,7 +225,7 @@ class JobDriver implements Driver {
           this.#directory?.end(outcome.kind === "failed" ? outcome.failure : undefined);
           this.#server.dismiss();
         }
-        this.#tally.logWarnings();
+        this.#counters.logWarnings();
         this.#outcome.resolve(outcome);
       });
   }
@@ -242,12 +238,12 @@ class JobDriver implements Driver {
     const failure = toFailure(error);
     // A custom source's failure to list its splits has passed no executor.
     failure.message = redactor(environment())(failure.message);
-    this.#tally.addProblem("error", failure.message);
+    this.#counters.addProblem("error", failure.message);
     return { kind: "failed", failure, invalid: error instanceof InvalidJobError };
   }
 
   #toWallClock(span: Span): AttemptSpan {
-    const at = (seconds: number) => this.#conductor!.startedAt + 1000 * Math.min(seconds, span.endedAt);
+    const at = (seconds: number) => this.#loop!.startedAt + 1000 * Math.min(seconds, span.endedAt);
     const pauses = span.pauses.map(([from, to]): [number, number] => [at(from), at(to)]);
     const computedAt = span.computedAt === undefined ? undefined : at(span.computedAt);
     return { ...span, startedAt: at(span.startedAt), computedAt, endedAt: at(span.endedAt), pauses };

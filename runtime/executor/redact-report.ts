@@ -1,5 +1,5 @@
+import type { WorkerReport } from "../protocol/worker-channel.ts";
 import type { Redact } from "../support/redact.ts";
-import type { WorkerReport } from "../worker/channel.ts";
 
 /** Changes, in place, the free text of a report: all that can reach a log or the status. */
 export function redactReport(report: WorkerReport, redact: Redact): void {

@@ -1,8 +1,5 @@
 import { type ChildProcess, spawn } from "node:child_process";
 import type { Readable, Writable } from "node:stream";
-import { deferred } from "../support/async.ts";
-import { messageOf } from "../support/errors.ts";
-import { type Redact, redactor } from "../support/redact.ts";
 import {
   type CallRange,
   COMMAND_FD,
@@ -13,7 +10,10 @@ import {
   type WatchdogReport,
   type WorkerCommand,
   type WorkerReport,
-} from "../worker/channel.ts";
+} from "../protocol/worker-channel.ts";
+import { deferred } from "../support/async.ts";
+import { messageOf } from "../support/errors.ts";
+import { type Redact, redactor } from "../support/redact.ts";
 import { MAX_LOG_CHARS } from "../worker/user-output.ts";
 import type { Launch } from "./launch.ts";
 import { redactReport } from "./redact-report.ts";

@@ -1,5 +1,5 @@
-import type { Snapshot, StageSnapshot, StepSnapshot } from "../driver/snapshot.ts";
-import { backpressuredSeconds, computingSeconds, starvedSeconds } from "../driver/stage-time.ts";
+import type { Snapshot, StageSnapshot, StepSnapshot } from "../driver/report/snapshot.ts";
+import { backpressuredSeconds, computingSeconds, starvedSeconds } from "../driver/report/stage-time.ts";
 import type { StorageUsage } from "../storage/storage.ts";
 import { slotsInUse } from "./stage-state.ts";
 

@@ -1,6 +1,6 @@
 import type { IncomingMessage, ServerResponse } from "node:http";
 import type { Driver, Outcome } from "../driver/api.ts";
-import type { AttemptSpan } from "../driver/snapshot.ts";
+import type { AttemptSpan } from "../driver/report/snapshot.ts";
 import { messageOf } from "../support/errors.ts";
 import { jsonSink, Logger } from "../support/log.ts";
 import { BufferHistory } from "./buffer-history.ts";
@@ -10,8 +10,8 @@ import { PaceMeter } from "./pace.ts";
 import { type PageState, pageState } from "./page-state.ts";
 import { replyText, route, type Site } from "./routes.ts";
 import { SlotHistory } from "./slot-history.ts";
-import { TraceFile } from "./trace-file.ts";
 import { TraceLayout } from "./trace.ts";
+import { TraceFile } from "./trace-file.ts";
 import { Viewers } from "./viewers.ts";
 
 const SAMPLE_MS = 500;

@@ -1,5 +1,5 @@
-import type { Snapshot, StageSnapshot, WaitReason } from "../driver/snapshot.ts";
-import { sumOf } from "../driver/stage-time.ts";
+import type { Snapshot, StageSnapshot, WaitReason } from "../driver/report/snapshot.ts";
+import { sumOf } from "../driver/report/stage-time.ts";
 
 const WAITS: Record<WaitReason, string> = {
   NoInput: "waiting for input",

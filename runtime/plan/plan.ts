@@ -61,7 +61,7 @@ export interface LimitStep extends StepBase {
 }
 
 /** Merges a sink's small files and gives them all one schema, once the sink has every row. */
-export interface RewriteStep extends StepBase {
+export interface CompactStep extends StepBase {
   kind: "rewrite";
   write: WriteSpec;
 }
@@ -73,7 +73,7 @@ export interface ServeStep extends StepBase {
 }
 
 /** One stage of the manifest, inside a physical stage. */
-export type Step = ReadStep | TransformStep | LimitStep | WriteStep | RewriteStep | ServeStep;
+export type Step = ReadStep | TransformStep | LimitStep | WriteStep | CompactStep | ServeStep;
 
 /** A chain of fused steps that runs as one task. */
 export interface PhysicalStage {
@@ -100,6 +100,23 @@ export interface PhysicalStage {
   splitSeed?: number;
 }
 
+/**
+ * How one stage depends on another.
+ * - `forward`: its tasks take rows from any partitions of the producer, as these are published.
+ * - `serve`: the same, but its tasks hand the rows to trainers, an epoch at a time.
+ * - `compact`: once the producer has ended, its tasks merge groups of the files that the producer has staged.
+ * - `cache`: once the producer has ended, the cache is committed, and its tasks read that.
+ */
+export type EdgeKind = "forward" | "serve" | "compact" | "cache";
+
+export interface Edge {
+  from: number;
+  to: number;
+  kind: EdgeKind;
+  /** `buffer`: partitions, which count against `bufferLimit`. `durable`: files, which outlive every process. */
+  storage: "buffer" | "durable";
+}
+
 export type PolicyName = "optimistic" | "pessimistic" | "staged" | "static";
 
 /** Where one run keeps a `cache` stage's rows. */
@@ -113,6 +130,8 @@ export interface CacheChoice {
 /** Plain data, so that it can be sent and journalled as JSON. */
 export interface Plan {
   stages: PhysicalStage[];
+  /** Every dependency between stages. All the edges into one stage are of one kind. */
+  edges: Edge[];
   policy: PolicyName;
   bufferLimit: number;
   /** Already lowered so that every edge has room for a partition. */

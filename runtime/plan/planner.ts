@@ -1,11 +1,11 @@
 import type { JobSpec } from "../spec/job.ts";
 import { parseBytes } from "../spec/quantity.ts";
 import { MiB } from "../support/units.ts";
-import { type CacheChoices, expandCaches } from "./caches.ts";
+import { type CacheChoices, expandCaches, fillName } from "./caches.ts";
 import { checkFit } from "./fit.ts";
 import { type Chain, fuse } from "./fusion.ts";
 import { partitionRoom } from "./keep-fusion.ts";
-import type { PhysicalStage, Plan, Pool } from "./plan.ts";
+import type { Edge, PhysicalStage, Plan, Pool } from "./plan.ts";
 import { planEpochs } from "./serving.ts";
 import { type LogicalStage, logicalStages } from "./steps.ts";
 
@@ -37,7 +37,7 @@ export function planJob(spec: JobSpec, options: PlanOptions): Plan {
   const room = partitionRoom(bufferLimit, edges);
   const partitionSize = Math.min(parseBytes(sizes.partitionSize ?? DEFAULT_PARTITION_SIZE), room);
   const { transport = "s3", memoryLimit } = spec.storage ?? {};
-  const plan: Plan = { stages, policy, bufferLimit, partitionSize, transport };
+  const plan: Plan = { stages, edges: edgesOf(stages), policy, bufferLimit, partitionSize, transport };
   if (memoryLimit !== undefined) plan.memoryLimit = parseBytes(memoryLimit);
   if (options.caches) plan.caches = options.caches;
   if (options.pools) checkFit(plan, options.pools);
@@ -101,4 +101,14 @@ function rewriteOf(sink: PhysicalStage, id: number): PhysicalStage[] {
       rewrites: sink.id,
     },
   ];
+}
+
+function edgesOf(stages: PhysicalStage[]): Edge[] {
+  return stages.flatMap(({ id: to, inputs, rewrites, steps: [first] }): Edge[] => {
+    if (rewrites !== undefined) return [{ from: rewrites, to, kind: "compact", storage: "durable" }];
+    const fill = stages.findLast(({ steps }) => steps.at(-1)!.name === fillName(first!.name));
+    if (fill) return [{ from: fill.id, to, kind: "cache", storage: "durable" }];
+    const kind = first!.kind === "serve" ? "serve" : "forward";
+    return inputs.map((from) => ({ from, to, kind, storage: "buffer" }));
+  });
 }

@@ -1,4 +1,4 @@
-import type { Columns } from "../arrow/model.ts";
+import type { Columns } from "../data/model.ts";
 import type { Resources } from "../plan/plan.ts";
 import type { StorageUsage } from "../storage/storage.ts";
 import type { Failure } from "../support/errors.ts";

@@ -1,4 +1,4 @@
-import type { Columns } from "../arrow/model.ts";
+import type { Columns } from "../data/model.ts";
 import type { Plan } from "../plan/plan.ts";
 import type { ObjectInfo } from "../storage/storage.ts";
 

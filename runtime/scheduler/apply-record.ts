@@ -1,4 +1,4 @@
-import type { CommittedFile } from "../formats/format.ts";
+import type { CommittedFile } from "../connectors/format.ts";
 import { beginEpoch, takeSplit } from "./epochs.ts";
 import {
   type Book,

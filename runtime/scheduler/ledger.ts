@@ -1,5 +1,5 @@
-import type { Columns } from "../arrow/model.ts";
-import type { CommittedFile, Origins } from "../formats/format.ts";
+import type { CommittedFile, Origins } from "../connectors/format.ts";
+import type { Columns } from "../data/model.ts";
 import type { PhysicalStage, Plan } from "../plan/plan.ts";
 import type {
   Cut,

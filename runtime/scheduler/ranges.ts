@@ -1,4 +1,4 @@
-import type { Origins } from "../formats/format.ts";
+import type { Origins } from "../connectors/format.ts";
 
 /** Sorted, disjoint, inclusive ranges of whole numbers. */
 export type Ranges = [number, number][];

@@ -1,5 +1,5 @@
-import { mergeColumns } from "../arrow/merge.ts";
-import type { Columns } from "../arrow/model.ts";
+import { mergeColumns } from "../data/merge.ts";
+import type { Columns } from "../data/model.ts";
 import type { AttemptMessage } from "../protocol/messages.ts";
 import type { StagedFile } from "../protocol/work.ts";
 import { toFailure } from "../support/errors.ts";

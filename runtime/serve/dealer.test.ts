@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { toTable } from "../arrow/table.ts";
+import { toTable } from "../data/table.ts";
 import type { ServeSpec } from "../spec/serve.ts";
 import { mix, permute } from "../support/hash.ts";
 import { Dealer } from "./dealer.ts";

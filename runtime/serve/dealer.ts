@@ -1,5 +1,5 @@
 import type { Table } from "apache-arrow";
-import { tableBytes } from "../arrow/table.ts";
+import { tableBytes } from "../data/table.ts";
 import type { ServeSpec } from "../spec/serve.ts";
 import { Pool, rowsOfTask } from "./pool.ts";
 import { comparePlaces, keepReceipt, type Place, type Progress, type Receipt } from "./protocol.ts";

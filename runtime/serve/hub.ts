@@ -1,7 +1,7 @@
 import type { Table } from "apache-arrow";
-import { toIpc } from "../arrow/ipc.ts";
+import { toIpc } from "../data/ipc.ts";
 import type { ServeStep } from "../plan/plan.ts";
-import { deferred, type Deferred } from "../support/async.ts";
+import { type Deferred, deferred } from "../support/async.ts";
 import { JobError, toFailure } from "../support/errors.ts";
 import { count, MiB } from "../support/units.ts";
 import { Dealer } from "./dealer.ts";

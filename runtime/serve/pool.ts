@@ -1,5 +1,5 @@
 import type { Table } from "apache-arrow";
-import { concatTables, sliceTable, tableBytes, takeRows } from "../arrow/table.ts";
+import { concatTables, sliceTable, tableBytes, takeRows } from "../data/table.ts";
 import { addRow, type Runs } from "./row-ids.ts";
 
 /** Rows of a table, each with its task and its index in that task. */

@@ -1,7 +1,7 @@
 import type { Failure } from "../support/errors.ts";
 
 // A consumer asks the driver where the hub is, and then takes its batches from the hub over TCP.
-// runtime/python/headrace speaks the same protocol.
+// python/headrace speaks the same protocol.
 
 export const SERVE_VERSION = 1;
 /** On the driver's port, with `Authorization: Bearer <token>`. */

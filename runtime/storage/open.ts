@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import { environment } from "../support/environment.ts";
 import { JobError } from "../support/errors.ts";
-import { folderStorage } from "./folder.ts";
+import { folderStorage } from "./local/store.ts";
 import { type S3Settings, s3Settings, sdkVariables } from "./s3/settings.ts";
 import type { Storage } from "./storage.ts";
 import { hasScheme, isS3Url } from "./url.ts";

@@ -1,5 +1,5 @@
-import { tableToRows } from "../arrow/rows.ts";
-import type { SourcePosition } from "../formats/format.ts";
+import type { SourcePosition } from "../connectors/format.ts";
+import { tableToRows } from "../data/rows.ts";
 import type { Plan, ReadStep, Step } from "../plan/plan.ts";
 import { mayMoveRows } from "../plan/row-order.ts";
 import type { SkippedRow } from "../protocol/work.ts";
@@ -39,7 +39,7 @@ async function positionOf(plan: Plan, { file, row }: Origin): Promise<SourcePosi
   const position = { source: file.source, row, afterByte: file.afterByte };
   const step = readStepOf(plan, file.stage);
   if (!step || !file.afterByte) return position;
-  const { locate } = await import("../formats/locate.ts");
+  const { locate } = await import("../connectors/locate.ts");
   // The row's own error matters more than a failure to count lines.
   return locate(step, position).catch(() => position);
 }

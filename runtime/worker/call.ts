@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import type { Columns } from "../arrow/model.ts";
+import type { Columns } from "../data/model.ts";
 import type { TransformStep } from "../plan/plan.ts";
 import { RESTARTED, type StageFunction } from "../protocol/stage-function.ts";
 import { JobError, messageOf, truncate } from "../support/errors.ts";

@@ -1,8 +1,8 @@
 import type { Table } from "apache-arrow";
-import { ValueError } from "../arrow/errors.ts";
-import type { Columns, Row } from "../arrow/model.ts";
-import { rowsToTable, type TypeHints } from "../arrow/rows.ts";
-import { sliceTable } from "../arrow/table.ts";
+import { ValueError } from "../data/errors.ts";
+import type { Columns, Row } from "../data/model.ts";
+import { rowsToTable, type TypeHints } from "../data/rows.ts";
+import { sliceTable } from "../data/table.ts";
 import { JobError } from "../support/errors.ts";
 import type { Origin, Origins } from "./origins.ts";
 

@@ -1,4 +1,4 @@
-import type { Columns } from "../arrow/model.ts";
+import type { Columns } from "../data/model.ts";
 import type { PhysicalStage, Step } from "../plan/plan.ts";
 import type { EngineContext, OpenedObject, StageLog } from "../protocol/stage-function.ts";
 import { objectNotFound } from "../storage/errors.ts";

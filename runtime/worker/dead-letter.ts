@@ -1,8 +1,8 @@
 import type { Table } from "apache-arrow";
-import { ValueError } from "../arrow/errors.ts";
-import { toIpc } from "../arrow/ipc.ts";
-import type { Row } from "../arrow/model.ts";
-import { rowsToTable, tableToRows, type TypeHints } from "../arrow/rows.ts";
+import { ValueError } from "../data/errors.ts";
+import { toIpc } from "../data/ipc.ts";
+import type { Row } from "../data/model.ts";
+import { rowsToTable, tableToRows, type TypeHints } from "../data/rows.ts";
 import type { SkippedRow } from "../protocol/work.ts";
 import { count, MiB } from "../support/units.ts";
 

@@ -1,12 +1,12 @@
-import type { Columns } from "../arrow/model.ts";
-import { columnsOf } from "../arrow/table.ts";
+import type { Columns } from "../data/model.ts";
+import { columnsOf } from "../data/table.ts";
 import type { AttemptFailure, AttemptMessage } from "../protocol/messages.ts";
 import type { Attempt, StagedFile } from "../protocol/work.ts";
+import type { CallRange } from "../protocol/worker-channel.ts";
 import { JobError, toFailure } from "../support/errors.ts";
 import { describeThrown } from "../support/user-error.ts";
 import { describeOrigin } from "./bad-rows.ts";
 import { buildChain } from "./chain.ts";
-import type { CallRange } from "./channel.ts";
 import { type Chunk, type Operator, RowError, tableOf } from "./chunk.ts";
 import type { Functions } from "./functions.ts";
 import { fetchInputs, InputsLost } from "./inputs.ts";

@@ -37,7 +37,7 @@ function adapt(exported: unknown, step: TransformStep, label: string): StageFunc
 async function load(step: TransformStep, codeDir: string): Promise<StageFunction> {
   const { fn } = step;
   if ("use" in fn) return (await import("../builtins/load.ts")).loadBuiltin(fn.use);
-  if (fn.language === "python") return (await import("../python/bridge.ts")).loadPython(step);
+  if (fn.language === "python") return (await import("../python-bridge/bridge.ts")).loadPython(step);
   const exported = await importUserModule(codeDir, fn.module, fn.export, step.name);
   return adapt(exported, step, `the export "${fn.export}" of ${fn.module}`);
 }

@@ -1,8 +1,6 @@
 import { writeSync } from "node:fs";
 import * as nodeModule from "node:module";
 import { Socket } from "node:net";
-import { errorCode } from "../support/errors.ts";
-import { describeThrown } from "../support/user-error.ts";
 import {
   COMMAND_FD,
   readLines,
@@ -10,7 +8,9 @@ import {
   toLine,
   type WorkerCommand,
   type WorkerReport,
-} from "./channel.ts";
+} from "../protocol/worker-channel.ts";
+import { errorCode } from "../support/errors.ts";
+import { describeThrown } from "../support/user-error.ts";
 import { captureConsole } from "./user-output.ts";
 import { createBoard, Watch } from "./watch.ts";
 import { startWatchdog } from "./watchdog.ts";

@@ -1,6 +1,6 @@
-import { mergeColumns } from "../arrow/merge.ts";
-import type { Columns } from "../arrow/model.ts";
-import { columnsOf } from "../arrow/table.ts";
+import { mergeColumns } from "../data/merge.ts";
+import type { Columns } from "../data/model.ts";
+import { columnsOf } from "../data/table.ts";
 import { mayMoveRows, tracksRows } from "../plan/row-order.ts";
 import { servingStage } from "../plan/serving.ts";
 import type { Cut } from "../protocol/work.ts";

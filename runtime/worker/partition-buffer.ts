@@ -1,6 +1,6 @@
-import { partitionOverhead } from "../arrow/ipc.ts";
-import { estimateRowBytes } from "../arrow/rows.ts";
-import { columnsOf, rowsWithin, tableBytes } from "../arrow/table.ts";
+import { partitionOverhead } from "../data/ipc.ts";
+import { estimateRowBytes } from "../data/rows.ts";
+import { columnsOf, rowsWithin, tableBytes } from "../data/table.ts";
 import type { Attempt } from "../protocol/work.ts";
 import { MiB } from "../support/units.ts";
 import { Backlog, joinRowChunks } from "./backlog.ts";

@@ -1,4 +1,4 @@
-import type { Row, Tensor } from "../arrow/model.ts";
+import type { Row, Tensor } from "../data/model.ts";
 
 interface Seen {
   original: unknown;

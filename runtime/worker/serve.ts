@@ -1,7 +1,7 @@
 import type { Table } from "apache-arrow";
-import { mergeColumns, sameColumns } from "../arrow/merge.ts";
-import type { Columns } from "../arrow/model.ts";
-import { castTable, columnsOf, concatTables, toTable } from "../arrow/table.ts";
+import { mergeColumns, sameColumns } from "../data/merge.ts";
+import type { Columns } from "../data/model.ts";
+import { castTable, columnsOf, concatTables, toTable } from "../data/table.ts";
 import type { ServeStep } from "../plan/plan.ts";
 import { POD_IP_ENV } from "../protocol/executor-env.ts";
 import type { StagedFile } from "../protocol/work.ts";

@@ -1,11 +1,11 @@
 import type { Table } from "apache-arrow";
-import { mergeColumns } from "../arrow/merge.ts";
-import type { Columns } from "../arrow/model.ts";
-import { estimateRowBytes } from "../arrow/rows.ts";
-import { columnsOf, toTable } from "../arrow/table.ts";
-import type { Rewrite, SinkWriter } from "../formats/format.ts";
-import type { SinkOptions } from "../formats/write.ts";
-import type { RewriteStep, WriteStep } from "../plan/plan.ts";
+import type { Compaction, SinkWriter } from "../connectors/format.ts";
+import type { SinkOptions } from "../connectors/write.ts";
+import { mergeColumns } from "../data/merge.ts";
+import type { Columns } from "../data/model.ts";
+import { estimateRowBytes } from "../data/rows.ts";
+import { columnsOf, toTable } from "../data/table.ts";
+import type { CompactStep, WriteStep } from "../plan/plan.ts";
 import type { StagedFile } from "../protocol/work.ts";
 import { MiB } from "../support/units.ts";
 import { Backlog } from "./backlog.ts";
@@ -17,9 +17,9 @@ import type { Scope } from "./scope.ts";
 const BLOCK_ROWS = 8192;
 const BLOCK_BYTES = 4 * MiB;
 
-let writers: Promise<typeof import("../formats/write.ts")> | undefined;
+let writers: Promise<typeof import("../connectors/write.ts")> | undefined;
 
-function optionsOf(scope: Scope, step: WriteStep | RewriteStep): SinkOptions {
+function optionsOf(scope: Scope, step: WriteStep | CompactStep): SinkOptions {
   const { host, attempt, signal } = scope;
   const { run, codeDir } = host.context;
   const context = step.write.module ? taskContext(scope, step) : undefined;
@@ -27,10 +27,10 @@ function optionsOf(scope: Scope, step: WriteStep | RewriteStep): SinkOptions {
   return { run, attempt: attempt.id, task: attempt.task, codeDir, signal, context, onCall };
 }
 
-export async function rewrite(scope: Scope, step: RewriteStep): Promise<StagedFile[]> {
-  const { rewriteFiles } = await import("../formats/rewrite.ts");
-  const work = scope.attempt.split!.part as Rewrite;
-  const files = await rewriteFiles(step, work, optionsOf(scope, step));
+export async function rewrite(scope: Scope, step: CompactStep): Promise<StagedFile[]> {
+  const { compactFiles } = await import("../connectors/rewrite.ts");
+  const work = scope.attempt.split!.part as Compaction;
+  const files = await compactFiles(step, work, optionsOf(scope, step));
   const meter = scope.meter.steps[0]!;
   meter.rowsIn = meter.rowsOut = files.reduce((sum, file) => sum + file.rows, 0);
   scope.meter.bytesIn = work.files.reduce((sum, file) => sum + file.bytes, 0);
@@ -106,7 +106,7 @@ export class Sink implements Operator {
   }
 
   async #open(): Promise<SinkWriter> {
-    const { openSink } = await (writers ??= import("../formats/write.ts"));
+    const { openSink } = await (writers ??= import("../connectors/write.ts"));
     return openSink(this.#step, optionsOf(this.#scope, this.#step));
   }
 

@@ -1,9 +1,9 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { sameColumns } from "../arrow/merge.ts";
-import type { Columns } from "../arrow/model.ts";
-import type { TypeHints } from "../arrow/rows.ts";
-import { columnsOf, toTable } from "../arrow/table.ts";
-import type { SourceItem } from "../formats/format.ts";
+import type { SourceItem } from "../connectors/format.ts";
+import { sameColumns } from "../data/merge.ts";
+import type { Columns } from "../data/model.ts";
+import type { TypeHints } from "../data/rows.ts";
+import { columnsOf, toTable } from "../data/table.ts";
 import type { ReadStep } from "../plan/plan.ts";
 import { JobError } from "../support/errors.ts";
 import { BadRows } from "./bad-rows.ts";
@@ -16,7 +16,7 @@ import { fingerprintOf } from "./resume/fingerprint.ts";
 import { type GoodItem, rowsOf, SourceHistory } from "./resume/source-history.ts";
 import type { Scope } from "./scope.ts";
 
-let reader: Promise<typeof import("../formats/read.ts")> | undefined;
+let reader: Promise<typeof import("../connectors/read.ts")> | undefined;
 
 /** Reads the attempt's split into a chain. It reads from the start, and passes over the rows before its position. */
 export class Source {
@@ -165,7 +165,7 @@ export class Source {
 
   async #open(): Promise<AsyncGenerator<SourceItem>> {
     const { host, attempt, signal, meter } = this.#scope;
-    const { readSplit } = await (reader ??= import("../formats/read.ts"));
+    const { readSplit } = await (reader ??= import("../connectors/read.ts"));
     signal.throwIfAborted();
     return (this.#items = readSplit(this.#step, attempt.split!, {
       codeDir: host.context.codeDir,

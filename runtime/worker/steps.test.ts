@@ -9,9 +9,9 @@ import {
   startAttempt,
   type TestStep,
 } from "../../test/support/attempts.ts";
-import { deferred } from "../support/async.ts";
-import { tensor } from "../arrow/tensor.ts";
+import { tensor } from "../data/tensor.ts";
 import type { EngineContext } from "../protocol/stage-function.ts";
+import { deferred } from "../support/async.ts";
 
 type Id = { id: number };
 

@@ -1,5 +1,5 @@
 import type { Suspect } from "../protocol/work.ts";
-import type { CallRange } from "./channel.ts";
+import type { CallRange } from "../protocol/worker-channel.ts";
 
 /** Whatever `retries` says: the driver remembers a bounded number of suspects. */
 const MAX_CRASHES_PER_ROW = 50;

@@ -1,5 +1,5 @@
 import { setImmediate } from "node:timers/promises";
-import type { Columns } from "../arrow/model.ts";
+import type { Columns } from "../data/model.ts";
 import type { TransformStep } from "../plan/plan.ts";
 import type { StageFunction } from "../protocol/stage-function.ts";
 import { BadRows } from "./bad-rows.ts";

@@ -1,4 +1,4 @@
-import type { CallRange } from "./channel.ts";
+import type { CallRange } from "../protocol/worker-channel.ts";
 
 /** The fields of the memory that the watchdog thread reads. */
 export const BOARD = { ticks: 0, limitMs: 1, step: 2, first: 3, rows: 4, emitted: 5 } as const;

@@ -1,5 +1,5 @@
 import { Worker } from "node:worker_threads";
-import { WATCHDOG_FD, type WatchdogReport } from "./channel.ts";
+import { WATCHDOG_FD, type WatchdogReport } from "../protocol/worker-channel.ts";
 import { BOARD } from "./watch.ts";
 
 interface WatchdogData {

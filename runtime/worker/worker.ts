@@ -1,11 +1,11 @@
 import type { PhysicalStage } from "../plan/plan.ts";
 import type { Attempt, RunContext } from "../protocol/work.ts";
+import type { WorkerCommand, WorkerReport } from "../protocol/worker-channel.ts";
 import { takeStorageUsage } from "../storage/open.ts";
 import { isS3Url } from "../storage/url.ts";
 import { type Failure, toFailure } from "../support/errors.ts";
 import type { LogFields } from "../support/log.ts";
 import { takeWarnings } from "../support/warnings.ts";
-import type { WorkerCommand, WorkerReport } from "./channel.ts";
 import { Execution } from "./execution.ts";
 import { Functions } from "./functions.ts";
 import { type PartitionStore, partitionStore } from "./partition-store.ts";

@@ -1,6 +1,6 @@
 import { existsSync, readdirSync, rmSync, truncateSync } from "node:fs";
 import { join } from "node:path";
-import { TEMP_PREFIX } from "../../runtime/storage/folder-write.ts";
+import { TEMP_PREFIX } from "../../runtime/storage/local/write.ts";
 import { pick, type Random } from "../simulator/clock.ts";
 import type { startJob } from "../support/jobs.ts";
 

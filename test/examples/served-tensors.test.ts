@@ -2,8 +2,8 @@ import { execFile } from "node:child_process";
 import { join } from "node:path";
 import { promisify } from "node:util";
 import { expect, test } from "vitest";
-import { toIpcBytes } from "../../runtime/arrow/ipc.ts";
-import { rowsToTable } from "../../runtime/arrow/rows.ts";
+import { toIpcBytes } from "../../runtime/data/ipc.ts";
+import { rowsToTable } from "../../runtime/data/rows.ts";
 import { ROOT } from "../support/jobs.ts";
 import { startServing } from "../support/serving.ts";
 
@@ -33,7 +33,7 @@ test("a ServedDataset stacks fixed-size lists, makes nested tensors, and keeps n
       { name: "feed", serve: { batchSize: 2 } },
     ],
   });
-  const env = { ...process.env, PYTHONPATH: join(ROOT, "runtime/python") };
+  const env = { ...process.env, PYTHONPATH: join(ROOT, "python") };
   const { stdout } = await promisify(execFile)(PYTHON, ["-c", CONSUME, job.endpoint], { env, signal });
   const twice = (text: string) => `[${text}, ${text}]`;
   expect(JSON.parse(stdout)).toEqual({

@@ -3,9 +3,9 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import * as fc from "fast-check";
 import { expect, test } from "vitest";
-import { fromIpc, toIpcBytes } from "../../runtime/arrow/ipc.ts";
-import { rowsToTable } from "../../runtime/arrow/rows.ts";
-import { tensor } from "../../runtime/arrow/tensor.ts";
+import { fromIpc, toIpcBytes } from "../../runtime/data/ipc.ts";
+import { rowsToTable } from "../../runtime/data/rows.ts";
+import { tensor } from "../../runtime/data/tensor.ts";
 import { anyRows } from "../support/arbitrary-columns.ts";
 import { PYTHON, tempDir } from "../support/jobs.ts";
 

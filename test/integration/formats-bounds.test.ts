@@ -1,13 +1,18 @@
 import { readFileSync, writeFileSync } from "node:fs";
 import { type Data, RecordBatchReader, Table } from "apache-arrow";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
-import { fromIpc, toIpcBytes } from "../../runtime/arrow/ipc.ts";
-import { concatTables, sliceTable, tableBytes } from "../../runtime/arrow/table.ts";
-import { registerCodecs } from "../../runtime/formats/ipc/codecs.ts";
-import { streamMessages } from "../../runtime/formats/ipc/messages.ts";
-import { tablesOf } from "../../runtime/formats/parquet/decode.ts";
-import { Assembly, FILE, footerOf, MAGIC, rowsOf, withPages } from "../../runtime/formats/parquet/footer.ts";
-import { leavesOf } from "../../runtime/formats/parquet/leaves.ts";
+import { registerCodecs } from "../../runtime/connectors/ipc/codecs.ts";
+import { streamMessages } from "../../runtime/connectors/ipc/messages.ts";
+import { tablesOf } from "../../runtime/connectors/parquet/decode.ts";
+import {
+  Assembly,
+  FILE,
+  footerOf,
+  MAGIC,
+  rowsOf,
+  withPages,
+} from "../../runtime/connectors/parquet/footer.ts";
+import { leavesOf } from "../../runtime/connectors/parquet/leaves.ts";
 import {
   bytesOf,
   contentsOf,
@@ -15,12 +20,14 @@ import {
   type Page,
   plainPage,
   valuesIn,
-} from "../../runtime/formats/parquet/pages/page.ts";
-import { inMemory, pagesOf } from "../../runtime/formats/parquet/pages/stream.ts";
-import { type Limits, windowsOf } from "../../runtime/formats/parquet/pages/windows.ts";
-import { structsAt } from "../../runtime/formats/parquet/thrift.ts";
-import { readSplit } from "../../runtime/formats/read.ts";
-import { Input } from "../../runtime/formats/source/input.ts";
+} from "../../runtime/connectors/parquet/pages/page.ts";
+import { inMemory, pagesOf } from "../../runtime/connectors/parquet/pages/stream.ts";
+import { type Limits, windowsOf } from "../../runtime/connectors/parquet/pages/windows.ts";
+import { structsAt } from "../../runtime/connectors/parquet/thrift.ts";
+import { readSplit } from "../../runtime/connectors/read.ts";
+import { Input } from "../../runtime/connectors/source/input.ts";
+import { fromIpc, toIpcBytes } from "../../runtime/data/ipc.ts";
+import { concatTables, sliceTable, tableBytes } from "../../runtime/data/table.ts";
 import { totalLength } from "../../runtime/storage/bytes.ts";
 import { KiB, MiB } from "../../runtime/support/units.ts";
 import { folderWith, python, readAll, readStep, removeFolders, splitsOf } from "../support/formats.ts";

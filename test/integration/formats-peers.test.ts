@@ -1,9 +1,9 @@
 import { readFileSync, statSync, writeFileSync } from "node:fs";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
-import type { Row } from "../../runtime/arrow/model.ts";
-import { rowsToTable } from "../../runtime/arrow/rows.ts";
-import { readSuccess } from "../../runtime/formats/commit.ts";
-import { readSplit } from "../../runtime/formats/read.ts";
+import { readSuccess } from "../../runtime/connectors/commit.ts";
+import { readSplit } from "../../runtime/connectors/read.ts";
+import type { Row } from "../../runtime/data/model.ts";
+import { rowsToTable } from "../../runtime/data/rows.ts";
 import {
   folderWith,
   namesIn,

@@ -2,7 +2,7 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import * as fc from "fast-check";
 import { expect, test } from "vitest";
-import { tensor } from "../../runtime/arrow/tensor.ts";
+import { tensor } from "../../runtime/data/tensor.ts";
 import { tempDir } from "../support/jobs.ts";
 import { collect, startPython } from "../support/python.ts";
 

@@ -3,7 +3,7 @@ import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { type AddressInfo, createServer } from "node:net";
 import { join } from "node:path";
 import { describe, expect, onTestFinished, test } from "vitest";
-import { startLocal } from "../../runtime/driver/local.ts";
+import { startLocal } from "../../runtime/local/launch.ts";
 import { statusSchema } from "../../runtime/spec/status.ts";
 import { parseJob } from "../../runtime/spec/validate.ts";
 import { Logger } from "../../runtime/support/log.ts";

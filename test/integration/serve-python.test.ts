@@ -49,7 +49,7 @@ test("the Python client gets each row once, as arrays, through a restart of the 
   };
   const first = startServing(options);
   const { dir, endpoint } = first;
-  const env = { ...process.env, PYTHONPATH: join(ROOT, "runtime/python") };
+  const env = { ...process.env, PYTHONPATH: join(ROOT, "python") };
   const consuming = promisify(execFile)(PYTHON, ["consume.py", endpoint], { cwd: dir, env, signal });
   await Promise.race([consuming, waitFor(() => existsSync(join(dir, "paused")))]);
   first.kill();

@@ -1,10 +1,10 @@
 import { join } from "node:path";
 import type { Table } from "apache-arrow";
 import { afterAll, expect, test } from "vitest";
-import type { Row } from "../../runtime/arrow/model.ts";
-import { rowsToTable, tableToRows } from "../../runtime/arrow/rows.ts";
-import { columnsOf, concatTables } from "../../runtime/arrow/table.ts";
-import { tensor } from "../../runtime/arrow/tensor.ts";
+import type { Row } from "../../runtime/data/model.ts";
+import { rowsToTable, tableToRows } from "../../runtime/data/rows.ts";
+import { columnsOf, concatTables } from "../../runtime/data/table.ts";
+import { tensor } from "../../runtime/data/tensor.ts";
 import { expectSame, forEachTable, tableOfSample } from "../support/crossing.ts";
 import { folderWith, python, readAll, removeFolders, writeAll } from "../support/formats.ts";
 

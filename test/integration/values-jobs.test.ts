@@ -4,9 +4,9 @@ import { join } from "node:path";
 import { promisify } from "node:util";
 import type { Table } from "apache-arrow";
 import { expect, test } from "vitest";
-import { fromIpc, toIpcBytes } from "../../runtime/arrow/ipc.ts";
-import { columnValues, rowsToTable, tableToRows } from "../../runtime/arrow/rows.ts";
-import { concatTables, takeRows } from "../../runtime/arrow/table.ts";
+import { fromIpc, toIpcBytes } from "../../runtime/data/ipc.ts";
+import { columnValues, rowsToTable, tableToRows } from "../../runtime/data/rows.ts";
+import { concatTables, takeRows } from "../../runtime/data/table.ts";
 import type { JobSpecInput } from "../../runtime/spec/job.ts";
 import { expectSame, wideTable } from "../support/crossing.ts";
 import { readAll } from "../support/formats.ts";
@@ -68,7 +68,7 @@ test("every value passes through a cache, and reaches each kind of consumer", as
     dir,
     stages: [read, { name: "keep", cache: { path: "cache" } }, { name: "feed", serve }],
   });
-  const env = { ...process.env, PYTHONPATH: join(ROOT, "runtime/python") };
+  const env = { ...process.env, PYTHONPATH: join(ROOT, "python") };
   const script = join(PYTHON_FIXTURES, "consume_values.py");
   const python = promisify(execFile)(PYTHON, [script, job.endpoint], { cwd: dir, env, signal });
   const consumer = job.consumer(0);

@@ -1,10 +1,10 @@
 import type { Table } from "apache-arrow";
 import { expect, test } from "vitest";
-import { encodePartition } from "../../runtime/arrow/ipc.ts";
-import type { Row } from "../../runtime/arrow/model.ts";
-import { columnValues, rowsToTable, tableToRows } from "../../runtime/arrow/rows.ts";
-import { columnsOf, takeRows } from "../../runtime/arrow/table.ts";
-import { tensor } from "../../runtime/arrow/tensor.ts";
+import { encodePartition } from "../../runtime/data/ipc.ts";
+import type { Row } from "../../runtime/data/model.ts";
+import { columnValues, rowsToTable, tableToRows } from "../../runtime/data/rows.ts";
+import { columnsOf, takeRows } from "../../runtime/data/table.ts";
+import { tensor } from "../../runtime/data/tensor.ts";
 import { expectSame, forEachTable, tableOfSample } from "../support/crossing.ts";
 import { collect, startPython } from "../support/python.ts";
 

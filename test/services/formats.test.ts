@@ -1,11 +1,11 @@
 import { randomBytes } from "node:crypto";
 import { CreateMultipartUploadCommand, ListMultipartUploadsCommand } from "@aws-sdk/client-s3";
 import { afterAll, beforeAll, beforeEach, describe, expect, test, vi } from "vitest";
-import { rowsToTable } from "../../runtime/arrow/rows.ts";
-import { commitSink } from "../../runtime/formats/commit.ts";
-import { listSplits } from "../../runtime/formats/list.ts";
-import { readSplit } from "../../runtime/formats/read.ts";
-import { openSink } from "../../runtime/formats/write.ts";
+import { commitSink } from "../../runtime/connectors/commit.ts";
+import { listSplits } from "../../runtime/connectors/list.ts";
+import { readSplit } from "../../runtime/connectors/read.ts";
+import { openSink } from "../../runtime/connectors/write.ts";
+import { rowsToTable } from "../../runtime/data/rows.ts";
 import { storageFor } from "../../runtime/storage/open.ts";
 import { forEachConcurrently } from "../../runtime/support/async.ts";
 import { commitSuite } from "../support/commit-suite.ts";

@@ -4,7 +4,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
-import type { Row, Tensor } from "../../runtime/arrow/model.ts";
+import type { Row, Tensor } from "../../runtime/data/model.ts";
 import { countedWarnings, openBuiltin } from "../support/builtins.ts";
 
 const folder = mkdtempSync(join(tmpdir(), "headrace-media-"));

@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { Releases } from "../../runtime/driver/releases.ts";
+import { Releases } from "../../runtime/driver/transport/releases.ts";
 import type { DriverMessage, ExecutorMessage } from "../../runtime/protocol/messages.ts";
 import type { Command, Event, Garbage } from "../../runtime/scheduler/events.ts";
 import type { Ledger } from "../../runtime/scheduler/ledger.ts";

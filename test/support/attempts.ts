@@ -1,11 +1,11 @@
-import type { Row } from "../../runtime/arrow/model.ts";
-import { rowsToTable, tableToRows } from "../../runtime/arrow/rows.ts";
+import type { Row } from "../../runtime/data/model.ts";
+import { rowsToTable, tableToRows } from "../../runtime/data/rows.ts";
 import type { PhysicalStage, Plan, ReadStep, Step, TransformStep } from "../../runtime/plan/plan.ts";
 import type { AttemptMessage } from "../../runtime/protocol/messages.ts";
 import type { EngineContext, StageFunction } from "../../runtime/protocol/stage-function.ts";
 import type { Attempt, Cut, InputSlice, PartitionRef, SkippedRow } from "../../runtime/protocol/work.ts";
+import type { WorkerReport } from "../../runtime/protocol/worker-channel.ts";
 import { objectNotFound } from "../../runtime/storage/errors.ts";
-import type { WorkerReport } from "../../runtime/worker/channel.ts";
 import { Execution } from "../../runtime/worker/execution.ts";
 import { Origins } from "../../runtime/worker/origins.ts";
 import { decodeFile, encodeFile } from "../../runtime/worker/partition-file.ts";

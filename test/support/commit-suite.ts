@@ -8,10 +8,10 @@ import {
   readSuccess,
   rollBack,
   type Writer,
-} from "../../runtime/formats/commit.ts";
-import { type ClaimFile, claimUrl } from "../../runtime/formats/commit/writers.ts";
-import type { CommittedFile } from "../../runtime/formats/format.ts";
-import type { FileSink } from "../../runtime/formats/sink/layout.ts";
+} from "../../runtime/connectors/commit.ts";
+import { type ClaimFile, claimUrl } from "../../runtime/connectors/commit/writers.ts";
+import type { CommittedFile } from "../../runtime/connectors/format.ts";
+import type { FileSink } from "../../runtime/connectors/sink/layout.ts";
 import type { Plan } from "../../runtime/plan/plan.ts";
 import { storageFor } from "../../runtime/storage/open.ts";
 import { deferred } from "../../runtime/support/async.ts";

@@ -4,17 +4,17 @@ import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
 import type { Table } from "apache-arrow";
-import { mergeColumns } from "../../runtime/arrow/merge.ts";
-import type { Columns, Row } from "../../runtime/arrow/model.ts";
-import { rowsToTable, tableToRows } from "../../runtime/arrow/rows.ts";
-import { columnsOf } from "../../runtime/arrow/table.ts";
-import { commitSink, planRewrites } from "../../runtime/formats/commit.ts";
-import type { CommittedFile, SourceItem } from "../../runtime/formats/format.ts";
-import { listSplits } from "../../runtime/formats/list.ts";
-import { locate } from "../../runtime/formats/locate.ts";
-import { readSplit } from "../../runtime/formats/read.ts";
-import { rewriteFiles } from "../../runtime/formats/rewrite.ts";
-import { openSink } from "../../runtime/formats/write.ts";
+import { commitSink, planCompactions } from "../../runtime/connectors/commit.ts";
+import type { CommittedFile, SourceItem } from "../../runtime/connectors/format.ts";
+import { listSplits } from "../../runtime/connectors/list.ts";
+import { locate } from "../../runtime/connectors/locate.ts";
+import { readSplit } from "../../runtime/connectors/read.ts";
+import { compactFiles } from "../../runtime/connectors/rewrite.ts";
+import { openSink } from "../../runtime/connectors/write.ts";
+import { mergeColumns } from "../../runtime/data/merge.ts";
+import type { Columns, Row } from "../../runtime/data/model.ts";
+import { rowsToTable, tableToRows } from "../../runtime/data/rows.ts";
+import { columnsOf } from "../../runtime/data/table.ts";
 import type { ReadStep, WriteStep } from "../../runtime/plan/plan.ts";
 import type { Split } from "../../runtime/protocol/work.ts";
 import type { ReadSpec, WriteSpec } from "../../runtime/spec/job.ts";
@@ -146,9 +146,9 @@ export async function writeAll(
   const step = writeStep(write);
   let files: CommittedFile[] = [];
   for (const [task, tables] of tasks.entries()) files.push(...(await stage(step, tables, task, run)));
-  for (const [index, rewrite] of planRewrites(step.write, files, schema).entries()) {
+  for (const [index, rewrite] of planCompactions(step.write, files, schema).entries()) {
     const task = tasks.length + index;
-    const written = await rewriteFiles({ ...step, kind: "rewrite" }, rewrite, {
+    const written = await compactFiles({ ...step, kind: "rewrite" }, rewrite, {
       run,
       attempt: `a${task}`,
       task,

@@ -1,7 +1,7 @@
 import { readdirSync } from "node:fs";
 import { join } from "node:path";
 import { expect } from "vitest";
-import { discardRun } from "../../runtime/driver/discard.ts";
+import { discardRun } from "../../runtime/driver/commit/discard.ts";
 import { hasSucceeded, peekJournal } from "../../runtime/driver/journal/entries.ts";
 import { storageFor } from "../../runtime/storage/open.ts";
 import { namesIn, readAll, writeAll } from "./formats.ts";

@@ -1,9 +1,8 @@
-import { RESTARTED } from "../../runtime/protocol/stage-function.ts";
 import { join } from "node:path";
 import { onTestFinished } from "vitest";
 import type { TransformStep } from "../../runtime/plan/plan.ts";
-import type { EngineContext } from "../../runtime/protocol/stage-function.ts";
-import { loadPython } from "../../runtime/python/bridge.ts";
+import { type EngineContext, RESTARTED } from "../../runtime/protocol/stage-function.ts";
+import { loadPython } from "../../runtime/python-bridge/bridge.ts";
 import { PYTHON, ROOT } from "./jobs.ts";
 
 export const PYTHON_FIXTURES = join(ROOT, "test/fixtures/python");

@@ -4,8 +4,8 @@ import { readFileSync } from "node:fs";
 import type { AddressInfo } from "node:net";
 import { join } from "node:path";
 import { type WebSocket, WebSocketServer } from "ws";
-import type { Row } from "../../runtime/arrow/model.ts";
-import { tableToRows } from "../../runtime/arrow/rows.ts";
+import type { Row } from "../../runtime/data/model.ts";
+import { tableToRows } from "../../runtime/data/rows.ts";
 import type { Plan } from "../../runtime/plan/plan.ts";
 import {
   EXECUTOR_SETTINGS_ENV,

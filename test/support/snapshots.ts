@@ -1,5 +1,10 @@
 import type { Outcome } from "../../runtime/driver/api.ts";
-import type { AttemptSpan, Snapshot, StageSnapshot, StepSnapshot } from "../../runtime/driver/snapshot.ts";
+import type {
+  AttemptSpan,
+  Snapshot,
+  StageSnapshot,
+  StepSnapshot,
+} from "../../runtime/driver/report/snapshot.ts";
 import type { Resources } from "../../runtime/plan/plan.ts";
 import { deferred } from "../../runtime/support/async.ts";
 

@@ -1,8 +1,8 @@
 import { mkdirSync, truncateSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
 import { WebSocket } from "ws";
-import { sinkStep } from "../../../runtime/driver/results.ts";
-import { type FileSink, stagedUrl } from "../../../runtime/formats/sink/layout.ts";
+import { type FileSink, stagedUrl } from "../../../runtime/connectors/sink/layout.ts";
+import { sinkStep } from "../../../runtime/driver/commit/results.ts";
 import {
   type DriverMessage,
   EXECUTOR_PATH,

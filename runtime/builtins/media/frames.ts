@@ -1,5 +1,5 @@
-import type { Tensor } from "../../arrow/model.ts";
-import { tensor } from "../../arrow/tensor-value.ts";
+import type { Tensor } from "../../data/model.ts";
+import { tensor } from "../../data/tensor-value.ts";
 
 const HEADER = /^P6\n(\d+) (\d+)\n255\n/;
 const MAX_HEADER_CHARS = 32;

@@ -1,7 +1,7 @@
 import type { Table } from "apache-arrow";
-import type { NumericArray, Tensor } from "../../arrow/model.ts";
-import { columnValues } from "../../arrow/rows.ts";
-import { stackedTensor } from "../../arrow/tensor.ts";
+import type { NumericArray, Tensor } from "../../data/model.ts";
+import { columnValues } from "../../data/rows.ts";
+import { stackedTensor } from "../../data/tensor.ts";
 import { wrongValue } from "../row.ts";
 
 export type Element = number | bigint | boolean | string;

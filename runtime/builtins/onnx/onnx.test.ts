@@ -3,8 +3,8 @@ import { join } from "node:path";
 import { describe, expect, test, vi } from "vitest";
 import { openBuiltin, scratchFolder } from "../../../test/support/builtins.ts";
 import { ELEMENT, onnxModel, type PortSpec } from "../../../test/support/onnx-model.ts";
-import type { Row, Tensor } from "../../arrow/model.ts";
-import { tensor } from "../../arrow/tensor.ts";
+import type { Row, Tensor } from "../../data/model.ts";
+import { tensor } from "../../data/tensor.ts";
 import { gpuIsVisible, place } from "./device.ts";
 
 function identity(type: PortSpec[1], shape: PortSpec[2]): string {

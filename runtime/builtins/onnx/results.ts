@@ -1,5 +1,5 @@
-import type { NumericArray } from "../../arrow/model.ts";
-import { tensor } from "../../arrow/tensor-value.ts";
+import type { NumericArray } from "../../data/model.ts";
+import { tensor } from "../../data/tensor-value.ts";
 import type { OnnxArgs } from "../../spec/builtins/onnx.ts";
 import type { Output } from "./bind.ts";
 import { sizeOf } from "./cells.ts";

@@ -1,5 +1,5 @@
 import type { InferenceSession } from "onnxruntime-node";
-import type { NumericArray } from "../../arrow/model.ts";
+import type { NumericArray } from "../../data/model.ts";
 import { JobError, messageOf } from "../../support/errors.ts";
 import type { Placement } from "./device.ts";
 import { fromHalves, toHalves } from "./half.ts";

@@ -1,6 +1,6 @@
 import type { JobResource } from "../../../operator/api/objects.ts";
 import type { Driver } from "../../driver/api.ts";
-import { driverStatus } from "../../driver/status.ts";
+import { driverStatus } from "../../driver/report/status.ts";
 import { planJob } from "../../plan/planner.ts";
 import type { JobSpec } from "../../spec/job.ts";
 import { CLUSTER_BUFFER_LIMIT, clusterPools } from "../../spec/pools.ts";

@@ -1,7 +1,7 @@
 import type { Outcome } from "../../driver/api.ts";
-import { diagnose } from "../../driver/bottleneck.ts";
-import type { Snapshot } from "../../driver/snapshot.ts";
-import { sumOf } from "../../driver/stage-time.ts";
+import { diagnose } from "../../driver/report/bottleneck.ts";
+import type { Snapshot } from "../../driver/report/snapshot.ts";
+import { sumOf } from "../../driver/report/stage-time.ts";
 import { count, formatBytes, formatDuration } from "../../support/units.ts";
 import { describeWarning } from "../../support/warnings.ts";
 import { type Column, tableLines } from "./table.ts";

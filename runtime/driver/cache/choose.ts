@@ -1,6 +1,6 @@
 import { createHash } from "node:crypto";
-import { listSplits } from "../../formats/list.ts";
-import { listFiles } from "../../formats/listing/files.ts";
+import { listSplits } from "../../connectors/list.ts";
+import { listFiles } from "../../connectors/listing/files.ts";
 import { type CacheChoices, cacheKey, isCacheUsed } from "../../plan/caches.ts";
 import { scanCode } from "../../plan/code.ts";
 import type { CacheChoice, ReadStep, Step, TransformStep } from "../../plan/plan.ts";

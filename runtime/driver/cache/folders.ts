@@ -1,6 +1,6 @@
 import { randomBytes } from "node:crypto";
-import { SUCCESS } from "../../formats/sink/layout.ts";
-import { peekSuccess, readSuccess } from "../../formats/sink/success.ts";
+import { SUCCESS } from "../../connectors/sink/layout.ts";
+import { peekSuccess, readSuccess } from "../../connectors/sink/success.ts";
 import { storageFor } from "../../storage/open.ts";
 import { baseName, joinUrl, relativeUrl } from "../../storage/url.ts";
 

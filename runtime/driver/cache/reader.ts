@@ -1,4 +1,4 @@
-import { type ListOptions, listSplits } from "../../formats/list.ts";
+import { type ListOptions, listSplits } from "../../connectors/list.ts";
 import { fillName } from "../../plan/caches.ts";
 import type { CacheChoice, PhysicalStage, Plan, ReadStep } from "../../plan/plan.ts";
 import type { Split } from "../../protocol/work.ts";

@@ -1,4 +1,4 @@
-import type { CommittedFile } from "../../formats/format.ts";
+import type { CommittedFile } from "../../connectors/format.ts";
 import type { SkippedRow } from "../../protocol/work.ts";
 import type { LedgerRecord, Letter, Rejects, Task } from "../../scheduler/ledger.ts";
 

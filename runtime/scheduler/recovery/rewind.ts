@@ -1,4 +1,4 @@
-import type { Origins } from "../../formats/format.ts";
+import type { Origins } from "../../connectors/format.ts";
 import type { PhysicalStage } from "../../plan/plan.ts";
 import { type Ledger, type Partition, rowLimit, type Task } from "../ledger.ts";
 import { addToRanges, type Ranges } from "../ranges.ts";

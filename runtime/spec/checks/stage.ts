@@ -1,4 +1,4 @@
-import { parseType } from "../../arrow/types.ts";
+import { parseType } from "../../data/types.ts";
 import { messageOf } from "../../support/errors.ts";
 import { BUILTINS } from "../builtins/catalog.ts";
 import { type Finding, quote } from "../mistake.ts";

@@ -1,8 +1,8 @@
 import type { Table } from "apache-arrow";
-import { encodePartition } from "../../arrow/ipc.ts";
-import type { Columns } from "../../arrow/model.ts";
-import { tableToRows } from "../../arrow/rows.ts";
-import { columnsOf, selectColumns } from "../../arrow/table.ts";
+import { encodePartition } from "../../data/ipc.ts";
+import type { Columns } from "../../data/model.ts";
+import { tableToRows } from "../../data/rows.ts";
+import { columnsOf, selectColumns } from "../../data/table.ts";
 import type { Attempt, Suspect } from "../../protocol/work.ts";
 import type { TableChunk } from "../chunk.ts";
 import { rowsDigestOf } from "../partition-file.ts";

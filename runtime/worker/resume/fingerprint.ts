@@ -1,8 +1,8 @@
 import { hash } from "node:crypto";
-import { digestOf } from "../../arrow/digest.ts";
-import { toIpc } from "../../arrow/ipc.ts";
-import type { Row } from "../../arrow/model.ts";
-import { isTable } from "../../arrow/table.ts";
+import { digestOf } from "../../data/digest.ts";
+import { toIpc } from "../../data/ipc.ts";
+import type { Row } from "../../data/model.ts";
+import { isTable } from "../../data/table.ts";
 import { mix } from "../../support/hash.ts";
 import { KiB } from "../../support/units.ts";
 

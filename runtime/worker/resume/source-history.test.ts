@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import type { Row } from "../../arrow/model.ts";
-import { rowsToTable, tableToRows } from "../../arrow/rows.ts";
+import type { Row } from "../../data/model.ts";
+import { rowsToTable, tableToRows } from "../../data/rows.ts";
 import { type GoodItem, SourceHistory } from "./source-history.ts";
 
 function itemsOf(values: unknown[], size: number, asTables = false): GoodItem[] {

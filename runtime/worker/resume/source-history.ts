@@ -1,6 +1,6 @@
-import { estimateRowBytes } from "../../arrow/rows.ts";
-import { tableBytes } from "../../arrow/table.ts";
-import type { SourceItem } from "../../formats/format.ts";
+import type { SourceItem } from "../../connectors/format.ts";
+import { estimateRowBytes } from "../../data/rows.ts";
+import { tableBytes } from "../../data/table.ts";
 import { count, formatBytes, MiB } from "../../support/units.ts";
 import { Diverged } from "./compare.ts";
 import { fingerprintOf } from "./fingerprint.ts";

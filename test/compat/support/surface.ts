@@ -35,7 +35,9 @@ async function exported(root: string): Promise<string[]> {
 }
 
 async function python(root: string): Promise<string[]> {
-  const env = { ...process.env, PYTHONPATH: join(root, "runtime/python"), PYTHONDONTWRITEBYTECODE: "1" };
+  // The second is where fe1f167 has the package.
+  const path = `${join(root, "python")}:${join(root, "runtime/python")}`;
+  const env = { ...process.env, PYTHONPATH: path, PYTHONDONTWRITEBYTECODE: "1" };
   const { stdout } = await run(PYTHON, [join(import.meta.dirname, "python_names.py")], { env });
   return stdout.trim().split("\n");
 }

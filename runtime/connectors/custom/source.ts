@@ -1,0 +1,148 @@
+import { isDeepStrictEqual } from "node:util";
+import type { Row } from "../../data/model.ts";
+import type { ReadStep } from "../../plan/plan.ts";
+import type { Context } from "../../protocol/stage-function.ts";
+import type { Split } from "../../protocol/work.ts";
+import { environment } from "../../support/environment.ts";
+import { JobError, messageOf, truncate } from "../../support/errors.ts";
+import { callInSubprocess } from "../../support/subprocess/call.ts";
+import { formatBytes, MiB } from "../../support/units.ts";
+import type { SourceItem } from "../format.ts";
+import { MAX_CUSTOM_SPLIT_BYTES } from "../limits.ts";
+import { callCustom, loadCustom } from "./calls.ts";
+import { contextOf, type CustomOptions } from "./context.ts";
+
+const MAX_ITEM_ROWS = 1024;
+const MAX_SPLITS = 1_000_000;
+
+type Many<T> = Iterable<T> | AsyncIterable<T>;
+
+/** What a `read` stage's module exports, as an object or a class. */
+export interface CustomSource<Part = unknown> {
+  /** JSON values, each of which becomes a task. Runs once, in the driver. */
+  splits(ctx: Context): Many<Part> | Promise<Many<Part>>;
+  /** Rows or Arrow tables. It must give the same ones, in any order, when a lost task runs again. */
+  read(split: Part, ctx: Context): unknown;
+}
+
+interface CustomPart {
+  index: number;
+  value: unknown;
+}
+
+async function loadSource(step: ReadStep, codeDir: string): Promise<CustomSource> {
+  const source = Object(await loadCustom(step, codeDir)) as Partial<CustomSource>;
+  if (typeof source.splits === "function" && typeof source.read === "function") return source as CustomSource;
+  throw invalid(
+    step,
+    `${step.read.module} must export an object or a class with splits(ctx) and read(split, ctx).`,
+  );
+}
+
+function invalid(step: ReadStep, problem: string): JobError {
+  return new JobError("InvalidSource", `Stage "${step.name}": ${problem}`);
+}
+
+/** Users' code reads and may change `process.env`, so it runs here only if this process is the job's own. */
+export async function listCustom(step: ReadStep, codeDir: string, signal?: AbortSignal): Promise<Split[]> {
+  const env = environment();
+  if (env === process.env) return callSplits(step, codeDir, signal);
+  const call = { module: "formats/custom/source", name: "callSplits", args: [step, codeDir] };
+  return callInSubprocess<Split[]>(call, env, signal).catch((error: unknown) => {
+    signal?.throwIfAborted();
+    if (error instanceof JobError) throw error;
+    throw new JobError("SourceFailed", `Stage "${step.name}" failed in splits(): ${messageOf(error)}.`);
+  });
+}
+
+export async function callSplits(step: ReadStep, codeDir: string, signal?: AbortSignal): Promise<Split[]> {
+  const source = await loadSource(step, codeDir);
+  const values = await callCustom(step, "splits()", { codeDir, signal }, async (own) => {
+    const all: unknown[] = [];
+    for await (const value of await source.splits(contextOf(step, { codeDir, signal: own }))) {
+      if (all.push(value) > MAX_SPLITS)
+        throw new Error(`it gave over ${MAX_SPLITS} splits, which is the limit`);
+    }
+    return all;
+  });
+  return values.map((value, index) => ({
+    files: [],
+    part: { index, value: checked(step, value, index) } satisfies CustomPart,
+  }));
+}
+
+/** A split reaches its worker as JSON, which would silently change a date or a bigint. */
+function checked(step: ReadStep, value: unknown, index: number): unknown {
+  const isPlain = (item: unknown) =>
+    typeof item === "object"
+      ? item === null || Array.isArray(item) || isDeepStrictEqual({ ...item }, item)
+      : ["string", "boolean", "undefined"].includes(typeof item) || Number.isFinite(item);
+  const text = JSON.stringify(value, function (this: Record<string, unknown>, key, item: unknown) {
+    if (isPlain(this[key])) return item;
+    throw invalid(
+      step,
+      `split ${index} has a value that JSON cannot hold${key && ` under "${key}"`}. Give it as text or a number.`,
+    );
+  });
+  if (text === undefined || text.length <= MAX_CUSTOM_SPLIT_BYTES) return value;
+  throw invalid(
+    step,
+    `split ${index} is over ${formatBytes(MAX_CUSTOM_SPLIT_BYTES)} as JSON. A split should say where rows are, not hold them.`,
+  );
+}
+
+export async function* readCustom(
+  step: ReadStep,
+  split: Split,
+  options: CustomOptions,
+): AsyncGenerator<SourceItem> {
+  const { index, value } = split.part as CustomPart;
+  const [{ estimateRowBytes }, { isTable }] = await Promise.all([
+    import("../../data/rows.ts"),
+    import("../../data/table.ts"),
+  ]);
+  const source = `${step.name} split ${index}`;
+  let [rows, bytes, given] = [[] as Row[], 0, 0];
+  const runsOf = (count: number) => (count > 0 ? [{ source, row: (given += count) - count + 1, count }] : []);
+  const take = (): SourceItem => {
+    const item: SourceItem = { kind: "rows", rows, columns: [], runs: runsOf(rows.length) };
+    [rows, bytes] = [[], 0];
+    return item;
+  };
+  const result = await (await loadSource(step, options.codeDir)).read(value, contextOf(step, options));
+  for await (const item of itemsOf(result, isTable)) {
+    if (isTable(item)) {
+      if (rows.length > 0) yield take();
+      yield { kind: "table", table: item, runs: runsOf(item.numRows) };
+      continue;
+    }
+    for (const row of Array.isArray(item) ? item : [item]) {
+      if (typeof row !== "object" || row === null || Array.isArray(row)) {
+        throw invalid(
+          step,
+          `read() gave ${truncate(String(row), 80)} where a row should be. A row is an object, such as { value }.`,
+        );
+      }
+      // A copy, since a generator may fill the same object again.
+      rows.push({ ...row });
+      bytes += estimateRowBytes(row);
+      // Items start small, so that the first rows of a slow source are not kept waiting.
+      if (bytes >= MiB || rows.length >= Math.min(MAX_ITEM_ROWS, given + 1)) yield take();
+    }
+  }
+  yield take();
+}
+
+/** `read` may give one table, an array, or any iterable. The worker applies `retries` and `timeoutSeconds`. */
+async function* itemsOf(
+  result: unknown,
+  isTable: (value: unknown) => boolean,
+): AsyncGenerator<unknown, void> {
+  const isMany =
+    typeof result === "object" &&
+    result !== null &&
+    (Symbol.iterator in result || Symbol.asyncIterator in result);
+  const isRows = Array.isArray(result) && !result.some(isTable);
+  if (isMany && !isRows && !isTable(result)) yield* result as Many<unknown>;
+  else yield result;
+}

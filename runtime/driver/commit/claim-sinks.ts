@@ -1,0 +1,159 @@
+import { createHash } from "node:crypto";
+import { hostname } from "node:os";
+import {
+  admit,
+  breakLocks,
+  checkSinks,
+  Claim,
+  readRecord,
+  releaseSink,
+  rollBack,
+  type Writer,
+} from "../../connectors/commit.ts";
+import { type FileSink, isFileSink } from "../../connectors/sink/layout.ts";
+import { realUrl } from "../../connectors/sink/local.ts";
+import type { Plan } from "../../plan/plan.ts";
+import { hasScheme, isInside } from "../../storage/url.ts";
+import { allSettled } from "../../support/async.ts";
+import { messageOf } from "../../support/errors.ts";
+import type { DriverOptions } from "../api.ts";
+import { readerOf } from "../cache/reader.ts";
+import type { Entry, RunEntry } from "../journal/entries.ts";
+import type { Journal } from "../journal/journal.ts";
+import { removeDeadLetterTemps } from "../resume/temp-files.ts";
+import { leaseSeconds } from "../transport/server.ts";
+import { removeDeadLetters } from "./dead-letters.ts";
+import { fileSinksOf } from "./discard.ts";
+import { ownFiles } from "./own-files.ts";
+import { sinkStep } from "./results.ts";
+
+/** A run's claim on each file sink, by the stage's id. */
+export type Claims = Map<number, Claim>;
+
+/** The run that the journal held before a new one began. */
+export interface EarlierRun {
+  head: RunEntry;
+  succeeded: boolean;
+}
+
+/** A cache needs no claim while it is filled, since it has a folder of its own. */
+function claimedSinks(plan: Plan): [number, FileSink][] {
+  return plan.stages.flatMap((stage): [number, FileSink][] => {
+    const write = sinkStep(stage)?.write;
+    return write && isFileSink(write) && !readerOf(plan, stage) ? [[stage.id, write]] : [];
+  });
+}
+
+/** Tells a job's own runs from those of other jobs, even of the same name, without giving away where its state is. */
+export function ownerOf(stateUrl: string): string {
+  const place = hasScheme(stateUrl) ? stateUrl : `${hostname()}:${realUrl(stateUrl)}`;
+  return createHash("sha256").update(place).digest("hex").slice(0, 32);
+}
+
+function writerOf({ job, stateUrl, log }: DriverOptions, journal: Journal<Entry>, run: string): Writer {
+  const checkFence = () => journal.checkFence();
+  return { job, run, owner: ownerOf(stateUrl), leaseSeconds: leaseSeconds(), checkFence, log };
+}
+
+export async function stopClaims(claims: Claims): Promise<void> {
+  await Promise.all([...claims.values()].map((claim) => claim.stop()));
+}
+
+/** A run that is resumed was admitted when it began. If another job has started since, their commits take turns. */
+export async function claimForResume(
+  options: DriverOptions,
+  journal: Journal<Entry>,
+  { plan, run }: Pick<RunEntry, "plan" | "run">,
+): Promise<Claims> {
+  await checkSinks(plan, { run, keep: ownFiles(options) });
+  const writer = writerOf(options, journal, run);
+  const claims: Claims = new Map();
+  const opening = claimedSinks(plan).map(async ([id, write]) => {
+    await breakLocks(write, run);
+    claims.set(id, await Claim.open(write, writer));
+  });
+  await allSettled(opening).catch(async (error: unknown) => {
+    await stopClaims(claims);
+    throw error;
+  });
+  return claims;
+}
+
+/** Claims the sinks for a new run, and removes the job's earlier runs from them. A refusal comes before any removal. */
+export async function claimForStart(
+  options: DriverOptions,
+  journal: Journal<Entry>,
+  head: RunEntry,
+  earlier: EarlierRun | undefined,
+): Promise<Claims> {
+  const { plan, run } = head;
+  const writer = writerOf(options, journal, run);
+  const keep = ownFiles(options);
+  const replaced = earlier?.head.run;
+  await checkSinks(plan, {
+    run,
+    keep,
+    replaces: (record) => record.run === replaced || record.owner === writer.owner,
+  });
+  const claims: Claims = new Map();
+  try {
+    const admitted = await allSettled(
+      claimedSinks(plan).map(async ([id, write]) => {
+        const claim = await Claim.open(write, writer, "starting");
+        claims.set(id, claim);
+        return (await admit(claim, replaced)).map((other) => ({ write, ...other }));
+      }),
+    );
+    const others = admitted.flat();
+    // The journal comes last: until it is reset, it tells the next driver what is left to remove.
+    if (earlier) await removeEarlier(options, writer, earlier);
+    for (const { write, claim, isOver } of others) {
+      // A run of this job whose journal is gone or damaged can never be resumed.
+      if (!isOver || claim.owner !== writer.owner) continue;
+      await rollBack({ ...write, mode: claim.mode }, { ...writer, run: claim.run }, "replaced");
+      await removeLetters(options, { ...head, run: claim.run });
+    }
+    await journal.reset([head]);
+    if (others.length > 0 || earlier) await checkSinks(plan, { run, keep });
+  } catch (error) {
+    await Promise.allSettled([...claims.values()].map((claim) => claim.release()));
+    throw error;
+  }
+  return claims;
+}
+
+async function removeEarlier(
+  options: DriverOptions,
+  writer: Writer,
+  { head, succeeded }: EarlierRun,
+): Promise<void> {
+  const paths = fileSinksOf(options.plan).map(({ path }) => realUrl(path));
+  const isReused = (path: string) => paths.some((other) => isInside(other, path) && isInside(path, other));
+  const removals = fileSinksOf(head.plan).map(async (write) => {
+    try {
+      await (succeeded
+        ? releaseSink(write, head.run)
+        : rollBack(write, { ...writer, run: head.run }, "replaced"));
+    } catch (error) {
+      // Going on could repeat its rows, but only in a sink that the job still writes to.
+      if (isReused(realUrl(write.path))) throw error;
+      warnOfLeftovers(options, error);
+    }
+  });
+  await allSettled(succeeded ? removals : [...removals, removeLetters(options, head)]);
+}
+
+async function removeLetters(options: DriverOptions, head: RunEntry): Promise<void> {
+  await allSettled([removeDeadLetters(head), removeDeadLetterTemps(head.plan, head.run)]).catch(
+    (error: unknown) => warnOfLeftovers(options, error),
+  );
+}
+
+function warnOfLeftovers({ log }: DriverOptions, error: unknown): void {
+  log.warn(`Could not remove the earlier run's files: ${messageOf(error)}`);
+}
+
+/** Whether the driver of a run that has succeeded was stopped before it could say so. */
+export async function isUnreported({ plan, run }: RunEntry): Promise<boolean> {
+  return (await allSettled(claimedSinks(plan).map(([, write]) => readRecord(write, run)))).some(Boolean);
+}

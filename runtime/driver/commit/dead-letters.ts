@@ -1,0 +1,70 @@
+import type { Ledger, Letter } from "../../scheduler/ledger.ts";
+import { rejectsOf } from "../../scheduler/recovery/rejects.ts";
+import { hasReason } from "../../storage/errors.ts";
+import { storageFor } from "../../storage/open.ts";
+import { joinUrl } from "../../storage/url.ts";
+import { mapOrdered } from "../../support/async.ts";
+import { JobError } from "../../support/errors.ts";
+import type { Logger } from "../../support/log.ts";
+import { count } from "../../support/units.ts";
+import type { RunEntry } from "../journal/entries.ts";
+
+const READS_IN_FLIGHT = 8;
+
+function fileOf(folder: string, stage: string, run: string): string {
+  return joinUrl(folder, `${stage}-${run}.jsonl`);
+}
+
+async function readLetter(lettersUrl: string, letter: Letter): Promise<Uint8Array> {
+  if ("line" in letter) return Buffer.from(letter.line);
+  const { name, start, end } = letter;
+  const url = joinUrl(lettersUrl, name);
+  const lost = () =>
+    new JobError(
+      "DeadLetterLost",
+      `${url} held skipped rows, and is missing or cut short. Run the job again with --fresh, and keep others from ` +
+        "deleting under storage.url.",
+    );
+  const bytes = await storageFor(url)
+    .read(url, { start, end })
+    .catch((error: unknown) => {
+      throw hasReason(error, "ObjectNotFound") ? lost() : error;
+    });
+  if (bytes.length !== end - start) throw lost();
+  return bytes;
+}
+
+/**
+ * Joins the letters that workers have stored, leaving out those of attempts that did not count. There is one file for
+ * each stage and run, so writing again after a resume replaces it and repeats no row.
+ */
+export async function writeDeadLetters(
+  { ledger, head, lettersUrl }: { ledger: Ledger; head: RunEntry; lettersUrl: string },
+  log: Logger,
+): Promise<void> {
+  for (const { id, steps } of ledger.plan.stages) {
+    for (const { name, skip } of steps) {
+      if (skip?.deadLetter === undefined) continue;
+      const rejects = rejectsOf(ledger, id).filter(({ stage }) => stage === name);
+      const letters = rejects.flatMap((one) => one.letters);
+      const url = fileOf(skip.deadLetter, name, head.run);
+      const lines = mapOrdered(letters, READS_IN_FLIGHT, (letter) => readLetter(lettersUrl, letter));
+      if (letters.length > 0) await storageFor(url).write(url, lines, { durable: true });
+      // A driver that failed may have written rows that have passed since.
+      else if (await storageFor(url).stat(url)) await storageFor(url).remove([url]);
+      const unsaved = rejects.reduce((rows, one) => rows + (one.letters.length === 0 ? one.rows : 0), 0);
+      if (unsaved === 0) continue;
+      log.warn(`The dead letters lack ${count(unsaved, "row")} skipped before deadLetter was set.`, {
+        stage: name,
+      });
+    }
+  }
+}
+
+/** For a run that is given up: the next one finds the same bad rows, which would then be listed twice. */
+export async function removeDeadLetters({ plan, run }: RunEntry): Promise<void> {
+  for (const { name, skip } of plan.stages.flatMap(({ steps }) => steps)) {
+    if (skip?.deadLetter !== undefined)
+      await storageFor(skip.deadLetter).remove([fileOf(skip.deadLetter, name, run)]);
+  }
+}

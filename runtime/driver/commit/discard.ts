@@ -1,0 +1,32 @@
+import { releaseSink, rollBack } from "../../connectors/commit.ts";
+import { type FileSink, isFileSink } from "../../connectors/sink/layout.ts";
+import type { Plan } from "../../plan/plan.ts";
+import { storageFor } from "../../storage/open.ts";
+import { allSettled } from "../../support/async.ts";
+import { hasSucceeded, peekJournal, runOf } from "../journal/entries.ts";
+import { removeDeadLetterTemps } from "../resume/temp-files.ts";
+
+export function fileSinksOf({ stages }: Plan): FileSink[] {
+  const steps = stages.flatMap((stage) => stage.steps);
+  return steps.flatMap((step) => (step.kind === "write" && isFileSink(step.write) ? step.write : []));
+}
+
+/**
+ * Removes a job's journal, partitions and staged files. The output of a run that succeeded stays. One that did not has
+ * its appends rolled back, since a job that takes its place would repeat them.
+ */
+export async function discardRun(stateUrl: string): Promise<void> {
+  const history = await peekJournal(stateUrl);
+  const head = runOf(history);
+  if (head) {
+    const { job, run, plan } = head;
+    await allSettled(
+      fileSinksOf(plan).map((write) =>
+        hasSucceeded(history) ? releaseSink(write, run) : rollBack(write, { job, run }, "deleted"),
+      ),
+    );
+    if (!hasSucceeded(history)) await removeDeadLetterTemps(plan, run);
+  }
+  // Last, so that a failure above can be mended by trying again.
+  await storageFor(stateUrl).removeFolder(stateUrl);
+}

@@ -1,0 +1,45 @@
+import type { CommittedFile, Compaction } from "../../connectors/format.ts";
+import { mergeColumns } from "../../data/merge.ts";
+import type { Columns } from "../../data/model.ts";
+import type { PhysicalStage, WriteStep } from "../../plan/plan.ts";
+import type { Ledger } from "../../scheduler/ledger.ts";
+import { mergeOrigins } from "../../scheduler/ranges.ts";
+
+export function sinkStep({ steps }: PhysicalStage): WriteStep | undefined {
+  const last = steps.at(-1);
+  return last?.kind === "write" ? last : undefined;
+}
+
+/** The columns of a stage's output. One that never ran has those of its input if it passes rows through. */
+export function knownSchema(ledger: Ledger, stage: PhysicalStage): Columns | undefined {
+  const own = ledger.books[stage.id]!.schema;
+  if (own?.length) return own;
+  const reshaping = stage.steps.findLastIndex(
+    ({ kind }) => kind !== "filter" && kind !== "limit" && kind !== "write",
+  );
+  const inherited =
+    reshaping < 0 ? stage.inputs.map((id) => knownSchema(ledger, ledger.plan.stages[id]!) ?? []) : [];
+  const merged = inherited.reduce((all, columns) => mergeColumns(all, columns, stage.name), []);
+  const types = new Map(merged.map(({ name, type }) => [name, type]));
+  for (const { schema } of stage.steps.slice(Math.max(0, reshaping))) {
+    for (const [name, type] of Object.entries(schema)) types.set(name, type);
+  }
+  return types.size > 0 ? [...types].map(([name, type]) => ({ name, type })) : own;
+}
+
+/** A sink's staged files, with those that were rewritten replaced by their results. */
+export function finalFiles({ plan, books }: Ledger, sink: PhysicalStage): CommittedFile[] {
+  const { files } = books[sink.id]!;
+  const rewriter = plan.stages.find(({ rewrites }) => rewrites === sink.id);
+  if (!rewriter) return files;
+  const { splits, files: results } = books[rewriter.id]!;
+  const kept = new Map(files.map((file) => [file.url, file]));
+  const origins = Array.from(splits, ({ part }) => {
+    const replaced = (part as Compaction).files.map(({ url }) => kept.get(url)!);
+    for (const { url } of replaced) kept.delete(url);
+    return mergeOrigins(replaced.map((file) => file.origins));
+  });
+  // A rewrite task's own origin is the number of its split.
+  const splitOf = (file: CommittedFile) => Object.values(file.origins)[0]![0]![0];
+  return [...kept.values(), ...results.map((file) => ({ ...file, origins: origins[splitOf(file)]! }))];
+}

@@ -1,3 +1,0 @@
-import { main } from "../../executor/main.ts";
-
-process.exit(await main([]));

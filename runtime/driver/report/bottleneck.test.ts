@@ -1,0 +1,91 @@
+import { expect, test } from "vitest";
+import { resources, snapshot, stage, step } from "../../../test/support/snapshots.ts";
+import { diagnose } from "./bottleneck.ts";
+import type { Snapshot } from "./snapshot.ts";
+
+const gpu = { resources: resources(0, 1) };
+const decode = stage(0, "photos+decode", {
+  busySeconds: 380,
+  steps: [step("photos", { computeSeconds: 38 }), step("decode", { computeSeconds: 342 })],
+});
+const starved = stage(1, "classify", { ...gpu, busySeconds: 39, waitSeconds: { NoInput: 61 } });
+const cluster = (cpu: { desired: number; ready: number }): Partial<Snapshot> => ({
+  pools: [
+    { name: "cpu", min: 1, max: 20, surplus: [], ...cpu },
+    { name: "gpu", min: 0, max: 1, desired: 1, ready: 1, surplus: [] },
+  ],
+  executors: [],
+});
+const reads = { operation: "read", requests: 1000, bytes: 0, seconds: 300, throttled: 0, errors: 0 } as const;
+const reading = stage(0, "photos", { busySeconds: 380, fetchSeconds: 304 });
+
+test.each<[string, Snapshot, string]>([
+  [
+    "CPUs on a cluster",
+    snapshot([decode, starved], cluster({ desired: 20, ready: 20 })),
+    "Bound by CPU: classify waited for input 61% of the time; CPU slots were busy 95% of the time, " +
+      "90% of that in decode; raise the cpu pool's max (now 20).",
+  ],
+  ["CPUs on one machine", snapshot([decode, starved]), "raise --cpus"],
+  [
+    "pods that the cluster does not grant",
+    snapshot([decode, starved], cluster({ desired: 20, ready: 3 })),
+    "only 3 of the cpu pool's 20 executors are ready",
+  ],
+  [
+    "a GPU, although it has filled the buffer behind it",
+    snapshot([
+      stage(0, "decode", { busySeconds: 40, waitSeconds: { BufferFull: 90 } }),
+      stage(1, "classify", { ...gpu, busySeconds: 97 }),
+    ]),
+    "Bound by GPU: GPU slots were busy 97% of the time",
+  ],
+  [
+    "storage, although it keeps every CPU slot taken",
+    snapshot([reading], { storage: [reads] }),
+    "Bound by storage: photos spent 80% of its time waiting for reads, at 300 ms a request; use faster",
+  ],
+  [
+    "a store that throttles",
+    snapshot([reading], { storage: [{ ...reads, throttled: 250 }] }),
+    "the store throttled 250 requests",
+  ],
+  [
+    "partitions that are slow to publish",
+    snapshot([stage(0, "decode", { busySeconds: 380, publishSeconds: 300 }), starved]),
+    "waiting for writes; pass fewer bytes between stages",
+  ],
+  [
+    "the cap",
+    snapshot([stage(0, "load", { busySeconds: 50, waitSeconds: { BufferFull: 70 } }), starved]),
+    "Bound by the buffer: load waited for room 70% of the time while slots were free; " +
+      "raise scheduling.bufferLimit (now 1 GiB).",
+  ],
+  [
+    "instances.max, although it has filled the buffer behind it",
+    snapshot([
+      stage(0, "load", { busySeconds: 10, waitSeconds: { BufferFull: 95 } }),
+      stage(1, "model", { busySeconds: 95, waitSeconds: { InstancesBusy: 90 } }),
+    ]),
+    "model waited for a free instance 90% of the time; raise its instances.max.",
+  ],
+  [
+    "one split",
+    snapshot([stage(0, "lines", { busySeconds: 98, splits: { total: 1, finished: 1, listed: true } })]),
+    "lines had 1 split for 4 slots; raise read.splits",
+  ],
+])("names %s", (_, job, expected) => {
+  expect(diagnose(job)).toContain(expected);
+});
+
+test.each<[string, Snapshot]>([
+  ["a job that has only started", snapshot([decode, starved], { at: 200 })],
+  ["a job in which nothing is scarce", snapshot([stage(0, "load", { busySeconds: 20 }), starved])],
+  [
+    "the cap, from round trips for credit",
+    snapshot([stage(0, "load", { busySeconds: 40, pausedSeconds: 90 })]),
+  ],
+  ["a job with no stages yet", snapshot([])],
+])("does not guess about %s", (_, job) => {
+  expect(diagnose(job)).toBeUndefined();
+});

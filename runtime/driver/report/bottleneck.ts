@@ -1,0 +1,246 @@
+import { count, formatBytes } from "../../support/units.ts";
+import type { Snapshot, StageSnapshot, WaitReason } from "./snapshot.ts";
+import { backpressuredSeconds, starvedSeconds, storageSeconds, sumOf, waitedSeconds } from "./stage-time.ts";
+
+/** Shorter runs measure little but the start of processes. */
+const MIN_SECONDS = 1;
+/** Below 1, because every job has a ramp at each end in which slots are empty. */
+const SATURATED = 0.7;
+/** The share of the time from which a wait is the story of the job. */
+const DOMINANT = 0.4;
+/** The share of the time from which a wait is worth a mention. */
+const NOTABLE = 0.2;
+
+type Slot = "cpu" | "gpu";
+
+export interface Bottleneck {
+  /** The id of the physical stage to look at. */
+  stage: number;
+  message: string;
+}
+
+/** Says what holds the job back and what to change, or nothing while the measurements do not tell. */
+export function diagnose(snapshot: Snapshot): string | undefined {
+  return findBottleneck(snapshot)?.message;
+}
+
+export function findBottleneck(snapshot: Snapshot): Bottleneck | undefined {
+  if (elapsedSeconds(snapshot) < MIN_SECONDS) return undefined;
+  // Any slow stage fills the buffer behind it, so the cap is blamed only when nothing else is scarce.
+  return (
+    fullSlots(snapshot, "gpu") ??
+    fullSlots(snapshot, "cpu") ??
+    heldBack(snapshot) ??
+    slowStorage(snapshot, snapshot.stages) ??
+    fullBuffer(snapshot) ??
+    fewSplits(snapshot)
+  );
+}
+
+function fullSlots(job: Snapshot, slot: Slot): Bottleneck | undefined {
+  const users = job.stages.filter((stage) => stage.resources[slot] > 0);
+  const slotSeconds = (stage: StageSnapshot) => stage.busySeconds * stage.resources[slot];
+  const used = share(job.slotSeconds[slot].busy, job.slotSeconds[slot].total);
+  const heaviest = largest(users, slotSeconds);
+  if (!heaviest || used < SATURATED) return undefined;
+
+  const label = slot.toUpperCase();
+  const busy = `${label} slots were busy ${percent(used)} of the time`;
+  const step = largest(heaviest.steps, (step) => step.computeSeconds)!;
+  const stepShare = share(
+    step.computeSeconds,
+    sumOf(heaviest.steps, (step) => step.computeSeconds),
+  );
+  const most = stepShare * share(slotSeconds(heaviest), sumOf(users, slotSeconds));
+  return (
+    slowStorage(job, users) ??
+    verdict(heaviest, label, [
+      starvedGpuStage(job, heaviest),
+      most > 0 ? `${busy}, ${percent(most)} of that in ${step.name}` : busy,
+      moreSlots(job, heaviest, slot),
+    ])
+  );
+}
+
+/** An idle GPU is what a bottleneck elsewhere costs. */
+function starvedGpuStage(job: Snapshot, culprit: StageSnapshot): string | undefined {
+  const others = job.stages.filter((stage) => stage !== culprit && stage.resources.gpu > 0);
+  const stage = largest(others, starvedSeconds);
+  const starved = stage ? starvedSeconds(stage) / elapsedSeconds(job) : 0;
+  return starved < NOTABLE ? undefined : `${stage!.name} waited for input ${percent(starved)} of the time`;
+}
+
+function moreSlots(job: Snapshot, stage: StageSnapshot, slot: Slot): string {
+  const pool = poolOf(job, stage, slot);
+  if (pool?.name === "local") return `raise --${slot}s, or run on a cluster`;
+  if (!pool) return `raise the max of the pool that has the ${slot.toUpperCase()}s`;
+  if (pool.ready < pool.desired) {
+    return `only ${pool.ready} of the ${pool.name} pool's ${count(pool.desired, "executor")} are ready: see why its other pods are pending`;
+  }
+  return `raise the ${pool.name} pool's max (now ${pool.max})`;
+}
+
+function poolOf(job: Snapshot, stage: StageSnapshot, slot: Slot): Snapshot["pools"][number] | undefined {
+  if (job.pools.length === 1) return job.pools[0];
+  // Executors may have left by the end of the job; derived pools are named after their resource.
+  const fits = job.executors.find(({ slots }) => slots[slot] > 0 && (slot === "gpu" || slots.gpu === 0));
+  const name = stage.pool ?? fits?.pool ?? slot;
+  return job.pools.find((pool) => pool.name === name);
+}
+
+function slowStorage(job: Snapshot, stages: StageSnapshot[]): Bottleneck | undefined {
+  const waiting = share(
+    sumOf(stages, storageSeconds),
+    sumOf(stages, (stage) => stage.busySeconds),
+  );
+  const stage = largest(stages, storageSeconds);
+  if (!stage || waiting < 0.5) return undefined;
+
+  const reads = stage.fetchSeconds >= stage.publishSeconds;
+  const waited = share(reads ? stage.fetchSeconds : stage.publishSeconds, stage.busySeconds);
+  const usage = job.storage.find(({ operation }) => operation === (reads ? "read" : "write"));
+  const latency = usage?.requests
+    ? `, at ${Math.round((1000 * usage.seconds) / usage.requests)} ms a request`
+    : "";
+  const throttled = sumOf(job.storage, (usage) => usage.throttled);
+  return verdict(stage, "storage", [
+    starvedGpuStage(job, stage),
+    `${stage.name} spent ${percent(waited)} of its time waiting for ${reads ? "reads" : "writes"}${latency}`,
+    throttled > 0
+      ? `the store throttled ${count(throttled, "request")}: raise its limits, or use larger files and a larger scheduling.partitionSize`
+      : storageAdvice(job, stage, reads),
+  ]);
+}
+
+function storageAdvice(job: Snapshot, stage: StageSnapshot, reads: boolean): string {
+  const feedsOthers = job.stages.some(({ inputs }) => inputs.includes(stage.id));
+  const movesPartitions = reads ? stage.inputs.length > 0 : feedsOthers;
+  return movesPartitions
+    ? "pass fewer bytes between stages (drop columns early, let stages fuse), or give partitions faster storage"
+    : "use faster or nearer storage, or lower the stage's resources.cpu so that more of its tasks wait at once";
+}
+
+interface Limit {
+  reason: WaitReason;
+  cause: string;
+  waitedFor: string;
+  advice: (job: Snapshot, stage: StageSnapshot) => string;
+}
+
+/** What can hold one stage back while the job as a whole has free slots. */
+const LIMITS: Limit[] = [
+  {
+    reason: "ConsumersBusy",
+    cause: "consumers",
+    waitedFor: "its consumers",
+    advice: () => "the job keeps up with them",
+  },
+  { reason: "NoGpu", cause: "GPU", waitedFor: "a GPU", advice: (job, stage) => moreSlots(job, stage, "gpu") },
+  {
+    reason: "InstancesBusy",
+    cause: "instances",
+    waitedFor: "a free instance",
+    advice: (job, stage) =>
+      stage.resources.gpu > 0
+        ? `raise its instances.max if it has one, or ${moreSlots(job, stage, "gpu")}`
+        : "raise its instances.max",
+  },
+  {
+    reason: "NoMemory",
+    cause: "memory",
+    waitedFor: "memory",
+    advice: () => "lower its resources.memory, or give the executors more",
+  },
+  {
+    reason: "NoCustomResource",
+    cause: "a custom resource",
+    waitedFor: "its custom resource",
+    advice: () => "offer more of it in a pool's slots",
+  },
+  {
+    reason: "NoExecutor",
+    cause: "executors",
+    waitedFor: "an executor",
+    advice: () => "raise its pool's min, or see why the pool's pods are slow to start",
+  },
+  {
+    reason: "InstancesStarting",
+    cause: "set-up",
+    waitedFor: "its instances to set up",
+    advice: () => "shorten its set-up, or give each run more input",
+  },
+  {
+    reason: "FixedSlots",
+    cause: "the static policy",
+    waitedFor: "one of its fixed slots",
+    advice: () => "set scheduling.policy to optimistic",
+  },
+  {
+    reason: "StageBarrier",
+    cause: "the staged policy",
+    waitedFor: "the stage before it to end",
+    advice: () => "set scheduling.policy to optimistic",
+  },
+  { reason: "NoCpu", cause: "CPU", waitedFor: "a CPU", advice: (job, stage) => moreSlots(job, stage, "cpu") },
+];
+
+function heldBack(job: Snapshot): Bottleneck | undefined {
+  const waits = LIMITS.flatMap((limit) =>
+    job.stages
+      // Free CPUs elsewhere would have served a stage that is not tied to a pool.
+      .filter((stage) => limit.reason !== "NoCpu" || stage.pool !== undefined)
+      .map((stage) => ({ limit, stage, waited: waitedSeconds(stage, limit.reason) / elapsedSeconds(job) })),
+  );
+  const worst = largest(waits, ({ waited }) => waited);
+  if (!worst || worst.waited < DOMINANT) return undefined;
+  const { limit, stage, waited } = worst;
+  return (
+    slowStorage(job, [stage]) ??
+    verdict(stage, limit.cause, [
+      `${stage.name} waited for ${limit.waitedFor} ${percent(waited)} of the time`,
+      limit.advice(job, stage),
+    ])
+  );
+}
+
+function fullBuffer(job: Snapshot): Bottleneck | undefined {
+  const blocked = (stage: StageSnapshot) => backpressuredSeconds(stage) / elapsedSeconds(job);
+  const stage = largest(job.stages, blocked);
+  if (!stage || blocked(stage) < DOMINANT) return undefined;
+  return verdict(stage, "the buffer", [
+    `${stage.name} waited for room ${percent(blocked(stage))} of the time while slots were free`,
+    `raise scheduling.bufferLimit (now ${formatBytes(job.buffer.limitBytes)})`,
+  ]);
+}
+
+function fewSplits(job: Snapshot): Bottleneck | undefined {
+  const stage = largest(job.stages, (stage) => stage.busySeconds);
+  if (!stage?.splits?.listed || stage.busySeconds < DOMINANT * elapsedSeconds(job)) return undefined;
+  const slot = stage.resources.gpu > 0 ? "gpu" : "cpu";
+  const room = Math.round(job.slotSeconds[slot].total / elapsedSeconds(job) / stage.resources[slot]);
+  if (!Number.isFinite(room) || stage.splits.total >= room) return undefined;
+  return verdict(stage, "too few splits", [
+    `${stage.name} had ${count(stage.splits.total, "split")} for ${count(room, "slot")}`,
+    "raise read.splits, or set fuse: false on the slow stage",
+  ]);
+}
+
+function verdict(stage: StageSnapshot, cause: string, clauses: (string | undefined)[]): Bottleneck {
+  return { stage: stage.id, message: `Bound by ${cause}: ${clauses.filter(Boolean).join("; ")}.` };
+}
+
+function elapsedSeconds(job: Snapshot): number {
+  return (job.at - job.startedAt) / 1000;
+}
+
+function share(part: number, whole: number): number {
+  return whole > 0 ? part / whole : 0;
+}
+
+function percent(fraction: number): string {
+  return `${Math.round(100 * Math.min(1, fraction))}%`;
+}
+
+function largest<T>(items: T[], size: (item: T) => number): T | undefined {
+  return items.toSorted((a, b) => size(b) - size(a))[0];
+}

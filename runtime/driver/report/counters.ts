@@ -1,0 +1,98 @@
+import type { SkippedRow } from "../../protocol/work.ts";
+import { takeStorageUsage } from "../../storage/open.ts";
+import type { StorageUsage } from "../../storage/storage.ts";
+import { truncate } from "../../support/errors.ts";
+import { Logger } from "../../support/log.ts";
+import { describeWarning, type Warning, Warnings } from "../../support/warnings.ts";
+import type { Snapshot } from "./snapshot.ts";
+
+const MAX_PROBLEMS = 50;
+const MAX_PROBLEM_CHARS = 2000;
+const MAX_NOTICES = 1000;
+/** How long a column may be absent from sparse data before the log says so. */
+const ABSENT_COLUMN_MS = 10_000;
+const MAX_LOGGED_SKIPS = 10;
+
+/** What a snapshot shows that the scheduler does not know: storage requests, warnings and recent problems. */
+export class Counters {
+  /** Passes every entry on, and keeps the warnings and errors. */
+  readonly log: Logger;
+  readonly #storage = new Map<string, StorageUsage>();
+  readonly #problems: Snapshot["problems"] = [];
+  readonly #notices = new Set<string>();
+  readonly #warnings = new Warnings();
+  /** For each total: when it began, and the count that the log has shown. */
+  readonly #logged = new Map<Warning, { since: number; count: number }>();
+  #skips = 0;
+
+  constructor(log: Logger) {
+    this.log = new Logger(({ level, message, fields }) => {
+      log.write(level, message, fields);
+      const stage = typeof fields.stage === "string" ? fields.stage : undefined;
+      if (level === "warn" || level === "error") this.addProblem(level, message, stage);
+    });
+  }
+
+  addProblem(level: "warn" | "error", message: string, stage?: string): void {
+    this.#problems.push({ at: Date.now(), level, stage, message: truncate(message, MAX_PROBLEM_CHARS) });
+    if (this.#problems.length > MAX_PROBLEMS) this.#problems.shift();
+  }
+
+  /** Logs a notice the first time that any worker gives it. */
+  notice(stage: string, message: string): void {
+    const key = `${stage}\n${truncate(message, MAX_PROBLEM_CHARS)}`;
+    if (this.#notices.has(key) || this.#notices.size >= MAX_NOTICES) return;
+    this.#notices.add(key);
+    this.log.info(message, { stage });
+  }
+
+  addSkipped(rows: SkippedRow[]): void {
+    for (const { stage, row, source, error } of rows) {
+      const message = `Skipped row ${row} of ${source}: ${error}`;
+      if (++this.#skips <= MAX_LOGGED_SKIPS) this.log.warn(message, { stage });
+      else this.addProblem("warn", message, stage);
+      if (this.#skips === MAX_LOGGED_SKIPS) this.log.info("Further skipped rows are counted but not logged.");
+    }
+  }
+
+  /** Each kind is logged when it first appears, and again with its total by `logWarnings`. */
+  addWarnings(warnings: Warning[]): void {
+    for (const warning of warnings) {
+      const total = this.#warnings.add(warning);
+      if (!this.#logged.has(total)) this.#logged.set(total, { since: Date.now(), count: 0 });
+      const { since, count } = this.#logged.get(total)!;
+      const isDue = total.column === undefined || Date.now() - since >= ABSENT_COLUMN_MS;
+      if (count === 0 && isDue) this.#logWarning(total);
+    }
+  }
+
+  logWarnings(): void {
+    for (const total of this.#logged.keys()) this.#logWarning(total);
+  }
+
+  #logWarning(total: Warning): void {
+    const logged = this.#logged.get(total)!;
+    if (total.count <= logged.count) return;
+    this.log.warn(`${logged.count > 0 ? "In all, " : ""}${describeWarning(total)}`, { stage: total.stage });
+    logged.count = total.count;
+  }
+
+  addStorage(usages: StorageUsage[]): void {
+    for (const usage of usages) {
+      const total = this.#storage.get(usage.operation);
+      if (!total) this.#storage.set(usage.operation, { ...usage });
+      else
+        for (const key of ["requests", "bytes", "seconds", "throttled", "errors"] as const)
+          total[key] += usage[key];
+    }
+  }
+
+  snapshot(): Pick<Snapshot, "storage" | "warnings" | "problems"> {
+    this.addStorage(takeStorageUsage());
+    return {
+      storage: [...this.#storage.values()].map((usage) => ({ ...usage })),
+      warnings: this.#warnings.standing(),
+      problems: [...this.#problems],
+    };
+  }
+}

@@ -1,0 +1,112 @@
+import type { PolicyName, Resources } from "../../plan/plan.ts";
+import type { WaitReason } from "../../scheduler/events.ts";
+import type { JobStatus } from "../../spec/status.ts";
+import type { StorageUsage } from "../../storage/storage.ts";
+import type { Warning } from "../../support/warnings.ts";
+
+export type { WaitReason };
+
+/** A stage of the manifest. Counts include what running tasks have reported. */
+export interface StepSnapshot {
+  name: string;
+  kind: string;
+  rowsIn: number;
+  rowsOut: number;
+  skippedRows: number;
+  retries: number;
+  computeSeconds: number;
+}
+
+/** A physical stage. Seconds are summed over its tasks, except in `waitSeconds`. */
+export interface StageSnapshot {
+  id: number;
+  name: string;
+  inputs: number[];
+  steps: StepSnapshot[];
+  resources: Resources;
+  pool?: string;
+  /** True for the stage that tidies a sink's files at the end, which the manifest does not name. */
+  internal: boolean;
+  done: boolean;
+  waiting?: { reason: WaitReason; message: string };
+  /** Wall-clock time under each reason. `NoInput` and `FillingBatch` count only while a slot was free for it. */
+  waitSeconds: Partial<Record<WaitReason, number>>;
+  tasks: {
+    pending: number;
+    running: number;
+    paused: number;
+    finished: number;
+    retried: number;
+    replayed: number;
+  };
+  instances: number;
+  /** Input that no task has taken yet. */
+  queue: { partitions: number; rows: number; bytes: number };
+  /** Its outputs that are in the buffer. */
+  bufferedBytes: number;
+  bytesIn: number;
+  bytesOut: number;
+  fetchSeconds: number;
+  publishSeconds: number;
+  pausedSeconds: number;
+  busySeconds: number;
+  /** For a source. `listed` is false while more may come. */
+  splits?: { total: number; finished: number; listed: boolean };
+  /** For a source under the optimistic policy: the bytes that it may still promise. */
+  admissionBudgetBytes?: number;
+}
+
+export interface ExecutorSnapshot {
+  name: string;
+  pool: string;
+  draining: boolean;
+  slots: Resources;
+  busy: Resources;
+}
+
+/** The job at one moment: the one input of the status, the metrics, the terminal and the page. */
+export interface Snapshot {
+  job: string;
+  phase: "Pending" | "Running" | "Succeeded" | "Failed";
+  /** Milliseconds since 1970 at which this driver started, and of this snapshot. */
+  startedAt: number;
+  at: number;
+  /** 1 for a run's first driver. */
+  epoch: number;
+  policy: PolicyName;
+  /** An estimate from 0 to 1. */
+  progress: number;
+  stages: StageSnapshot[];
+  /** `spilledBytes` are outputs of stages that are not deterministic, which lie outside the cap. */
+  buffer: { bytes: number; peakBytes: number; limitBytes: number; spilledBytes: number };
+  pools: { name: string; min: number; max: number; desired: number; ready: number; surplus: string[] }[];
+  executors: ExecutorSnapshot[];
+  /** Slot-seconds offered and used since this driver started. */
+  slotSeconds: Record<"cpu" | "gpu", { total: number; busy: number }>;
+  serve?: JobStatus["serve"];
+  /** Totals since this driver started. */
+  storage: StorageUsage[];
+  /** What stages have left out or changed since this driver started. */
+  warnings: Warning[];
+  /** The latest errors and warnings, oldest first. */
+  problems: { at: number; level: "warn" | "error"; stage?: string; message: string }[];
+}
+
+/** An attempt that has ended, for timelines and duration histograms. */
+export interface AttemptSpan {
+  task: number;
+  stage: number;
+  executor: string;
+  /** The instance that ran it, and the devices that this holds. */
+  instance?: string;
+  gpus: number[];
+  /** Milliseconds since 1970. `startedAt` is when it began to compute. */
+  startedAt: number;
+  endedAt: number;
+  /** When it gave its slot back, if that was before its end: it then had only outputs left to publish. */
+  computedAt?: number;
+  /** When it waited for credit. Bounded: the rest of a long list is left out. */
+  pauses: [number, number][];
+  outcome: "finished" | "failed" | "aborted";
+  replay: boolean;
+}

@@ -1,0 +1,50 @@
+import type { JobStatus } from "../../spec/status.ts";
+import { truncate } from "../../support/errors.ts";
+import { describeWarning } from "../../support/warnings.ts";
+import type { LineageHead } from "../api.ts";
+import { diagnose } from "./bottleneck.ts";
+import type { Snapshot } from "./snapshot.ts";
+
+/** Shared by all the pools. The rest are named once the operator has deleted these. */
+const MAX_SURPLUS = 128;
+const MAX_MESSAGE_CHARS = 160;
+const MAX_WARNINGS = 20;
+
+/** The fields of the status that the driver owns. */
+export function driverStatus(snapshot: Snapshot, lineage?: LineageHead): JobStatus {
+  const { stages, buffer, pools, progress, phase } = snapshot;
+  const isOver = phase === "Succeeded" || phase === "Failed";
+  const bottleneck = diagnose(snapshot);
+  return {
+    progress: `${Math.floor(100 * progress)}%`,
+    ...(bottleneck && { bottleneck: truncate(bottleneck, 1024) }),
+    stages: stages
+      .filter(({ internal }) => !internal)
+      .flatMap(({ steps, tasks, waiting }) =>
+        steps.map(({ name, rowsIn, rowsOut, skippedRows }) => ({
+          name,
+          rowsIn,
+          rowsOut,
+          skippedRows,
+          tasks,
+          ...(waiting &&
+            !isOver && { waiting: { ...waiting, message: truncate(waiting.message, MAX_MESSAGE_CHARS) } }),
+        })),
+      ),
+    ...(snapshot.warnings.length > 0 && {
+      warnings: snapshot.warnings.slice(0, MAX_WARNINGS).map((warning) => ({
+        stage: warning.stage,
+        count: warning.count,
+        message: truncate(describeWarning(warning), 1024),
+      })),
+    }),
+    buffer: { bytes: buffer.bytes, peakBytes: buffer.peakBytes, limitBytes: buffer.limitBytes },
+    executors: pools.map(({ name, desired, surplus }) => ({
+      name,
+      desired,
+      ...(surplus.length > 0 && { surplus: surplus.slice(0, Math.ceil(MAX_SURPLUS / pools.length)) }),
+    })),
+    ...(snapshot.serve && { serve: snapshot.serve }),
+    ...(lineage && { lineage }),
+  };
+}

@@ -1,0 +1,235 @@
+import { randomBytes } from "node:crypto";
+import { listClaims, releaseSink } from "../../connectors/commit.ts";
+import { changedInputs } from "../../connectors/list.ts";
+import type { FileSink } from "../../connectors/sink/layout.ts";
+import { keepFusion } from "../../plan/keep-fusion.ts";
+import type { Plan } from "../../plan/plan.ts";
+import { compactProgress, createLedger, isWanted, type Ledger } from "../../scheduler/ledger.ts";
+import { DEPARTURE_PREFIX } from "../../serve/departures.ts";
+import { storageFor } from "../../storage/open.ts";
+import { checkConditionalWrites } from "../../storage/probe.ts";
+import { baseName, joinUrl } from "../../storage/url.ts";
+import { InvalidJobError, JobError } from "../../support/errors.ts";
+import { count } from "../../support/units.ts";
+import type { DriverOptions } from "../api.ts";
+import { cacheOf } from "../cache/reader.ts";
+import {
+  claimForResume,
+  claimForStart,
+  type Claims,
+  isUnreported,
+  ownerOf,
+  stopClaims,
+} from "../commit/claim-sinks.ts";
+import { fileSinksOf } from "../commit/discard.ts";
+import {
+  type Entry,
+  hasSucceeded,
+  journalOf,
+  ledgerOf,
+  lettersUrl,
+  partitionsUrl,
+  peekJournal,
+  type RunEntry,
+  runOf,
+} from "../journal/entries.ts";
+import type { Journal } from "../journal/journal.ts";
+import { type History, NO_HISTORY } from "../journal/read.ts";
+import { differences } from "./differences.ts";
+import { rewind } from "./rewind.ts";
+import { removeStateTemps } from "./temp-files.ts";
+
+const MAX_DIFFERENCES = 10;
+
+/** A run that this driver now owns. */
+export interface OpenRun {
+  head: RunEntry;
+  journal: Journal<Entry>;
+  ledger: Ledger;
+  scratchUrl: string;
+  lettersUrl: string;
+  /** The locations of the partitions that an earlier driver left and that are still wanted. */
+  stored: Set<string>;
+  /** Whoever ends the run must stop them, unless it has succeeded. */
+  claims: Claims;
+  succeeded: boolean;
+}
+
+/** Fences any earlier driver, then resumes its run or begins a new one. */
+export async function openRun(options: DriverOptions): Promise<OpenRun> {
+  const { stateUrl, fresh } = options;
+  const journal = journalOf(stateUrl);
+  // A run that will be refused should not stop a driver that is still at work.
+  await Promise.all([
+    fresh || peekJournal(stateUrl).then((peeked) => resumable(options, peeked)),
+    checkConditionalWrites(stateUrl),
+  ]);
+
+  await journal.seal();
+  await removeStateTemps(stateUrl);
+  const entries = await journal.read().catch((error: unknown) => {
+    if (fresh && error instanceof JobError && error.reason === "JournalDamaged") return NO_HISTORY;
+    throw error;
+  });
+  const earlier = runOf(entries);
+  const plan = fresh ? undefined : await resumable(options, entries);
+  const ledger = plan && (await ledgerOf(plan, entries));
+  const opened =
+    earlier && ledger
+      ? await resume(options, journal, earlier, ledger, hasSucceeded(entries))
+      : await begin(options, journal, earlier, hasSucceeded(entries));
+  journal.compacted = function* () {
+    yield opened.head;
+    yield* compactProgress(opened.ledger);
+  };
+  return opened;
+}
+
+/** The plan to go on with, or nothing if there is no work worth keeping. */
+async function resumable(options: DriverOptions, entries: History<Entry>): Promise<Plan | undefined> {
+  const earlier = runOf(entries);
+  if (!earlier) return undefined;
+  if (hasSucceeded(entries) && options.whenFinished === "report") return earlier.plan;
+  const plan = keepFusion(earlier.plan, options.plan);
+  const changes = differences(earlier, { plan, code: options.code });
+  if (hasSucceeded(entries))
+    return changes.length === 0 && (await isUnreported(earlier)) ? earlier.plan : undefined;
+  if (changes.length === 0 && plan === options.plan) return plan;
+  if (!hasResults(await ledgerOf(earlier.plan, entries))) return undefined;
+  if (changes.length > 0) throw refusal(options, "JobChanged", changes);
+  return plan;
+}
+
+function hasResults({ books, tasks }: Ledger): boolean {
+  return (
+    books.some(({ endedTasks }) => endedTasks > 0) ||
+    [...tasks.values()].some(({ outputs }) => outputs.length > 0)
+  );
+}
+
+function refusal({ job }: DriverOptions, reason: string, changes: string[]): InvalidJobError {
+  const more = changes.length > MAX_DIFFERENCES ? `; and ${changes.length - MAX_DIFFERENCES} more` : "";
+  return new InvalidJobError(
+    reason,
+    `Job "${job}" has an unfinished run, which cannot be resumed: ${changes.slice(0, MAX_DIFFERENCES).join("; ")}${more}. ` +
+      "Undo the change to resume it, or start again with --fresh (on a cluster, as a new job).",
+  );
+}
+
+async function resume(
+  options: DriverOptions,
+  journal: Journal<Entry>,
+  head: RunEntry,
+  ledger: Ledger,
+  succeeded: boolean,
+): Promise<OpenRun> {
+  const folders = foldersOf(options, head);
+  if (succeeded) {
+    await storageFor(folders.lettersUrl).removeFolder(folders.lettersUrl);
+    await Promise.all(fileSinksOf(head.plan).map((write) => releaseSink(write, head.run)));
+    return { head, journal, ledger, ...folders, stored: new Set(), claims: new Map(), succeeded };
+  }
+  const changes = await inputChanges(ledger);
+  if (changes.length > 0 && !hasResults(ledger)) return begin(options, journal, head, false);
+  if (changes.length > 0) throw refusal(options, "InputChanged", changes);
+  const kept = await sweep(folders.scratchUrl, ledger, journal.epoch);
+  const rewound = await rewind(options, journal, ledger, kept);
+  if (rewound === "everything") return begin(options, journal, head, false);
+  const stored = rewound ? await sweep(folders.scratchUrl, ledger, journal.epoch) : kept;
+  const claims = await claimForResume(options, journal, { plan: ledger.plan, run: head.run });
+  const finished = ledger.books.reduce((total, { endedTasks }) => total + endedTasks, 0);
+  const fusion = ledger.plan === options.plan ? "" : " Its stages stay fused as they were when it began.";
+  options.log.info(`Resuming from the journal, with ${count(finished, "task")} finished.${fusion}`);
+  return { head, journal, ledger, ...folders, stored, claims, succeeded };
+}
+
+function foldersOf(
+  { stateUrl }: DriverOptions,
+  { run }: RunEntry,
+): Pick<OpenRun, "scratchUrl" | "lettersUrl"> {
+  return {
+    scratchUrl: joinUrl(partitionsUrl(stateUrl), run),
+    lettersUrl: joinUrl(lettersUrl(stateUrl), run),
+  };
+}
+
+async function inputChanges({ plan, books }: Ledger): Promise<string[]> {
+  const rewrites = plan.stages.filter((stage) => stage.rewrites !== undefined);
+  // Once the sinks have every row, the inputs no longer matter, and a commit may be half done.
+  if (rewrites.length > 0 && rewrites.every(({ id }) => books[id]!.listed)) return [];
+  const changes = plan.stages.map(async ({ id, steps: [first] }) =>
+    first?.kind === "read" && !cacheOf(plan, first)
+      ? changedInputs(first, books[id]!.splits, books[id]!.listed)
+      : [],
+  );
+  return (await Promise.all(changes)).flat();
+}
+
+/** Deletes what earlier drivers stored but did not commit or did not get to delete, and gives the rest. */
+async function sweep(scratchUrl: string, ledger: Ledger, epoch: number): Promise<Set<string>> {
+  const storage = storageFor(scratchUrl);
+  const partitions = [...ledger.tasks.values()].flatMap(({ outputs }) => outputs);
+  const wanted = new Set(
+    partitions.filter((one) => isWanted(ledger, one)).map(({ ref }) => baseName(ref.location)),
+  );
+  const [stored, orphans]: [string[], string[]] = [[], []];
+  for await (const page of storage.list(scratchUrl)) {
+    for (const { url } of page) {
+      const writtenIn = Number(/^a(\d+)-/.exec(baseName(url))?.[1] ?? 0);
+      if (wanted.has(baseName(url))) stored.push(url);
+      else if (writtenIn < epoch && !baseName(url).startsWith(DEPARTURE_PREFIX)) orphans.push(url);
+    }
+  }
+  await storage.remove(orphans);
+  return new Set(stored);
+}
+
+async function begin(
+  options: DriverOptions,
+  journal: Journal<Entry>,
+  earlier: RunEntry | undefined,
+  earlierSucceeded: boolean,
+): Promise<OpenRun> {
+  const { job, plan, code, stateUrl, log } = options;
+  const stamp = new Date().toISOString().replaceAll(/\D/g, "").slice(0, 14);
+  const head: RunEntry = { kind: "run", run: `${stamp}-${randomBytes(4).toString("hex")}`, job, plan, code };
+  const wasLost =
+    !earlier && !options.fresh && (options.known !== undefined || (await hasLeftovers(options)));
+  const claims = await claimForStart(
+    options,
+    journal,
+    head,
+    earlier && { head: earlier, succeeded: earlierSucceeded },
+  );
+  if (wasLost)
+    log.warn(`An earlier run's journal is gone from ${journal.url}. Starting again from the beginning.`);
+  const folders = [partitionsUrl(stateUrl), lettersUrl(stateUrl)];
+  await Promise.all(folders.map((folder) => storageFor(stateUrl).removeFolder(folder))).catch(
+    async (error: unknown) => {
+      await stopClaims(claims);
+      throw error;
+    },
+  );
+  return {
+    head,
+    journal,
+    ledger: createLedger(plan),
+    ...foldersOf(options, head),
+    stored: new Set(),
+    claims,
+    succeeded: false,
+  };
+}
+
+async function hasLeftovers({ plan, stateUrl }: DriverOptions): Promise<boolean> {
+  const hasPartitions = async () => {
+    for await (const page of storageFor(stateUrl).list(partitionsUrl(stateUrl)))
+      if (page.length > 0) return true;
+    return false;
+  };
+  const isClaimed = async (write: FileSink) =>
+    (await listClaims(write)).some(({ owner }) => owner === ownerOf(stateUrl));
+  const answers = [hasPartitions(), ...fileSinksOf(plan).map(isClaimed)];
+  // `checkSinks` has the better words for a sink that cannot be listed.
+  return (await Promise.all(answers.map((answer) => answer.catch(() => false)))).includes(true);
+}

@@ -1,0 +1,41 @@
+import { readdirSync } from "node:fs";
+import { afterAll, expect, test } from "vitest";
+import { folderWith, readStep, removeFolders } from "../../../test/support/formats.ts";
+import type { Plan } from "../../plan/plan.ts";
+import { storageFor } from "../../storage/open.ts";
+import { deferred } from "../../support/async.ts";
+import { removeDeadLetterTemps, removeStateTemps } from "./temp-files.ts";
+
+afterAll(removeFolders);
+
+const planWith = (deadLetter: string) =>
+  ({ stages: [{ steps: [readStep({}, { skip: { maxRows: 1, deadLetter } })] }] }) as Plan;
+
+test("a run removes its own temporary dead letters and the first release's, but not another run's", async () => {
+  const folder = folderWith({ ".headrace-tmp-12-abc-0": "" });
+  const ended = deferred();
+  async function* body() {
+    await ended.promise;
+    yield Buffer.from("{}");
+  }
+  const names = ["run1", "run2"].map((run) => `${"語".repeat(70)}-${run}.jsonl`);
+  const writes = Promise.allSettled(
+    names.map((name) => storageFor(folder).write(`${folder}/${name}`, body())),
+  );
+  await expect.poll(() => readdirSync(folder)).toHaveLength(3);
+  await removeDeadLetterTemps(planWith(folder), "run1");
+  ended.resolve();
+  await writes;
+  expect(readdirSync(folder)).toEqual([names[1]]);
+});
+
+test("a driver's cleaning does not fail another's attempt to seal the journal", async () => {
+  const folder = folderWith({ ".headrace-tmp-12-abc-0": "", "journal/.headrace-tmp-12-abc-1": "" });
+  const names = Array.from({ length: 20 }, (_, position) => String(position));
+  const creates = names.map((name) =>
+    storageFor(folder).create(`${folder}/journal/${name}`, Uint8Array.of(1)),
+  );
+  await removeStateTemps(folder);
+  expect(await Promise.all(creates)).not.toContain(false);
+  expect([readdirSync(folder), readdirSync(`${folder}/journal`).sort()]).toEqual([["journal"], names.sort()]);
+});

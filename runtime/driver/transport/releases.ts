@@ -1,0 +1,58 @@
+import type { DriverMessage } from "../../protocol/messages.ts";
+import type { Garbage } from "../../scheduler/events.ts";
+
+/** Hears that these objects are in no executor's memory. Those at `stored` must still be deleted from storage. */
+type OnFreed = (objects: Garbage[], stored: string[]) => void;
+
+/** Deletes partitions from the executors that hold them. A silent executor holds up only its own. */
+export class Releases {
+  readonly #send: (executor: string, message: DriverMessage) => boolean;
+  readonly #onFreed: OnFreed;
+  readonly #open = new Map<number, { executor: string; objects: Garbage[] }>();
+  #requests = 0;
+
+  /** `send` is false if the executor is not connected. */
+  constructor(send: (executor: string, message: DriverMessage) => boolean, onFreed: OnFreed) {
+    this.#send = send;
+    this.#onFreed = onFreed;
+  }
+
+  /** Asks for those that have a holder, and gives back the rest. */
+  ask(garbage: Garbage[]): Garbage[] {
+    const byHolder = new Map<string | undefined, Garbage[]>();
+    for (const object of garbage) {
+      if (!byHolder.get(object.holder)?.push(object)) byHolder.set(object.holder, [object]);
+    }
+    return [...byHolder].flatMap(([executor, objects]) => {
+      const [request, locations] = [this.#requests++, objects.map(({ location }) => location)];
+      if (executor === undefined || !this.#send(executor, { kind: "release", request, locations }))
+        return objects;
+      this.#open.set(request, { executor, objects });
+      return [];
+    });
+  }
+
+  onReleased(executor: string, request: number, stored: string[]): void {
+    const open = this.#open.get(request);
+    if (open?.executor !== executor) return;
+    this.#open.delete(request);
+    // An executor cannot have the driver delete anything else.
+    const named = new Set(stored);
+    const locations = open.objects.map(({ location }) => location);
+    this.#onFreed(
+      open.objects,
+      locations.filter((location) => named.has(location)),
+    );
+  }
+
+  /** It may have spilled any of them before it went. */
+  onLost(executor: string): void {
+    for (const [request, { objects }] of this.#open) {
+      this.onReleased(
+        executor,
+        request,
+        objects.map(({ location }) => location),
+      );
+    }
+  }
+}

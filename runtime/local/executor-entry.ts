@@ -1,0 +1,3 @@
+import { main } from "../executor/main.ts";
+
+process.exit(await main([]));

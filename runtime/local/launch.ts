@@ -1,0 +1,174 @@
+import { AsyncResource } from "node:async_hooks";
+import { randomBytes } from "node:crypto";
+import { join } from "node:path";
+import type { Driver, DriverOptions, Outcome } from "../driver/api.ts";
+import { checkPrograms } from "../driver/resume/check-programs.ts";
+import { prepareJob } from "../plan/prepare.ts";
+import { servingStage } from "../plan/serving.ts";
+import type { Job } from "../spec/job.ts";
+import { isS3Url, joinUrl, resolveUrl } from "../storage/url.ts";
+import { environment, withEnvironment } from "../support/environment.ts";
+import type { Failure } from "../support/errors.ts";
+import { openCodeFolder } from "./code-folder.ts";
+import { type LocalEndpoint, localEndpoint } from "./endpoint.ts";
+import { jobEnvironment } from "./environment.ts";
+import { ExecutorProcess } from "./executor-process.ts";
+import { defaultBufferLimit, thisMachine } from "./machine.ts";
+import { LOOPBACK, reservePort } from "./port.ts";
+import { placeLocally, type SlotOptions } from "./slots.ts";
+
+const EXECUTOR_WAIT_SECONDS = 120;
+/** How long executors get to leave: to run instances' `close`, or to send their last logs. */
+const GRACE_MS: Record<Outcome["kind"], number> = {
+  succeeded: 30_000,
+  failed: 2000,
+  interrupted: 0,
+  fenced: 0,
+};
+
+export interface LocalOptions
+  extends SlotOptions, Pick<DriverOptions, "log" | "fresh" | "onRequest" | "onSpan"> {
+  /** The folder that relative paths and modules start from. */
+  dir: string;
+  /** ConfigMaps that `spec.code` may name. */
+  configMaps?: Record<string, Record<string, string>>;
+  /** Holds a folder for each job. By default `storage.url`, or else `.headrace` in `dir`. */
+  stateDir?: string;
+  /** The driver's port on loopback. By default, any that is free. */
+  port?: number;
+  /** The process runs nothing but this job, so `spec.env` goes into `process.env`, where Node itself looks. */
+  ownsProcess?: boolean;
+}
+
+export interface LocalRun {
+  driver: Driver;
+  /** The job's variables: the program's as they were at the start, and `spec.env`. */
+  env: NodeJS.ProcessEnv;
+  /** Settles when the driver has closed and every process has gone. Never rejects. */
+  outcome: Promise<Outcome>;
+  /** The ids of the executor processes that are alive. */
+  executorPids(): number[];
+  /** For the consumers of a `serve` stage. Those in other processes read the same from `file`. */
+  serve?: { url: string; token: string; file: string };
+}
+
+/** Starts a job on this machine: the driver in this process, and executors as its children. */
+export async function startLocal(job: Job, options: LocalOptions): Promise<LocalRun> {
+  const own = jobEnvironment(job.spec, process.env);
+  if (!options.ownsProcess) return withEnvironment({ ...process.env, ...own }, () => start(job, options));
+  Object.assign(process.env, own);
+  return start(job, options);
+}
+
+async function start(job: Job, options: LocalOptions): Promise<LocalRun> {
+  const env = environment();
+  const { dir, log, fresh, onRequest, onSpan } = options;
+  const { spec, metadata } = job;
+  const executors: ExecutorProcess[] = [];
+  const undo: (() => void)[] = [];
+  let driver: Driver | undefined;
+  let endpoint: LocalEndpoint | undefined;
+  let crashLoop: Failure | undefined;
+
+  async function cleanUp(graceMs: number): Promise<void> {
+    await Promise.all(executors.map((executor) => executor.stop(graceMs)));
+    await driver?.close();
+    for (const step of undo) step();
+  }
+
+  function onCrashLoop(failure: Failure): void {
+    crashLoop = failure;
+    driver?.interrupt();
+  }
+
+  async function finish(outcome: Outcome): Promise<Outcome> {
+    endpoint?.end(outcome);
+    await cleanUp(GRACE_MS[outcome.kind]).catch((error: unknown) =>
+      log.warn(`Could not clean up: ${String(error)}`),
+    );
+    return crashLoop && outcome.kind === "interrupted"
+      ? { kind: "failed", failure: crashLoop, invalid: false }
+      : outcome;
+  }
+
+  try {
+    const codeFolder = openCodeFolder(spec, dir, options.configMaps);
+    undo.push(codeFolder.remove);
+    const machine = thisMachine(env);
+    const folders = { baseDir: dir, codeDir: codeFolder.path };
+    const stateUrl = localStateUrl(job, options);
+    const { plan, code } = await prepareJob(spec, {
+      ...folders,
+      chooseCaches: async () => {
+        const { chooseCaches } = await import("../driver/cache/choose.ts");
+        return chooseCaches(spec, { ...folders, stateUrl, fresh, whenFinished: "runAgain", log });
+      },
+      bufferLimit: defaultBufferLimit(machine),
+    });
+    const local = placeLocally(spec, plan, machine, options);
+    checkPrograms(local.plan);
+    const { port, release } = await reservePort(options.port ?? 0);
+    undo.push(release);
+    const token = randomBytes(32).toString("hex");
+    const shared = { driverUrl: `ws://${LOOPBACK}:${port}`, token, env, log, onCrashLoop };
+    executors.push(
+      ...local.executors.map(
+        (executor, index) => new ExecutorProcess({ ...shared, ...executor, name: `local-${index + 1}` }),
+      ),
+    );
+    if (local.notice) log.info(local.notice);
+
+    if (servingStage(plan)) endpoint = localEndpoint(`http://${LOOPBACK}:${port}`, serveFile(job, options));
+
+    // Loaded only now, while the executors start.
+    const { startDriver } = await import("../driver/driver.ts");
+    release();
+    driver = await startDriver({
+      job: metadata.name,
+      plan: local.plan,
+      pools: [local.pool],
+      codeDir: codeFolder.path,
+      manifestDir: dir,
+      code,
+      stateUrl,
+      whenFinished: "runAgain",
+      listen: { host: LOOPBACK, port },
+      executorWaitSeconds: EXECUTOR_WAIT_SECONDS,
+      token,
+      serve: endpoint && { token: endpoint.token, endpoint: endpoint.url },
+      fresh,
+      onRequest,
+      onSpan,
+      log,
+    });
+    endpoint?.publish();
+  } catch (error) {
+    await cleanUp(0);
+    throw error;
+  }
+  if (crashLoop) driver.interrupt();
+  // These reach storage, and are called from outside the job.
+  driver.interrupt = AsyncResource.bind(driver.interrupt.bind(driver));
+  driver.committed = AsyncResource.bind(driver.committed.bind(driver));
+  return {
+    driver,
+    env,
+    outcome: driver.outcome.then(finish),
+    serve: endpoint && { url: endpoint.url, token: endpoint.token, file: endpoint.file },
+    executorPids: () => executors.flatMap(({ pid }) => pid ?? []),
+  };
+}
+
+/** It holds a secret, so it stays on this machine even when the job's state is in a bucket. */
+function serveFile(job: Job, options: LocalOptions): string {
+  const state = localStateUrl(job, options);
+  return join(isS3Url(state) ? join(options.dir, ".headrace", job.metadata.name) : state, "serve.json");
+}
+
+/** The folder that holds a local job's journal and partitions. */
+export function localStateUrl(
+  { metadata, spec }: Job,
+  { dir, stateDir }: Pick<LocalOptions, "dir" | "stateDir">,
+): string {
+  return joinUrl(resolveUrl(dir, stateDir ?? spec.storage?.url ?? ".headrace"), metadata.name);
+}

@@ -1,0 +1,123 @@
+import { checkFit, type HowToGrow, residentStages } from "../plan/fit.ts";
+import { devicesFor } from "../plan/packing.ts";
+import type { Plan, Pool, Resources } from "../plan/plan.ts";
+import type { JobSpec } from "../spec/job.ts";
+import { clusterPools } from "../spec/pools.ts";
+import { combineAmounts, customAmount } from "../spec/resources.ts";
+import { InvalidJobError } from "../support/errors.ts";
+import { count } from "../support/units.ts";
+import type { Machine } from "./machine.ts";
+
+export const LOCAL_POOL = "local";
+
+export interface SlotOptions {
+  /** Logical slots. By default, the machine's cores. */
+  cpus?: number;
+  /** Logical slots. By default, the visible devices, or enough for the plan when there are none. */
+  gpus?: number;
+  /** The executor processes that share the slots. Defaults to one. */
+  executors?: number;
+}
+
+export interface LocalExecutor {
+  slots: Resources;
+  /** For its `CUDA_VISIBLE_DEVICES`. Without it the variable is left as it is. */
+  devices?: string[];
+}
+
+export interface Placement {
+  /** Its stages name no pool, since one stands in for all. */
+  plan: Plan;
+  pool: Pool;
+  executors: LocalExecutor[];
+  /** What was chosen for the user, if they should know. */
+  notice?: string;
+}
+
+const howToGrow: HowToGrow = (resource) =>
+  ({
+    cpu: "raise --cpus",
+    gpu: "raise --gpus",
+    memory: "use a machine with more memory",
+    custom: "raise it in a pool's slots.custom",
+  })[resource];
+
+/** Shares a machine among executors, and refuses a plan that does not fit on them. */
+export function placeLocally(
+  spec: JobSpec,
+  planned: Plan,
+  machine: Machine,
+  options: SlotOptions,
+): Placement {
+  const plan = { ...planned, stages: planned.stages.map((stage) => ({ ...stage, pool: undefined })) };
+  const { executors: parts = 1, cpus = Math.max(machine.cpus, parts) } = options;
+  const needed = gpusNeeded(plan);
+  const gpus = options.gpus ?? (needed > 0 ? machine.devices.length || needed : 0);
+  if (parts > Math.max(1, cpus)) {
+    throw new InvalidJobError(
+      "DoesNotFit",
+      `${count(cpus, "CPU")} cannot be split among ${parts} executors. Raise --cpus or lower --executors.`,
+    );
+  }
+  const total = { cpu: cpus, gpu: gpus, memory: machine.memory, custom: customOffer(spec, plan) };
+  const executors = split(total, parts, machine.devices);
+  const each = executors.map(({ slots }) => ({ name: LOCAL_POOL, slots, min: 1, max: 1 }));
+  checkFit(plan, each, (resource) => howToGrow(resource) + (parts > 1 ? " or lower --executors" : ""));
+  const slots = combineAmounts(
+    executors.map((executor) => executor.slots),
+    Math.max,
+  );
+  const notice = options.gpus === undefined && gpus > 0 ? gpuNotice(gpus, machine) : undefined;
+  return { plan, pool: { name: LOCAL_POOL, slots, min: parts, max: parts }, executors, notice };
+}
+
+function gpuNotice(gpus: number, { devices }: Machine): string {
+  const chosen =
+    devices.length > 0
+      ? `Using ${count(gpus, "visible GPU")}`
+      : `No GPU is visible: using ${count(gpus, "logical GPU slot")}`;
+  return `${chosen}. Set --gpus to change that.`;
+}
+
+function gpusNeeded(plan: Plan): number {
+  const largest = Math.max(...plan.stages.map(({ resources }) => Math.ceil(resources.gpu)));
+  return Math.max(largest, devicesFor(residentStages(plan).map(({ resources }) => resources.gpu)));
+}
+
+/** A custom resource bounds something outside the machine, so it is as large as the manifest's pools make it. */
+function customOffer(spec: JobSpec, plan: Plan): Record<string, number> {
+  const needs = combineAmounts(
+    plan.stages.map(({ resources }) => resources),
+    (a, b) => a + b,
+  );
+  const pools = spec.executors ? clusterPools(spec) : [];
+  const offered = (name: string) =>
+    pools.reduce((sum, { slots, max }) => sum + max * customAmount(slots, name), 0);
+  return Object.fromEntries(
+    Object.entries(needs.custom).map(([name, needed]) => [name, offered(name) || needed]),
+  );
+}
+
+function split(total: Resources, parts: number, devices: string[]): LocalExecutor[] {
+  // Whole units go to the first executors, and so does a fraction that is left over.
+  const share = (amount: number, index: number) => {
+    const whole = Math.floor(amount);
+    return Math.floor(whole / parts) + (index < whole % parts ? 1 : 0) + (index === 0 ? amount - whole : 0);
+  };
+  // More slots than devices go round them.
+  const ids = Array.from({ length: total.gpu }, (_, slot) => devices[slot % devices.length] ?? String(slot));
+  return Array.from({ length: parts }, (_, index) => {
+    const custom = Object.entries(total.custom).map(
+      ([name, amount]) => [name, share(amount, index)] as const,
+    );
+    const slots = {
+      cpu: share(total.cpu, index),
+      gpu: share(total.gpu, index),
+      memory: Math.floor(total.memory / parts),
+      custom: Object.fromEntries(custom),
+    };
+    return slots.gpu > 0 && (devices.length > 0 || parts > 1)
+      ? { slots, devices: ids.splice(0, slots.gpu) }
+      : { slots };
+  });
+}

@@ -1,0 +1,74 @@
+import type { Readable } from "node:stream";
+import type { StorageUsage } from "../storage/storage.ts";
+import type { Failure } from "../support/errors.ts";
+import type { LogEntry } from "../support/log.ts";
+import type { Warning } from "../support/warnings.ts";
+import type { AttemptMessage } from "./messages.ts";
+import type { Attempt, RunContext } from "./work.ts";
+
+/**
+ * An executor and its worker exchange lines of JSON over three pipes. The worker's writes block, so what
+ * it said before a crash is never lost, and its second thread has a pipe of its own.
+ */
+export const COMMAND_FD = 3;
+export const REPORT_FD = 4;
+export const WATCHDOG_FD = 5;
+
+export type WorkerCommand =
+  | { kind: "join"; context: RunContext }
+  /** Makes the worker an instance of the stage. `devices` is its `CUDA_VISIBLE_DEVICES`. */
+  | { kind: "setup"; stage: number; devices: string }
+  | { kind: "start"; attempt: Attempt }
+  | { kind: "credit"; attempt: string }
+  | { kind: "abort"; attempt: string }
+  | { kind: "unload" }
+  | { kind: "close" };
+
+/** Rows of one step, counted among that step's inputs in its task. */
+export interface CallRange {
+  /** The step's index in its stage. */
+  step: number;
+  first: number;
+  rows: number;
+  /** What a generator had given so far. */
+  emitted: number;
+  /** The fingerprint of a row that runs alone, where its number does not identify it. */
+  print?: number;
+}
+
+export type WorkerReport =
+  | AttemptMessage
+  /** Says who is to blame should the worker die now. */
+  | { kind: "computing"; attempt: string; calls?: CallRange }
+  | { kind: "ready"; setupSeconds: number }
+  /** The last report before an orderly exit. */
+  | { kind: "closed"; failure?: Failure }
+  /** The last report before a crash that the worker saw coming. */
+  | { kind: "dying"; cause: string }
+  | { kind: "notice"; stage: string; message: string }
+  | { kind: "warnings"; warnings: Warning[] }
+  | { kind: "log"; entry: LogEntry }
+  | { kind: "storage"; usage: StorageUsage[] };
+
+export type WatchdogReport = { kind: "alive" } | { kind: "timedOut"; calls: CallRange };
+
+export function toLine(message: WorkerCommand | WorkerReport): string {
+  return `${JSON.stringify(message)}\n`;
+}
+
+/** Calls back with each line. A longer one than `maxChars` comes in parts. */
+export function readLines(stream: Readable, onLine: (line: string) => void, maxChars = Infinity): void {
+  let open = "";
+  stream.setEncoding("utf8");
+  stream.on("data", (text: string) => {
+    const lines = text.split("\n");
+    lines[0] = open + lines[0];
+    open = lines.pop()!;
+    for (const line of lines) onLine(line);
+    if (open.length < maxChars) return;
+    onLine(open);
+    open = "";
+  });
+  // Only free text may end without a newline. A message that does was cut off by a crash.
+  stream.on("end", () => open && maxChars < Infinity && onLine(open));
+}

@@ -1,0 +1,132 @@
+import { type ChildProcess, spawn } from "node:child_process";
+import { randomUUID } from "node:crypto";
+import type { Duplex } from "node:stream";
+import { fileURLToPath } from "node:url";
+import { deferred } from "../support/async.ts";
+import { JobError, messageOf } from "../support/errors.ts";
+import { Channel, type Receiver } from "./channel.ts";
+import { describeExit, interpreterOf, refusal, spawnFailure } from "./interpreter.ts";
+import type { FromPython, Ready, Start } from "./protocol.ts";
+
+const SCRIPT = fileURLToPath(new URL("../../python/start.py", import.meta.url));
+const TAIL_CHARS = 16_384;
+/** How long to wait for last words, when a child of the dead process still holds its pipes. */
+const DRAIN_MS = 200;
+/** How long exit handlers and the user's own threads may take after `close`. */
+const EXIT_MS = 3000;
+
+/** One Python process, from its start to its end. */
+export class PythonProcess {
+  readonly channel: Channel;
+  /** Says how it ended, once all its messages have been delivered. */
+  readonly ended: Promise<string>;
+  readonly #child: ChildProcess;
+  readonly #memoryName = `headrace-${randomUUID()}`;
+  readonly #ready = deferred<Ready>();
+  readonly #closed = deferred();
+  #stderr = "";
+  #damage: string | undefined;
+  #isReady = false;
+
+  constructor(env: NodeJS.ProcessEnv, receive: Receiver) {
+    const interpreter = interpreterOf(env);
+    // The protocol has a socket of its own, so nothing that is printed can reach it.
+    const child = spawn(interpreter, ["-u", SCRIPT], { env, stdio: ["ignore", "pipe", "pipe", "pipe"] });
+    this.#child = child;
+    // Node makes its own pipes non-blocking, and `print` would raise on one that Python had inherited.
+    child.stdout?.pipe(process.stdout, { end: false });
+    child.stderr?.pipe(process.stderr, { end: false });
+    child.stderr?.setEncoding("utf8").on("data", (text: string) => {
+      this.#stderr = (this.#stderr + text).slice(-TAIL_CHARS);
+    });
+    this.channel = new Channel(
+      child.stdio[3] as Duplex,
+      (message, payload) => this.#onLifecycle(message) || receive(message, payload),
+      (error) => {
+        this.#damage = `sent a damaged message (${messageOf(error)})`;
+        this.kill();
+      },
+    );
+
+    this.#closed.promise.catch(() => {});
+    child.on("error", (error) => this.#ready.reject(spawnFailure(error, env)));
+    this.ended = exitOf(child).then(([code, signal]) => {
+      this.channel.close();
+      const cause = `${this.#damage ?? describeExit(code, signal)}.${this.#lastWords()}`;
+      const crash = (when: string) => new JobError("PythonCrashed", `${when}, ${interpreter} ${cause}`);
+      this.#ready.reject(refusal(code, interpreter) ?? crash("During the set-up"));
+      this.#closed.reject(crash("While the stage was closed"));
+      return cause;
+    });
+  }
+
+  /** Imports the module and builds the instance. */
+  async start(start: Omit<Start, "op" | "memoryName">): Promise<Ready> {
+    this.channel.post({ op: "start", memoryName: this.#memoryName, ...start }, 1);
+    try {
+      return await this.#ready.promise;
+    } catch (error) {
+      this.kill();
+      await this.ended;
+      throw error;
+    }
+  }
+
+  /** Calls the instance's `close`, and waits for the process to be gone. */
+  async close(): Promise<void> {
+    this.channel.post({ op: "close" }, 1);
+    try {
+      await this.#closed.promise;
+    } finally {
+      const timer = setTimeout(() => this.kill(), EXIT_MS);
+      await this.ended;
+      clearTimeout(timer);
+    }
+  }
+
+  kill(): void {
+    if (this.#child.pid !== undefined) this.#child.kill("SIGKILL");
+  }
+
+  #onLifecycle(message: FromPython): boolean {
+    switch (message.op) {
+      case "ready":
+        if (message.memory) this.channel.share(message.memory, this.#memoryName);
+        this.#isReady = true;
+        this.#ready.resolve(message);
+        return true;
+      case "failed":
+        (this.#isReady ? this.#closed : this.#ready).reject(
+          new JobError(message.failure.reason, message.failure.message),
+        );
+        return true;
+      case "closed":
+        this.#closed.resolve();
+        return true;
+      default:
+        return false;
+    }
+  }
+
+  /** The stack that `faulthandler` printed, without our frames, or why the interpreter would not start. */
+  #lastWords(): string {
+    const fault = this.#stderr.lastIndexOf("Fatal Python error");
+    const lines = this.#stderr.slice(Math.max(0, fault)).split("\n").filter(Boolean);
+    if (fault < 0) return this.#isReady ? "" : ["", ...lines.slice(-5)].join("\n");
+    const ours = lines.findIndex((line) => /headrace_worker|^Extension modules/.test(line));
+    return ["", ...(ours < 0 ? lines : lines.slice(0, ours))].join("\n");
+  }
+}
+
+function exitOf(child: ChildProcess): Promise<[number | null, NodeJS.Signals | null]> {
+  return new Promise((resolve) => {
+    let timer: NodeJS.Timeout | undefined;
+    child.once("exit", (code, signal) => {
+      timer = setTimeout(() => setImmediate(resolve, [code, signal]), DRAIN_MS);
+    });
+    child.once("close", (code, signal) => {
+      clearTimeout(timer);
+      resolve([code, signal]);
+    });
+  });
+}

@@ -1,0 +1,104 @@
+import { rm } from "node:fs/promises";
+import { dirname } from "node:path";
+import { setImmediate } from "node:timers/promises";
+import { errorCode } from "../../support/errors.ts";
+import type { ObjectInfo, Storage } from "../storage.ts";
+import { countRequest, type Operation, usageOf } from "../usage.ts";
+import { explainFileError, isMissing } from "./errors.ts";
+import { listFiles, statFile } from "./list.ts";
+import { readFile, streamFile } from "./read.ts";
+import { createFile, moveFile, removeFile, removeTemps, syncPath, writeFile } from "./write.ts";
+
+/** Small operations block, so a run of them lets timers and messages through this often. */
+const TURN_MS = 20;
+const REMOVE_ATTEMPTS = 10;
+
+let lastTurnAt = 0;
+
+async function takeTurn(): Promise<void> {
+  await setImmediate();
+  lastTurnAt = performance.now();
+}
+
+function turnIsDue(): boolean {
+  return performance.now() - lastTurnAt > TURN_MS;
+}
+
+function failure(error: unknown, operation: Operation, path: string): unknown {
+  if (!isMissing(error)) usageOf(operation).errors++;
+  return explainFileError(error, operation, path);
+}
+
+async function perform<T>(operation: Operation, path: string, action: () => T | Promise<T>): Promise<T> {
+  if (turnIsDue()) await takeTurn();
+  const startedAt = performance.now();
+  try {
+    return await action();
+  } catch (error) {
+    throw failure(error, operation, path);
+  } finally {
+    countRequest(operation, startedAt);
+  }
+}
+
+/** Counts the time spent in `items`, not in their consumer. */
+async function* performEach<T>(
+  operation: Operation,
+  path: string,
+  items: AsyncIterable<T>,
+  signal: AbortSignal | undefined,
+): AsyncGenerator<T> {
+  signal?.throwIfAborted();
+  usageOf(operation).requests++;
+  let startedAt = performance.now();
+  try {
+    for await (const item of items) {
+      usageOf(operation).seconds += (performance.now() - startedAt) / 1000;
+      if (item instanceof Uint8Array) usageOf(operation).bytes += item.length;
+      yield item;
+      if (turnIsDue()) await takeTurn();
+      signal?.throwIfAborted();
+      startedAt = performance.now();
+    }
+  } catch (error) {
+    throw failure(error, operation, path);
+  }
+}
+
+/** Starts again when a late write lands in a folder that was just emptied. */
+async function removeTree(folder: string): Promise<void> {
+  for (let attempt = 1; ; attempt++) {
+    try {
+      return await rm(folder, { recursive: true, force: true });
+    } catch (error) {
+      if (isMissing(error)) return;
+      if (errorCode(error) !== "ENOTEMPTY" || attempt === REMOVE_ATTEMPTS) throw error;
+    }
+  }
+}
+
+/** Storage on this machine's file system, where a URL is an absolute path. */
+export const folderStorage: Storage = {
+  read: (path, options = {}) =>
+    perform("read", path, async () => {
+      const bytes = await readFile(path, options);
+      usageOf("read").bytes += bytes.length;
+      return bytes;
+    }),
+  stream: (path, options = {}) => performEach("read", path, streamFile(path, options), options.signal),
+  write: (path, body, options = {}) => perform("write", path, () => writeFile(path, body, options)),
+  create: (path, body) => perform("write", path, () => createFile(path, body)),
+  stat: (path) => perform("stat", path, () => statFile(path)),
+  list: (folder, { namePrefix = "", signal, onUnreadable } = {}): AsyncIterable<ObjectInfo[]> =>
+    performEach("list", folder, listFiles(folder, namePrefix, onUnreadable), signal),
+  move: (from, to, { durable } = {}) =>
+    perform("move", `${from} to ${to}`, async () => {
+      await moveFile(from, to);
+      if (durable) await syncPath(dirname(to));
+    }),
+  async remove(paths) {
+    for (const path of paths) await perform("remove", path, () => removeFile(path));
+  },
+  removeFolder: (folder) => perform("remove", folder, () => removeTree(folder)),
+  removeUnfinished: (folder, matches) => perform("remove", folder, () => removeTemps(folder, matches)),
+};
