@@ -2,9 +2,9 @@
 // Usage: node bench/formats/large-sink.ts LISTED FILES
 import { mkdirSync, statSync, writeFileSync } from "node:fs";
 import { commitSink, streamSuccess, type SuccessFile } from "../../runtime/connectors/commit.ts";
-import type { CommittedFile } from "../../runtime/connectors/format.ts";
 import { encodeList } from "../../runtime/connectors/sink/json-list.ts";
 import { type FileSink, stagedUrl, stagingFolder } from "../../runtime/connectors/sink/layout.ts";
+import type { CommittedFile } from "../../runtime/protocol/work.ts";
 import { storageFor } from "../../runtime/storage/open.ts";
 import { formatBytes } from "../../runtime/support/units.ts";
 import { folderWith, removeFolders } from "../../test/support/formats.ts";

@@ -31,18 +31,3 @@ export interface SinkWriter {
   finish(): Promise<StagedFile[]>;
   abort(): Promise<void>;
 }
-
-/** The source splits that a file descends from: for each `read` stage, inclusive ranges of split numbers. */
-export type Origins = Record<string, [number, number][]>;
-
-/** A staged file as the journal keeps it. */
-export interface CommittedFile extends StagedFile {
-  task: number;
-  origins: Origins;
-}
-
-/** The `part` of a rewrite task's split: read these files, and write their rows again under `schema`. */
-export interface Compaction {
-  files: StagedFile[];
-  schema: Columns;
-}

@@ -1,8 +1,7 @@
 import type { CompactStep } from "../plan/plan.ts";
-import type { StagedFile } from "../protocol/work.ts";
+import type { Compaction, StagedFile } from "../protocol/work.ts";
 import { JobError } from "../support/errors.ts";
 import { MiB } from "../support/units.ts";
-import type { Compaction } from "./format.ts";
 import { retype } from "./parquet/stored-types.ts";
 import { loadEncoding } from "./sink/encoder.ts";
 import { FileSeries, type SeriesContext } from "./sink/file-series.ts";

@@ -138,6 +138,21 @@ export interface StagedFile {
   name?: string;
 }
 
+/** The source splits that a file descends from: for each `read` stage, inclusive ranges of split numbers. */
+export type Origins = Record<string, [number, number][]>;
+
+/** A staged file as the journal keeps it. */
+export interface CommittedFile extends StagedFile {
+  task: number;
+  origins: Origins;
+}
+
+/** The input of a compaction task: it reads these files, and writes their rows again under `schema`. */
+export interface Compaction {
+  files: StagedFile[];
+  schema: Columns;
+}
+
 /** One execution of a task. */
 export interface Attempt {
   /** Unique in the run, across drivers, and safe in an object name. */

@@ -1,4 +1,4 @@
-import type { CommittedFile } from "../connectors/format.ts";
+import type { CommittedFile } from "../protocol/work.ts";
 import { beginEpoch, takeSplit } from "./epochs.ts";
 import {
   type Book,

@@ -1,8 +1,9 @@
-import type { CommittedFile, Origins } from "../connectors/format.ts";
 import type { Columns } from "../data/model.ts";
 import type { PhysicalStage, Plan } from "../plan/plan.ts";
 import type {
+  CommittedFile,
   Cut,
+  Origins,
   PartitionRef,
   Position,
   Skip,

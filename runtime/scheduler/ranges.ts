@@ -1,4 +1,4 @@
-import type { Origins } from "../connectors/format.ts";
+import type { Origins } from "../protocol/work.ts";
 
 /** Sorted, disjoint, inclusive ranges of whole numbers. */
 export type Ranges = [number, number][];

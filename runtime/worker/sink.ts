@@ -1,12 +1,12 @@
 import type { Table } from "apache-arrow";
-import type { Compaction, SinkWriter } from "../connectors/format.ts";
+import type { SinkWriter } from "../connectors/format.ts";
 import type { SinkOptions } from "../connectors/write.ts";
 import { mergeColumns } from "../data/merge.ts";
 import type { Columns } from "../data/model.ts";
 import { estimateRowBytes } from "../data/rows.ts";
 import { columnsOf, toTable } from "../data/table.ts";
 import type { CompactStep, WriteStep } from "../plan/plan.ts";
-import type { StagedFile } from "../protocol/work.ts";
+import type { Compaction, StagedFile } from "../protocol/work.ts";
 import { MiB } from "../support/units.ts";
 import { Backlog } from "./backlog.ts";
 import { type Chunk, declaredColumns, locateValueError, type Operator, type TableChunk } from "./chunk.ts";

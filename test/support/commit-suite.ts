@@ -10,9 +10,9 @@ import {
   type Writer,
 } from "../../runtime/connectors/commit.ts";
 import { type ClaimFile, claimUrl } from "../../runtime/connectors/commit/writers.ts";
-import type { CommittedFile } from "../../runtime/connectors/format.ts";
 import type { FileSink } from "../../runtime/connectors/sink/layout.ts";
 import type { Plan } from "../../runtime/plan/plan.ts";
+import type { CommittedFile } from "../../runtime/protocol/work.ts";
 import { storageFor } from "../../runtime/storage/open.ts";
 import { deferred } from "../../runtime/support/async.ts";
 import { namesIn, stage, writeStep } from "./formats.ts";

@@ -1,7 +1,7 @@
 import type { Columns } from "../../data/model.ts";
+import type { CommittedFile } from "../../protocol/work.ts";
 import { baseName, joinUrl, relativeUrl } from "../../storage/url.ts";
 import { JobError } from "../../support/errors.ts";
-import type { CommittedFile } from "../format.ts";
 import { isHidden } from "../listing/pattern.ts";
 import { appendedSchema, appendProblem } from "../sink/append.ts";
 import { existingData } from "../sink/check.ts";

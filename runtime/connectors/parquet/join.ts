@@ -1,6 +1,6 @@
 import { sameColumns } from "../../data/merge.ts";
+import type { Compaction } from "../../protocol/work.ts";
 import { KiB } from "../../support/units.ts";
-import type { Compaction } from "../format.ts";
 import type { SeriesContext } from "../sink/file-series.ts";
 import type { Input } from "../source/input.ts";
 import { Assembly, extentsOf, fetchFooter, FILE, MAGIC, rowsOf } from "./footer.ts";

@@ -1,7 +1,7 @@
 import type { Columns } from "../../data/model.ts";
+import type { CommittedFile } from "../../protocol/work.ts";
 import type { WriteSpec } from "../../spec/job.ts";
 import { joinUrl } from "../../storage/url.ts";
-import type { CommittedFile } from "../format.ts";
 
 export const SUCCESS = "_SUCCESS";
 export const LINEAGE_PREFIX = "_LINEAGE-";

@@ -1,11 +1,10 @@
 import { mergeColumns, settleColumns } from "../../data/merge.ts";
 import type { Columns } from "../../data/model.ts";
-import type { StagedFile } from "../../protocol/work.ts";
+import type { CommittedFile, Compaction, StagedFile } from "../../protocol/work.ts";
 import type { WriteSpec } from "../../spec/job.ts";
 import { parseBytes } from "../../spec/quantity.ts";
 import { JobError } from "../../support/errors.ts";
 import { MiB } from "../../support/units.ts";
-import type { CommittedFile, Compaction } from "../format.ts";
 import { compareFiles, storedColumns } from "./layout.ts";
 
 const DEFAULT_FILE_BYTES = 128 * MiB;

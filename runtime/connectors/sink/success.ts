@@ -1,7 +1,7 @@
 import type { Columns } from "../../data/model.ts";
+import type { Origins } from "../../protocol/work.ts";
 import { joinUrl } from "../../storage/url.ts";
 import { JobError } from "../../support/errors.ts";
-import type { Origins } from "../format.ts";
 import { type ListPage, readList } from "./json-list.ts";
 import { type FileSink, SUCCESS } from "./layout.ts";
 

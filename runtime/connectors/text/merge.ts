@@ -1,9 +1,9 @@
 import { settleColumns } from "../../data/merge.ts";
 import type { Columns } from "../../data/model.ts";
 import { type ColumnType, parseType } from "../../data/types.ts";
+import type { Compaction } from "../../protocol/work.ts";
 import { csvLine, csvStyle, quotesLoneNull } from "../csv/quote.ts";
 import { Scanner } from "../csv/scan.ts";
-import type { Compaction } from "../format.ts";
 import { parseVerbatim, stringify } from "../json/parse.ts";
 import type { SeriesContext } from "../sink/file-series.ts";
 import { type FileSink, storedColumns } from "../sink/layout.ts";

@@ -1,7 +1,7 @@
-import type { CommittedFile, Compaction } from "../../connectors/format.ts";
 import { mergeColumns } from "../../data/merge.ts";
 import type { Columns } from "../../data/model.ts";
 import type { PhysicalStage, WriteStep } from "../../plan/plan.ts";
+import type { CommittedFile, Compaction } from "../../protocol/work.ts";
 import type { Ledger } from "../../scheduler/ledger.ts";
 import { mergeOrigins } from "../../scheduler/ranges.ts";
 

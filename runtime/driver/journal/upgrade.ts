@@ -1,5 +1,4 @@
-import type { CommittedFile } from "../../connectors/format.ts";
-import type { SkippedRow } from "../../protocol/work.ts";
+import type { CommittedFile, SkippedRow } from "../../protocol/work.ts";
 import type { LedgerRecord, Letter, Rejects, Task } from "../../scheduler/ledger.ts";
 
 /** Version 1 held each skipped row in the journal, cut to a few thousand characters. */

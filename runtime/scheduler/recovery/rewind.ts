@@ -1,5 +1,5 @@
-import type { Origins } from "../../connectors/format.ts";
 import type { PhysicalStage } from "../../plan/plan.ts";
+import type { Origins } from "../../protocol/work.ts";
 import { type Ledger, type Partition, rowLimit, type Task } from "../ledger.ts";
 import { addToRanges, type Ranges } from "../ranges.ts";
 import { checkpointBefore, historyOf } from "./positions.ts";
