@@ -19,7 +19,7 @@ export function generatedFiles(): Record<string, string> {
     // A copy, since a chart cannot reach outside its folder and npm packs no links.
     "helm/headrace/files/crd.yaml": crd,
     "schema/job.json": editorSchemaJson(),
-    "docs/manifest.md": manifestPage(currentText("docs/manifest.md")),
-    "docs/builtins.md": builtinsPage(currentText("docs/builtins.md")),
+    "docs/reference/manifest.md": manifestPage(currentText("docs/reference/manifest.md")),
+    "docs/reference/builtins.md": builtinsPage(currentText("docs/reference/builtins.md")),
   };
 }

@@ -35,7 +35,7 @@ describe("the command line", () => {
   });
 
   test("has no command or option that the manual leaves out", async () => {
-    const manual = readFileSync(join(ROOT, "docs/cli.md"), "utf8");
+    const manual = readFileSync(join(ROOT, "docs/reference/cli.md"), "utf8");
     const commands = (await cli(["--help"])).stdout.match(/(?<=^ {2})\w+/gm)!;
     expect(commands).toEqual(
       expect.arrayContaining(["run", "validate", "explain", "submit", "status", "lineage"]),

@@ -5,7 +5,7 @@ import { METRICS, TASK_DURATION } from "../../runtime/monitor/metric-list.ts";
 import { DASHBOARD_FILE, dashboardJson } from "../../scripts/dashboard/dashboard.ts";
 
 const read = (path: string) => readFileSync(new URL(`../../${path}`, import.meta.url), "utf8");
-const manual = read("docs/monitoring.md");
+const manual = read("docs/reference/monitoring.md");
 const alerts = read("helm/headrace/files/alerts.yaml");
 
 const { registry } = await operatorMetrics({ isLeader: () => true, queueDepth: () => 0, jobs: () => [] });

@@ -8,7 +8,7 @@ import { tensor } from "../../runtime/data/tensor.ts";
 import { expectSame, forEachTable, tableOfSample } from "../support/crossing.ts";
 import { folderWith, python, readAll, removeFolders, writeAll } from "../support/formats.ts";
 
-// What a format changes here is what docs/types.md says that it changes.
+// What a format changes here is what docs/reference/types.md says that it changes.
 
 afterAll(removeFolders);
 

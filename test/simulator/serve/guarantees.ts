@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { sumOf } from "../../../runtime/scheduler/collections.ts";
 import type { Serving } from "./serving.ts";
 
-/** What docs/training.md promises of one epoch, in which the stages above gave these rows. */
+/** What docs/reference/serve.md promises of one epoch, in which the stages above gave these rows. */
 export function checkEpoch({ spec, consumers }: Serving, epoch: number, rows: number[]): void {
   const offered = new Set(rows);
   const served = consumers.flatMap(({ batches }) => batches[epoch]!.flat());
