@@ -6,7 +6,7 @@ import { parseArgs } from "node:util";
 import type { JobSpecInput } from "../runtime/spec/job.ts";
 import { MiB } from "../runtime/support/units.ts";
 import { readJsonl, runJob } from "../test/support/jobs.ts";
-import { startS3 } from "../test/support/s3.ts";
+import { startS3 } from "../test/support/storage/s3.ts";
 
 const TRANSPORTS = ["s3", "direct"] as const;
 /** The clock starts after this share of the rows: by then both stages run, and the buffer's head start is spent. */

@@ -7,7 +7,7 @@ import { type FileSink, stagedUrl, stagingFolder } from "../../runtime/connector
 import type { CommittedFile } from "../../runtime/protocol/work.ts";
 import { storageFor } from "../../runtime/storage/open.ts";
 import { formatBytes } from "../../runtime/support/units.ts";
-import { folderWith, removeFolders } from "../../test/support/formats.ts";
+import { folderWith, removeFolders } from "../../test/support/data/formats.ts";
 
 const [listed = 5_000_000, added = 1000] = process.argv.slice(2).map(Number);
 const write: FileSink = { format: "binary", extension: "jpg", path: folderWith(), mode: "append" };

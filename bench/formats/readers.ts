@@ -3,7 +3,7 @@
 import { execFileSync } from "node:child_process";
 import { readSplit } from "../../runtime/connectors/read.ts";
 import { workerLaunch } from "../../runtime/executor/launch.ts";
-import { readStep, splitsOf } from "../../test/support/formats.ts";
+import { readStep, splitsOf } from "../../test/support/data/formats.ts";
 import { PYTHON, tempDir } from "../../test/support/jobs.ts";
 
 async function read(path: string): Promise<void> {

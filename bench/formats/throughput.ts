@@ -6,7 +6,7 @@ import { readSuccess } from "../../runtime/connectors/commit.ts";
 import { readSplit } from "../../runtime/connectors/read.ts";
 import { rowsToTable } from "../../runtime/data/rows.ts";
 import type { ReadSpec } from "../../runtime/spec/job.ts";
-import { folderWith, readStep, removeFolders, splitsOf, writeAll } from "../../test/support/formats.ts";
+import { folderWith, readStep, removeFolders, splitsOf, writeAll } from "../../test/support/data/formats.ts";
 
 const [count = "400000", ...chosen] = process.argv.slice(2);
 const FORMATS = (["parquet", "arrow", "jsonl", "csv"] as const).filter(

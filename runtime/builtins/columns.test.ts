@@ -1,6 +1,6 @@
 import type { Table } from "apache-arrow";
 import { expect, test } from "vitest";
-import { openBuiltin } from "../../test/support/builtins.ts";
+import { openBuiltin } from "../../test/support/models/builtins.ts";
 import { rowsToTable, tableToRows } from "../data/rows.ts";
 import { columnsOf, concatTables, sliceTable } from "../data/table.ts";
 import { tensor } from "../data/tensor.ts";

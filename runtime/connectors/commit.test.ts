@@ -1,6 +1,5 @@
 import { readdirSync, readFileSync, renameSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { afterAll, afterEach, describe, expect, test, vi } from "vitest";
-import { commitSuite } from "../../test/support/commit-suite.ts";
 import {
   folderWith,
   namesIn,
@@ -10,7 +9,8 @@ import {
   stage,
   writeAll,
   writeStep,
-} from "../../test/support/formats.ts";
+} from "../../test/support/data/formats.ts";
+import { commitSuite } from "../../test/support/storage/commit-suite.ts";
 import { rowsToTable } from "../data/rows.ts";
 import type { Plan, Step } from "../plan/plan.ts";
 import type { WriteSpec } from "../spec/job.ts";

@@ -1,6 +1,6 @@
 import { afterAll, describe, expect, test } from "vitest";
-import { countedWarnings } from "../../test/support/builtins.ts";
-import { folderWith, readAll, removeFolders, writeAll } from "../../test/support/formats.ts";
+import { folderWith, readAll, removeFolders, writeAll } from "../../test/support/data/formats.ts";
+import { countedWarnings } from "../../test/support/models/builtins.ts";
 import type { Row } from "../data/model.ts";
 
 afterAll(removeFolders);

@@ -1,6 +1,6 @@
 import * as fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import { resources, snapshot, span, stage, step } from "../../test/support/snapshots.ts";
+import { resources, snapshot, span, stage, step } from "../../test/support/monitoring/snapshots.ts";
 import { BufferHistory, MAX_POINTS } from "./buffer-history.ts";
 import { Lanes } from "./lanes.ts";
 import { LastScrape } from "./last-scrape.ts";

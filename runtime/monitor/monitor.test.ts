@@ -5,7 +5,7 @@ import type { AddressInfo } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
-import { scriptedDriver, snapshot, span, stage, step } from "../../test/support/snapshots.ts";
+import { scriptedDriver, snapshot, span, stage, step } from "../../test/support/monitoring/snapshots.ts";
 import { Logger } from "../support/log.ts";
 import { refusalOf } from "./access.ts";
 import { createMonitor, type MonitorOptions } from "./monitor.ts";

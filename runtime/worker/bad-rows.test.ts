@@ -1,6 +1,6 @@
 import type { Table } from "apache-arrow";
 import { describe, expect, test } from "vitest";
-import { ids, inputOf, runAttempt, sliceOf, type TestStep } from "../../test/support/attempts.ts";
+import { ids, inputOf, runAttempt, sliceOf, type TestStep } from "../../test/support/execution/attempts.ts";
 import type { EngineContext } from "../protocol/stage-function.ts";
 import type { Suspect } from "../protocol/work.ts";
 

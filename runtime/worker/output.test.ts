@@ -9,10 +9,10 @@ import {
   startAttempt,
   stored,
   type TestStep,
-} from "../../test/support/attempts.ts";
+} from "../../test/support/execution/attempts.ts";
+import { inputChanged } from "../storage/errors.ts";
 import { deferred } from "../support/async.ts";
 import { MiB } from "../support/units.ts";
-import { inputChanged } from "../storage/errors.ts";
 
 type Id = { id: number };
 

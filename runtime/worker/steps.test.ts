@@ -8,7 +8,7 @@ import {
   sliceOf,
   startAttempt,
   type TestStep,
-} from "../../test/support/attempts.ts";
+} from "../../test/support/execution/attempts.ts";
 import { tensor } from "../data/tensor.ts";
 import type { EngineContext } from "../protocol/stage-function.ts";
 import { deferred } from "../support/async.ts";

@@ -1,8 +1,8 @@
 import { cpSync, writeFileSync } from "node:fs";
 import { basename, join } from "node:path";
 import { expect, test } from "vitest";
-import { exampleData, pythonLines, readParquet, runExample } from "../support/examples.ts";
 import { tempDir } from "../support/jobs.ts";
+import { exampleData, pythonLines, readParquet, runExample } from "../support/models/examples.ts";
 
 type Label = { path: string; label: string; score: number };
 

@@ -2,8 +2,8 @@ import { execFileSync } from "node:child_process";
 import { copyFileSync } from "node:fs";
 import { basename, join } from "node:path";
 import { expect, test } from "vitest";
-import { exampleData, readParquet, runExample } from "../support/examples.ts";
 import { ROOT, tempDir } from "../support/jobs.ts";
+import { exampleData, readParquet, runExample } from "../support/models/examples.ts";
 
 const LENGTHS = [1, 6, 90];
 

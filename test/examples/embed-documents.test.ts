@@ -1,8 +1,8 @@
 import { execFileSync } from "node:child_process";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { pythonLines, runExample } from "../support/examples.ts";
 import { ROOT, tempDir } from "../support/jobs.ts";
+import { pythonLines, runExample } from "../support/models/examples.ts";
 
 /** Embeds each chunk alone, so that no padding is involved. */
 const REFERENCE = `

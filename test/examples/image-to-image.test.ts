@@ -1,8 +1,8 @@
 import { readdirSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { exampleData, pythonLines, runExample } from "../support/examples.ts";
 import { tempDir } from "../support/jobs.ts";
+import { exampleData, pythonLines, runExample } from "../support/models/examples.ts";
 
 /** Mean differences in levels: of the output from Python's, and of Python's from the photo. */
 const REFERENCE = `

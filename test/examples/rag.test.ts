@@ -1,8 +1,8 @@
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { runExample } from "../support/examples.ts";
 import { readJsonl, tempDir } from "../support/jobs.ts";
-import { startLlama } from "../support/llama.ts";
+import { runExample } from "../support/models/examples.ts";
+import { startLlama } from "../support/models/llama.ts";
 
 /** The passage for each question, and a word that the model can know only from it. */
 const FACTS = {

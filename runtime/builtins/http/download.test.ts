@@ -2,7 +2,7 @@ import type { RequestListener } from "node:http";
 import { Readable } from "node:stream";
 import { brotliCompressSync, deflateSync, gzipSync } from "node:zlib";
 import { expect, test } from "vitest";
-import { openBuiltin, serve } from "../../../test/support/builtins.ts";
+import { openBuiltin, serve } from "../../../test/support/models/builtins.ts";
 import { parseRetryAfter } from "./retry.ts";
 
 async function downloadFrom(listener: RequestListener, args: object = {}, path = "/file") {

@@ -1,7 +1,7 @@
 import * as fc from "fast-check";
 import sharp from "sharp";
 import { expect, test } from "vitest";
-import { countedWarnings, openBuiltin } from "../../../test/support/builtins.ts";
+import { countedWarnings, openBuiltin } from "../../../test/support/models/builtins.ts";
 import type { Tensor } from "../../data/model.ts";
 import { tensor } from "../../data/tensor.ts";
 import { orientationOf } from "./geometry.ts";

@@ -1,7 +1,7 @@
 import type { ServerResponse } from "node:http";
 import { json } from "node:stream/consumers";
 import { expect, test, vi } from "vitest";
-import { countedWarnings, openBuiltin, serve } from "../../../test/support/builtins.ts";
+import { countedWarnings, openBuiltin, serve } from "../../../test/support/models/builtins.ts";
 import { BUILTINS } from "../../spec/builtins/catalog.ts";
 
 type Respond = (response: ServerResponse, number: number) => unknown;

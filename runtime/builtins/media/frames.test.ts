@@ -1,6 +1,6 @@
 import { Readable } from "node:stream";
 import { expect, test, vi } from "vitest";
-import { openBuiltin, scratchFolder } from "../../../test/support/builtins.ts";
+import { openBuiltin, scratchFolder } from "../../../test/support/models/builtins.ts";
 import { framesOf } from "./frames.ts";
 
 const stream = Buffer.from(`P6\n2 1\n255\nP6\n\n\n\nP6\n1 12\n255\n${"x".repeat(36)}`);

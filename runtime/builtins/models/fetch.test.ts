@@ -1,10 +1,10 @@
+import { spawnSync } from "node:child_process";
 import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import type { RequestListener } from "node:http";
 import { hostname } from "node:os";
 import { dirname, join } from "node:path";
-import { spawnSync } from "node:child_process";
 import { afterEach, expect, test, vi } from "vitest";
-import { scratchFolder, serve } from "../../../test/support/builtins.ts";
+import { scratchFolder, serve } from "../../../test/support/models/builtins.ts";
 import { localModelFile } from "./fetch.ts";
 import { withLock } from "./lock.ts";
 

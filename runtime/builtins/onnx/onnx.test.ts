@@ -1,8 +1,8 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test, vi } from "vitest";
-import { openBuiltin, scratchFolder } from "../../../test/support/builtins.ts";
-import { ELEMENT, onnxModel, type PortSpec } from "../../../test/support/onnx-model.ts";
+import { openBuiltin, scratchFolder } from "../../../test/support/models/builtins.ts";
+import { ELEMENT, onnxModel, type PortSpec } from "../../../test/support/models/onnx-model.ts";
 import type { Row, Tensor } from "../../data/model.ts";
 import { tensor } from "../../data/tensor.ts";
 import { gpuIsVisible, place } from "./device.ts";

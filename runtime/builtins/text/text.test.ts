@@ -2,7 +2,7 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import * as fc from "fast-check";
 import { expect, test } from "vitest";
-import { countedWarnings, openBuiltin, scratchFolder } from "../../../test/support/builtins.ts";
+import { countedWarnings, openBuiltin, scratchFolder } from "../../../test/support/models/builtins.ts";
 import { chunksOf } from "./chunk.ts";
 
 test("chunks end between paragraphs, else sentences, else words", () => {

@@ -1,7 +1,13 @@
 import { stripVTControlCharacters } from "node:util";
 import * as fc from "fast-check";
 import { afterEach, beforeEach, expect, test, vi } from "vitest";
-import { resources, scriptedDriver, snapshot, stage, step } from "../../../test/support/snapshots.ts";
+import {
+  resources,
+  scriptedDriver,
+  snapshot,
+  stage,
+  step,
+} from "../../../test/support/monitoring/snapshots.ts";
 import { PaceMeter } from "../../monitor/pace.ts";
 import { liveRows } from "./live-rows.ts";
 import { showProgress } from "./progress.ts";

@@ -1,6 +1,6 @@
 import { readFileSync } from "node:fs";
 import { afterAll, describe, expect, test } from "vitest";
-import { folderWith, readAll, removeFolders, stage, writeStep } from "../../../test/support/formats.ts";
+import { folderWith, readAll, removeFolders, stage, writeStep } from "../../../test/support/data/formats.ts";
 import type { ReadStep } from "../../plan/plan.ts";
 
 afterAll(removeFolders);

@@ -1,8 +1,8 @@
 import { gzipSync } from "node:zlib";
 import * as fc from "fast-check";
 import { afterAll, describe, expect, test } from "vitest";
-import { countedWarnings } from "../../../test/support/builtins.ts";
-import { folderWith, readAll, removeFolders } from "../../../test/support/formats.ts";
+import { folderWith, readAll, removeFolders } from "../../../test/support/data/formats.ts";
+import { countedWarnings } from "../../../test/support/models/builtins.ts";
 import type { ReadSpec } from "../../spec/job.ts";
 import { ElementCutter } from "./elements.ts";
 import { parseExact, parseVerbatim, stringify } from "./parse.ts";

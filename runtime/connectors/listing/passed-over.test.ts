@@ -1,6 +1,6 @@
 import { symlinkSync } from "node:fs";
 import { afterAll, expect, test } from "vitest";
-import { folderWith, readStep, removeFolders } from "../../../test/support/formats.ts";
+import { folderWith, readStep, removeFolders } from "../../../test/support/data/formats.ts";
 import type { ReadSpec } from "../../spec/job.ts";
 import { listFiles } from "./files.ts";
 

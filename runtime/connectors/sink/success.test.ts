@@ -1,6 +1,6 @@
 import { readFileSync } from "node:fs";
 import { afterAll, expect, test } from "vitest";
-import { folderWith, removeFolders, writeAll } from "../../../test/support/formats.ts";
+import { folderWith, removeFolders, writeAll } from "../../../test/support/data/formats.ts";
 import { peekSuccess, readSuccess, streamSuccess } from "./success.ts";
 
 afterAll(removeFolders);

@@ -4,7 +4,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { constants, gzipSync, zstdCompressSync } from "node:zlib";
 import * as fc from "fast-check";
 import { afterAll, expect, test } from "vitest";
-import { folderWith, readAll, removeFolders } from "../../../test/support/formats.ts";
+import { folderWith, readAll, removeFolders } from "../../../test/support/data/formats.ts";
 import { codecOf, decompress, zstdInJavaScript } from "./decompress.ts";
 import { type Block, blocksOf, countLines, flawOf, splitLines } from "./lines.ts";
 import { zstdPieces } from "./zstd.ts";

@@ -1,6 +1,6 @@
 import { readFileSync, writeFileSync } from "node:fs";
 import { afterAll, expect, test } from "vitest";
-import { folderWith, removeFolders } from "../../../test/support/formats.ts";
+import { folderWith, removeFolders } from "../../../test/support/data/formats.ts";
 import type { Split } from "../../protocol/work.ts";
 import { PackedList } from "../../support/packed-list.ts";
 import { readLineage, writeLineage } from "./lineage-file.ts";

@@ -1,5 +1,5 @@
 import { afterAll, expect, test } from "vitest";
-import { folderWith, removeFolders } from "../../../test/support/formats.ts";
+import { folderWith, removeFolders } from "../../../test/support/data/formats.ts";
 import { prepareJob } from "../../plan/prepare.ts";
 import { applyRecord } from "../../scheduler/apply-record.ts";
 import { compactLedger, compactProgress, createLedger, type LedgerRecord } from "../../scheduler/ledger.ts";

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { resources, snapshot, stage, step } from "../../../test/support/snapshots.ts";
+import { resources, snapshot, stage, step } from "../../../test/support/monitoring/snapshots.ts";
 import { diagnose } from "./bottleneck.ts";
 import type { Snapshot } from "./snapshot.ts";
 

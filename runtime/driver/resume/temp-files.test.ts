@@ -1,6 +1,6 @@
 import { readdirSync } from "node:fs";
 import { afterAll, expect, test } from "vitest";
-import { folderWith, readStep, removeFolders } from "../../../test/support/formats.ts";
+import { folderWith, readStep, removeFolders } from "../../../test/support/data/formats.ts";
 import type { Plan } from "../../plan/plan.ts";
 import { storageFor } from "../../storage/open.ts";
 import { deferred } from "../../support/async.ts";

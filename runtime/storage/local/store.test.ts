@@ -2,7 +2,7 @@ import { execFileSync } from "node:child_process";
 import { mkdirSync, mkdtempSync, readdirSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { afterAll, expect, test } from "vitest";
-import { collect, listAll, storageSuite } from "../../../test/support/storage-suite.ts";
+import { collect, listAll, storageSuite } from "../../../test/support/storage/storage-suite.ts";
 import { MiB } from "../../support/units.ts";
 import { folderStorage as storage } from "./store.ts";
 

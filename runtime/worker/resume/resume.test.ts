@@ -3,7 +3,7 @@ import type { Table } from "apache-arrow";
 import * as fc from "fast-check";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { seeded } from "../../../test/simulator/clock.ts";
-import { ids, inputOf, runAttempt, type TestStep } from "../../../test/support/attempts.ts";
+import { ids, inputOf, runAttempt, type TestStep } from "../../../test/support/execution/attempts.ts";
 import type { Row } from "../../data/model.ts";
 import { tableToRows } from "../../data/rows.ts";
 import type { Attempt } from "../../protocol/work.ts";

@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { GetObjectCommand, ListObjectsV2Command } from "@aws-sdk/client-s3";
-import { startS3 } from "../../support/s3.ts";
+import { startS3 } from "../../support/storage/s3.ts";
 import { COMPAT, type Files, pack } from "../support/recording.ts";
 import { save, startRelease } from "./release.ts";
 import { compact } from "./state.ts";

@@ -2,7 +2,7 @@ import { join } from "node:path";
 import { GetObjectCommand, ListObjectsV2Command, PutObjectCommand } from "@aws-sdk/client-s3";
 import { expect, onTestFinished, test } from "vitest";
 import { runJob } from "../../support/jobs.ts";
-import { startS3 } from "../../support/s3.ts";
+import { startS3 } from "../../support/storage/s3.ts";
 import { COMPAT, unpack } from "../support/recording.ts";
 
 const Bucket = "fixture";

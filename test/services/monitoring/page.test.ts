@@ -1,0 +1,114 @@
+import type { Browser } from "playwright-core";
+import { afterAll, beforeAll, expect, test } from "vitest";
+import { writeFiles } from "../../support/jobs.ts";
+import { launchChromium } from "../../support/monitoring/browser.ts";
+import { startWatchedJob } from "../../support/monitoring/watched-job.ts";
+
+const MARKUP_FILE = "<img src=x onerror=document.title=1>.txt";
+const MARKUP_ERROR = "<script>document.title=2</script><b>bold</b>";
+const FILES = 12;
+
+// The last file waits for the test, so that the page can be looked at in the middle of the job.
+const STAGES = `
+  import { existsSync, readFileSync } from "node:fs";
+  import { setTimeout as sleep } from "node:timers/promises";
+
+  export function check(row) {
+    if (row.text === "bad") throw new Error(${JSON.stringify(MARKUP_ERROR)});
+    return row;
+  }
+  export async function model(row) {
+    if (row.text !== "last") return row;
+    const gate = new URL("gate", import.meta.url);
+    while (!existsSync(gate)) await sleep(50);
+    if (readFileSync(gate, "utf8") === "fail") throw new Error(${JSON.stringify(MARKUP_ERROR)});
+    return row;
+  }`;
+
+let browser: Browser;
+beforeAll(async () => void (browser = await launchChromium()));
+afterAll(() => browser.close());
+
+async function openJob() {
+  const inputs = Array.from({ length: FILES }, (_, index) => [`in/${index}.txt`, "good\n"]);
+  const job = await startWatchedJob({
+    name: "watched",
+    stages: [
+      { name: "lines", read: { format: "text", path: "in", splits: FILES + 2 } },
+      {
+        name: "check",
+        map: { module: "stages.js", export: "check" },
+        onError: { action: "skip", maxRows: 1 },
+      },
+      { name: "model", map: { module: "stages.js", export: "model" }, resources: { gpu: 1 } },
+      { name: "save", write: { format: "jsonl", path: "out" } },
+      { name: "copy", inputs: ["check"], write: { format: "jsonl", path: "copy" } },
+    ],
+    files: {
+      ...Object.fromEntries(inputs),
+      [`in/${MARKUP_FILE}`]: "bad\n",
+      "in/z.txt": "last\n",
+      "stages.js": STAGES,
+    },
+    args: ["--gpus", "1"],
+  });
+  const page = await browser.newPage();
+  page.setDefaultTimeout(120_000);
+  const faults: string[] = [];
+  page.on("pageerror", (error) => faults.push(error.message));
+  page.on("console", (entry) => entry.type() === "error" && faults.push(entry.text()));
+  page.on("request", (request) => request.url().startsWith(job.url) || faults.push(request.url()));
+  await page.goto(job.url);
+  const card = (name: string) => page.locator(".stage", { has: page.getByText(name, { exact: true }) });
+  await card("copy")
+    .getByText(`${FILES + 1} rows`, { exact: true })
+    .waitFor();
+  await card("model").getByText("running").waitFor();
+  return { job, page, card, faults };
+}
+
+test("the page follows a job to its end, with markup in file names and errors as text", async () => {
+  const { job, page, card, faults } = await openJob();
+  expect(await page.locator("h1").textContent()).toBe("watched");
+  expect(await page.locator("#phase").textContent()).toBe("Running");
+  expect(await page.locator("#edges path").count()).toBe(3);
+  expect(await card("check").textContent()).toContain("skipped 1 row");
+  expect(await page.locator("#executors tr").count()).toBe(2);
+  await page
+    .locator("#timeline g", { hasText: "GPU 0" })
+    .locator(".bar", { hasText: "model" })
+    .first()
+    .waitFor({ state: "attached" });
+  await page.locator("#buffer .area").first().waitFor({ state: "attached" });
+
+  const problems = await page.locator("#problems").textContent();
+  expect(problems).toContain(MARKUP_FILE);
+  expect(problems).toContain(MARKUP_ERROR);
+  expect(await page.locator("#problems :is(img, script, b)").count()).toBe(0);
+
+  await page.setViewportSize({ width: 390, height: 800 });
+  await page.waitForFunction("document.documentElement.scrollWidth <= 390");
+
+  writeFiles(job.dir, { gate: "pass" });
+  expect((await job.done).code).toBe(0);
+  await page.locator("#phase", { hasText: "Succeeded" }).waitFor();
+  expect(await card("save").textContent()).toContain(`${FILES + 1} rows`);
+  expect(await page.title()).toBe("Succeeded · watched");
+  expect(faults).toEqual([]);
+});
+
+test("the page shows why a job failed, as text", async () => {
+  const { job, page, faults } = await openJob();
+  writeFiles(job.dir, { gate: "fail" });
+  await page.locator("#phase", { hasText: "Failed" }).waitFor();
+  expect(await page.locator(".notice.bad").textContent()).toContain(MARKUP_ERROR);
+  expect(await page.locator(".notice :is(script, b)").count()).toBe(0);
+  expect(faults).toEqual([]);
+});
+
+test("the page says so when the driver has died", async () => {
+  const { job, page, card } = await openJob();
+  job.kill("SIGKILL");
+  await page.locator("#phase", { hasText: "Disconnected" }).waitFor();
+  expect(await card("model").isVisible()).toBe(true);
+});

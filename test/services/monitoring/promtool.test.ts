@@ -1,0 +1,29 @@
+import { expect, test } from "vitest";
+import { METRICS } from "../../../runtime/monitor/metric-list.ts";
+import { waitFor } from "../../support/jobs.ts";
+import { promtool } from "../../support/monitoring/prometheus.ts";
+import { startWatchedJob } from "../../support/monitoring/watched-job.ts";
+
+test("the alerts pass their unit tests", () => {
+  const { code, output } = promtool(["test", "rules", "test/fixtures/alerts.test.yaml"]);
+  expect(code, output).toBe(0);
+});
+
+test("a running job has a sample of every metric, and promtool finds no fault in them", async () => {
+  const { url } = await startWatchedJob({
+    stages: [
+      { name: "numbers", read: { format: "range", count: 10_000, splits: 10_000 } },
+      { name: "nap", map: { module: "nap.js" }, fuse: false },
+      { name: "save", write: { format: "jsonl", path: "out" } },
+    ],
+    files: { "nap.js": "export default (row) => new Promise((done) => setTimeout(done, 50, row));" },
+  });
+  const text = await waitFor(async () => {
+    const text = await (await fetch(`${url}metrics`)).text();
+    return /^headrace_stage_task_duration_seconds_count\{.*"nap".* [1-9]/m.test(text) && text;
+  });
+  expect(
+    METRICS.map(({ name }) => name).filter((name) => !`${text}`.includes(`\nheadrace_${name}{`)),
+  ).toEqual([]);
+  expect(promtool(["check", "metrics"], `${text}`)).toEqual({ code: 0, output: "" });
+});
