@@ -1,10 +1,10 @@
-import { statusSchema } from "../runtime/spec/status.ts";
 import {
   type Counter,
   type Histogram,
   loadPrometheus,
   type Registry,
-} from "../runtime/support/prometheus.ts";
+} from "../runtime/monitor/prometheus.ts";
+import { statusSchema } from "../runtime/spec/status.ts";
 import type { JobResource } from "./api/objects.ts";
 
 export interface OperatorMetrics {

@@ -1,14 +1,14 @@
 import { type KubeConfig, Watch } from "@kubernetes/client-node";
+import type { Registry } from "../runtime/monitor/prometheus.ts";
 import { messageOf } from "../runtime/support/errors.ts";
 import type { Logger } from "../runtime/support/log.ts";
-import type { Registry } from "../runtime/support/prometheus.ts";
 import { ApiClient, hasCode } from "./api/client.ts";
 import { kubeConfigConnection } from "./api/connection.ts";
 import { Election } from "./api/leader.ts";
 import { mirror } from "./api/mirror.ts";
-import { JOB, type JobResource, type Pod, POD } from "./api/objects.ts";
+import { JOB, type JobResource, POD, type Pod } from "./api/objects.ts";
 import { Store } from "./api/store.ts";
-import { operatorMetrics, type OperatorMetrics } from "./metrics.ts";
+import { type OperatorMetrics, operatorMetrics } from "./metrics.ts";
 import { jobKey, LABEL, ownerKey } from "./objects/names.ts";
 import { WorkQueue } from "./queue.ts";
 import { type Cache, Reconciler } from "./reconciler.ts";

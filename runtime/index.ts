@@ -4,5 +4,5 @@ export { Dataset } from "./dataset/dataset.ts";
 export type { CustomSink, SinkContext } from "./connectors/custom/sink.ts";
 export type { CustomSource } from "./connectors/custom/source.ts";
 export type { Context } from "./protocol/stage-function.ts";
-export { Consumer, type ConsumerOptions } from "./serve/client.ts";
+export { Consumer, type ConsumerOptions } from "./serve/client/consumer.ts";
 export { JobError } from "./support/errors.ts";

@@ -5,7 +5,7 @@ import { commitSink, streamSuccess, type SuccessFile } from "../../runtime/conne
 import { encodeList } from "../../runtime/connectors/sink/json-list.ts";
 import { type FileSink, stagedUrl, stagingFolder } from "../../runtime/connectors/sink/layout.ts";
 import type { CommittedFile } from "../../runtime/protocol/work.ts";
-import { storageFor } from "../../runtime/storage/open.ts";
+import { storageFor } from "../../runtime/storage/registry.ts";
 import { formatBytes } from "../../runtime/support/units.ts";
 import { folderWith, removeFolders } from "../../test/support/data/formats.ts";
 

@@ -1,6 +1,6 @@
 import { type CleanupPodSettings, POD_SETTINGS_ENV } from "../../operator/pod-contract.ts";
 import { discardRun } from "../driver/commit/discard.ts";
-import { storageFor } from "../storage/open.ts";
+import { storageFor } from "../storage/registry.ts";
 import { toFailure } from "../support/errors.ts";
 import { exitWith, settingsFrom } from "./cluster/pod.ts";
 

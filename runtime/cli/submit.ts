@@ -6,7 +6,7 @@ import { OWN_BUNDLE_ANNOTATION } from "../../operator/pod-contract.ts";
 import { scanCode } from "../plan/code.ts";
 import { isMapping, valueAt, withFields } from "../spec/mistake.ts";
 import { OPERATIONS } from "../spec/stage.ts";
-import { storageFor } from "../storage/open.ts";
+import { storageFor } from "../storage/registry.ts";
 import { isS3Url, joinUrl } from "../storage/url.ts";
 import { InvalidJobError } from "../support/errors.ts";
 import { count } from "../support/units.ts";

@@ -1,5 +1,5 @@
 import type { WriteSpec } from "../spec/job.ts";
-import { storageFor } from "../storage/open.ts";
+import { storageFor } from "../storage/registry.ts";
 import { allSettled } from "../support/async.ts";
 import { Claim } from "./commit/claim.ts";
 import { withLocks } from "./commit/lock.ts";

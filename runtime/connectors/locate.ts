@@ -1,6 +1,6 @@
 import type { ReadStep } from "../plan/plan.ts";
 import { objectNotFound } from "../storage/errors.ts";
-import { storageFor } from "../storage/open.ts";
+import { storageFor } from "../storage/registry.ts";
 import type { SourcePosition } from "./format.ts";
 import { Input } from "./source/input.ts";
 import { countLines } from "./text/lines.ts";

@@ -1,7 +1,7 @@
 import type { Table } from "apache-arrow";
 import type { Row } from "../data/model.ts";
 import { tableToRows } from "../data/rows.ts";
-import { Consumer } from "../serve/client.ts";
+import { Consumer } from "../serve/client/consumer.ts";
 import { JobError } from "../support/errors.ts";
 import { build } from "./build.ts";
 import { launchTransient } from "./launch.ts";

@@ -5,7 +5,7 @@ import type { Span } from "../scheduler/events.ts";
 import { createLedger } from "../scheduler/ledger.ts";
 import { spanOf } from "../scheduler/runs.ts";
 import type { State } from "../scheduler/state.ts";
-import { Directory } from "../serve/directory.ts";
+import { Directory } from "../serve/server/discovery.ts";
 import { deferred } from "../support/async.ts";
 import { environment } from "../support/environment.ts";
 import { InvalidJobError, JobError, messageOf, toFailure } from "../support/errors.ts";

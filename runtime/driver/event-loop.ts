@@ -9,7 +9,7 @@ import { fitsPool } from "../scheduler/members.ts";
 import { runnersIn, toNeeds } from "../scheduler/slots.ts";
 import { isOver, type Stage, type State } from "../scheduler/state.ts";
 import { step } from "../scheduler/step.ts";
-import { storageFor } from "../storage/open.ts";
+import { storageFor } from "../storage/registry.ts";
 import { joinUrl } from "../storage/url.ts";
 import { environment } from "../support/environment.ts";
 import { JobError } from "../support/errors.ts";

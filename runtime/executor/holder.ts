@@ -4,7 +4,7 @@ import { partitionKey } from "../direct/wire.ts";
 import type { Resources } from "../plan/plan.ts";
 import type { ExecutorMessage, Holdings } from "../protocol/messages.ts";
 import type { Attempt, HeldPartition, HolderAccess, RunContext } from "../protocol/work.ts";
-import { storageFor } from "../storage/open.ts";
+import { storageFor } from "../storage/registry.ts";
 import { baseName } from "../storage/url.ts";
 import { forEachConcurrently } from "../support/async.ts";
 import { messageOf } from "../support/errors.ts";

@@ -3,8 +3,8 @@ import { mkdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node
 import { dirname } from "node:path";
 import type { Outcome } from "../driver/api.ts";
 import { SERVE_TOKEN_ENV } from "../protocol/executor-env.ts";
-import { JOB_SUCCEEDED } from "../serve/directory.ts";
 import { type EndpointFile, SERVE_VERSION } from "../serve/protocol.ts";
+import { JOB_SUCCEEDED } from "../serve/server/discovery.ts";
 import { environment } from "../support/environment.ts";
 
 /** Where a local run serves, and the file that tells consumers so. Only its owner can read that. */

@@ -1,6 +1,6 @@
 import type { AttemptSpan, Snapshot } from "../driver/report/snapshot.ts";
-import { type Histogram, loadPrometheus, type Prometheus, type Registry } from "../support/prometheus.ts";
 import { type MetricDefinition, METRICS, TASK_DURATION } from "./metric-list.ts";
+import { type Histogram, loadPrometheus, type Prometheus, type Registry } from "./prometheus.ts";
 
 /** Durations wait for the first scrape, so that a short job never loads the library. */
 const MAX_WAITING_DURATIONS = 10_000;

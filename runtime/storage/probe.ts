@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { conditionalWritesUnsupported } from "./errors.ts";
-import { storageFor } from "./open.ts";
+import { storageFor } from "./registry.ts";
 import { joinUrl } from "./url.ts";
 
 /** Fails unless the store refuses to create an object twice. Some accept the condition and ignore it. */

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { storageFor } from "./open.ts";
+import { storageFor } from "./registry.ts";
 import { isInside, joinUrl, parseS3Url, relativeUrl, resolveUrl } from "./url.ts";
 
 test("a key is taken as written", () => {

@@ -6,7 +6,7 @@ import type { SkippedRow } from "../protocol/work.ts";
 import { JobError, truncate } from "../support/errors.ts";
 import { type Redact, redactor } from "../support/redact.ts";
 import { count } from "../support/units.ts";
-import { describeThrown } from "../support/user-error.ts";
+import { describeThrown } from "../support/user-code.ts";
 import { type Content, deadLetter } from "./dead-letter.ts";
 import type { Origin } from "./origins.ts";
 import { Diverged } from "./resume/compare.ts";

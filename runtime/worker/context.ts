@@ -2,7 +2,7 @@ import type { Columns } from "../data/model.ts";
 import type { PhysicalStage, Step } from "../plan/plan.ts";
 import type { EngineContext, OpenedObject, StageLog } from "../protocol/stage-function.ts";
 import { objectNotFound } from "../storage/errors.ts";
-import { storageFor } from "../storage/open.ts";
+import { storageFor } from "../storage/registry.ts";
 import { resolveUrl } from "../storage/url.ts";
 import type { LogLevel } from "../support/log.ts";
 import type { Origin } from "./origins.ts";

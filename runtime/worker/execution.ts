@@ -4,7 +4,7 @@ import type { AttemptFailure, AttemptMessage } from "../protocol/messages.ts";
 import type { Attempt, StagedFile } from "../protocol/work.ts";
 import type { CallRange } from "../protocol/worker-channel.ts";
 import { JobError, toFailure } from "../support/errors.ts";
-import { describeThrown } from "../support/user-error.ts";
+import { describeThrown } from "../support/user-code.ts";
 import { describeOrigin } from "./bad-rows.ts";
 import { buildChain } from "./chain.ts";
 import { type Chunk, type Operator, RowError, tableOf } from "./chunk.ts";

@@ -1,8 +1,8 @@
 import type { PhysicalStage, TransformStep } from "../plan/plan.ts";
 import type { EngineContext, StageFunction } from "../protocol/stage-function.ts";
 import { JobError } from "../support/errors.ts";
-import { describeThrown } from "../support/user-error.ts";
-import { importUserModule } from "../support/user-module.ts";
+import { importUserModule } from "../support/user-code.ts";
+import { describeThrown } from "../support/user-code.ts";
 import { setupContext, sharedContext } from "./context.ts";
 import type { Host } from "./scope.ts";
 

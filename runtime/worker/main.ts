@@ -10,7 +10,7 @@ import {
   type WorkerReport,
 } from "../protocol/worker-channel.ts";
 import { errorCode } from "../support/errors.ts";
-import { describeThrown } from "../support/user-error.ts";
+import { describeThrown } from "../support/user-code.ts";
 import { captureConsole } from "./user-output.ts";
 import { createBoard, Watch } from "./watch.ts";
 import { startWatchdog } from "./watchdog.ts";

@@ -1,5 +1,5 @@
 import type { InputSlice, RunContext } from "../protocol/work.ts";
-import { storageFor } from "../storage/open.ts";
+import { storageFor } from "../storage/registry.ts";
 import type { WriteOptions } from "../storage/storage.ts";
 import { directStore } from "./direct-store.ts";
 

@@ -5,7 +5,7 @@ import { castTable, columnsOf, concatTables, toTable } from "../data/table.ts";
 import type { ServeStep } from "../plan/plan.ts";
 import { POD_IP_ENV } from "../protocol/executor-env.ts";
 import type { StagedFile } from "../protocol/work.ts";
-import { Hub } from "../serve/hub.ts";
+import { Hub } from "../serve/server/server.ts";
 import { mix, mixInteger, mixText } from "../support/hash.ts";
 import { type Chunk, declaredColumns, locateValueError, tableOf } from "./chunk.ts";
 import type { OriginFile } from "./origins.ts";

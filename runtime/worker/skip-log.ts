@@ -1,6 +1,6 @@
 import type { SkippedRow } from "../protocol/work.ts";
 import { totalLength } from "../storage/bytes.ts";
-import { storageFor } from "../storage/open.ts";
+import { storageFor } from "../storage/registry.ts";
 import { joinUrl } from "../storage/url.ts";
 import { MiB } from "../support/units.ts";
 import type { Host } from "./scope.ts";

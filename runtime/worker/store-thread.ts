@@ -1,5 +1,5 @@
 import { parentPort, workerData } from "node:worker_threads";
-import { takeStorageUsage } from "../storage/open.ts";
+import { takeStorageUsage } from "../storage/registry.ts";
 import { toFailure } from "../support/errors.ts";
 import { partitionStore, type StoreSettings } from "./partition-store.ts";
 import type { StoreReply, StoreRequest } from "./threaded-store.ts";

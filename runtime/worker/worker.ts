@@ -1,7 +1,7 @@
 import type { PhysicalStage } from "../plan/plan.ts";
 import type { Attempt, RunContext } from "../protocol/work.ts";
 import type { WorkerCommand, WorkerReport } from "../protocol/worker-channel.ts";
-import { takeStorageUsage } from "../storage/open.ts";
+import { takeStorageUsage } from "../storage/registry.ts";
 import { isS3Url } from "../storage/url.ts";
 import { type Failure, toFailure } from "../support/errors.ts";
 import type { LogFields } from "../support/log.ts";

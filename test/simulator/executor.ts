@@ -6,7 +6,7 @@ import { SimAttempt } from "./attempt.ts";
 import type { Report, SimDriver } from "./driver.ts";
 import { SimHolder } from "./holder.ts";
 import { pipe } from "./link.ts";
-import { SimHub } from "./serve/hub.ts";
+import { SimHub } from "./serve/server.ts";
 import type { World } from "./world.ts";
 
 interface Instance {

@@ -6,7 +6,7 @@ import { startDriver } from "../../../runtime/driver/driver.ts";
 import { prepareJob } from "../../../runtime/plan/prepare.ts";
 import { API_VERSION, KIND } from "../../../runtime/spec/job.ts";
 import { parseJob } from "../../../runtime/spec/validate.ts";
-import { storageFor } from "../../../runtime/storage/open.ts";
+import { storageFor } from "../../../runtime/storage/registry.ts";
 // No request is made, but a driver that reads S3 has the SDK in its memory.
 import "../../../runtime/storage/s3/store.ts";
 import { Logger } from "../../../runtime/support/log.ts";

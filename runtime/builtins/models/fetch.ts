@@ -1,7 +1,7 @@
 import { stat } from "node:fs/promises";
 import { join, posix, resolve } from "node:path";
 import type { EngineContext } from "../../protocol/stage-function.ts";
-import { storageFor } from "../../storage/open.ts";
+import { storageFor } from "../../storage/registry.ts";
 import { JobError } from "../../support/errors.ts";
 import { cached, type RemoteFile } from "./cache.ts";
 import { hubFile, inHubCache } from "./hub.ts";

@@ -3,7 +3,7 @@ import { readdir } from "node:fs/promises";
 import type { IncomingMessage, ServerResponse } from "node:http";
 import { CODE_DIR, CONFIG_MAP_DIR } from "../../../operator/pod-contract.ts";
 import type { JobSpec } from "../../spec/job.ts";
-import { storageFor } from "../../storage/open.ts";
+import { storageFor } from "../../storage/registry.ts";
 import { MAX_BUNDLE_BYTES, pack, readConfigMap, tooLarge, unpack, writeFiles } from "./bundle.ts";
 
 /** Fills the driver's `CODE_DIR`, and resolves to the same files as a bundle for executors. */

@@ -1,6 +1,6 @@
 import { hostname } from "node:os";
 import { setTimeout as sleep } from "node:timers/promises";
-import { storageFor } from "../../storage/open.ts";
+import { storageFor } from "../../storage/registry.ts";
 import type { Logger } from "../../support/log.ts";
 import type { FileSink } from "../sink/layout.ts";
 import { type ClaimFile, claimUrl, removeWriter, WRITERS_VERSION } from "./writers.ts";

@@ -1,4 +1,4 @@
-import { storageFor } from "../../storage/open.ts";
+import { storageFor } from "../../storage/registry.ts";
 import { forEachConcurrently } from "../../support/async.ts";
 import { type FileSink, stagingFolder } from "../sink/layout.ts";
 import { pruneFolders } from "../sink/local.ts";

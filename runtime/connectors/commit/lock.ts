@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
-import { storageFor } from "../../storage/open.ts";
+import { storageFor } from "../../storage/registry.ts";
 import type { Body, Storage } from "../../storage/storage.ts";
 import { joinUrl } from "../../storage/url.ts";
 import { allSettled } from "../../support/async.ts";

@@ -1,5 +1,5 @@
 import { hasReason } from "../../storage/errors.ts";
-import { storageFor } from "../../storage/open.ts";
+import { storageFor } from "../../storage/registry.ts";
 import { relativeUrl } from "../../storage/url.ts";
 import { JobError } from "../../support/errors.ts";
 import { type FileSink, STAGING_PREFIX, stagingFolder } from "../sink/layout.ts";

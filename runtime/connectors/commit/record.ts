@@ -1,4 +1,4 @@
-import { storageFor } from "../../storage/open.ts";
+import { storageFor } from "../../storage/registry.ts";
 import { baseName, joinUrl } from "../../storage/url.ts";
 import { isHidden } from "../listing/pattern.ts";
 import { encodeList, readList } from "../sink/json-list.ts";

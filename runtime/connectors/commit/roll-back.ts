@@ -1,4 +1,4 @@
-import { storageFor } from "../../storage/open.ts";
+import { storageFor } from "../../storage/registry.ts";
 import { baseName, joinUrl } from "../../storage/url.ts";
 import { encodeList } from "../sink/json-list.ts";
 import {

@@ -1,7 +1,7 @@
 import { hostname } from "node:os";
 import { setTimeout as sleep } from "node:timers/promises";
 import { hasReason } from "../../storage/errors.ts";
-import { storageFor } from "../../storage/open.ts";
+import { storageFor } from "../../storage/registry.ts";
 import { joinUrl, relativeUrl } from "../../storage/url.ts";
 import { JobError } from "../../support/errors.ts";
 import type { FileSink } from "../sink/layout.ts";

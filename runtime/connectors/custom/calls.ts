@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { ReadStep, WriteStep } from "../../plan/plan.ts";
 import { JobError } from "../../support/errors.ts";
-import { describeThrown } from "../../support/user-error.ts";
-import { importUserModule } from "../../support/user-module.ts";
+import { importUserModule } from "../../support/user-code.ts";
+import { describeThrown } from "../../support/user-code.ts";
 import type { CustomOptions } from "./context.ts";
 
 type CustomStep = ReadStep | WriteStep;

@@ -2,7 +2,7 @@ import { format } from "node:util";
 import type { ReadStep, WriteStep } from "../../plan/plan.ts";
 import type { Context, OpenedObject } from "../../protocol/stage-function.ts";
 import { objectNotFound } from "../../storage/errors.ts";
-import { storageFor } from "../../storage/open.ts";
+import { storageFor } from "../../storage/registry.ts";
 import { resolveUrl } from "../../storage/url.ts";
 import { environment } from "../../support/environment.ts";
 import { jsonSink, Logger } from "../../support/log.ts";

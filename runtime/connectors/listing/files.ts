@@ -1,5 +1,5 @@
 import type { ReadStep } from "../../plan/plan.ts";
-import { storageFor } from "../../storage/open.ts";
+import { storageFor } from "../../storage/registry.ts";
 import type { ObjectInfo } from "../../storage/storage.ts";
 import { baseName, folderPrefix, relativeUrl } from "../../storage/url.ts";
 import { mapOrdered } from "../../support/async.ts";
@@ -7,7 +7,7 @@ import { JobError } from "../../support/errors.ts";
 import type { Warning } from "../../support/warnings.ts";
 import { peekSuccess } from "../sink/success.ts";
 import { isSelected, PassedOver } from "./passed-over.ts";
-import { EXTENSIONS, isGlob, pathsOf, type Selection, selectFolder, selectGlob } from "./pattern.ts";
+import { EXTENSIONS, isGlob, pathsOf, selectFolder, selectGlob, type Selection } from "./pattern.ts";
 import { UrlMap } from "./url-map.ts";
 
 const STATS_IN_FLIGHT = 32;

@@ -1,5 +1,5 @@
 import type { Plan, ReadStep, WriteStep } from "../../plan/plan.ts";
-import { storageFor } from "../../storage/open.ts";
+import { storageFor } from "../../storage/registry.ts";
 import type { ObjectInfo } from "../../storage/storage.ts";
 import { isInside, joinUrl, relativeUrl } from "../../storage/url.ts";
 import { InvalidJobError } from "../../support/errors.ts";

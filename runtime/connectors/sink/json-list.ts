@@ -1,4 +1,4 @@
-import { storageFor } from "../../storage/open.ts";
+import { storageFor } from "../../storage/registry.ts";
 import { JobError } from "../../support/errors.ts";
 import { KiB } from "../../support/units.ts";
 

@@ -1,5 +1,5 @@
 import type { StagedFile } from "../../protocol/work.ts";
-import { storageFor } from "../../storage/open.ts";
+import { storageFor } from "../../storage/registry.ts";
 import { MiB } from "../../support/units.ts";
 import { type FileSink, stagedUrl } from "./layout.ts";
 import { Upload } from "./upload.ts";

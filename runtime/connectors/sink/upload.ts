@@ -1,5 +1,5 @@
 import { totalLength } from "../../storage/bytes.ts";
-import { storageFor } from "../../storage/open.ts";
+import { storageFor } from "../../storage/registry.ts";
 import type { Body } from "../../storage/storage.ts";
 import { type Deferred, deferred } from "../../support/async.ts";
 import { MiB } from "../../support/units.ts";

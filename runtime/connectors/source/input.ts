@@ -1,4 +1,4 @@
-import { storageFor } from "../../storage/open.ts";
+import { storageFor } from "../../storage/registry.ts";
 import type { ObjectInfo } from "../../storage/storage.ts";
 import { isS3Url } from "../../storage/url.ts";
 import { KiB, MiB } from "../../support/units.ts";

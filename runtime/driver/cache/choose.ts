@@ -5,7 +5,7 @@ import { type CacheChoices, cacheKey, isCacheUsed } from "../../plan/caches.ts";
 import { scanCode } from "../../plan/code.ts";
 import type { CacheChoice, ReadStep, Step, TransformStep } from "../../plan/plan.ts";
 import type { JobSpec, StageSpec } from "../../spec/job.ts";
-import { storageFor } from "../../storage/open.ts";
+import { storageFor } from "../../storage/registry.ts";
 import { folderPrefix, hasScheme, isS3Url, resolveUrl } from "../../storage/url.ts";
 import type { DriverOptions } from "../api.ts";
 import { hasSucceeded, peekJournal, runOf } from "../journal/entries.ts";

@@ -1,7 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { SUCCESS } from "../../connectors/sink/layout.ts";
 import { peekSuccess, readSuccess } from "../../connectors/sink/success.ts";
-import { storageFor } from "../../storage/open.ts";
+import { storageFor } from "../../storage/registry.ts";
 import { baseName, joinUrl, relativeUrl } from "../../storage/url.ts";
 
 /** Raise it when the folders' content or the meaning of a key changes. Caches of other versions are rebuilt. */

@@ -1,7 +1,7 @@
 import type { Ledger, Letter } from "../../scheduler/ledger.ts";
 import { rejectsOf } from "../../scheduler/recovery/rejects.ts";
 import { hasReason } from "../../storage/errors.ts";
-import { storageFor } from "../../storage/open.ts";
+import { storageFor } from "../../storage/registry.ts";
 import { joinUrl } from "../../storage/url.ts";
 import { mapOrdered } from "../../support/async.ts";
 import { JobError } from "../../support/errors.ts";

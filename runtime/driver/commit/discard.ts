@@ -1,7 +1,7 @@
 import { releaseSink, rollBack } from "../../connectors/commit.ts";
 import { type FileSink, isFileSink } from "../../connectors/sink/layout.ts";
 import type { Plan } from "../../plan/plan.ts";
-import { storageFor } from "../../storage/open.ts";
+import { storageFor } from "../../storage/registry.ts";
 import { allSettled } from "../../support/async.ts";
 import { hasSucceeded, peekJournal, runOf } from "../journal/entries.ts";
 import { removeDeadLetterTemps } from "../resume/temp-files.ts";

@@ -1,7 +1,7 @@
 import { type Commit, commitSink, commitSinks } from "../../connectors/commit.ts";
 import type { PhysicalStage } from "../../plan/plan.ts";
 import type { Book } from "../../scheduler/ledger.ts";
-import { storageFor } from "../../storage/open.ts";
+import { storageFor } from "../../storage/registry.ts";
 import { allSettled } from "../../support/async.ts";
 import type { Logger } from "../../support/log.ts";
 import { removeStale } from "../cache/folders.ts";

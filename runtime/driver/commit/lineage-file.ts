@@ -2,7 +2,7 @@ import { LINEAGE_PREFIX } from "../../connectors/sink/layout.ts";
 import type { PhysicalStage } from "../../plan/plan.ts";
 import type { Split } from "../../protocol/work.ts";
 import type { Ledger } from "../../scheduler/ledger.ts";
-import { storageFor } from "../../storage/open.ts";
+import { storageFor } from "../../storage/registry.ts";
 import { joinUrl } from "../../storage/url.ts";
 import { JobError } from "../../support/errors.ts";
 import { PackedList } from "../../support/packed-list.ts";

@@ -1,7 +1,7 @@
 import type { Plan } from "../../plan/plan.ts";
 import { applyRecord } from "../../scheduler/apply-record.ts";
 import { createLedger, type Ledger, type LedgerRecord } from "../../scheduler/ledger.ts";
-import { storageFor } from "../../storage/open.ts";
+import { storageFor } from "../../storage/registry.ts";
 import { joinUrl } from "../../storage/url.ts";
 import { Journal } from "./journal.ts";
 import { type History, peekHistory } from "./read.ts";

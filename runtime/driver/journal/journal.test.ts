@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { setImmediate } from "node:timers/promises";
 import { gzipSync } from "node:zlib";
 import { expect, onTestFinished, test } from "vitest";
-import { storageFor } from "../../storage/open.ts";
+import { storageFor } from "../../storage/registry.ts";
 import type { Storage } from "../../storage/storage.ts";
 import { Journal } from "./journal.ts";
 import { encodeSegment, segmentUrl } from "./segment.ts";

@@ -1,5 +1,5 @@
 import type { SkippedRow } from "../../protocol/work.ts";
-import { takeStorageUsage } from "../../storage/open.ts";
+import { takeStorageUsage } from "../../storage/registry.ts";
 import type { StorageUsage } from "../../storage/storage.ts";
 import { truncate } from "../../support/errors.ts";
 import { Logger } from "../../support/log.ts";

@@ -1,5 +1,5 @@
 import type { Plan } from "../../plan/plan.ts";
-import { storageFor } from "../../storage/open.ts";
+import { storageFor } from "../../storage/registry.ts";
 import { hasScheme } from "../../storage/url.ts";
 import { journalUrl } from "../journal/entries.ts";
 

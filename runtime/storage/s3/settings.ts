@@ -1,5 +1,5 @@
 import { JobError } from "../../support/errors.ts";
-import { secretEnvPrefix } from "../../support/secrets.ts";
+import { secretEnvPrefix } from "../../support/environment.ts";
 
 export interface S3Settings {
   /** Unset leaves the choice to the SDK. Empty means AWS itself, whatever the job's own endpoint is. */

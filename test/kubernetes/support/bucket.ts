@@ -1,5 +1,5 @@
 import { randomUUID } from "node:crypto";
-import { storageFor } from "../../../runtime/storage/open.ts";
+import { storageFor } from "../../../runtime/storage/registry.ts";
 
 export const BUCKET = "s3://headrace-test";
 

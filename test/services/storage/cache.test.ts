@@ -1,6 +1,6 @@
 import { afterAll, beforeAll, expect, test, vi } from "vitest";
 import { Dataset, tensor } from "../../../runtime/index.ts";
-import { storageFor } from "../../../runtime/storage/open.ts";
+import { storageFor } from "../../../runtime/storage/registry.ts";
 import { tempDir } from "../../support/jobs.ts";
 import { startS3 } from "../../support/storage/s3.ts";
 

@@ -1,7 +1,7 @@
 import { randomBytes, randomUUID } from "node:crypto";
 import { afterAll, afterEach, beforeAll, beforeEach, expect, test, vi } from "vitest";
-import { storageFor, takeStorageUsage } from "../../../runtime/storage/open.ts";
 import { checkConditionalWrites } from "../../../runtime/storage/probe.ts";
+import { storageFor, takeStorageUsage } from "../../../runtime/storage/registry.ts";
 import type { Storage } from "../../../runtime/storage/storage.ts";
 import { MiB } from "../../../runtime/support/units.ts";
 import {

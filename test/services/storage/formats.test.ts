@@ -6,7 +6,7 @@ import { listSplits } from "../../../runtime/connectors/list.ts";
 import { readSplit } from "../../../runtime/connectors/read.ts";
 import { openSink } from "../../../runtime/connectors/write.ts";
 import { rowsToTable } from "../../../runtime/data/rows.ts";
-import { storageFor } from "../../../runtime/storage/open.ts";
+import { storageFor } from "../../../runtime/storage/registry.ts";
 import { forEachConcurrently } from "../../../runtime/support/async.ts";
 import {
   namesIn,

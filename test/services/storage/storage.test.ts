@@ -6,7 +6,7 @@ import {
   PutObjectCommand,
 } from "@aws-sdk/client-s3";
 import { afterAll, afterEach, beforeAll, beforeEach, describe, expect, test, vi } from "vitest";
-import { storageFor, takeStorageUsage } from "../../../runtime/storage/open.ts";
+import { storageFor, takeStorageUsage } from "../../../runtime/storage/registry.ts";
 import { Connection } from "../../../runtime/storage/s3/connection.ts";
 import { copyInParts } from "../../../runtime/storage/s3/move.ts";
 import { s3Settings } from "../../../runtime/storage/s3/settings.ts";

@@ -1,8 +1,8 @@
 import { type ConsumerMessage, keepReceipt, type Progress } from "../../../runtime/serve/protocol.ts";
-import type { Parcel } from "../../../runtime/serve/seat.ts";
+import type { Parcel } from "../../../runtime/serve/server/consumer-state.ts";
 import { pipe } from "../link.ts";
 import type { World } from "../world.ts";
-import type { SimHub } from "./hub.ts";
+import type { SimHub } from "./server.ts";
 
 const RETRY_SECONDS = 0.2;
 

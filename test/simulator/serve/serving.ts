@@ -1,9 +1,9 @@
 import type { Attempt } from "../../../runtime/protocol/work.ts";
-import type { Departure } from "../../../runtime/serve/departures.ts";
+import type { Departure } from "../../../runtime/serve/server/final-progress.ts";
 import type { ServeSpec } from "../../../runtime/spec/serve.ts";
 import type { World } from "../world.ts";
 import { type ConsumerModel, SimConsumer } from "./consumer.ts";
-import type { SimHub } from "./hub.ts";
+import type { SimHub } from "./server.ts";
 
 export interface ServeModel extends Omit<ServeSpec, "consumers"> {
   consumers: ConsumerModel[];

@@ -18,7 +18,7 @@ import { columnsOf } from "../../../runtime/data/table.ts";
 import type { ReadStep, WriteStep } from "../../../runtime/plan/plan.ts";
 import type { CommittedFile, Split } from "../../../runtime/protocol/work.ts";
 import type { ReadSpec, WriteSpec } from "../../../runtime/spec/job.ts";
-import { storageFor } from "../../../runtime/storage/open.ts";
+import { storageFor } from "../../../runtime/storage/registry.ts";
 import { relativeUrl } from "../../../runtime/storage/url.ts";
 
 // Drives sources and sinks as the driver and a worker would, without their processes.

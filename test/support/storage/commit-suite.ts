@@ -13,7 +13,7 @@ import { type ClaimFile, claimUrl } from "../../../runtime/connectors/commit/wri
 import type { FileSink } from "../../../runtime/connectors/sink/layout.ts";
 import type { Plan } from "../../../runtime/plan/plan.ts";
 import type { CommittedFile } from "../../../runtime/protocol/work.ts";
-import { storageFor } from "../../../runtime/storage/open.ts";
+import { storageFor } from "../../../runtime/storage/registry.ts";
 import { deferred } from "../../../runtime/support/async.ts";
 import { namesIn, stage, writeStep } from "../data/formats.ts";
 

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { expect } from "vitest";
 import { discardRun } from "../../../runtime/driver/commit/discard.ts";
 import { hasSucceeded, peekJournal } from "../../../runtime/driver/journal/entries.ts";
-import { storageFor } from "../../../runtime/storage/open.ts";
+import { storageFor } from "../../../runtime/storage/registry.ts";
 import { namesIn, readAll, writeAll } from "../data/formats.ts";
 import { type JobOptions, ROOT, runJob, tempDir } from "../jobs.ts";
 

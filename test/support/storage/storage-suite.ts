@@ -1,7 +1,7 @@
 import { randomBytes, randomUUID } from "node:crypto";
 import { beforeEach, expect, test } from "vitest";
-import { storageFor, takeStorageUsage } from "../../../runtime/storage/open.ts";
 import { checkConditionalWrites } from "../../../runtime/storage/probe.ts";
+import { storageFor, takeStorageUsage } from "../../../runtime/storage/registry.ts";
 import type { ObjectInfo, Storage } from "../../../runtime/storage/storage.ts";
 import { forEachConcurrently } from "../../../runtime/support/async.ts";
 import { MiB } from "../../../runtime/support/units.ts";

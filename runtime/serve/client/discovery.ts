@@ -2,15 +2,15 @@ import { once } from "node:events";
 import { readFile } from "node:fs/promises";
 import type { IncomingMessage } from "node:http";
 import { text } from "node:stream/consumers";
-import { SERVE_TOKEN_ENV } from "../protocol/executor-env.ts";
-import { JobError } from "../support/errors.ts";
+import { SERVE_TOKEN_ENV } from "../../protocol/executor-env.ts";
+import { JobError } from "../../support/errors.ts";
 import {
   type DirectoryAnswer,
   type EndpointFile,
   type HubAddress,
   SERVE_PATH,
   SERVE_VERSION,
-} from "./protocol.ts";
+} from "../protocol.ts";
 
 const ANSWER_MS = 10_000;
 

@@ -1,9 +1,9 @@
 import type { Table } from "apache-arrow";
-import { deferred } from "../support/async.ts";
-import { JobError } from "../support/errors.ts";
-import { Feed } from "./feed.ts";
-import { Locator } from "./locate.ts";
-import { DEFAULT_TIMEOUT_SECONDS } from "./protocol.ts";
+import { deferred } from "../../support/async.ts";
+import { JobError } from "../../support/errors.ts";
+import { DEFAULT_TIMEOUT_SECONDS } from "../protocol.ts";
+import { Feed } from "./connection.ts";
+import { Locator } from "./discovery.ts";
 
 /** The job may end before its goodbye arrives. */
 const GOODBYE_MS = 10_000;
@@ -79,7 +79,7 @@ export class Consumer implements AsyncIterable<Table> {
 
   /** The rest of the present epoch. Asking for a batch tells the job that the one before is done with. */
   async *[Symbol.asyncIterator](): AsyncGenerator<Table, void> {
-    const { fromIpc } = await import("../data/ipc.ts");
+    const { fromIpc } = await import("../../data/ipc.ts");
     for (;;) {
       this.#feed.ack();
       const startedAt = performance.now();

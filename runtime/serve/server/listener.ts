@@ -2,9 +2,9 @@ import { randomBytes } from "node:crypto";
 import { once } from "node:events";
 import { type AddressInfo, createServer, type Socket } from "node:net";
 import { z } from "zod";
-import { MiB } from "../support/units.ts";
-import { readFrames, writeFrame } from "./frames.ts";
-import { type ConsumerMessage, type HubMessage, SERVE_VERSION } from "./protocol.ts";
+import { MiB } from "../../support/units.ts";
+import { readFrames, writeFrame } from "../frames.ts";
+import { type ConsumerMessage, type HubMessage, SERVE_VERSION } from "../protocol.ts";
 import { isSameSecret } from "./secret.ts";
 
 const MAX_HELLO_BYTES = 1024;

@@ -1,6 +1,6 @@
 import type { Table } from "apache-arrow";
-import { concatTables, sliceTable, tableBytes, takeRows } from "../data/table.ts";
-import { addRow, type Runs } from "./row-ids.ts";
+import { concatTables, sliceTable, tableBytes, takeRows } from "../../data/table.ts";
+import { addRow, type Runs } from "./row-ranges.ts";
 
 /** Rows of a table, each with its task and its index in that task. */
 export interface Rows {

@@ -1,14 +1,14 @@
 import type { Table } from "apache-arrow";
-import { toIpc } from "../data/ipc.ts";
-import type { ServeStep } from "../plan/plan.ts";
-import { type Deferred, deferred } from "../support/async.ts";
-import { JobError, toFailure } from "../support/errors.ts";
-import { count, MiB } from "../support/units.ts";
-import { Dealer } from "./dealer.ts";
-import { loadDepartures, saveDeparture } from "./departures.ts";
+import { toIpc } from "../../data/ipc.ts";
+import type { ServeStep } from "../../plan/plan.ts";
+import { type Deferred, deferred } from "../../support/async.ts";
+import { JobError, toFailure } from "../../support/errors.ts";
+import { count, MiB } from "../../support/units.ts";
+import { type ConsumerMessage, DEFAULT_TIMEOUT_SECONDS, type Progress } from "../protocol.ts";
+import type { Seat } from "./consumer-state.ts";
+import { loadDepartures, saveDeparture } from "./final-progress.ts";
 import { listen, type Listener, type Peer, type PeerHandler } from "./listener.ts";
-import { type ConsumerMessage, DEFAULT_TIMEOUT_SECONDS, type Progress } from "./protocol.ts";
-import type { Seat } from "./seat.ts";
+import { Dealer } from "./split-coordinator.ts";
 
 const MAX_STOCK_BYTES = 32 * MiB;
 /** Shared by all the consumers. */

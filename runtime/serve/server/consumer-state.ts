@@ -1,6 +1,6 @@
 import type { Table } from "apache-arrow";
-import { comparePlaces, type Place, type Receipt } from "./protocol.ts";
-import type { Runs } from "./row-ids.ts";
+import { comparePlaces, type Place, type Receipt } from "../protocol.ts";
+import type { Runs } from "./row-ranges.ts";
 
 /** A batch, or the end of an epoch, that has been dealt to a consumer. It brings the consumer to `place`. */
 export type Parcel = { place: Place; receipt: Receipt; bytes: number } & (

@@ -1,8 +1,7 @@
 import { connect, type Socket } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
-import { JobError, messageOf } from "../support/errors.ts";
-import { readFrames, writeFrame } from "./frames.ts";
-import type { Locator } from "./locate.ts";
+import { JobError, messageOf } from "../../support/errors.ts";
+import { readFrames, writeFrame } from "../frames.ts";
 import {
   type ConsumerMessage,
   type Delivery,
@@ -11,7 +10,8 @@ import {
   keepReceipt,
   type Progress,
   SERVE_VERSION,
-} from "./protocol.ts";
+} from "../protocol.ts";
+import type { Locator } from "./discovery.ts";
 
 const RETRY_MS = 200;
 const WARN_MS = 20_000;

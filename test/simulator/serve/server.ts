@@ -1,9 +1,9 @@
 import assert from "node:assert/strict";
-import { Table, makeVector } from "apache-arrow";
+import { makeVector, Table } from "apache-arrow";
 import type { Attempt } from "../../../runtime/protocol/work.ts";
-import { Dealer } from "../../../runtime/serve/dealer.ts";
 import type { ConsumerMessage, Progress } from "../../../runtime/serve/protocol.ts";
-import type { Seat } from "../../../runtime/serve/seat.ts";
+import type { Seat } from "../../../runtime/serve/server/consumer-state.ts";
+import { Dealer } from "../../../runtime/serve/server/split-coordinator.ts";
 import type { SimAttempt } from "../attempt.ts";
 import { hash } from "../clock.ts";
 import type { SimExecutor } from "../executor.ts";

@@ -1,8 +1,8 @@
 import { expect, onTestFinished, test } from "vitest";
-import { tempDir } from "../../test/support/jobs.ts";
-import type { ServeStep } from "../plan/plan.ts";
-import { saveDeparture } from "./departures.ts";
-import { Hub } from "./hub.ts";
+import { tempDir } from "../../../test/support/jobs.ts";
+import type { ServeStep } from "../../plan/plan.ts";
+import { saveDeparture } from "./final-progress.ts";
+import { Hub } from "./server.ts";
 
 test("a new hub does not wait for a consumer that left the old one after it had begun", async () => {
   const scratchUrl = tempDir({});

@@ -1,10 +1,10 @@
 import type { Table } from "apache-arrow";
-import { tableBytes } from "../data/table.ts";
-import type { ServeSpec } from "../spec/serve.ts";
-import { Pool, rowsOfTask } from "./pool.ts";
-import { comparePlaces, keepReceipt, type Place, type Progress, type Receipt } from "./protocol.ts";
-import { decodeRuns, eachRun, encodeRuns, rowsByTask, type Runs } from "./row-ids.ts";
-import { type Parcel, Seat } from "./seat.ts";
+import { tableBytes } from "../../data/table.ts";
+import type { ServeSpec } from "../../spec/serve.ts";
+import { comparePlaces, keepReceipt, type Place, type Progress, type Receipt } from "../protocol.ts";
+import { type Parcel, Seat } from "./consumer-state.ts";
+import { Pool, rowsOfTask } from "./epoch-buffer.ts";
+import { decodeRuns, eachRun, encodeRuns, rowsByTask, type Runs } from "./row-ranges.ts";
 
 const DEFAULT_BATCH_ROWS = 1024;
 /** Epochs that are held without any consumer asking for them. */

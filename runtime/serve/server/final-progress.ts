@@ -1,8 +1,8 @@
-import { storageFor } from "../storage/open.ts";
-import { joinUrl } from "../storage/url.ts";
-import { forEachConcurrently } from "../support/async.ts";
-import { JobError } from "../support/errors.ts";
-import { type Progress, SERVE_VERSION } from "./protocol.ts";
+import { storageFor } from "../../storage/registry.ts";
+import { joinUrl } from "../../storage/url.ts";
+import { forEachConcurrently } from "../../support/async.ts";
+import { JobError } from "../../support/errors.ts";
+import { type Progress, SERVE_VERSION } from "../protocol.ts";
 
 /** Begins the names of these files, which lie among the run's partitions. */
 export const DEPARTURE_PREFIX = "consumer-";

@@ -1,10 +1,10 @@
 import { expect, test } from "vitest";
-import { toTable } from "../data/table.ts";
-import type { ServeSpec } from "../spec/serve.ts";
-import { mix, permute } from "../support/hash.ts";
-import { Dealer } from "./dealer.ts";
-import { keepReceipt, type Progress } from "./protocol.ts";
-import type { Parcel } from "./seat.ts";
+import { toTable } from "../../data/table.ts";
+import type { ServeSpec } from "../../spec/serve.ts";
+import { mix, permute } from "../../support/hash.ts";
+import { keepReceipt, type Progress } from "../protocol.ts";
+import type { Parcel } from "./consumer-state.ts";
+import { Dealer } from "./split-coordinator.ts";
 
 interface Task {
   id: number;

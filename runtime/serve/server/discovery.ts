@@ -1,7 +1,7 @@
 import type { RequestListener, ServerResponse } from "node:http";
 import { setTimeout as sleep } from "node:timers/promises";
-import type { Failure } from "../support/errors.ts";
-import { type DirectoryAnswer, type HubAddress, SERVE_PATH, SERVE_VERSION } from "./protocol.ts";
+import type { Failure } from "../../support/errors.ts";
+import { type DirectoryAnswer, type HubAddress, SERVE_PATH, SERVE_VERSION } from "../protocol.ts";
 import { isSameSecret } from "./secret.ts";
 
 /** A question is held this long while there is no hub. */
