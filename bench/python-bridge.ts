@@ -2,9 +2,9 @@
 // Usage: HEADRACE_PYTHON=.cache/venv/bin/python npx node bench/python-bridge.ts
 import { execFileSync } from "node:child_process";
 import { join } from "node:path";
-import { toTable } from "../runtime/data/table.ts";
-import { tensor } from "../runtime/data/tensor.ts";
-import type { TransformStep } from "../runtime/plan/plan.ts";
+import { toTable } from "../runtime/data/convert/table.ts";
+import { tensor } from "../runtime/data/convert/tensor.ts";
+import type { TransformStep } from "../runtime/protocol/plan.ts";
 import type { EngineContext } from "../runtime/protocol/stage-function.ts";
 import { loadPython } from "../runtime/python-bridge/bridge.ts";
 import { interpreterOf } from "../runtime/python-bridge/interpreter.ts";

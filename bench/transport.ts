@@ -3,7 +3,7 @@
 // With --local it runs on this machine, between two executors and over a MinIO of its own.
 import assert from "node:assert/strict";
 import { parseArgs } from "node:util";
-import type { JobSpecInput } from "../runtime/spec/job.ts";
+import type { JobSpecInput } from "../runtime/spec/schema/job.ts";
 import { MiB } from "../runtime/support/units.ts";
 import { readJsonl, runJob } from "../test/support/jobs.ts";
 import { startS3 } from "../test/support/storage/s3.ts";

@@ -4,7 +4,7 @@ import {
   loadPrometheus,
   type Registry,
 } from "../runtime/monitor/prometheus.ts";
-import { statusSchema } from "../runtime/spec/status.ts";
+import { statusSchema } from "../runtime/spec/schema/status.ts";
 import type { JobResource } from "./api/objects.ts";
 
 export interface OperatorMetrics {

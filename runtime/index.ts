@@ -1,5 +1,5 @@
-export type { Row, Tensor } from "./data/model.ts";
-export { tensor } from "./data/tensor-value.ts";
+export type { Row, Tensor } from "./data/types/model.ts";
+export { tensor } from "./data/types/tensor.ts";
 export { Dataset } from "./dataset/dataset.ts";
 export type { CustomSink, SinkContext } from "./connectors/custom/sink.ts";
 export type { CustomSource } from "./connectors/custom/source.ts";

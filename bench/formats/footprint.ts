@@ -3,7 +3,7 @@
 import { execFileSync } from "node:child_process";
 import { appendFileSync, existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import sharp from "sharp";
-import type { JobSpecInput } from "../../runtime/spec/job.ts";
+import type { JobSpecInput } from "../../runtime/spec/schema/job.ts";
 import { MiB } from "../../runtime/support/units.ts";
 import { PYTHON, runCli, startJob, tempDir } from "../../test/support/jobs.ts";
 

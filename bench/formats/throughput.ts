@@ -4,8 +4,8 @@ import { createReadStream } from "node:fs";
 import { createInterface } from "node:readline";
 import { readSuccess } from "../../runtime/connectors/commit.ts";
 import { readSplit } from "../../runtime/connectors/read.ts";
-import { rowsToTable } from "../../runtime/data/rows.ts";
-import type { ReadSpec } from "../../runtime/spec/job.ts";
+import { rowsToTable } from "../../runtime/data/convert/rows.ts";
+import type { ReadSpec } from "../../runtime/spec/schema/job.ts";
 import { folderWith, readStep, removeFolders, splitsOf, writeAll } from "../../test/support/data/formats.ts";
 
 const [count = "400000", ...chosen] = process.argv.slice(2);

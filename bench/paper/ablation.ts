@@ -1,7 +1,7 @@
 // A skewed, expanding load under each policy and several partition sizes: node bench/paper/ablation.ts [PLOT.svg]
 import assert from "node:assert/strict";
 import { writeFileSync } from "node:fs";
-import type { PolicyName } from "../../runtime/plan/plan.ts";
+import type { PolicyName } from "../../runtime/protocol/plan.ts";
 import { type Bar, barChart } from "./bar-chart.ts";
 import { measure, sleeper } from "./harness.ts";
 import { framesIn } from "./sleepers.ts";

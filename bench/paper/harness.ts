@@ -9,8 +9,8 @@ import type { AttemptSpan, Snapshot } from "../../runtime/driver/report/snapshot
 import { ExecutorProcess } from "../../runtime/local/executor-process.ts";
 import { reservePort } from "../../runtime/local/port.ts";
 import { prepareJob } from "../../runtime/plan/prepare.ts";
-import { API_VERSION, type JobSpecInput, KIND } from "../../runtime/spec/job.ts";
-import { parseJob } from "../../runtime/spec/validate.ts";
+import { API_VERSION, type JobSpecInput, KIND } from "../../runtime/spec/schema/job.ts";
+import { parseJob } from "../../runtime/spec/validate/validate.ts";
 import { Logger } from "../../runtime/support/log.ts";
 
 const WORKER_START_MS = 4000;

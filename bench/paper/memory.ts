@@ -1,6 +1,6 @@
 // The paper's memory experiment at 1/50 scale: node bench/paper/memory.ts [POLICY] [CAP_MB...]
 import assert from "node:assert/strict";
-import type { PolicyName } from "../../runtime/plan/plan.ts";
+import type { PolicyName } from "../../runtime/protocol/plan.ts";
 import { measure, sleeper } from "./harness.ts";
 
 const OPTIMUM_SECONDS = 150;

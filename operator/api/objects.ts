@@ -1,6 +1,6 @@
 import type { V1ObjectMeta, V1Pod } from "@kubernetes/client-node";
-import { API_VERSION, type JobSpec, KIND } from "../../runtime/spec/job.ts";
-import type { JobStatus } from "../../runtime/spec/status.ts";
+import { API_VERSION, type JobSpec, KIND } from "../../runtime/spec/schema/job.ts";
+import type { JobStatus } from "../../runtime/spec/schema/status.ts";
 
 /** A type of the client library as it is on the wire, where times are text. */
 export type Wire<T> = T extends Date ? string : T extends object ? { [Key in keyof T]: Wire<T[Key]> } : T;

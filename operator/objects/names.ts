@@ -1,5 +1,5 @@
 import { createHash } from "node:crypto";
-import { GROUP } from "../../runtime/spec/job.ts";
+import { GROUP } from "../../runtime/spec/schema/job.ts";
 import type { JobResource, KubeObject } from "../api/objects.ts";
 
 export const LABEL = {

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { GROUP } from "../../runtime/spec/job.ts";
+import { GROUP } from "../../runtime/spec/schema/job.ts";
 import { joinUrl } from "../../runtime/storage/url.ts";
 import type { JobResource } from "../api/objects.ts";
 import type { Settings } from "../settings.ts";

@@ -1,7 +1,7 @@
 import * as fc from "fast-check";
 import { expect, test } from "vitest";
-import type { JobSpecInput } from "../../runtime/spec/job.ts";
 import { clusterPools } from "../../runtime/spec/pools.ts";
+import type { JobSpecInput } from "../../runtime/spec/schema/job.ts";
 import { jobResource, World } from "../../test/support/operator.ts";
 import { formatReport, parseReport } from "../pod-contract.ts";
 import { baseName, childMetadata, driverName, executorNamePrefix, LABEL } from "./names.ts";

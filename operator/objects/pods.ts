@@ -1,8 +1,8 @@
 import type { V1Volume, V1VolumeMount } from "@kubernetes/client-node";
-import type { JobSpec } from "../../runtime/spec/job.ts";
-import { valueAt } from "../../runtime/spec/mistake.ts";
 import { type ClusterPool, GPU_RESOURCE, podRequests } from "../../runtime/spec/pools.ts";
-import { transformOf } from "../../runtime/spec/stage.ts";
+import type { JobSpec } from "../../runtime/spec/schema/job.ts";
+import { transformOf } from "../../runtime/spec/schema/stage.ts";
+import { valueAt } from "../../runtime/spec/validate/errors.ts";
 import { SERVICE_ACCOUNT_DIR } from "../api/connection.ts";
 import type { JobResource, Pod } from "../api/objects.ts";
 import {

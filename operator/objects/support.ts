@@ -1,5 +1,5 @@
-import { GROUP, PLURAL } from "../../runtime/spec/job.ts";
-import { valueAt } from "../../runtime/spec/mistake.ts";
+import { GROUP, PLURAL } from "../../runtime/spec/schema/job.ts";
+import { valueAt } from "../../runtime/spec/validate/errors.ts";
 import type { JobResource, KubeObject } from "../api/objects.ts";
 import { HTTP_PORT } from "../pod-contract.ts";
 import type { Settings } from "../settings.ts";

@@ -1,4 +1,4 @@
-import { isMapping, valueAt } from "../../runtime/spec/mistake.ts";
+import { isMapping, valueAt } from "../../runtime/spec/validate/errors.ts";
 
 /** The field that tells which entries of two lists are the same thing. */
 const MERGE_KEYS = new Map([

@@ -1,8 +1,8 @@
 import { planJob } from "../../runtime/plan/planner.ts";
-import type { JobSpec } from "../../runtime/spec/job.ts";
-import { describeMistakes, quote, valueAt } from "../../runtime/spec/mistake.ts";
 import { CLUSTER_BUFFER_LIMIT, clusterPools } from "../../runtime/spec/pools.ts";
-import { validateJob } from "../../runtime/spec/validate.ts";
+import type { JobSpec } from "../../runtime/spec/schema/job.ts";
+import { describeMistakes, quote, valueAt } from "../../runtime/spec/validate/errors.ts";
+import { validateJob } from "../../runtime/spec/validate/validate.ts";
 import { hasScheme, isInside } from "../../runtime/storage/url.ts";
 import { type Failure, toFailure } from "../../runtime/support/errors.ts";
 import type { JobResource } from "../api/objects.ts";

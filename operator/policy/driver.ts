@@ -1,4 +1,4 @@
-import type { JobStatus } from "../../runtime/spec/status.ts";
+import type { JobStatus } from "../../runtime/spec/schema/status.ts";
 import type { Failure } from "../../runtime/support/errors.ts";
 import { type JobResource, type Pod, timestamp } from "../api/objects.ts";
 import { componentOf, LABEL } from "../objects/names.ts";

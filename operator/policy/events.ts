@@ -1,4 +1,4 @@
-import type { JobStatus } from "../../runtime/spec/status.ts";
+import type { JobStatus } from "../../runtime/spec/schema/status.ts";
 import { count } from "../../runtime/support/units.ts";
 import type { JobEvent } from "./model.ts";
 import { conditionOf } from "./status.ts";

@@ -1,4 +1,4 @@
-import type { JobStatus } from "../../runtime/spec/status.ts";
+import type { JobStatus } from "../../runtime/spec/schema/status.ts";
 import type { KubeObject, Pod } from "../api/objects.ts";
 import type { Settings } from "../settings.ts";
 

@@ -1,5 +1,5 @@
 import type { ClusterPool } from "../../runtime/spec/pools.ts";
-import type { PoolStatus } from "../../runtime/spec/status.ts";
+import type { PoolStatus } from "../../runtime/spec/schema/status.ts";
 import type { Failure } from "../../runtime/support/errors.ts";
 import type { Pod } from "../api/objects.ts";
 import { LABEL } from "../objects/names.ts";

@@ -1,5 +1,5 @@
 import { clusterPools } from "../../runtime/spec/pools.ts";
-import type { JobStatus } from "../../runtime/spec/status.ts";
+import type { JobStatus } from "../../runtime/spec/schema/status.ts";
 import type { Failure } from "../../runtime/support/errors.ts";
 import { type Pod, timestamp } from "../api/objects.ts";
 import type { PodContext } from "../objects/base-pod.ts";

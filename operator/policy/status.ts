@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
-import type { JobCondition, JobStatus } from "../../runtime/spec/status.ts";
+import type { JobCondition, JobStatus } from "../../runtime/spec/schema/status.ts";
 import { type Failure, truncate } from "../../runtime/support/errors.ts";
 import { type JobResource, timestamp } from "../api/objects.ts";
 import type { Observed } from "./model.ts";

@@ -1,5 +1,5 @@
 import { Field, Int32, List, makeData, makeVector, type Table, type Vector } from "apache-arrow";
-import { columnValues } from "../data/rows.ts";
+import { columnValues } from "../data/convert/rows.ts";
 import { type ColumnArgs, missingColumn, wrongValue } from "./row.ts";
 
 export function columnNames(table: Table): string[] {

@@ -1,4 +1,4 @@
-import type { Row } from "../data/model.ts";
+import type { Row } from "../data/types/model.ts";
 import { countWarning } from "../support/warnings.ts";
 
 /** The arguments of a built-in that turns one column into another. */

@@ -1,6 +1,6 @@
 import { type Builtin, BUILTINS } from "../spec/builtins/catalog.ts";
-import { fieldEntries, jsonSchemaOf } from "../spec/reference.ts";
-import { suggestion } from "../spec/suggest.ts";
+import { fieldEntries, jsonSchemaOf } from "../spec/schema/json-schema.ts";
+import { suggestion } from "../support/suggest.ts";
 import { EXIT, parseCommand, usageError } from "./options.ts";
 
 const WIDTH = 100;

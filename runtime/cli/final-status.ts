@@ -1,6 +1,6 @@
 import type { Outcome } from "../driver/api.ts";
 import { completionMessage } from "../spec/completion.ts";
-import type { JobCondition, JobStatus } from "../spec/status.ts";
+import type { JobCondition, JobStatus } from "../spec/schema/status.ts";
 
 type Ending = Pick<JobCondition, "type" | "reason" | "message"> & { phase: JobStatus["phase"] };
 

@@ -1,10 +1,10 @@
 import { openCodeFolder } from "../local/code-folder.ts";
 import type { SlotOptions } from "../local/slots.ts";
-import { scanCode } from "../plan/code.ts";
-import type { Draft } from "../spec/checks/draft.ts";
-import { type Manifest, type ManifestFile, readManifest } from "../spec/manifest.ts";
-import { withFields } from "../spec/mistake.ts";
-import { validateJob } from "../spec/validate.ts";
+import { scanCode } from "../plan/code/scan.ts";
+import { type Manifest, type ManifestFile, readManifest } from "../spec/load/manifest.ts";
+import type { Draft } from "../spec/validate/draft.ts";
+import { withFields } from "../spec/validate/errors.ts";
+import { validateJob } from "../spec/validate/validate.ts";
 import { numberOption } from "./options.ts";
 
 export const SET_OPTION = {

@@ -1,6 +1,6 @@
 import { existsSync, readFileSync } from "node:fs";
-import { suggestion } from "../spec/suggest.ts";
 import { JobError } from "../support/errors.ts";
+import { suggestion } from "../support/suggest.ts";
 import { EXIT, exitCodeOf, HelpWanted } from "./options.ts";
 import { printable } from "./progress/text.ts";
 

@@ -1,6 +1,6 @@
 import { parseArgs } from "node:util";
-import { suggestion } from "../spec/suggest.ts";
 import { InvalidJobError } from "../support/errors.ts";
+import { suggestion } from "../support/suggest.ts";
 
 export const EXIT = { done: 0, failed: 1, invalid: 2, interrupted: 130 } as const;
 

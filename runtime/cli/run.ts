@@ -1,7 +1,7 @@
 import type { Outcome } from "../driver/api.ts";
 import { type LocalRun, startLocal } from "../local/launch.ts";
 import { createMonitor } from "../monitor/monitor.ts";
-import type { JobStatus } from "../spec/status.ts";
+import type { JobStatus } from "../spec/schema/status.ts";
 import { resolveUrl } from "../storage/url.ts";
 import { InvalidJobError, toFailure } from "../support/errors.ts";
 import { Logger } from "../support/log.ts";

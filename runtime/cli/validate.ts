@@ -1,6 +1,6 @@
 import { planJob } from "../plan/planner.ts";
-import type { JobSpec } from "../spec/job.ts";
 import { CLUSTER_BUFFER_LIMIT, clusterPools } from "../spec/pools.ts";
+import type { JobSpec } from "../spec/schema/job.ts";
 import { InvalidJobError } from "../support/errors.ts";
 import { count } from "../support/units.ts";
 import { checkManifest, SET_OPTION } from "./job-input.ts";

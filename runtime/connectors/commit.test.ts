@@ -11,9 +11,9 @@ import {
   writeStep,
 } from "../../test/support/data/formats.ts";
 import { commitSuite } from "../../test/support/storage/commit-suite.ts";
-import { rowsToTable } from "../data/rows.ts";
-import type { Plan, Step } from "../plan/plan.ts";
-import type { WriteSpec } from "../spec/job.ts";
+import { rowsToTable } from "../data/convert/rows.ts";
+import type { Plan, Step } from "../protocol/plan.ts";
+import type { WriteSpec } from "../spec/schema/job.ts";
 import { folderStorage } from "../storage/local/store.ts";
 import { checkSinks, commitSink, readSuccess, rollBack } from "./commit.ts";
 import type { FileSink } from "./sink/layout.ts";

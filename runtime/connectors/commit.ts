@@ -1,4 +1,4 @@
-import type { WriteSpec } from "../spec/job.ts";
+import type { WriteSpec } from "../spec/schema/job.ts";
 import { storageFor } from "../storage/registry.ts";
 import { allSettled } from "../support/async.ts";
 import { Claim } from "./commit/claim.ts";

@@ -1,5 +1,5 @@
 import type { Table } from "apache-arrow";
-import type { Columns, Row } from "../data/model.ts";
+import type { Columns, Row } from "../data/types/model.ts";
 import type { StagedFile } from "../protocol/work.ts";
 
 /** Where rows came from, for error messages and dead letters. */

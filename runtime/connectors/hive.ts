@@ -1,5 +1,5 @@
-import type { Columns } from "../data/model.ts";
-import type { ReadSpec } from "../spec/job.ts";
+import type { Columns } from "../data/types/model.ts";
+import type { ReadSpec } from "../spec/schema/job.ts";
 import { isInside, relativeUrl } from "../storage/url.ts";
 import { isGlob, pathsOf, selectGlob } from "./listing/pattern.ts";
 

@@ -2,7 +2,7 @@ import { rmSync, writeFileSync } from "node:fs";
 import * as fc from "fast-check";
 import { afterAll, describe, expect, onTestFinished, test, vi } from "vitest";
 import { folderWith, readAll, readStep, removeFolders, splitsOf } from "../../test/support/data/formats.ts";
-import type { ReadStep } from "../plan/plan.ts";
+import type { ReadStep } from "../protocol/plan.ts";
 import type { Split } from "../protocol/work.ts";
 import { folderStorage } from "../storage/local/store.ts";
 import type { ObjectInfo } from "../storage/storage.ts";

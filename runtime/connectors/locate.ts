@@ -1,4 +1,4 @@
-import type { ReadStep } from "../plan/plan.ts";
+import type { ReadStep } from "../protocol/plan.ts";
 import { objectNotFound } from "../storage/errors.ts";
 import { storageFor } from "../storage/registry.ts";
 import type { SourcePosition } from "./format.ts";

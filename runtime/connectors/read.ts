@@ -1,6 +1,6 @@
 import { setMaxListeners } from "node:events";
-import { RepeatedName } from "../data/errors.ts";
-import type { ReadStep } from "../plan/plan.ts";
+import { RepeatedName } from "../data/types/errors.ts";
+import type { ReadStep } from "../protocol/plan.ts";
 import type { Context } from "../protocol/stage-function.ts";
 import type { Split } from "../protocol/work.ts";
 import { isS3Url } from "../storage/url.ts";

@@ -1,4 +1,4 @@
-import type { CompactStep } from "../plan/plan.ts";
+import type { CompactStep } from "../protocol/plan.ts";
 import type { Compaction, StagedFile } from "../protocol/work.ts";
 import { JobError } from "../support/errors.ts";
 import { MiB } from "../support/units.ts";

@@ -1,7 +1,7 @@
 import { afterAll, describe, expect, test } from "vitest";
 import { folderWith, readAll, removeFolders, writeAll } from "../../test/support/data/formats.ts";
 import { countedWarnings } from "../../test/support/models/builtins.ts";
-import type { Row } from "../data/model.ts";
+import type { Row } from "../data/types/model.ts";
 
 afterAll(removeFolders);
 

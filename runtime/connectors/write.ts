@@ -1,5 +1,5 @@
-import type { Columns } from "../data/model.ts";
-import type { WriteStep } from "../plan/plan.ts";
+import type { Columns } from "../data/types/model.ts";
+import type { WriteStep } from "../protocol/plan.ts";
 import type { Context } from "../protocol/stage-function.ts";
 import type { SinkWriter } from "./format.ts";
 import { binarySink } from "./sink/binary-sink.ts";

@@ -1,8 +1,8 @@
 import { createHash } from "node:crypto";
 import { resolve } from "node:path";
 import { fileURLToPath } from "node:url";
-import { MAX_STAGES } from "../spec/fields.ts";
-import { stageSchema } from "../spec/stage.ts";
+import { MAX_STAGES } from "../spec/schema/fields.ts";
+import { stageSchema } from "../spec/schema/stage.ts";
 import { InvalidJobError } from "../support/errors.ts";
 import { inlineModule } from "./inline/module.ts";
 import { isClass, isPlainObject } from "./inline/values.ts";

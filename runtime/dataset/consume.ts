@@ -1,6 +1,6 @@
 import type { Table } from "apache-arrow";
-import type { Row } from "../data/model.ts";
-import { tableToRows } from "../data/rows.ts";
+import { tableToRows } from "../data/convert/rows.ts";
+import type { Row } from "../data/types/model.ts";
 import { Consumer } from "../serve/client/consumer.ts";
 import { JobError } from "../support/errors.ts";
 import { build } from "./build.ts";

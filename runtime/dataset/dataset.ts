@@ -1,6 +1,6 @@
 import type { Table } from "apache-arrow";
 import type { CustomSink } from "../connectors/custom/sink.ts";
-import type { Row } from "../data/model.ts";
+import type { Row } from "../data/types/model.ts";
 import type { Context } from "../protocol/stage-function.ts";
 import { extend, type Node, type Pipeline, unite } from "./pipeline.ts";
 import type {

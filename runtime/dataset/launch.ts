@@ -5,7 +5,7 @@ import { normalize, resolve } from "node:path";
 import type { Outcome } from "../driver/api.ts";
 import { discardRun } from "../driver/commit/discard.ts";
 import { type LocalRun, localStateUrl, startLocal } from "../local/launch.ts";
-import { parseJob } from "../spec/validate.ts";
+import { parseJob } from "../spec/validate/validate.ts";
 import { isS3Url } from "../storage/url.ts";
 import { environment, withEnvironment } from "../support/environment.ts";
 import { InvalidJobError, JobError, messageOf } from "../support/errors.ts";

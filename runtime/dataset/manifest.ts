@@ -1,10 +1,10 @@
 import { readFileSync } from "node:fs";
 import { dirname, relative, resolve } from "node:path";
-import { scanCode } from "../plan/code.ts";
-import { API_VERSION, KIND } from "../spec/job.ts";
-import { MistakesError, withFields } from "../spec/mistake.ts";
-import { OPERATIONS } from "../spec/stage.ts";
-import { parseJob } from "../spec/validate.ts";
+import { scanCode } from "../plan/code/scan.ts";
+import { API_VERSION, KIND } from "../spec/schema/job.ts";
+import { OPERATIONS } from "../spec/schema/stage.ts";
+import { MistakesError, withFields } from "../spec/validate/errors.ts";
+import { parseJob } from "../spec/validate/validate.ts";
 import { isInside } from "../storage/url.ts";
 import { InvalidJobError } from "../support/errors.ts";
 import { formatBytes, MiB } from "../support/units.ts";

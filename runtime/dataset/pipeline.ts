@@ -1,4 +1,4 @@
-import type { OPERATIONS } from "../spec/stage.ts";
+import type { OPERATIONS } from "../spec/schema/stage.ts";
 import type { JobOptions } from "./types.ts";
 
 /** One call on a Dataset. Datasets that grew from the same one share its nodes, so its stages run once. */

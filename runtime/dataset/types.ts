@@ -1,8 +1,8 @@
 import type { Table, Vector } from "apache-arrow";
-import type { Row, Tensor } from "../data/model.ts";
+import type { Row, Tensor } from "../data/types/model.ts";
 import type { Context } from "../protocol/stage-function.ts";
 import type { BuiltinName } from "../spec/builtins/catalog.ts";
-import type { JobSpecInput } from "../spec/job.ts";
+import type { JobSpecInput } from "../spec/schema/job.ts";
 
 export type StageInput = JobSpecInput["stages"][number];
 type Fields<Operation extends keyof StageInput> = NonNullable<StageInput[Operation]>;

@@ -1,5 +1,5 @@
 import type { IncomingMessage, ServerResponse } from "node:http";
-import type { Plan, Pool } from "../plan/plan.ts";
+import type { Plan, Pool } from "../protocol/plan.ts";
 import type { Failure } from "../support/errors.ts";
 import type { Logger } from "../support/log.ts";
 import type { AttemptSpan, Snapshot } from "./report/snapshot.ts";

@@ -1,5 +1,5 @@
-import type { Pool } from "../plan/plan.ts";
 import type { ExecutorMessage } from "../protocol/messages.ts";
+import type { Pool } from "../protocol/plan.ts";
 import { createState } from "../scheduler/create-state.ts";
 import type { Span } from "../scheduler/events.ts";
 import { createLedger } from "../scheduler/ledger.ts";

@@ -1,7 +1,7 @@
 import { planCompactions } from "../connectors/commit.ts";
 import { listSplits } from "../connectors/list.ts";
-import type { Pool, ReadStep } from "../plan/plan.ts";
 import type { DriverMessage } from "../protocol/messages.ts";
+import type { Pool, ReadStep } from "../protocol/plan.ts";
 import type { SkippedRow } from "../protocol/work.ts";
 import { createState } from "../scheduler/create-state.ts";
 import type { Command, Event, Garbage, Span } from "../scheduler/events.ts";

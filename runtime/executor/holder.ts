@@ -1,8 +1,8 @@
 import { type Blocks, Memory } from "../direct/memory.ts";
 import { PartitionServer, type Shelf } from "../direct/server.ts";
 import { partitionKey } from "../direct/wire.ts";
-import type { Resources } from "../plan/plan.ts";
 import type { ExecutorMessage, Holdings } from "../protocol/messages.ts";
+import type { Resources } from "../protocol/plan.ts";
 import type { Attempt, HeldPartition, HolderAccess, RunContext } from "../protocol/work.ts";
 import { storageFor } from "../storage/registry.ts";
 import { baseName } from "../storage/url.ts";

@@ -1,6 +1,5 @@
-import { isCpuOnly } from "../plan/fusion.ts";
-import type { PhysicalStage } from "../plan/plan.ts";
 import type { AttemptFailure, ExecutorMessage } from "../protocol/messages.ts";
+import { isCpuOnly, type PhysicalStage } from "../protocol/plan.ts";
 import type { Attempt, RunContext } from "../protocol/work.ts";
 import type { CallRange, WorkerReport } from "../protocol/worker-channel.ts";
 import type { Failure } from "../support/errors.ts";

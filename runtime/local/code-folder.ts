@@ -11,7 +11,7 @@ import {
 } from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
-import type { Draft } from "../spec/checks/draft.ts";
+import type { Draft } from "../spec/validate/draft.ts";
 
 export interface CodeFolder {
   path: string;

@@ -1,4 +1,4 @@
-import type { JobSpec } from "../spec/job.ts";
+import type { JobSpec } from "../spec/schema/job.ts";
 
 /** The variables that `spec.env` sets, with `$(NAME)` expanded as Kubernetes does it. */
 export function jobEnvironment({ env = [] }: JobSpec, inherited: NodeJS.ProcessEnv): Record<string, string> {

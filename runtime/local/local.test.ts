@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { tempDir } from "../../test/support/jobs.ts";
 import { planJob } from "../plan/planner.ts";
-import { jobSpecSchema } from "../spec/job.ts";
+import { jobSpecSchema } from "../spec/schema/job.ts";
 import { GiB } from "../support/units.ts";
 import { openCodeFolder } from "./code-folder.ts";
 import { jobEnvironment } from "./environment.ts";

@@ -1,9 +1,9 @@
-import { checkFit, type HowToGrow, residentStages } from "../plan/fit.ts";
-import { devicesFor } from "../plan/packing.ts";
-import type { Plan, Pool, Resources } from "../plan/plan.ts";
-import type { JobSpec } from "../spec/job.ts";
+import { checkFit, type HowToGrow, residentStages } from "../plan/physical/fit.ts";
+import { devicesFor } from "../plan/physical/packing.ts";
+import type { Plan, Pool, Resources } from "../protocol/plan.ts";
 import { clusterPools } from "../spec/pools.ts";
 import { combineAmounts, customAmount } from "../spec/resources.ts";
+import type { JobSpec } from "../spec/schema/job.ts";
 import { InvalidJobError } from "../support/errors.ts";
 import { count } from "../support/units.ts";
 import type { Machine } from "./machine.ts";

@@ -1,9 +1,9 @@
 import * as fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import { jobSpecSchema } from "../spec/job.ts";
+import type { Pool, Resources } from "../protocol/plan.ts";
 import { clusterPools } from "../spec/pools.ts";
+import { jobSpecSchema } from "../spec/schema/job.ts";
 import { GiB, MiB } from "../support/units.ts";
-import type { Pool, Resources } from "./plan.ts";
 import { planJob, type PlanOptions } from "./planner.ts";
 
 const fn = { module: "f.ts" };

@@ -1,13 +1,13 @@
-import type { JobSpec } from "../spec/job.ts";
-import { parseBytes } from "../spec/quantity.ts";
+import type { Edge, PhysicalStage, Plan, Pool } from "../protocol/plan.ts";
+import type { JobSpec } from "../spec/schema/job.ts";
+import { parseBytes } from "../spec/schema/quantity.ts";
 import { MiB } from "../support/units.ts";
-import { type CacheChoices, expandCaches, fillName } from "./caches.ts";
-import { checkFit } from "./fit.ts";
-import { type Chain, fuse } from "./fusion.ts";
-import { partitionRoom } from "./keep-fusion.ts";
-import type { Edge, PhysicalStage, Plan, Pool } from "./plan.ts";
-import { planEpochs } from "./serving.ts";
-import { type LogicalStage, logicalStages } from "./steps.ts";
+import { type LogicalStage, logicalStages } from "./logical/build.ts";
+import { type CacheChoices, expandCaches, fillName } from "./passes/caches.ts";
+import { planEpochs } from "./passes/epochs.ts";
+import { type Chain, fuse } from "./passes/fusion.ts";
+import { checkFit } from "./physical/fit.ts";
+import { partitionRoom } from "./physical/keep-fusion.ts";
 
 const DEFAULT_PARTITION_SIZE = 128 * MiB;
 

@@ -1,8 +1,8 @@
-import type { JobSpec } from "../spec/job.ts";
-import { MistakesError, withFields } from "../spec/mistake.ts";
-import type { CacheChoices } from "./caches.ts";
-import { scanCode } from "./code.ts";
-import type { Plan } from "./plan.ts";
+import type { Plan } from "../protocol/plan.ts";
+import type { JobSpec } from "../spec/schema/job.ts";
+import { MistakesError, withFields } from "../spec/validate/errors.ts";
+import { scanCode } from "./code/scan.ts";
+import type { CacheChoices } from "./passes/caches.ts";
 import { planJob, type PlanOptions } from "./planner.ts";
 
 export interface PrepareOptions extends Pick<PlanOptions, "pools" | "bufferLimit"> {

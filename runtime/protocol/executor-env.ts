@@ -1,4 +1,4 @@
-import type { Resources } from "../plan/plan.ts";
+import type { Resources } from "./plan.ts";
 
 /** How an executor process is told what it is. The secret travels apart, in `HEADRACE_TOKEN`. */
 export interface ExecutorSettings {

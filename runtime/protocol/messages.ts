@@ -1,8 +1,8 @@
-import type { Columns } from "../data/model.ts";
-import type { Resources } from "../plan/plan.ts";
+import type { Columns } from "../data/types/model.ts";
 import type { StorageUsage } from "../storage/storage.ts";
 import type { Failure } from "../support/errors.ts";
 import type { Warning } from "../support/warnings.ts";
+import type { Resources } from "./plan.ts";
 import type {
   Attempt,
   Cut,

@@ -1,5 +1,5 @@
-import type { Columns } from "../data/model.ts";
-import type { Resources } from "../plan/plan.ts";
+import type { Columns } from "../data/types/model.ts";
+import type { Resources } from "./plan.ts";
 
 /** An object in any storage, opened by `ctx.open`. */
 export interface OpenedObject {

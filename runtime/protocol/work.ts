@@ -1,6 +1,6 @@
-import type { Columns } from "../data/model.ts";
-import type { Plan } from "../plan/plan.ts";
+import type { Columns } from "../data/types/model.ts";
 import type { ObjectInfo } from "../storage/storage.ts";
+import type { Plan } from "./plan.ts";
 
 /** What every worker of a run knows. */
 export interface RunContext {

@@ -1,4 +1,4 @@
-import type { TransformStep } from "../plan/plan.ts";
+import type { TransformStep } from "../protocol/plan.ts";
 import type { StageFunction } from "../protocol/stage-function.ts";
 import { PythonFunction } from "./function.ts";
 

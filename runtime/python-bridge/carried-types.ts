@@ -1,8 +1,8 @@
-import { placeOf, ValueError } from "../data/errors.ts";
-import { inferType } from "../data/infer.ts";
-import type { Row } from "../data/model.ts";
-import { TypedValue } from "../data/typed-value.ts";
-import type { ColumnType, Member } from "../data/types.ts";
+import { inferType } from "../data/convert/infer.ts";
+import type { ColumnType, Member } from "../data/types/column-type.ts";
+import { placeOf, ValueError } from "../data/types/errors.ts";
+import type { Row } from "../data/types/model.ts";
+import { TypedValue } from "../data/types/typed-value.ts";
 
 // Between fused stages there is no table to say that a new column of integers is a duration. The values say
 // so instead, and must go on saying it after the next function, as the column would.

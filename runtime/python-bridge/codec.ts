@@ -1,7 +1,7 @@
 import type { Table } from "apache-arrow";
-import { fromIpc, toIpc } from "../data/ipc.ts";
-import type { Row } from "../data/model.ts";
-import type { TransformStep } from "../plan/plan.ts";
+import { fromIpc, toIpc } from "../data/ipc/ipc.ts";
+import type { Row } from "../data/types/model.ts";
+import type { TransformStep } from "../protocol/plan.ts";
 import type { Call } from "./call.ts";
 import { carriedTypes, keepCarried } from "./carried-types.ts";
 import { Decoder } from "./from-plain.ts";

@@ -1,9 +1,9 @@
-import type { Row } from "../data/model.ts";
-import { tensorView } from "../data/read.ts";
-import { DAY_MS, NUMBER_ARRAYS, ticksIn, ticksToDate } from "../data/scalars.ts";
-import { TypedValue } from "../data/typed-value.ts";
-import type { ColumnType } from "../data/types.ts";
-import { setKey } from "../data/values.ts";
+import { tensorView } from "../data/convert/read.ts";
+import { setKey } from "../data/convert/values.ts";
+import type { ColumnType } from "../data/types/column-type.ts";
+import type { Row } from "../data/types/model.ts";
+import { DAY_MS, NUMBER_ARRAYS, ticksIn, ticksToDate } from "../data/types/scalars.ts";
+import { TypedValue } from "../data/types/typed-value.ts";
 import { memberType, plainType, type Tagged } from "./values.ts";
 
 /** The type of the input at a value's place. */

@@ -1,4 +1,4 @@
-import type { TransformStep } from "../plan/plan.ts";
+import type { TransformStep } from "../protocol/plan.ts";
 import type { EngineContext, StageFunction } from "../protocol/stage-function.ts";
 import { JobError, toFailure } from "../support/errors.ts";
 import { Blame } from "./blame.ts";

@@ -1,6 +1,4 @@
-import type { Columns, NumericArray, Row, Tensor } from "../data/model.ts";
-import { bytesOf, DAY_MS, elementOf } from "../data/scalars.ts";
-import { TypedValue } from "../data/typed-value.ts";
+import { setKey } from "../data/convert/values.ts";
 import {
   type ColumnType,
   isFloat,
@@ -8,8 +6,10 @@ import {
   parseType,
   type TimeUnit,
   type TypeOf,
-} from "../data/types.ts";
-import { setKey } from "../data/values.ts";
+} from "../data/types/column-type.ts";
+import type { Columns, NumericArray, Row, Tensor } from "../data/types/model.ts";
+import { bytesOf, DAY_MS, elementOf } from "../data/types/scalars.ts";
+import { TypedValue } from "../data/types/typed-value.ts";
 import type { Payload } from "./payload.ts";
 
 /**

@@ -1,5 +1,4 @@
-import type { PhysicalStage, PolicyName, Pool } from "../plan/plan.ts";
-import { serveStep } from "../plan/serving.ts";
+import { type PhysicalStage, type PolicyName, type Pool, serveStep } from "../protocol/plan.ts";
 import { addCopy, takeRoom, usesBuffer } from "./buffer.ts";
 import { sumOf, Worklist } from "./collections.ts";
 import { repeats } from "./epochs.ts";

@@ -1,4 +1,4 @@
-import type { PhysicalStage } from "../plan/plan.ts";
+import type { PhysicalStage } from "../protocol/plan.ts";
 import { mix, mixInteger, permute } from "../support/hash.ts";
 import { type Book, closeStages, type Ledger } from "./ledger.ts";
 

@@ -1,5 +1,5 @@
-import type { Pool, Resources } from "../plan/plan.ts";
 import type { AttemptMessage, DriverMessage, ExecutorMessage, Holdings } from "../protocol/messages.ts";
+import type { Pool, Resources } from "../protocol/plan.ts";
 import type { SkippedRow, Split } from "../protocol/work.ts";
 import type { Failure } from "../support/errors.ts";
 import type { LedgerRecord } from "./ledger.ts";

@@ -1,5 +1,5 @@
-import type { Columns } from "../data/model.ts";
-import type { PhysicalStage, Plan } from "../plan/plan.ts";
+import type { Columns } from "../data/types/model.ts";
+import type { PhysicalStage, Plan } from "../protocol/plan.ts";
 import type {
   CommittedFile,
   Cut,

@@ -1,4 +1,4 @@
-import type { Pool } from "../plan/plan.ts";
+import type { Pool } from "../protocol/plan.ts";
 import { count } from "../support/units.ts";
 import type { Event } from "./events.ts";
 import { onExecutorOfRunLost } from "./faults.ts";

@@ -1,5 +1,5 @@
-import { mergeColumns } from "../data/merge.ts";
-import type { Columns } from "../data/model.ts";
+import { mergeColumns } from "../data/types/merge.ts";
+import type { Columns } from "../data/types/model.ts";
 import type { AttemptMessage } from "../protocol/messages.ts";
 import type { StagedFile } from "../protocol/work.ts";
 import { toFailure } from "../support/errors.ts";

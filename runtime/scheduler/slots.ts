@@ -1,4 +1,4 @@
-import type { Resources } from "../plan/plan.ts";
+import type { Resources } from "../protocol/plan.ts";
 import type { WaitReason } from "./events.ts";
 import type { Executor, Needs, Runner, Stage } from "./state.ts";
 

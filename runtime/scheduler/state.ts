@@ -1,4 +1,4 @@
-import type { PhysicalStage, Plan, Pool, Resources } from "../plan/plan.ts";
+import type { PhysicalStage, Plan, Pool, Resources } from "../protocol/plan.ts";
 import type { Cut, PartitionRef, Position, Suspect, Usage } from "../protocol/work.ts";
 import { applyRecord } from "./apply-record.ts";
 import type { Worklist } from "./collections.ts";

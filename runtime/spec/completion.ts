@@ -1,5 +1,5 @@
 import { count } from "../support/units.ts";
-import type { JobStatus } from "./status.ts";
+import type { JobStatus } from "./schema/status.ts";
 
 /** The message of the `Complete` condition. */
 export function completionMessage({ stages = [] }: Pick<JobStatus, "stages"> = {}): string {

@@ -1,7 +1,7 @@
 import { GiB, MiB } from "../support/units.ts";
-import type { JobSpec, PoolSpec, StageSpec } from "./job.ts";
-import { parseBytes, parseQuantity, type Quantity } from "./quantity.ts";
 import { type Amounts, combineAmounts, stageResources } from "./resources.ts";
+import type { JobSpec, PoolSpec, StageSpec } from "./schema/job.ts";
+import { parseBytes, parseQuantity, type Quantity } from "./schema/quantity.ts";
 
 export const GPU_RESOURCE = "nvidia.com/gpu";
 

@@ -1,5 +1,5 @@
-import { parseBytes } from "./quantity.ts";
-import type { StageSpec } from "./stage.ts";
+import { parseBytes } from "./schema/quantity.ts";
+import type { StageSpec } from "./schema/stage.ts";
 
 /** An amount of each resource, with `memory` in bytes. */
 export interface Amounts {

@@ -1,4 +1,4 @@
-import { concatTables } from "../data/table.ts";
+import { concatTables } from "../data/convert/table.ts";
 import { type Chunk, type RowChunk, sliceChunk, type TableChunk, tableOf } from "./chunk.ts";
 import { Origins } from "./origins.ts";
 

@@ -1,8 +1,8 @@
 import type { Table } from "apache-arrow";
-import { ValueError } from "../data/errors.ts";
-import type { Columns, Row } from "../data/model.ts";
-import { rowsToTable, type TypeHints } from "../data/rows.ts";
-import { sliceTable } from "../data/table.ts";
+import { rowsToTable, type TypeHints } from "../data/convert/rows.ts";
+import { sliceTable } from "../data/convert/table.ts";
+import { ValueError } from "../data/types/errors.ts";
+import type { Columns, Row } from "../data/types/model.ts";
 import { JobError } from "../support/errors.ts";
 import type { Origin, Origins } from "./origins.ts";
 

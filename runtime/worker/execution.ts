@@ -1,5 +1,5 @@
-import type { Columns } from "../data/model.ts";
-import { columnsOf } from "../data/table.ts";
+import { columnsOf } from "../data/convert/table.ts";
+import type { Columns } from "../data/types/model.ts";
 import type { AttemptFailure, AttemptMessage } from "../protocol/messages.ts";
 import type { Attempt, StagedFile } from "../protocol/work.ts";
 import type { CallRange } from "../protocol/worker-channel.ts";

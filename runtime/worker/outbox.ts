@@ -1,5 +1,5 @@
-import type { Row } from "../data/model.ts";
-import { estimateRowBytes, type TypeHints } from "../data/rows.ts";
+import { estimateRowBytes, type TypeHints } from "../data/convert/rows.ts";
+import type { Row } from "../data/types/model.ts";
 import { MiB } from "../support/units.ts";
 import type { Operator, RowChunk } from "./chunk.ts";
 import { type Origin, Origins } from "./origins.ts";

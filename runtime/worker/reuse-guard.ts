@@ -1,4 +1,4 @@
-import type { Row, Tensor } from "../data/model.ts";
+import type { Row, Tensor } from "../data/types/model.ts";
 
 interface Seen {
   original: unknown;

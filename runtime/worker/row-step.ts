@@ -1,7 +1,7 @@
-import { sameColumns } from "../data/merge.ts";
-import type { Columns, Row } from "../data/model.ts";
-import { estimateRowBytes, tableToRows, type TypeHints } from "../data/rows.ts";
-import { columnsOf, rowsWithin } from "../data/table.ts";
+import { estimateRowBytes, tableToRows, type TypeHints } from "../data/convert/rows.ts";
+import { columnsOf, rowsWithin } from "../data/convert/table.ts";
+import { sameColumns } from "../data/types/merge.ts";
+import type { Columns, Row } from "../data/types/model.ts";
 import { faultOfVerdict } from "./bad-rows.ts";
 import { Call } from "./call.ts";
 import { type Chunk, declaredColumns, type RowChunk, sliceChunk, tableOf } from "./chunk.ts";

@@ -1,6 +1,6 @@
 import { setImmediate } from "node:timers/promises";
-import type { Columns } from "../data/model.ts";
-import type { TransformStep } from "../plan/plan.ts";
+import type { Columns } from "../data/types/model.ts";
+import type { TransformStep } from "../protocol/plan.ts";
 import type { StageFunction } from "../protocol/stage-function.ts";
 import { BadRows } from "./bad-rows.ts";
 import type { Call, Caller } from "./call.ts";

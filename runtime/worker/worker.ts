@@ -1,4 +1,4 @@
-import type { PhysicalStage } from "../plan/plan.ts";
+import type { PhysicalStage } from "../protocol/plan.ts";
 import type { Attempt, RunContext } from "../protocol/work.ts";
 import type { WorkerCommand, WorkerReport } from "../protocol/worker-channel.ts";
 import { takeStorageUsage } from "../storage/registry.ts";

@@ -1,7 +1,7 @@
 import { stringify } from "yaml";
-import { GROUP, jobSpecSchema, KIND, PLURAL, VERSION } from "../../runtime/spec/job.ts";
-import { type JsonSchema, jsonSchemaOf } from "../../runtime/spec/reference.ts";
-import { statusSchema } from "../../runtime/spec/status.ts";
+import { GROUP, jobSpecSchema, KIND, PLURAL, VERSION } from "../../runtime/spec/schema/job.ts";
+import { type JsonSchema, jsonSchemaOf } from "../../runtime/spec/schema/json-schema.ts";
+import { statusSchema } from "../../runtime/spec/schema/status.ts";
 
 const ANY_VALUE = { "x-kubernetes-preserve-unknown-fields": true };
 

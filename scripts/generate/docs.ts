@@ -1,12 +1,12 @@
 import { BUILTINS } from "../../runtime/spec/builtins/catalog.ts";
-import { jobSpecSchema } from "../../runtime/spec/job.ts";
+import { jobSpecSchema } from "../../runtime/spec/schema/job.ts";
 import {
-  type FieldEntry,
   fieldEntries,
+  type FieldEntry,
   type JsonSchema,
   jsonSchemaOf,
-} from "../../runtime/spec/reference.ts";
-import { statusSchema } from "../../runtime/spec/status.ts";
+} from "../../runtime/spec/schema/json-schema.ts";
+import { statusSchema } from "../../runtime/spec/schema/status.ts";
 
 const MARK = "<!-- The rest of this page is generated from runtime/spec by `make generate`. -->";
 

@@ -1,8 +1,8 @@
 import { BUILTINS } from "../../runtime/spec/builtins/catalog.ts";
-import { jobSchema, KIND } from "../../runtime/spec/job.ts";
-import { valueAt } from "../../runtime/spec/mistake.ts";
-import { type JsonSchema, jsonSchemaOf } from "../../runtime/spec/reference.ts";
-import { TRANSFORMS } from "../../runtime/spec/stage.ts";
+import { jobSchema, KIND } from "../../runtime/spec/schema/job.ts";
+import { type JsonSchema, jsonSchemaOf } from "../../runtime/spec/schema/json-schema.ts";
+import { TRANSFORMS } from "../../runtime/spec/schema/stage.ts";
+import { valueAt } from "../../runtime/spec/validate/errors.ts";
 
 /** A JSON Schema for editors. Unlike the CRD, it knows the built-ins and their arguments. */
 export function editorSchemaJson(): string {

@@ -1,5 +1,5 @@
 import { existsSync, readFileSync } from "node:fs";
-import { GROUP, PLURAL } from "../../runtime/spec/job.ts";
+import { GROUP, PLURAL } from "../../runtime/spec/schema/job.ts";
 import { crdYaml } from "./crd.ts";
 import { builtinsPage, manifestPage } from "./docs.ts";
 import { editorSchemaJson } from "./editor-schema.ts";

@@ -1,4 +1,4 @@
-import type { JobSpecInput } from "../../runtime/spec/job.ts";
+import type { JobSpecInput } from "../../runtime/spec/schema/job.ts";
 import type { JobResult } from "../support/jobs.ts";
 
 export interface Pipeline {

@@ -2,8 +2,8 @@ import { execFile } from "node:child_process";
 import { join } from "node:path";
 import { promisify } from "node:util";
 import { expect, test } from "vitest";
-import { toIpcBytes } from "../../runtime/data/ipc.ts";
-import { rowsToTable } from "../../runtime/data/rows.ts";
+import { rowsToTable } from "../../runtime/data/convert/rows.ts";
+import { toIpcBytes } from "../../runtime/data/ipc/ipc.ts";
 import { ROOT } from "../support/jobs.ts";
 import { startServing } from "../support/serving.ts";
 

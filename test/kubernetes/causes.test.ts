@@ -1,7 +1,7 @@
 import { describe, expect, test } from "vitest";
-import type { JobSpecInput } from "../../runtime/spec/job.ts";
-import { api, kubectl } from "./support/cluster.ts";
+import type { JobSpecInput } from "../../runtime/spec/schema/job.ts";
 import { readRows } from "./support/bucket.ts";
+import { api, kubectl } from "./support/cluster.ts";
 import { plainJob } from "./support/gated.ts";
 import { createJob, manifest, SMALL } from "./support/job.ts";
 

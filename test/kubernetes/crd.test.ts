@@ -1,6 +1,6 @@
 import { afterAll, beforeAll, expect, test } from "vitest";
-import { GROUP, KIND, PLURAL, VERSION } from "../../runtime/spec/job.ts";
-import { parseJob } from "../../runtime/spec/validate.ts";
+import { GROUP, KIND, PLURAL, VERSION } from "../../runtime/spec/schema/job.ts";
+import { parseJob } from "../../runtime/spec/validate/validate.ts";
 import { currentText } from "../../scripts/generate/files.ts";
 import { kubectl } from "./support/cluster.ts";
 

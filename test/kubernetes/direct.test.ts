@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import type { JobStatus } from "../../runtime/spec/status.ts";
+import type { JobStatus } from "../../runtime/spec/schema/status.ts";
 import { list } from "./support/bucket.ts";
 import { kubectl } from "./support/cluster.ts";
 import { gatedJob } from "./support/gated.ts";

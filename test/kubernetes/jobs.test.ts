@@ -2,7 +2,7 @@ import { describe, expect, test } from "vitest";
 import { ignoring } from "../../operator/api/client.ts";
 import { baseName } from "../../operator/objects/names.ts";
 import { isTerminal } from "../../operator/policy/pod-state.ts";
-import { GROUP, PLURAL } from "../../runtime/spec/job.ts";
+import { GROUP, PLURAL } from "../../runtime/spec/schema/job.ts";
 import { list, readRows } from "./support/bucket.ts";
 import { api, FOREIGN_IMAGE, IMAGE, kubectl, NAMESPACE } from "./support/cluster.ts";
 import { gatedJob, plainJob } from "./support/gated.ts";

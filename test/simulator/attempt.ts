@@ -1,5 +1,5 @@
-import type { PhysicalStage } from "../../runtime/plan/plan.ts";
 import type { AttemptFailure } from "../../runtime/protocol/messages.ts";
+import type { PhysicalStage } from "../../runtime/protocol/plan.ts";
 import type { Attempt, Cut, InputSlice, PartitionRef, SkippedRow } from "../../runtime/protocol/work.ts";
 import type { Event } from "../../runtime/scheduler/events.ts";
 import { Checkpoints } from "../../runtime/worker/resume/checkpoints.ts";

@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import type { PolicyName } from "../../runtime/plan/plan.ts";
+import type { PolicyName } from "../../runtime/protocol/plan.ts";
 import { fixedPool, type Model, resources, type Scenario } from "./scenario.ts";
 import { simulate } from "./simulate.ts";
 

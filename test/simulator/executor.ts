@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
-import type { Pool } from "../../runtime/plan/plan.ts";
 import type { DriverMessage } from "../../runtime/protocol/messages.ts";
+import type { Pool } from "../../runtime/protocol/plan.ts";
 import type { Attempt } from "../../runtime/protocol/work.ts";
 import { SimAttempt } from "./attempt.ts";
 import type { Report, SimDriver } from "./driver.ts";

@@ -1,4 +1,4 @@
-import type { Pool, Resources } from "../../runtime/plan/plan.ts";
+import type { Pool, Resources } from "../../runtime/protocol/plan.ts";
 import { between, hash, pick, type Random, seeded } from "./clock.ts";
 import { type Fault, type Model, resources, type Scenario } from "./scenario.ts";
 

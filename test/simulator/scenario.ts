@@ -1,5 +1,5 @@
-import type { PhysicalStage, Plan, PolicyName, Pool, Resources, Step } from "../../runtime/plan/plan.ts";
-import { planEpochs } from "../../runtime/plan/serving.ts";
+import { planEpochs } from "../../runtime/plan/passes/epochs.ts";
+import type { PhysicalStage, Plan, PolicyName, Pool, Resources, Step } from "../../runtime/protocol/plan.ts";
 import { hash } from "./clock.ts";
 import { type ServeModel, serveSpecOf } from "./serve/serving.ts";
 

@@ -1,4 +1,4 @@
-import type { Plan } from "../../runtime/plan/plan.ts";
+import type { Plan } from "../../runtime/protocol/plan.ts";
 import type { HeldPartition } from "../../runtime/protocol/work.ts";
 import { applyRecord } from "../../runtime/scheduler/apply-record.ts";
 import { createState } from "../../runtime/scheduler/create-state.ts";

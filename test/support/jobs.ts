@@ -13,8 +13,8 @@ import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
-import { API_VERSION, type JobSpecInput, KIND } from "../../runtime/spec/job.ts";
-import type { JobStatus } from "../../runtime/spec/status.ts";
+import { API_VERSION, type JobSpecInput, KIND } from "../../runtime/spec/schema/job.ts";
+import type { JobStatus } from "../../runtime/spec/schema/status.ts";
 
 export const ROOT = fileURLToPath(new URL("../..", import.meta.url));
 export const BIN = join(ROOT, "bin/headrace.js");

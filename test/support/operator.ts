@@ -1,10 +1,10 @@
 import { JOB, type JobResource, type Pod, timestamp } from "../../operator/api/objects.ts";
 import { desiredState } from "../../operator/desired-state.ts";
-import type { Desired, Observed, Refusal } from "../../operator/policy/model.ts";
 import { formatReport, type Report } from "../../operator/pod-contract.ts";
+import type { Desired, Observed, Refusal } from "../../operator/policy/model.ts";
 import { parseSettings } from "../../operator/settings.ts";
-import { type JobSpecInput, jobSpecSchema } from "../../runtime/spec/job.ts";
-import type { PoolStatus } from "../../runtime/spec/status.ts";
+import { type JobSpecInput, jobSpecSchema } from "../../runtime/spec/schema/job.ts";
+import type { PoolStatus } from "../../runtime/spec/schema/status.ts";
 
 const STAGES: JobSpecInput["stages"] = [
   { name: "numbers", read: { format: "range", count: 3 } },

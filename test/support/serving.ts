@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import { onTestFinished } from "vitest";
 import { Consumer, type ConsumerOptions } from "../../runtime/index.ts";
-import type { JobSpecInput } from "../../runtime/spec/job.ts";
+import type { JobSpecInput } from "../../runtime/spec/schema/job.ts";
 import { type JobOptions, startJob } from "./jobs.ts";
 
 type Stage = JobSpecInput["stages"][number];

@@ -4,8 +4,8 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { startDriver } from "../../../runtime/driver/driver.ts";
 import { prepareJob } from "../../../runtime/plan/prepare.ts";
-import { API_VERSION, KIND } from "../../../runtime/spec/job.ts";
-import { parseJob } from "../../../runtime/spec/validate.ts";
+import { API_VERSION, KIND } from "../../../runtime/spec/schema/job.ts";
+import { parseJob } from "../../../runtime/spec/validate/validate.ts";
 import { storageFor } from "../../../runtime/storage/registry.ts";
 // No request is made, but a driver that reads S3 has the SDK in its memory.
 import "../../../runtime/storage/s3/store.ts";

@@ -1,6 +1,6 @@
 import { lookup } from "node:dns/promises";
 import type { IncomingHttpHeaders } from "node:http";
-import type { Row } from "../../data/model.ts";
+import type { Row } from "../../data/types/model.ts";
 import type { StageFunction } from "../../protocol/stage-function.ts";
 import type { DownloadArgs } from "../../spec/builtins/network.ts";
 import { isS3Url } from "../../storage/url.ts";

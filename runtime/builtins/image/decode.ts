@@ -1,4 +1,4 @@
-import type { Row, Tensor } from "../../data/model.ts";
+import type { Row, Tensor } from "../../data/types/model.ts";
 import type { StageFunction } from "../../protocol/stage-function.ts";
 import type { ImageDecodeArgs } from "../../spec/builtins/media.ts";
 import { messageOf } from "../../support/errors.ts";

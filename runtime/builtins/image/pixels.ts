@@ -1,4 +1,4 @@
-import type { Tensor } from "../../data/model.ts";
+import type { Tensor } from "../../data/types/model.ts";
 import { wrongValue } from "../row.ts";
 import type { Size } from "./geometry.ts";
 

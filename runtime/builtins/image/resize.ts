@@ -1,5 +1,5 @@
-import type { Tensor } from "../../data/model.ts";
-import { tensor } from "../../data/tensor-value.ts";
+import type { Tensor } from "../../data/types/model.ts";
+import { tensor } from "../../data/types/tensor.ts";
 import { Workspace } from "../simd/workspace.ts";
 import { type FilterName, tapTable } from "./filter.ts";
 import { type Orientation, planResize, type Size, type Target, upright } from "./geometry.ts";

@@ -1,6 +1,6 @@
 import type { Table } from "apache-arrow";
-import type { Tensor } from "../../data/model.ts";
-import { tensor, withColumns } from "../../data/tensor.ts";
+import { tensor, withColumns } from "../../data/convert/tensor.ts";
+import type { Tensor } from "../../data/types/model.ts";
 import type { StageFunction } from "../../protocol/stage-function.ts";
 import type { LlmEmbedArgs } from "../../spec/builtins/network.ts";
 import { replacedColumns, stringsIn } from "../batch.ts";

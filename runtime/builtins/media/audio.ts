@@ -1,4 +1,4 @@
-import type { Row } from "../../data/model.ts";
+import type { Row } from "../../data/types/model.ts";
 import type { StageFunction } from "../../protocol/stage-function.ts";
 import type { AudioDecodeArgs } from "../../spec/builtins/media.ts";
 import { formatBytes, GiB } from "../../support/units.ts";

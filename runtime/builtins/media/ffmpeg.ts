@@ -1,7 +1,7 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { setImmediate } from "node:timers/promises";
-import type { Row } from "../../data/model.ts";
+import type { Row } from "../../data/types/model.ts";
 import type { EngineContext } from "../../protocol/stage-function.ts";
 import { countWarning } from "../../support/warnings.ts";
 import { endingOf } from "./container.ts";

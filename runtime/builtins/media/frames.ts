@@ -1,5 +1,5 @@
-import type { Tensor } from "../../data/model.ts";
-import { tensor } from "../../data/tensor-value.ts";
+import type { Tensor } from "../../data/types/model.ts";
+import { tensor } from "../../data/types/tensor.ts";
 
 const HEADER = /^P6\n(\d+) (\d+)\n255\n/;
 const MAX_HEADER_CHARS = 32;

@@ -4,7 +4,7 @@ import { stat } from "node:fs/promises";
 import { createServer, type ServerResponse } from "node:http";
 import type { AddressInfo } from "node:net";
 import { pipeline } from "node:stream/promises";
-import type { Row } from "../../data/model.ts";
+import type { Row } from "../../data/types/model.ts";
 import type { EngineContext, OpenedObject } from "../../protocol/stage-function.ts";
 import { folderStorage } from "../../storage/local/store.ts";
 import { hasScheme, isS3Url, resolveUrl } from "../../storage/url.ts";

@@ -1,6 +1,6 @@
 import { execFile } from "node:child_process";
 import { promisify } from "node:util";
-import type { Row } from "../../data/model.ts";
+import type { Row } from "../../data/types/model.ts";
 import type { StageFunction } from "../../protocol/stage-function.ts";
 import type { VideoFramesArgs } from "../../spec/builtins/media.ts";
 import { findProgram } from "../programs.ts";

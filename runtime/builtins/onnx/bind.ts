@@ -1,4 +1,4 @@
-import type { Columns } from "../../data/model.ts";
+import type { Columns } from "../../data/types/model.ts";
 import type { OnnxArgs } from "../../spec/builtins/onnx.ts";
 import { JobError } from "../../support/errors.ts";
 import { listNames, missingColumn } from "../row.ts";

@@ -1,7 +1,7 @@
 import type { Table } from "apache-arrow";
-import type { NumericArray, Tensor } from "../../data/model.ts";
-import { columnValues } from "../../data/rows.ts";
-import { stackedTensor } from "../../data/tensor.ts";
+import { columnValues } from "../../data/convert/rows.ts";
+import { stackedTensor } from "../../data/convert/tensor.ts";
+import type { NumericArray, Tensor } from "../../data/types/model.ts";
 import { wrongValue } from "../row.ts";
 
 export type Element = number | bigint | boolean | string;

@@ -1,6 +1,6 @@
 import { readdirSync } from "node:fs";
 import { availableParallelism } from "node:os";
-import type { Resources } from "../../plan/plan.ts";
+import type { Resources } from "../../protocol/plan.ts";
 import type { OnnxArgs } from "../../spec/builtins/onnx.ts";
 
 const MAX_BORROWED_THREADS = 16;

@@ -1,6 +1,6 @@
 import type { Table } from "apache-arrow";
-import { columnsOf } from "../../data/table.ts";
-import { withColumns } from "../../data/tensor.ts";
+import { columnsOf } from "../../data/convert/table.ts";
+import { withColumns } from "../../data/convert/tensor.ts";
 import type { StageFunction } from "../../protocol/stage-function.ts";
 import type { OnnxArgs } from "../../spec/builtins/onnx.ts";
 import { count } from "../../support/units.ts";

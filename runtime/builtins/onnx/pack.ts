@@ -1,4 +1,4 @@
-import type { NumericArray } from "../../data/model.ts";
+import type { NumericArray } from "../../data/types/model.ts";
 import { type Cell, type Element, sizeOf } from "./cells.ts";
 import { type Block, describePort, type Port } from "./session.ts";
 

@@ -1,5 +1,5 @@
-import type { NumericArray } from "../../data/model.ts";
-import { tensor } from "../../data/tensor-value.ts";
+import type { NumericArray } from "../../data/types/model.ts";
+import { tensor } from "../../data/types/tensor.ts";
 import type { OnnxArgs } from "../../spec/builtins/onnx.ts";
 import type { Output } from "./bind.ts";
 import { sizeOf } from "./cells.ts";

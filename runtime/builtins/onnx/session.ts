@@ -1,5 +1,5 @@
 import type { InferenceSession } from "onnxruntime-node";
-import type { NumericArray } from "../../data/model.ts";
+import type { NumericArray } from "../../data/types/model.ts";
 import { JobError, messageOf } from "../../support/errors.ts";
 import type { Placement } from "./device.ts";
 import { fromHalves, toHalves } from "./half.ts";

@@ -1,4 +1,4 @@
-import type { Row } from "../../data/model.ts";
+import type { Row } from "../../data/types/model.ts";
 import type { StageFunction } from "../../protocol/stage-function.ts";
 import type { TextChunkArgs } from "../../spec/builtins/text.ts";
 import { countWarning } from "../../support/warnings.ts";

@@ -1,6 +1,6 @@
 import { readFile } from "node:fs/promises";
 import type { Table } from "apache-arrow";
-import { withColumns } from "../../data/tensor.ts";
+import { withColumns } from "../../data/convert/tensor.ts";
 import type { StageFunction } from "../../protocol/stage-function.ts";
 import type { TokenizeArgs } from "../../spec/builtins/text.ts";
 import { JobError, messageOf } from "../../support/errors.ts";

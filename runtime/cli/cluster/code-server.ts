@@ -2,7 +2,7 @@ import { createHash, timingSafeEqual } from "node:crypto";
 import { readdir } from "node:fs/promises";
 import type { IncomingMessage, ServerResponse } from "node:http";
 import { CODE_DIR, CONFIG_MAP_DIR } from "../../../operator/pod-contract.ts";
-import type { JobSpec } from "../../spec/job.ts";
+import type { JobSpec } from "../../spec/schema/job.ts";
 import { storageFor } from "../../storage/registry.ts";
 import { MAX_BUNDLE_BYTES, pack, readConfigMap, tooLarge, unpack, writeFiles } from "./bundle.ts";
 

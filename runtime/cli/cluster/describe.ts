@@ -1,6 +1,6 @@
 import type { JobResource } from "../../../operator/api/objects.ts";
 import { conditionOf } from "../../../operator/policy/status.ts";
-import type { JobStatus } from "../../spec/status.ts";
+import type { JobStatus } from "../../spec/schema/status.ts";
 import { count, formatBytes, formatDuration } from "../../support/units.ts";
 import { type Column, tableLines } from "../progress/table.ts";
 import { oneLine, type Paint, printable } from "../progress/text.ts";

@@ -1,8 +1,8 @@
 import { isUtf8 } from "node:buffer";
 import { existsSync, readdirSync, readFileSync, statSync } from "node:fs";
 import { dirname, join, relative, resolve } from "node:path";
-import { scanCode } from "../../plan/code.ts";
-import type { JobSpec } from "../../spec/job.ts";
+import { scanCode } from "../../plan/code/scan.ts";
+import type { JobSpec } from "../../spec/schema/job.ts";
 import { isInside } from "../../storage/url.ts";
 import { KiB } from "../../support/units.ts";
 import { usageError } from "../options.ts";

@@ -1,8 +1,8 @@
 import { KubeConfig } from "@kubernetes/client-node";
 import { ApiClient, ApiError } from "../../../operator/api/client.ts";
 import { kubeConfigConnection } from "../../../operator/api/connection.ts";
-import { suggestion } from "../../spec/suggest.ts";
 import { JobError, messageOf } from "../../support/errors.ts";
+import { suggestion } from "../../support/suggest.ts";
 import { usageError } from "../options.ts";
 
 export const CLUSTER_OPTIONS = {

@@ -2,7 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { type ApiClient, ApiError } from "../../../operator/api/client.ts";
 import { JOB, type JobResource } from "../../../operator/api/objects.ts";
 import type { DriverPodSettings } from "../../../operator/pod-contract.ts";
-import type { JobStatus } from "../../spec/status.ts";
+import type { JobStatus } from "../../spec/schema/status.ts";
 import { messageOf } from "../../support/errors.ts";
 import type { Logger } from "../../support/log.ts";
 

@@ -1,4 +1,4 @@
-import type { ReadSpec } from "../../spec/job.ts";
+import type { ReadSpec } from "../../spec/schema/job.ts";
 import { integerOf } from "../json/parse.ts";
 import type { Fields } from "./scan.ts";
 

@@ -1,5 +1,5 @@
-import type { Columns, Row } from "../../data/model.ts";
-import type { ReadStep } from "../../plan/plan.ts";
+import type { Columns, Row } from "../../data/types/model.ts";
+import type { ReadStep } from "../../protocol/plan.ts";
 import { truncate } from "../../support/errors.ts";
 import { count } from "../../support/units.ts";
 import { parseExact } from "../json/parse.ts";

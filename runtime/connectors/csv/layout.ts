@@ -1,5 +1,5 @@
-import { delimiterOf } from "../../spec/io-checks.ts";
-import type { ReadSpec } from "../../spec/job.ts";
+import type { ReadSpec } from "../../spec/schema/job.ts";
+import { delimiterOf } from "../../spec/validate/io-options.ts";
 import { truncate } from "../../support/errors.ts";
 import { count } from "../../support/units.ts";
 import { MAX_KEYS } from "../limits.ts";

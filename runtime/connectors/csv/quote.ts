@@ -1,4 +1,4 @@
-import { delimiterOf } from "../../spec/io-checks.ts";
+import { delimiterOf } from "../../spec/validate/io-options.ts";
 
 export interface CsvStyle {
   delimiter: string;

@@ -1,4 +1,4 @@
-import type { ReadStep } from "../../plan/plan.ts";
+import type { ReadStep } from "../../protocol/plan.ts";
 import { JobError } from "../../support/errors.ts";
 import { countWarning } from "../../support/warnings.ts";
 import type { SourceItem } from "../format.ts";

@@ -1,5 +1,5 @@
-import type { Columns } from "../../data/model.ts";
-import type { ReadStep } from "../../plan/plan.ts";
+import type { Columns } from "../../data/types/model.ts";
+import type { ReadStep } from "../../protocol/plan.ts";
 import { hasReason } from "../../storage/errors.ts";
 import type { ObjectInfo } from "../../storage/storage.ts";
 import type { Sequence } from "../../support/packed-list.ts";

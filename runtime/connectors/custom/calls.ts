@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import type { ReadStep, WriteStep } from "../../plan/plan.ts";
+import type { ReadStep, WriteStep } from "../../protocol/plan.ts";
 import { JobError } from "../../support/errors.ts";
 import { importUserModule } from "../../support/user-code.ts";
 import { describeThrown } from "../../support/user-code.ts";

@@ -1,5 +1,5 @@
 import { format } from "node:util";
-import type { ReadStep, WriteStep } from "../../plan/plan.ts";
+import type { ReadStep, WriteStep } from "../../protocol/plan.ts";
 import type { Context, OpenedObject } from "../../protocol/stage-function.ts";
 import { objectNotFound } from "../../storage/errors.ts";
 import { storageFor } from "../../storage/registry.ts";

@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { afterAll, describe, expect, test } from "vitest";
 import { folderWith, readAll, removeFolders, stage, writeStep } from "../../../test/support/data/formats.ts";
-import type { ReadStep } from "../../plan/plan.ts";
+import type { ReadStep } from "../../protocol/plan.ts";
 
 afterAll(removeFolders);
 

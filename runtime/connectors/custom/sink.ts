@@ -1,8 +1,8 @@
 import type { Table } from "apache-arrow";
-import type { Row } from "../../data/model.ts";
-import { tableToRows } from "../../data/rows.ts";
-import { concatTables, sliceTable } from "../../data/table.ts";
-import type { WriteStep } from "../../plan/plan.ts";
+import { tableToRows } from "../../data/convert/rows.ts";
+import { concatTables, sliceTable } from "../../data/convert/table.ts";
+import type { Row } from "../../data/types/model.ts";
+import type { WriteStep } from "../../protocol/plan.ts";
 import type { Context } from "../../protocol/stage-function.ts";
 import { JobError } from "../../support/errors.ts";
 import type { SinkWriter } from "../format.ts";

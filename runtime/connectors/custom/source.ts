@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
-import type { Row } from "../../data/model.ts";
-import type { ReadStep } from "../../plan/plan.ts";
+import type { Row } from "../../data/types/model.ts";
+import type { ReadStep } from "../../protocol/plan.ts";
 import type { Context } from "../../protocol/stage-function.ts";
 import type { Split } from "../../protocol/work.ts";
 import { environment } from "../../support/environment.ts";
@@ -98,8 +98,8 @@ export async function* readCustom(
 ): AsyncGenerator<SourceItem> {
   const { index, value } = split.part as CustomPart;
   const [{ estimateRowBytes }, { isTable }] = await Promise.all([
-    import("../../data/rows.ts"),
-    import("../../data/table.ts"),
+    import("../../data/convert/rows.ts"),
+    import("../../data/convert/table.ts"),
   ]);
   const source = `${step.name} split ${index}`;
   let [rows, bytes, given] = [[] as Row[], 0, 0];

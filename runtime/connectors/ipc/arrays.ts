@@ -1,8 +1,8 @@
 import { DataType, type Dictionary, type Field } from "apache-arrow";
 import { FieldNode } from "apache-arrow/ipc/metadata/message";
-import { hasOffsets, isLarge, widthOf } from "../../data/layout.ts";
-import { isView } from "../../data/read.ts";
-import { bytesOf } from "../../data/scalars.ts";
+import { hasOffsets, isLarge, widthOf } from "../../data/convert/layout.ts";
+import { isView } from "../../data/convert/read.ts";
+import { bytesOf } from "../../data/types/scalars.ts";
 import type { BufferStream } from "./buffers.ts";
 
 /** The arrays and buffers of a record batch, in the order of its header. */

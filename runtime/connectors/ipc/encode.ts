@@ -1,8 +1,8 @@
 import { MetadataVersion, type Schema } from "apache-arrow";
 import { FileBlock, Footer } from "apache-arrow/ipc/metadata/file";
-import { keepEmptyNames, toIpcBytes } from "../../data/ipc.ts";
-import type { Columns } from "../../data/model.ts";
-import { emptyTable } from "../../data/table.ts";
+import { emptyTable } from "../../data/convert/table.ts";
+import { keepEmptyNames, toIpcBytes } from "../../data/ipc/ipc.ts";
+import type { Columns } from "../../data/types/model.ts";
 import type { FileEncoder } from "../sink/encoder.ts";
 import { asBuffer } from "../source/input.ts";
 import { FILE_MAGIC, type Framed, messagesOf } from "./framing.ts";

@@ -1,6 +1,6 @@
 import type { Schema } from "apache-arrow";
 import { Message } from "apache-arrow/ipc/metadata/message";
-import { keepEmptyNames } from "../../data/ipc.ts";
+import { keepEmptyNames } from "../../data/ipc/ipc.ts";
 
 export const FILE_MAGIC = Buffer.from("ARROW1");
 /** A marker of ones, and the length of the header that follows. */

@@ -1,9 +1,9 @@
 import { RecordBatchReader, type Schema, Table } from "apache-arrow";
 import { type FileBlock, Footer } from "apache-arrow/ipc/metadata/file";
 import { Message, type RecordBatch as BatchHeader } from "apache-arrow/ipc/metadata/message";
-import { checkNames } from "../../data/schema.ts";
-import { rowsWithin, sliceTable } from "../../data/table.ts";
-import type { ReadStep } from "../../plan/plan.ts";
+import { rowsWithin, sliceTable } from "../../data/convert/table.ts";
+import { checkNames } from "../../data/types/arrow-schema.ts";
+import type { ReadStep } from "../../protocol/plan.ts";
 import { mapOrdered } from "../../support/async.ts";
 import { messageOf } from "../../support/errors.ts";
 import { MiB } from "../../support/units.ts";

@@ -1,4 +1,4 @@
-import type { ReadStep } from "../../plan/plan.ts";
+import type { ReadStep } from "../../protocol/plan.ts";
 import type { SourceItem } from "../format.ts";
 import type { Input } from "../source/input.ts";
 import { DamagedFile, type FilePart } from "../source/items.ts";

@@ -1,6 +1,6 @@
-import type { Row } from "../../data/model.ts";
-import type { ReadStep } from "../../plan/plan.ts";
-import { countAbsent, markPresent } from "../../spec/named-columns.ts";
+import { countAbsent, markPresent } from "../../data/convert/absent-columns.ts";
+import type { Row } from "../../data/types/model.ts";
+import type { ReadStep } from "../../protocol/plan.ts";
 import { JobError, messageOf } from "../../support/errors.ts";
 import { count } from "../../support/units.ts";
 import { countWarning } from "../../support/warnings.ts";

@@ -1,4 +1,4 @@
-import type { Columns } from "../../data/model.ts";
+import type { Columns } from "../../data/types/model.ts";
 import { MAX_KEYS, MAX_NESTING } from "../limits.ts";
 
 const BOOL = 1;

@@ -1,5 +1,5 @@
-import type { ReadStep } from "../../plan/plan.ts";
 import { MAX_FRAME_BYTES } from "../../protocol/messages.ts";
+import type { ReadStep } from "../../protocol/plan.ts";
 import type { Split } from "../../protocol/work.ts";
 import type { ObjectInfo } from "../../storage/storage.ts";
 import { JobError } from "../../support/errors.ts";

@@ -1,4 +1,4 @@
-import type { ReadStep } from "../../plan/plan.ts";
+import type { ReadStep } from "../../protocol/plan.ts";
 import { storageFor } from "../../storage/registry.ts";
 import type { ObjectInfo } from "../../storage/storage.ts";
 import { baseName, folderPrefix, relativeUrl } from "../../storage/url.ts";

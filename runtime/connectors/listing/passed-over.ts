@@ -1,4 +1,4 @@
-import type { ReadStep } from "../../plan/plan.ts";
+import type { ReadStep } from "../../protocol/plan.ts";
 import { isInside, relativeUrl } from "../../storage/url.ts";
 import { type Warning, Warnings } from "../../support/warnings.ts";
 import { EXTENSIONS, hasExtension, isHidden, type Selection } from "./pattern.ts";

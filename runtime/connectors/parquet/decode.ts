@@ -1,6 +1,6 @@
 import type { Table } from "apache-arrow";
-import { fromIpc } from "../../data/ipc.ts";
-import { columnsOf, emptyTable } from "../../data/table.ts";
+import { columnsOf, emptyTable } from "../../data/convert/table.ts";
+import { fromIpc } from "../../data/ipc/ipc.ts";
 import { totalLength } from "../../storage/bytes.ts";
 import { forEachConcurrently } from "../../support/async.ts";
 import { messageOf } from "../../support/errors.ts";

@@ -1,7 +1,7 @@
 import { DataType, type Table, type Vector } from "apache-arrow";
-import { toIpc } from "../../data/ipc.ts";
-import type { Columns } from "../../data/model.ts";
-import { emptyTable } from "../../data/table.ts";
+import { emptyTable } from "../../data/convert/table.ts";
+import { toIpc } from "../../data/ipc/ipc.ts";
+import type { Columns } from "../../data/types/model.ts";
 import { JobError, messageOf } from "../../support/errors.ts";
 import type { FileEncoder } from "../sink/encoder.ts";
 import type { FileSink } from "../sink/layout.ts";

@@ -1,7 +1,7 @@
 import { makeData, makeVector, type Table, Timestamp, TimeUnit } from "apache-arrow";
-import { columnValues } from "../../data/rows.ts";
-import { withColumns } from "../../data/tensor.ts";
-import type { ReadStep } from "../../plan/plan.ts";
+import { columnValues } from "../../data/convert/rows.ts";
+import { withColumns } from "../../data/convert/tensor.ts";
+import type { ReadStep } from "../../protocol/plan.ts";
 import { JobError } from "../../support/errors.ts";
 import { schemaOnly } from "./decode.ts";
 import { ELEMENT, FILE } from "./footer.ts";

@@ -1,4 +1,4 @@
-import { sameColumns } from "../../data/merge.ts";
+import { sameColumns } from "../../data/types/merge.ts";
 import type { Compaction } from "../../protocol/work.ts";
 import { KiB } from "../../support/units.ts";
 import type { SeriesContext } from "../sink/file-series.ts";

@@ -1,5 +1,5 @@
 import type { Table } from "apache-arrow";
-import type { ReadStep } from "../../plan/plan.ts";
+import type { ReadStep } from "../../protocol/plan.ts";
 import { messageOf } from "../../support/errors.ts";
 import { count, MiB } from "../../support/units.ts";
 import type { SourceItem } from "../format.ts";

@@ -1,9 +1,9 @@
 import type { Table } from "apache-arrow";
-import type { Columns } from "../../data/model.ts";
-import { columnValues } from "../../data/rows.ts";
-import { castTable, columnsOf, toTable } from "../../data/table.ts";
-import { withColumns } from "../../data/tensor.ts";
-import { type ColumnType, formatType, parseType } from "../../data/types.ts";
+import { columnValues } from "../../data/convert/rows.ts";
+import { castTable, columnsOf, toTable } from "../../data/convert/table.ts";
+import { withColumns } from "../../data/convert/tensor.ts";
+import { type ColumnType, formatType, parseType } from "../../data/types/column-type.ts";
+import type { Columns } from "../../data/types/model.ts";
 
 /** Parquet has no struct without members, yet `{}` is common in JSON. This member stands in, and is dropped on reading. */
 const NO_MEMBERS: ColumnType = { kind: "struct", members: [{ name: "_empty", type: { kind: "null" } }] };

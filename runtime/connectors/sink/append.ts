@@ -1,5 +1,5 @@
-import { mergeColumns } from "../../data/merge.ts";
-import type { Columns } from "../../data/model.ts";
+import { mergeColumns } from "../../data/types/merge.ts";
+import type { Columns } from "../../data/types/model.ts";
 import { JobError, messageOf } from "../../support/errors.ts";
 import type { FileSink } from "./layout.ts";
 import type { SuccessHead, SuccessSummary } from "./success.ts";

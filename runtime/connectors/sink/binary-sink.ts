@@ -1,5 +1,5 @@
 import type { Table } from "apache-arrow";
-import { columnValues } from "../../data/rows.ts";
+import { columnValues } from "../../data/convert/rows.ts";
 import { JobError, truncate } from "../../support/errors.ts";
 import type { SinkWriter } from "../format.ts";
 import { duplicateName, fileNameFor } from "./file-names.ts";

@@ -1,4 +1,4 @@
-import type { Plan, ReadStep, WriteStep } from "../../plan/plan.ts";
+import type { Plan, ReadStep, WriteStep } from "../../protocol/plan.ts";
 import { storageFor } from "../../storage/registry.ts";
 import type { ObjectInfo } from "../../storage/storage.ts";
 import { isInside, joinUrl, relativeUrl } from "../../storage/url.ts";

@@ -1,5 +1,5 @@
 import type { Table } from "apache-arrow";
-import type { Columns } from "../../data/model.ts";
+import type { Columns } from "../../data/types/model.ts";
 import { MiB } from "../../support/units.ts";
 import type { FileSink } from "./layout.ts";
 

@@ -1,4 +1,4 @@
-import type { ReadStep, Step } from "../../plan/plan.ts";
+import type { ReadStep, Step } from "../../protocol/plan.ts";
 import { isInside, joinUrl, relativeUrl } from "../../storage/url.ts";
 import { InvalidJobError } from "../../support/errors.ts";
 import { selectionsOf } from "../listing/files.ts";

@@ -1,7 +1,7 @@
 import type { Table } from "apache-arrow";
-import { sameColumns } from "../../data/merge.ts";
-import type { Columns } from "../../data/model.ts";
-import { castTable, concatTables, rowsWithin, sliceTable, tableBytes } from "../../data/table.ts";
+import { castTable, concatTables, rowsWithin, sliceTable, tableBytes } from "../../data/convert/table.ts";
+import { sameColumns } from "../../data/types/merge.ts";
+import type { Columns } from "../../data/types/model.ts";
 import { totalLength } from "../../storage/bytes.ts";
 import { countBlankLines } from "../csv/blank-lines.ts";
 import type { Encoding, FileEncoder } from "./encoder.ts";

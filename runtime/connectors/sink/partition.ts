@@ -1,6 +1,6 @@
 import type { Table } from "apache-arrow";
-import { columnValues } from "../../data/rows.ts";
-import { columnsOf } from "../../data/table.ts";
+import { columnValues } from "../../data/convert/rows.ts";
+import { columnsOf } from "../../data/convert/table.ts";
 import { JobError, truncate } from "../../support/errors.ts";
 import { HIVE_NULL, hiveSegment } from "../hive.ts";
 import { plainText } from "../text/values.ts";

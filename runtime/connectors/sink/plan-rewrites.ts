@@ -1,8 +1,8 @@
-import { mergeColumns, settleColumns } from "../../data/merge.ts";
-import type { Columns } from "../../data/model.ts";
+import { mergeColumns, settleColumns } from "../../data/types/merge.ts";
+import type { Columns } from "../../data/types/model.ts";
 import type { CommittedFile, Compaction, StagedFile } from "../../protocol/work.ts";
-import type { WriteSpec } from "../../spec/job.ts";
-import { parseBytes } from "../../spec/quantity.ts";
+import type { WriteSpec } from "../../spec/schema/job.ts";
+import { parseBytes } from "../../spec/schema/quantity.ts";
 import { JobError } from "../../support/errors.ts";
 import { MiB } from "../../support/units.ts";
 import { compareFiles, storedColumns } from "./layout.ts";

@@ -1,4 +1,4 @@
-import type { Columns } from "../../data/model.ts";
+import type { Columns } from "../../data/types/model.ts";
 import type { Origins } from "../../protocol/work.ts";
 import { joinUrl } from "../../storage/url.ts";
 import { JobError } from "../../support/errors.ts";

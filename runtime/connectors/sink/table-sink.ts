@@ -1,7 +1,7 @@
 import type { Table } from "apache-arrow";
-import { mergeColumns } from "../../data/merge.ts";
-import type { Columns } from "../../data/model.ts";
-import { castTable, columnsOf, concatTables, tableBytes, takeRows } from "../../data/table.ts";
+import { castTable, columnsOf, concatTables, tableBytes, takeRows } from "../../data/convert/table.ts";
+import { mergeColumns } from "../../data/types/merge.ts";
+import type { Columns } from "../../data/types/model.ts";
 import type { StagedFile } from "../../protocol/work.ts";
 import { JobError } from "../../support/errors.ts";
 import { MiB } from "../../support/units.ts";

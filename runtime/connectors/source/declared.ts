@@ -1,8 +1,8 @@
-import { ValueError } from "../../data/errors.ts";
-import type { Row } from "../../data/model.ts";
-import { columnValues, rowsToTable } from "../../data/rows.ts";
-import type { ReadStep } from "../../plan/plan.ts";
-import { countAbsent, markPresent } from "../../spec/named-columns.ts";
+import { countAbsent, markPresent } from "../../data/convert/absent-columns.ts";
+import { columnValues, rowsToTable } from "../../data/convert/rows.ts";
+import { ValueError } from "../../data/types/errors.ts";
+import type { Row } from "../../data/types/model.ts";
+import type { ReadStep } from "../../protocol/plan.ts";
 import type { SourceItem } from "../format.ts";
 import { stringify } from "../json/parse.ts";
 import { badItem, sliceRuns } from "./items.ts";

@@ -1,6 +1,6 @@
 import type { Table } from "apache-arrow";
-import type { Columns, Row } from "../../data/model.ts";
-import type { ReadStep } from "../../plan/plan.ts";
+import type { Columns, Row } from "../../data/types/model.ts";
+import type { ReadStep } from "../../protocol/plan.ts";
 import { JobError } from "../../support/errors.ts";
 import type { SourceItem } from "../format.ts";
 import { type HiveValues, isHiveInteger } from "../hive.ts";
@@ -83,9 +83,9 @@ function shapeRows(rows: Row[], own: Columns, added: Constant[], wanted: string[
 
 async function shapeTable(table: Table, step: ReadStep, added: Constant[], wanted: string[] | undefined) {
   const [{ rowsToTable }, { selectColumns, takeRows }, { withColumns }] = await Promise.all([
-    import("../../data/rows.ts"),
-    import("../../data/table.ts"),
-    import("../../data/tensor.ts"),
+    import("../../data/convert/rows.ts"),
+    import("../../data/convert/table.ts"),
+    import("../../data/convert/tensor.ts"),
   ]);
   if (added.length > 0) {
     const row = Object.fromEntries(added.map(({ name, value }) => [name, value]));

@@ -1,5 +1,5 @@
-import type { Columns, Row } from "../../data/model.ts";
-import type { ReadStep } from "../../plan/plan.ts";
+import type { Columns, Row } from "../../data/types/model.ts";
+import type { ReadStep } from "../../protocol/plan.ts";
 import { JobError } from "../../support/errors.ts";
 import type { SourceItem, SourcePosition, SourceRun } from "../format.ts";
 import type { ByteRange } from "../listing/sizing.ts";

@@ -1,4 +1,4 @@
-import type { Columns } from "../../data/model.ts";
+import type { Columns } from "../../data/types/model.ts";
 import type { ObjectInfo } from "../../storage/storage.ts";
 import { MiB } from "../../support/units.ts";
 import type { SourceItem } from "../format.ts";

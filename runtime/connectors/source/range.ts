@@ -12,7 +12,7 @@ export async function* readRange(source: string, { from, to }: IdRange): AsyncGe
     const runs = rows.length > 0 ? [{ source, row: from, count: rows.length }] : [];
     return yield { kind: "rows", rows, columns: COLUMNS, runs };
   }
-  const { toTable } = await import("../../data/table.ts");
+  const { toTable } = await import("../../data/convert/table.ts");
   for (let first = from; first < to; first += ITEM_ROWS) {
     const count = Math.min(ITEM_ROWS, to - first);
     const table = toTable({ id: ids(first, count) }, { stage: source });

@@ -1,9 +1,9 @@
 import { gzipSync } from "node:zlib";
 import type { Table } from "apache-arrow";
-import { settleColumns } from "../../data/merge.ts";
-import type { Columns } from "../../data/model.ts";
-import { columnValues } from "../../data/rows.ts";
-import { parseType } from "../../data/types.ts";
+import { columnValues } from "../../data/convert/rows.ts";
+import { parseType } from "../../data/types/column-type.ts";
+import { settleColumns } from "../../data/types/merge.ts";
+import type { Columns } from "../../data/types/model.ts";
 import { csvLine, csvStyle, guardFormula } from "../csv/quote.ts";
 import type { FileEncoder } from "../sink/encoder.ts";
 import type { FileSink } from "../sink/layout.ts";

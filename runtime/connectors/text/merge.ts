@@ -1,6 +1,6 @@
-import { settleColumns } from "../../data/merge.ts";
-import type { Columns } from "../../data/model.ts";
-import { type ColumnType, parseType } from "../../data/types.ts";
+import { type ColumnType, parseType } from "../../data/types/column-type.ts";
+import { settleColumns } from "../../data/types/merge.ts";
+import type { Columns } from "../../data/types/model.ts";
 import type { Compaction } from "../../protocol/work.ts";
 import { csvLine, csvStyle, quotesLoneNull } from "../csv/quote.ts";
 import { Scanner } from "../csv/scan.ts";

@@ -1,6 +1,6 @@
-import { DAY_MS, NANOS_PER_TICK } from "../../data/scalars.ts";
-import { formatInstant } from "../../data/time-text.ts";
-import { type ColumnType, parseType } from "../../data/types.ts";
+import { type ColumnType, parseType } from "../../data/types/column-type.ts";
+import { DAY_MS, NANOS_PER_TICK } from "../../data/types/scalars.ts";
+import { formatInstant } from "../../data/types/time-text.ts";
 import { asBuffer } from "../source/input.ts";
 
 /** Spells a value that is not null. */

@@ -8,7 +8,7 @@ import sharp from "sharp";
 import { describe, expect, test } from "vitest";
 import YAML from "yaml";
 import { tempDir } from "../../../test/support/jobs.ts";
-import { tensor } from "../../data/tensor-value.ts";
+import { tensor } from "../../data/types/tensor.ts";
 import { inlineModule } from "./module.ts";
 
 const write = (code: object) => inlineModule(code, "label");

@@ -1,5 +1,5 @@
 import { createRequire } from "node:module";
-import { tensor } from "../../data/tensor-value.ts";
+import { tensor } from "../../data/types/tensor.ts";
 import { isObject } from "./values.ts";
 
 /** A value that a worker has too, so that it is named instead of copied. */

@@ -1,10 +1,10 @@
 import { createHash } from "node:crypto";
 import { listSplits } from "../../connectors/list.ts";
 import { listFiles } from "../../connectors/listing/files.ts";
-import { type CacheChoices, cacheKey, isCacheUsed } from "../../plan/caches.ts";
-import { scanCode } from "../../plan/code.ts";
-import type { CacheChoice, ReadStep, Step, TransformStep } from "../../plan/plan.ts";
-import type { JobSpec, StageSpec } from "../../spec/job.ts";
+import { scanCode } from "../../plan/code/scan.ts";
+import { type CacheChoices, cacheKey, isCacheUsed } from "../../plan/passes/caches.ts";
+import type { CacheChoice, ReadStep, Step, TransformStep } from "../../protocol/plan.ts";
+import type { JobSpec, StageSpec } from "../../spec/schema/job.ts";
 import { storageFor } from "../../storage/registry.ts";
 import { folderPrefix, hasScheme, isS3Url, resolveUrl } from "../../storage/url.ts";
 import type { DriverOptions } from "../api.ts";

@@ -1,6 +1,6 @@
 import { type ListOptions, listSplits } from "../../connectors/list.ts";
-import { fillName } from "../../plan/caches.ts";
-import type { CacheChoice, PhysicalStage, Plan, ReadStep } from "../../plan/plan.ts";
+import { fillName } from "../../plan/passes/caches.ts";
+import type { CacheChoice, PhysicalStage, Plan, ReadStep } from "../../protocol/plan.ts";
 import type { Split } from "../../protocol/work.ts";
 import { JobError } from "../../support/errors.ts";
 import { isComplete } from "./folders.ts";

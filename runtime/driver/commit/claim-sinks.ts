@@ -12,7 +12,7 @@ import {
 } from "../../connectors/commit.ts";
 import { type FileSink, isFileSink } from "../../connectors/sink/layout.ts";
 import { realUrl } from "../../connectors/sink/local.ts";
-import type { Plan } from "../../plan/plan.ts";
+import type { Plan } from "../../protocol/plan.ts";
 import { hasScheme, isInside } from "../../storage/url.ts";
 import { allSettled } from "../../support/async.ts";
 import { messageOf } from "../../support/errors.ts";

@@ -1,6 +1,6 @@
 import { releaseSink, rollBack } from "../../connectors/commit.ts";
 import { type FileSink, isFileSink } from "../../connectors/sink/layout.ts";
-import type { Plan } from "../../plan/plan.ts";
+import type { Plan } from "../../protocol/plan.ts";
 import { storageFor } from "../../storage/registry.ts";
 import { allSettled } from "../../support/async.ts";
 import { hasSucceeded, peekJournal, runOf } from "../journal/entries.ts";

@@ -1,5 +1,5 @@
 import { type Commit, commitSink, commitSinks } from "../../connectors/commit.ts";
-import type { PhysicalStage } from "../../plan/plan.ts";
+import type { PhysicalStage } from "../../protocol/plan.ts";
 import type { Book } from "../../scheduler/ledger.ts";
 import { storageFor } from "../../storage/registry.ts";
 import { allSettled } from "../../support/async.ts";

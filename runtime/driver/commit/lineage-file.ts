@@ -1,5 +1,5 @@
 import { LINEAGE_PREFIX } from "../../connectors/sink/layout.ts";
-import type { PhysicalStage } from "../../plan/plan.ts";
+import type { PhysicalStage } from "../../protocol/plan.ts";
 import type { Split } from "../../protocol/work.ts";
 import type { Ledger } from "../../scheduler/ledger.ts";
 import { storageFor } from "../../storage/registry.ts";

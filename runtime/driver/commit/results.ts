@@ -1,6 +1,6 @@
-import { mergeColumns } from "../../data/merge.ts";
-import type { Columns } from "../../data/model.ts";
-import type { PhysicalStage, WriteStep } from "../../plan/plan.ts";
+import { mergeColumns } from "../../data/types/merge.ts";
+import type { Columns } from "../../data/types/model.ts";
+import type { PhysicalStage, WriteStep } from "../../protocol/plan.ts";
 import type { CommittedFile, Compaction } from "../../protocol/work.ts";
 import type { Ledger } from "../../scheduler/ledger.ts";
 import { mergeOrigins } from "../../scheduler/ranges.ts";

@@ -3,8 +3,8 @@ import { folderWith, removeFolders } from "../../../test/support/data/formats.ts
 import { prepareJob } from "../../plan/prepare.ts";
 import { applyRecord } from "../../scheduler/apply-record.ts";
 import { compactLedger, compactProgress, createLedger, type LedgerRecord } from "../../scheduler/ledger.ts";
-import { API_VERSION, KIND } from "../../spec/job.ts";
-import { parseJob } from "../../spec/validate.ts";
+import { API_VERSION, KIND } from "../../spec/schema/job.ts";
+import { parseJob } from "../../spec/validate/validate.ts";
 import { MiB } from "../../support/units.ts";
 import { journalOf, ledgerOf, peekJournal, type RunEntry, runOf } from "./entries.ts";
 

@@ -1,4 +1,4 @@
-import type { Plan } from "../../plan/plan.ts";
+import type { Plan } from "../../protocol/plan.ts";
 import { applyRecord } from "../../scheduler/apply-record.ts";
 import { createLedger, type Ledger, type LedgerRecord } from "../../scheduler/ledger.ts";
 import { storageFor } from "../../storage/registry.ts";

@@ -1,6 +1,6 @@
-import type { PolicyName, Resources } from "../../plan/plan.ts";
+import type { PolicyName, Resources } from "../../protocol/plan.ts";
 import type { WaitReason } from "../../scheduler/events.ts";
-import type { JobStatus } from "../../spec/status.ts";
+import type { JobStatus } from "../../spec/schema/status.ts";
 import type { StorageUsage } from "../../storage/storage.ts";
 import type { Warning } from "../../support/warnings.ts";
 

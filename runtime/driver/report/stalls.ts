@@ -1,4 +1,4 @@
-import type { Step } from "../../plan/plan.ts";
+import type { Step } from "../../protocol/plan.ts";
 import type { Usage } from "../../protocol/work.ts";
 import { sumOf } from "../../scheduler/collections.ts";
 import { describeTask } from "../../scheduler/faults.ts";

@@ -1,4 +1,4 @@
-import type { JobStatus } from "../../spec/status.ts";
+import type { JobStatus } from "../../spec/schema/status.ts";
 import { truncate } from "../../support/errors.ts";
 import { describeWarning } from "../../support/warnings.ts";
 import type { LineageHead } from "../api.ts";

@@ -1,5 +1,5 @@
 import { findProgram } from "../../builtins/programs.ts";
-import type { Plan } from "../../plan/plan.ts";
+import type { Plan } from "../../protocol/plan.ts";
 import { BUILTINS } from "../../spec/builtins/catalog.ts";
 
 /** Refuses a job before it starts if this machine lacks a program that one of its built-ins runs. */

@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
-import type { Plan, Step } from "../../plan/plan.ts";
+import type { Plan, Step } from "../../protocol/plan.ts";
 import type { RunEntry } from "../journal/entries.ts";
 
 /** These change how a step is run, but not the rows that it gives. */

@@ -1,7 +1,7 @@
 import { readdirSync } from "node:fs";
 import { afterAll, expect, test } from "vitest";
 import { folderWith, readStep, removeFolders } from "../../../test/support/data/formats.ts";
-import type { Plan } from "../../plan/plan.ts";
+import type { Plan } from "../../protocol/plan.ts";
 import { storageFor } from "../../storage/registry.ts";
 import { deferred } from "../../support/async.ts";
 import { removeDeadLetterTemps, removeStateTemps } from "./temp-files.ts";

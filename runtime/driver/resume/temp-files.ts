@@ -1,4 +1,4 @@
-import type { Plan } from "../../plan/plan.ts";
+import type { Plan } from "../../protocol/plan.ts";
 import { storageFor } from "../../storage/registry.ts";
 import { hasScheme } from "../../storage/url.ts";
 import { journalUrl } from "../journal/entries.ts";

@@ -1,4 +1,4 @@
-import type { PhysicalStage } from "../../plan/plan.ts";
+import type { PhysicalStage } from "../../protocol/plan.ts";
 import type { Origins } from "../../protocol/work.ts";
 import { type Ledger, type Partition, rowLimit, type Task } from "../ledger.ts";
 import { addToRanges, type Ranges } from "../ranges.ts";

@@ -1,4 +1,4 @@
-import { mayMoveRows } from "../../plan/row-order.ts";
+import { mayMoveRows } from "../../plan/physical/row-order.ts";
 import { MiB } from "../../support/units.ts";
 import { addCopy } from "../buffer.ts";
 import { firstOf, sumOf } from "../collections.ts";

@@ -79,7 +79,7 @@ export class Consumer implements AsyncIterable<Table> {
 
   /** The rest of the present epoch. Asking for a batch tells the job that the one before is done with. */
   async *[Symbol.asyncIterator](): AsyncGenerator<Table, void> {
-    const { fromIpc } = await import("../../data/ipc.ts");
+    const { fromIpc } = await import("../../data/ipc/ipc.ts");
     for (;;) {
       this.#feed.ack();
       const startedAt = performance.now();

@@ -1,5 +1,5 @@
 import type { Table } from "apache-arrow";
-import { concatTables, sliceTable, tableBytes, takeRows } from "../../data/table.ts";
+import { concatTables, sliceTable, tableBytes, takeRows } from "../../data/convert/table.ts";
 import { addRow, type Runs } from "./row-ranges.ts";
 
 /** Rows of a table, each with its task and its index in that task. */

@@ -1,6 +1,6 @@
 import { expect, onTestFinished, test } from "vitest";
 import { tempDir } from "../../../test/support/jobs.ts";
-import type { ServeStep } from "../../plan/plan.ts";
+import type { ServeStep } from "../../protocol/plan.ts";
 import { saveDeparture } from "./final-progress.ts";
 import { Hub } from "./server.ts";
 

@@ -1,6 +1,6 @@
 import type { Table } from "apache-arrow";
-import { toIpc } from "../../data/ipc.ts";
-import type { ServeStep } from "../../plan/plan.ts";
+import { toIpc } from "../../data/ipc/ipc.ts";
+import type { ServeStep } from "../../protocol/plan.ts";
 import { type Deferred, deferred } from "../../support/async.ts";
 import { JobError, toFailure } from "../../support/errors.ts";
 import { count, MiB } from "../../support/units.ts";

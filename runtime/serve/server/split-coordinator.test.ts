@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import { toTable } from "../../data/table.ts";
-import type { ServeSpec } from "../../spec/serve.ts";
+import { toTable } from "../../data/convert/table.ts";
+import type { ServeSpec } from "../../spec/schema/serve.ts";
 import { mix, permute } from "../../support/hash.ts";
 import { keepReceipt, type Progress } from "../protocol.ts";
 import type { Parcel } from "./consumer-state.ts";

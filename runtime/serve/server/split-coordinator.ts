@@ -1,6 +1,6 @@
 import type { Table } from "apache-arrow";
-import { tableBytes } from "../../data/table.ts";
-import type { ServeSpec } from "../../spec/serve.ts";
+import { tableBytes } from "../../data/convert/table.ts";
+import type { ServeSpec } from "../../spec/schema/serve.ts";
 import { comparePlaces, keepReceipt, type Place, type Progress, type Receipt } from "../protocol.ts";
 import { type Parcel, Seat } from "./consumer-state.ts";
 import { Pool, rowsOfTask } from "./epoch-buffer.ts";

@@ -1,4 +1,4 @@
-import { mayMoveRows, tracksRows } from "../../plan/row-order.ts";
+import { mayMoveRows, tracksRows } from "../../plan/physical/row-order.ts";
 import type { Scope } from "../scope.ts";
 
 /** Well under the time for which the driver withholds outputs. */

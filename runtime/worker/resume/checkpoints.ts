@@ -1,4 +1,4 @@
-import type { Step } from "../../plan/plan.ts";
+import type { Step } from "../../protocol/plan.ts";
 import type { Cut, Position, ShortBatch } from "../../protocol/work.ts";
 import { CallLog } from "./call-log.ts";
 

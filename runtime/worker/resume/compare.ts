@@ -1,8 +1,8 @@
 import type { Table } from "apache-arrow";
-import { encodePartition } from "../../data/ipc.ts";
-import type { Columns } from "../../data/model.ts";
-import { tableToRows } from "../../data/rows.ts";
-import { columnsOf, selectColumns } from "../../data/table.ts";
+import { tableToRows } from "../../data/convert/rows.ts";
+import { columnsOf, selectColumns } from "../../data/convert/table.ts";
+import { encodePartition } from "../../data/ipc/ipc.ts";
+import type { Columns } from "../../data/types/model.ts";
 import type { Attempt, Suspect } from "../../protocol/work.ts";
 import type { TableChunk } from "../chunk.ts";
 import { rowsDigestOf } from "../partition-file.ts";

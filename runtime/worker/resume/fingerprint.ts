@@ -1,8 +1,8 @@
 import { hash } from "node:crypto";
-import { digestOf } from "../../data/digest.ts";
-import { toIpc } from "../../data/ipc.ts";
-import type { Row } from "../../data/model.ts";
-import { isTable } from "../../data/table.ts";
+import { isTable } from "../../data/convert/table.ts";
+import { digestOf } from "../../data/ipc/digest.ts";
+import { toIpc } from "../../data/ipc/ipc.ts";
+import type { Row } from "../../data/types/model.ts";
 import { mix } from "../../support/hash.ts";
 import { KiB } from "../../support/units.ts";
 

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import type { Row } from "../../data/model.ts";
-import { rowsToTable, tableToRows } from "../../data/rows.ts";
+import { rowsToTable, tableToRows } from "../../data/convert/rows.ts";
+import type { Row } from "../../data/types/model.ts";
 import { type GoodItem, SourceHistory } from "./source-history.ts";
 
 function itemsOf(values: unknown[], size: number, asTables = false): GoodItem[] {

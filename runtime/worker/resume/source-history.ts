@@ -1,6 +1,6 @@
 import type { SourceItem } from "../../connectors/format.ts";
-import { estimateRowBytes } from "../../data/rows.ts";
-import { tableBytes } from "../../data/table.ts";
+import { estimateRowBytes } from "../../data/convert/rows.ts";
+import { tableBytes } from "../../data/convert/table.ts";
 import { count, formatBytes, MiB } from "../../support/units.ts";
 import { Diverged } from "./compare.ts";
 import { fingerprintOf } from "./fingerprint.ts";

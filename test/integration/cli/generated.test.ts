@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { parse } from "yaml";
-import { KIND } from "../../../runtime/spec/job.ts";
-import { validateJob } from "../../../runtime/spec/validate.ts";
+import { KIND } from "../../../runtime/spec/schema/job.ts";
+import { validateJob } from "../../../runtime/spec/validate/validate.ts";
 import { crdYaml } from "../../../scripts/generate/crd.ts";
 import { currentText, generatedFiles } from "../../../scripts/generate/files.ts";
 

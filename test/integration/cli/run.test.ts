@@ -4,8 +4,8 @@ import { type AddressInfo, createServer } from "node:net";
 import { join } from "node:path";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { startLocal } from "../../../runtime/local/launch.ts";
-import { statusSchema } from "../../../runtime/spec/status.ts";
-import { parseJob } from "../../../runtime/spec/validate.ts";
+import { statusSchema } from "../../../runtime/spec/schema/status.ts";
+import { parseJob } from "../../../runtime/spec/validate/validate.ts";
 import { Logger } from "../../../runtime/support/log.ts";
 import {
   isAlive,

@@ -1,7 +1,7 @@
 import { existsSync, readdirSync, readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import type { JobSpecInput } from "../../../runtime/spec/job.ts";
+import type { JobSpecInput } from "../../../runtime/spec/schema/job.ts";
 import { readJsonl, runJob, startJob, tempDir, waitFor, writeFiles } from "../../support/jobs.ts";
 
 /** Notes each call, and holds back the last row for as long as there is a file named `gate`. */

@@ -1,7 +1,7 @@
 import { existsSync, readdirSync, readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
-import type { JobSpecInput } from "../../../runtime/spec/job.ts";
+import type { JobSpecInput } from "../../../runtime/spec/schema/job.ts";
 import { readJsonl, startJob, waitFor, writeFiles } from "../../support/jobs.ts";
 
 const SPLITS = 6;

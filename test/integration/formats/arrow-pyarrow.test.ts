@@ -3,9 +3,9 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import * as fc from "fast-check";
 import { expect, test } from "vitest";
-import { fromIpc, toIpcBytes } from "../../../runtime/data/ipc.ts";
-import { rowsToTable } from "../../../runtime/data/rows.ts";
-import { tensor } from "../../../runtime/data/tensor.ts";
+import { rowsToTable } from "../../../runtime/data/convert/rows.ts";
+import { tensor } from "../../../runtime/data/convert/tensor.ts";
+import { fromIpc, toIpcBytes } from "../../../runtime/data/ipc/ipc.ts";
 import { anyRows } from "../../support/data/arbitrary-columns.ts";
 import { PYTHON, tempDir } from "../../support/jobs.ts";
 

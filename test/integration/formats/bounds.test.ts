@@ -26,8 +26,8 @@ import { type Limits, windowsOf } from "../../../runtime/connectors/parquet/page
 import { structsAt } from "../../../runtime/connectors/parquet/thrift.ts";
 import { readSplit } from "../../../runtime/connectors/read.ts";
 import { Input } from "../../../runtime/connectors/source/input.ts";
-import { fromIpc, toIpcBytes } from "../../../runtime/data/ipc.ts";
-import { concatTables, sliceTable, tableBytes } from "../../../runtime/data/table.ts";
+import { concatTables, sliceTable, tableBytes } from "../../../runtime/data/convert/table.ts";
+import { fromIpc, toIpcBytes } from "../../../runtime/data/ipc/ipc.ts";
 import { totalLength } from "../../../runtime/storage/bytes.ts";
 import { KiB, MiB } from "../../../runtime/support/units.ts";
 import {

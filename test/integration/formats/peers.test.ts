@@ -2,8 +2,8 @@ import { readFileSync, statSync, writeFileSync } from "node:fs";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { readSuccess } from "../../../runtime/connectors/commit.ts";
 import { readSplit } from "../../../runtime/connectors/read.ts";
-import type { Row } from "../../../runtime/data/model.ts";
-import { rowsToTable } from "../../../runtime/data/rows.ts";
+import { rowsToTable } from "../../../runtime/data/convert/rows.ts";
+import type { Row } from "../../../runtime/data/types/model.ts";
 import {
   folderWith,
   namesIn,

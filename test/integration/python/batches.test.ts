@@ -1,8 +1,8 @@
 import type { Table } from "apache-arrow";
 import { expect, test } from "vitest";
-import { rowsToTable, tableToRows } from "../../../runtime/data/rows.ts";
-import { columnsOf, isTable, sliceTable, toTable } from "../../../runtime/data/table.ts";
-import { tensor } from "../../../runtime/data/tensor.ts";
+import { rowsToTable, tableToRows } from "../../../runtime/data/convert/rows.ts";
+import { columnsOf, isTable, sliceTable, toTable } from "../../../runtime/data/convert/table.ts";
+import { tensor } from "../../../runtime/data/convert/tensor.ts";
 import { collect, startPython } from "../../support/execution/python.ts";
 
 const typesOf = (table: Table) => Object.fromEntries(columnsOf(table).map(({ name, type }) => [name, type]));

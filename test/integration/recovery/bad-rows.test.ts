@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import type { JobSpecInput } from "../../../runtime/spec/job.ts";
+import type { JobSpecInput } from "../../../runtime/spec/schema/job.ts";
 import { readJsonl, runJob } from "../../support/jobs.ts";
 
 type Stage = Omit<JobSpecInput["stages"][number], "name">;

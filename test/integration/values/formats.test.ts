@@ -1,10 +1,10 @@
 import { join } from "node:path";
 import type { Table } from "apache-arrow";
 import { afterAll, expect, test } from "vitest";
-import type { Row } from "../../../runtime/data/model.ts";
-import { rowsToTable, tableToRows } from "../../../runtime/data/rows.ts";
-import { columnsOf, concatTables } from "../../../runtime/data/table.ts";
-import { tensor } from "../../../runtime/data/tensor.ts";
+import { rowsToTable, tableToRows } from "../../../runtime/data/convert/rows.ts";
+import { columnsOf, concatTables } from "../../../runtime/data/convert/table.ts";
+import { tensor } from "../../../runtime/data/convert/tensor.ts";
+import type { Row } from "../../../runtime/data/types/model.ts";
 import { expectSame, forEachTable, tableOfSample } from "../../support/data/crossing.ts";
 import { folderWith, python, readAll, removeFolders, writeAll } from "../../support/data/formats.ts";
 

@@ -1,10 +1,10 @@
 import type { Table } from "apache-arrow";
 import { expect, test } from "vitest";
-import { encodePartition } from "../../../runtime/data/ipc.ts";
-import type { Row } from "../../../runtime/data/model.ts";
-import { columnValues, rowsToTable, tableToRows } from "../../../runtime/data/rows.ts";
-import { columnsOf, takeRows } from "../../../runtime/data/table.ts";
-import { tensor } from "../../../runtime/data/tensor.ts";
+import { columnValues, rowsToTable, tableToRows } from "../../../runtime/data/convert/rows.ts";
+import { columnsOf, takeRows } from "../../../runtime/data/convert/table.ts";
+import { tensor } from "../../../runtime/data/convert/tensor.ts";
+import { encodePartition } from "../../../runtime/data/ipc/ipc.ts";
+import type { Row } from "../../../runtime/data/types/model.ts";
 import { expectSame, forEachTable, tableOfSample } from "../../support/data/crossing.ts";
 import { collect, startPython } from "../../support/execution/python.ts";
 

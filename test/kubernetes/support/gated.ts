@@ -1,6 +1,6 @@
 import { expect } from "vitest";
-import type { JobSpecInput } from "../../../runtime/spec/job.ts";
-import type { JobStatus } from "../../../runtime/spec/status.ts";
+import type { JobSpecInput } from "../../../runtime/spec/schema/job.ts";
+import type { JobStatus } from "../../../runtime/spec/schema/status.ts";
 import { freshFolder, put, readRows } from "./bucket.ts";
 
 const MODULE = `

@@ -13,8 +13,8 @@ import { pinnedOf } from "../../../operator/objects/pinned.ts";
 import type { JobEvent } from "../../../operator/policy/model.ts";
 import { isDeleted, isRunning } from "../../../operator/policy/pod-state.ts";
 import { conditionOf, isFinished } from "../../../operator/policy/status.ts";
-import type { JobSpecInput } from "../../../runtime/spec/job.ts";
-import type { JobCondition, JobStatus } from "../../../runtime/spec/status.ts";
+import type { JobSpecInput } from "../../../runtime/spec/schema/job.ts";
+import type { JobCondition, JobStatus } from "../../../runtime/spec/schema/status.ts";
 import { api, kubectl, listAll, NAMESPACE, until } from "./cluster.ts";
 
 /** Requests so small that every test's pods fit two cores at once. */

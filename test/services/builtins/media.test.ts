@@ -4,7 +4,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
-import type { Row, Tensor } from "../../../runtime/data/model.ts";
+import type { Row, Tensor } from "../../../runtime/data/types/model.ts";
 import { countedWarnings, openBuiltin } from "../../support/models/builtins.ts";
 
 const folder = mkdtempSync(join(tmpdir(), "headrace-media-"));

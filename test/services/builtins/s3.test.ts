@@ -3,7 +3,7 @@ import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { PutObjectCommand } from "@aws-sdk/client-s3";
 import { afterAll, beforeAll, expect, test } from "vitest";
-import type { JobSpecInput } from "../../../runtime/spec/job.ts";
+import type { JobSpecInput } from "../../../runtime/spec/schema/job.ts";
 import { readJsonl, runJob, tempDir } from "../../support/jobs.ts";
 import { type NodeSpec, onnxModel } from "../../support/models/onnx-model.ts";
 import { type S3Server, startS3 } from "../../support/storage/s3.ts";

@@ -5,7 +5,7 @@ import { commitSink } from "../../../runtime/connectors/commit.ts";
 import { listSplits } from "../../../runtime/connectors/list.ts";
 import { readSplit } from "../../../runtime/connectors/read.ts";
 import { openSink } from "../../../runtime/connectors/write.ts";
-import { rowsToTable } from "../../../runtime/data/rows.ts";
+import { rowsToTable } from "../../../runtime/data/convert/rows.ts";
 import { storageFor } from "../../../runtime/storage/registry.ts";
 import { forEachConcurrently } from "../../../runtime/support/async.ts";
 import {

@@ -3,7 +3,7 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { promisify } from "node:util";
 import { expect, test } from "vitest";
-import type { JobStatus } from "../../../runtime/spec/status.ts";
+import type { JobStatus } from "../../../runtime/spec/schema/status.ts";
 import { BIN, manifestOf, readJsonl, tempDir } from "../../support/jobs.ts";
 
 const ROWS = 4000;

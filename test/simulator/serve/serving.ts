@@ -1,6 +1,6 @@
 import type { Attempt } from "../../../runtime/protocol/work.ts";
 import type { Departure } from "../../../runtime/serve/server/final-progress.ts";
-import type { ServeSpec } from "../../../runtime/spec/serve.ts";
+import type { ServeSpec } from "../../../runtime/spec/schema/serve.ts";
 import type { World } from "../world.ts";
 import { type ConsumerModel, SimConsumer } from "./consumer.ts";
 import type { SimHub } from "./server.ts";

@@ -1,6 +1,6 @@
 import * as fc from "fast-check";
-import type { Columns, Row } from "../../../runtime/data/model.ts";
-import { formatType, parseType } from "../../../runtime/data/types.ts";
+import { formatType, parseType } from "../../../runtime/data/types/column-type.ts";
+import type { Columns, Row } from "../../../runtime/data/types/model.ts";
 import { text, VALUE_TABLE } from "./value-table.ts";
 
 /** A type string, and the values that rows show for it. */

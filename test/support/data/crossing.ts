@@ -2,9 +2,9 @@ import { inspect } from "node:util";
 import type { Table } from "apache-arrow";
 import * as fc from "fast-check";
 import { expect } from "vitest";
-import { settleColumns } from "../../../runtime/data/merge.ts";
-import { columnValues, rowsToTable } from "../../../runtime/data/rows.ts";
-import { columnsOf } from "../../../runtime/data/table.ts";
+import { columnValues, rowsToTable } from "../../../runtime/data/convert/rows.ts";
+import { columnsOf } from "../../../runtime/data/convert/table.ts";
+import { settleColumns } from "../../../runtime/data/types/merge.ts";
 import { anyRows, everyEdge, type Sample } from "./arbitrary-columns.ts";
 import { VALUE_TABLE } from "./value-table.ts";
 

@@ -1,5 +1,5 @@
 import * as fc from "fast-check";
-import { tensor } from "../../../runtime/data/tensor-value.ts";
+import { tensor } from "../../../runtime/data/types/tensor.ts";
 
 /** The values at a type's edges, and a source of others, as rows show them. */
 export interface Values {

@@ -1,7 +1,7 @@
-import type { Row } from "../../../runtime/data/model.ts";
-import { rowsToTable, tableToRows } from "../../../runtime/data/rows.ts";
-import type { PhysicalStage, Plan, ReadStep, Step, TransformStep } from "../../../runtime/plan/plan.ts";
+import { rowsToTable, tableToRows } from "../../../runtime/data/convert/rows.ts";
+import type { Row } from "../../../runtime/data/types/model.ts";
 import type { AttemptMessage } from "../../../runtime/protocol/messages.ts";
+import type { PhysicalStage, Plan, ReadStep, Step, TransformStep } from "../../../runtime/protocol/plan.ts";
 import type { EngineContext, StageFunction } from "../../../runtime/protocol/stage-function.ts";
 import type { Attempt, Cut, InputSlice, PartitionRef, SkippedRow } from "../../../runtime/protocol/work.ts";
 import type { WorkerReport } from "../../../runtime/protocol/worker-channel.ts";

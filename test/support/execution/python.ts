@@ -1,6 +1,6 @@
 import { join } from "node:path";
 import { onTestFinished } from "vitest";
-import type { TransformStep } from "../../../runtime/plan/plan.ts";
+import type { TransformStep } from "../../../runtime/protocol/plan.ts";
 import { type EngineContext, RESTARTED } from "../../../runtime/protocol/stage-function.ts";
 import { loadPython } from "../../../runtime/python-bridge/bridge.ts";
 import { PYTHON, ROOT } from "../jobs.ts";

@@ -4,15 +4,15 @@ import { readFileSync } from "node:fs";
 import type { AddressInfo } from "node:net";
 import { join } from "node:path";
 import { type WebSocket, WebSocketServer } from "ws";
-import type { Row } from "../../../runtime/data/model.ts";
-import { tableToRows } from "../../../runtime/data/rows.ts";
-import type { Plan } from "../../../runtime/plan/plan.ts";
+import { tableToRows } from "../../../runtime/data/convert/rows.ts";
+import type { Row } from "../../../runtime/data/types/model.ts";
 import {
   EXECUTOR_SETTINGS_ENV,
   type ExecutorSettings,
   TOKEN_ENV,
 } from "../../../runtime/protocol/executor-env.ts";
 import type { DriverMessage, ExecutorMessage } from "../../../runtime/protocol/messages.ts";
+import type { Plan } from "../../../runtime/protocol/plan.ts";
 import type { Attempt, RunContext } from "../../../runtime/protocol/work.ts";
 import { entryPath } from "../../../runtime/support/entry.ts";
 import { decodeFile } from "../../../runtime/worker/partition-file.ts";

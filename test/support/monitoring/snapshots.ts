@@ -5,7 +5,7 @@ import type {
   StageSnapshot,
   StepSnapshot,
 } from "../../../runtime/driver/report/snapshot.ts";
-import type { Resources } from "../../../runtime/plan/plan.ts";
+import type { Resources } from "../../../runtime/protocol/plan.ts";
 import { deferred } from "../../../runtime/support/async.ts";
 
 export function resources(cpu: number, gpu = 0): Resources {

@@ -11,7 +11,7 @@ import {
 } from "../../../runtime/connectors/commit.ts";
 import { type ClaimFile, claimUrl } from "../../../runtime/connectors/commit/writers.ts";
 import type { FileSink } from "../../../runtime/connectors/sink/layout.ts";
-import type { Plan } from "../../../runtime/plan/plan.ts";
+import type { Plan } from "../../../runtime/protocol/plan.ts";
 import type { CommittedFile } from "../../../runtime/protocol/work.ts";
 import { storageFor } from "../../../runtime/storage/registry.ts";
 import { deferred } from "../../../runtime/support/async.ts";

@@ -1,0 +1,33 @@
+import { closest } from "../../support/suggest.ts";
+import { countWarning } from "../../support/warnings.ts";
+
+const MAX_COMPARED_NAMES = 200;
+
+/** A field of a stage that names columns, and makes null of one that is not there. */
+export interface Naming {
+  stage: string;
+  field: "schema" | "read.columns";
+  names: readonly string[];
+}
+
+/** Counts rows that lack a named column. Data may be sparse, so the warning stands only while no row has had it. */
+export function countAbsent(
+  naming: Naming,
+  absent: readonly string[],
+  rows: number,
+  present: string[],
+): void {
+  const { stage, field, names } = naming;
+  const unnamed = present.filter((name) => !names.includes(name)).slice(0, MAX_COMPARED_NAMES);
+  for (const column of rows > 0 ? absent : []) {
+    const near = closest(column, unnamed);
+    const fix = near === undefined ? "Check the name." : `Did you mean ${JSON.stringify(near)}?`;
+    const message = `given null for ${JSON.stringify(column)}, which ${field} names but no row has. ${fix}`;
+    countWarning({ stage, count: rows, unit: "row", message, column: `${field} ${column}` });
+  }
+}
+
+export function markPresent({ stage, field }: Naming, present: readonly string[]): void {
+  for (const column of present)
+    countWarning({ stage, count: 0, unit: "row", message: "", column: `${field} ${column}` });
+}

@@ -1,0 +1,219 @@
+import {
+  type Data,
+  type DataType,
+  Field,
+  RecordBatch,
+  type Schema,
+  Struct,
+  Table,
+  Vector,
+} from "apache-arrow";
+import { chunksAt, membersOf, toField, toSchema, typeOfField } from "../types/arrow-schema.ts";
+import { type ColumnType, formatType, type Member, parseType } from "../types/column-type.ts";
+import {
+  describeConflict,
+  describeValue,
+  invalidValue,
+  type Place,
+  placeOf,
+  ValueError,
+} from "../types/errors.ts";
+import { settleType } from "../types/merge.ts";
+import type { Columns, NumericArray } from "../types/model.ts";
+import { elementOf, isTypedArray, NUMBER_ARRAYS } from "../types/scalars.ts";
+import { countAbsent, markPresent } from "./absent-columns.ts";
+import { assemble, buildData } from "./build.ts";
+import { checkShape, inferType } from "./infer.ts";
+import { layOut, toData, wholeRuns } from "./layout.ts";
+import { isView, readValues } from "./read.ts";
+
+/** What a stage knows about the types of its output. */
+export interface TypeHints {
+  stage: string;
+  /** A column with one of these names keeps the type for as long as its values fit. */
+  input?: Columns;
+  /** The stage's `schema`. Values are converted to these types, or refused. */
+  declared?: Record<string, string>;
+}
+
+/** A column on its way into a table. */
+export interface ColumnData extends Member {
+  chunks: Data[];
+}
+
+export function columnsIn(table: Table): ColumnData[] {
+  return membersOf(table).map((member, at) => ({ ...member, chunks: chunksAt(table, at) }));
+}
+
+export function lengthOf({ chunks }: ColumnData): number {
+  return chunks.reduce((sum, data) => sum + data.length, 0);
+}
+
+export function storedType(type: ColumnType): DataType {
+  return toField("", type).type as DataType;
+}
+
+/** Cuts batches wherever any column starts a chunk, so that no values are copied. */
+export function tableOf(columns: ColumnData[], rows: number, schema: Schema = toSchema(columns)): Table {
+  const type = new Struct(schema.fields);
+  const queues = columns.map(({ chunks }) => chunks.filter((data) => data.length > 0).reverse());
+  const batches: RecordBatch[] = [];
+  for (let left = rows; left > 0;) {
+    const length = queues.reduce((shortest, queue) => Math.min(shortest, queue.at(-1)!.length), left);
+    const children = queues.map((queue) => {
+      const data = queue.pop()!;
+      if (data.length === length) return data;
+      queue.push(data.slice(length, data.length - length));
+      return data.slice(0, length);
+    });
+    batches.push(new RecordBatch(schema, assemble(type, length, { children }) as Data<Struct>));
+    left -= length;
+  }
+  return new Table(schema, batches);
+}
+
+export function builtColumn(
+  name: string,
+  values: readonly unknown[],
+  type: ColumnType,
+  stage: string,
+): ColumnData {
+  return { name, type, chunks: [buildData(values, type, storedType(type), placeOf(stage, name))] };
+}
+
+export function nullColumn(name: string, type: ColumnType, rows: number): ColumnData {
+  return {
+    name,
+    type,
+    chunks: [toData(layOut(toField(name, type), [{ start: 0, end: rows }], placeOf("", name)))],
+  };
+}
+
+function declaredType({ declared }: TypeHints, name: string): ColumnType | undefined {
+  return declared && Object.hasOwn(declared, name) ? parseType(declared[name]!) : undefined;
+}
+
+export function columnFromValues(name: string, values: readonly unknown[], hints: TypeHints): ColumnData {
+  let type = declaredType(hints, name);
+  if (!type) {
+    const hint = hints.input?.find((column) => column.name === name)?.type;
+    type = inferType(values, hint === undefined ? undefined : parseType(hint), placeOf(hints.stage, name));
+  }
+  return builtColumn(name, values, type, hints.stage);
+}
+
+/** A column of a batch, as a user's function may give it. */
+export function columnFrom(name: string, values: unknown, hints: TypeHints): ColumnData {
+  const place = placeOf(hints.stage, name);
+  if (Array.isArray(values)) {
+    return columnFromValues(
+      name,
+      Array.from(values, (value: unknown) => value ?? null),
+      hints,
+    );
+  }
+  if (isTypedArray(values)) return stackedColumn(name, values, place);
+  if (values instanceof Vector) return vectorColumn(name, values, hints);
+  const problem = `is ${describeValue(values)}. Give an array, a typed array or an Arrow vector with a value for each row.`;
+  throw invalidValue(place, 0, problem);
+}
+
+function stackedColumn(name: string, values: NumericArray & { shape?: number[] }, place: Place): ColumnData {
+  if (values.shape) checkShape(values, values.shape, place, 0);
+  const [rows = values.length, ...shape] = values.shape ?? [];
+  const element = elementOf(values);
+  const view = new NUMBER_ARRAYS[element](values.buffer as ArrayBuffer, values.byteOffset, values.length);
+  const number: ColumnType = { kind: "number", name: element };
+  const elements = assemble(storedType(number), view.length, { values: view });
+  if (shape.length === 0) return { name, type: number, chunks: [elements] };
+  const type: ColumnType = { kind: "tensor", element, shape };
+  return { name, type, chunks: [assemble(storedType(type), rows, { children: [elements] })] };
+}
+
+function bareType(stored: DataType, chunks: Data[] = []): ColumnType {
+  return typeOfField(new Field("", stored, true), chunks);
+}
+
+function vectorColumn(name: string, vector: Vector, hints: TypeHints): ColumnData {
+  const chunks = [...vector.data];
+  return withInputTensor({ name, type: bareType(vector.type as DataType, chunks), chunks }, hints);
+}
+
+/** A vector carries no metadata, so only the input can tell that `batch.getChild("image")` is a tensor. */
+export function withInputTensor(column: ColumnData, { input }: TypeHints): ColumnData {
+  const hint = input?.find(({ name, type }) => name === column.name && /^(null<)?tensor</.test(type));
+  const type = hint && settleType(parseType(hint.type));
+  return type && formatType(bareType(storedType(type))) === formatType(column.type)
+    ? { ...column, type }
+    : column;
+}
+
+function hasViews(type: DataType): boolean {
+  return isView(type) || (type.children ?? []).some((child) => hasViews(child.type as DataType));
+}
+
+/** Whether a count of one unit would be taken for a count of another, at any depth. */
+function misreadsTicks(from: ColumnType, to: ColumnType): boolean {
+  if (from.kind === "dictionary") return misreadsTicks(from.value, to);
+  if (to.kind === "dictionary") return misreadsTicks(from, to.value);
+  if ("item" in from && "item" in to) return misreadsTicks(from.item, to.item);
+  if (from.kind === "map" && to.kind === "map") {
+    return misreadsTicks(from.key, to.key) || misreadsTicks(from.value, to.value);
+  }
+  if (from.kind === "struct" && to.kind === "struct") {
+    const types = new Map(to.members.map(({ name, type }) => [name, type]));
+    return from.members.some(({ name, type }) => misreadsTicks(type, types.get(name) ?? type));
+  }
+  if (!("unit" in from && "unit" in to)) return false;
+  return from.kind !== to.kind || (from.kind !== "timestamp" && from.unit !== to.unit);
+}
+
+/** The column as `type`. Its chunks are kept when it has that type already. */
+export function castColumn(column: ColumnData, type: ColumnType, stage: string): ColumnData {
+  const { name, chunks } = column;
+  const place = placeOf(stage, name);
+  if (formatType(column.type) === formatType(type)) {
+    // Arrow reads every chunk of a vector as it reads the first, so views cannot stand beside strings.
+    if (!chunks.some((data) => hasViews(data.type as DataType))) return column;
+    return { name, type, chunks: [toData(layOut(toField(name, type), wholeRuns(chunks), place))] };
+  }
+  if (column.type.kind === "null") return nullColumn(name, type, lengthOf(column));
+  if (misreadsTicks(column.type, type)) {
+    throw new ValueError("SchemaConflict", describeConflict(place, column.type, type), 0);
+  }
+  return builtColumn(name, readValues(chunks, column.type), type, stage);
+}
+
+/** Casts the columns that the stage's `schema` names, and adds the missing ones as nulls. */
+export function withDeclared(columns: ColumnData[], rows: number, hints: TypeHints): ColumnData[] {
+  const present = new Set(columns.map(({ name }) => name));
+  const missing = Object.keys(hints.declared ?? {}).filter((name) => !present.has(name));
+  if (hints.declared) {
+    const naming = { stage: hints.stage, field: "schema", names: Object.keys(hints.declared) } as const;
+    if (missing.length > 0) countAbsent(naming, missing, rows, [...present]);
+    // A source has by now given its rows a null for each column that they lack.
+    const filled = columns.filter(
+      ({ name, chunks }) =>
+        Object.hasOwn(hints.declared!, name) && chunks.some((data) => data.nullCount < data.length),
+    );
+    markPresent(
+      naming,
+      filled.map(({ name }) => name),
+    );
+  }
+  return [
+    ...columns.map((column) =>
+      castColumn(column, declaredType(hints, column.name) ?? column.type, hints.stage),
+    ),
+    ...missing.map((name) => nullColumn(name, declaredType(hints, name)!, rows)),
+  ];
+}
+
+export function checkLengths(columns: ColumnData[], rows: number, stage: string): void {
+  const odd = columns.find((column) => lengthOf(column) !== rows);
+  if (!odd) return;
+  const problem =
+    `has ${lengthOf(odd)} values, but the batch has ${rows} rows. ` +
+    "Give each column a value for each row; a typed array of tensors needs a shape that starts with the rows.";
+  throw invalidValue(placeOf(stage, odd.name), 0, problem);
+}

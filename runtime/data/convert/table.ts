@@ -1,0 +1,145 @@
+import { RecordBatch, Table } from "apache-arrow";
+import { columnsOf, toSchema } from "../types/arrow-schema.ts";
+import { type Member, parseType } from "../types/column-type.ts";
+import { describeValue, placeOf, ValueError } from "../types/errors.ts";
+import { mergeColumns } from "../types/merge.ts";
+import type { Columns } from "../types/model.ts";
+import {
+  castColumn,
+  checkLengths,
+  type ColumnData,
+  columnFrom,
+  columnsIn,
+  lengthOf,
+  nullColumn,
+  tableOf,
+  type TypeHints,
+  withDeclared,
+  withInputTensor,
+} from "./column.ts";
+import { layOut, type Run, toData, wholeRuns } from "./layout.ts";
+import { isRecord } from "./values.ts";
+
+export { columnsOf } from "../types/arrow-schema.ts";
+export { rowsWithin, tableBytes } from "./size.ts";
+
+export function isTable(value: unknown): value is Table {
+  return value instanceof Table;
+}
+
+function parseColumns(columns: Columns): Member[] {
+  return columns.map(({ name, type }) => ({ name, type: parseType(type) }));
+}
+
+export function emptyTable(columns: Columns): Table {
+  return new Table(toSchema(parseColumns(columns)), []);
+}
+
+/** What a `mapBatches` function gave: a table, a record batch, or `{column: values}`. Typed arrays are shared. */
+export function toTable(batch: unknown, hints: TypeHints): Table {
+  if (batch instanceof RecordBatch) return toTable(new Table(batch), hints);
+  if (isTable(batch)) {
+    const columns = columnsIn(batch).map((column) => withInputTensor(column, hints));
+    return tableOf(withDeclared(columns, batch.numRows, hints), batch.numRows);
+  }
+  if (!isRecord(batch)) {
+    const message =
+      `Stage "${hints.stage}" gave ${describeValue(batch)} as a batch. ` +
+      "Return an Arrow table, or an object with an array for each column.";
+    throw new ValueError("InvalidValue", message, 0);
+  }
+  const columns = Object.entries(batch).map(([name, values]) => columnFrom(name, values, hints));
+  const rows = columns[0] ? lengthOf(columns[0]) : 0;
+  checkLengths(columns, rows, hints.stage);
+  return tableOf(withDeclared(columns, rows, hints), rows);
+}
+
+function castColumns(table: Table, members: Member[], stage: string): ColumnData[] {
+  const present = new Map(columnsIn(table).map((column) => [column.name, column]));
+  return members.map(({ name, type }) => {
+    const column = present.get(name);
+    return column ? castColumn(column, type, stage) : nullColumn(name, type, table.numRows);
+  });
+}
+
+/** Exactly these columns, in this order. A missing one is null, and a value that would change is refused. */
+export function castTable(table: Table, columns: Columns, stage: string): Table {
+  return tableOf(castColumns(table, parseColumns(columns), stage), table.numRows);
+}
+
+/** Joins tables, widening their types. Arrow's own `concat` would read one type's bits as another's. */
+export function concatTables(tables: readonly Table[], stage: string): Table {
+  if (tables.length === 1) return tables[0]!;
+  const members = parseColumns(
+    tables.reduce<Columns>((all, table) => mergeColumns(all, columnsOf(table), stage), []),
+  );
+  const cast = tables.map((table) => castColumns(table, members, stage));
+  const columns = members.map((member, at) => ({
+    ...member,
+    chunks: cast.flatMap((own) => own[at]!.chunks),
+  }));
+  return tableOf(
+    columns,
+    tables.reduce((rows, table) => rows + table.numRows, 0),
+  );
+}
+
+/** Rows `from` up to `to`, sharing the table's memory. */
+export function sliceTable(table: Table, from: number, to: number = table.numRows): Table {
+  if (from <= 0 && to >= table.numRows) return table;
+  let first = 0;
+  const batches = table.batches.flatMap((batch) => {
+    const [start, end] = [Math.max(0, from - first), Math.min(batch.numRows, to - first)];
+    first += batch.numRows;
+    if (start >= end) return [];
+    return end - start === batch.numRows
+      ? batch
+      : new RecordBatch(table.schema, batch.data.slice(start, end - start));
+  });
+  return new Table(table.schema, batches);
+}
+
+/** The named columns that the table has, in the order of `names`. */
+export function selectColumns(table: Table, names: readonly string[]): Table {
+  const present = new Map(columnsIn(table).map((column) => [column.name, column]));
+  return tableOf(
+    [...new Set(names)].flatMap((name) => present.get(name) ?? []),
+    table.numRows,
+  );
+}
+
+function gather(table: Table, rows: number, runsOf: (column: ColumnData) => Run[]): Table {
+  const columns = columnsIn(table);
+  const schema = toSchema(columns);
+  const gathered = columns.map((column, at) => ({
+    ...column,
+    chunks: [toData(layOut(schema.fields[at]!, runsOf(column), placeOf("", column.name)))],
+  }));
+  return tableOf(gathered, rows, schema);
+}
+
+/** One batch in canonical form, which any Arrow writer handles. A column in one chunk keeps its values' memory. */
+export function compactTable(table: Table): Table {
+  return gather(table, table.numRows, ({ chunks }) => wholeRuns(chunks));
+}
+
+/** The rows at `indices`, in that order. */
+export function takeRows(table: Table, indices: ArrayLike<number>): Table {
+  const starts = [0];
+  for (const batch of table.batches) starts.push(starts.at(-1)! + batch.numRows);
+  const spans: { batch: number; start: number; end: number }[] = [];
+  let batch = 0;
+  for (let at = 0; at < indices.length; at++) {
+    const row = indices[at]!;
+    if (!(row >= 0 && row < starts.at(-1)!)) throw new RangeError(`The table has no row ${row}.`);
+    while (row < starts[batch]!) batch--;
+    while (row >= starts[batch + 1]!) batch++;
+    const start = row - starts[batch]!;
+    const last = spans.at(-1);
+    if (last?.batch === batch && last.end === start) last.end++;
+    else spans.push({ batch, start, end: start + 1 });
+  }
+  return gather(table, indices.length, ({ chunks }) =>
+    spans.map(({ batch, start, end }) => ({ data: chunks[batch], start, end })),
+  );
+}

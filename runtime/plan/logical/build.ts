@@ -1,0 +1,130 @@
+import { posix } from "node:path";
+import type { FunctionRef, Resources, Step, TransformStep } from "../../protocol/plan.ts";
+import type { Builtin, Share } from "../../spec/builtins/builtin.ts";
+import { BUILTINS } from "../../spec/builtins/catalog.ts";
+import { stageResources } from "../../spec/resources.ts";
+import type { StageSpec } from "../../spec/schema/job.ts";
+import { type FunctionSpec, inputsOf, type TransformKind, transformOf } from "../../spec/schema/stage.ts";
+import { resolveUrl } from "../../storage/url.ts";
+
+const DEFAULT_BATCH_ROWS = 1024;
+
+/** A stage of the manifest, with all that fusion needs to know of it. */
+export interface LogicalStage {
+  step: Step;
+  inputs: string[];
+  resources: Resources;
+  pool?: string;
+  language: "js" | "python";
+  instances?: { min: number; max?: number };
+  /** Set when a short batch wastes something: the manifest gave the size, or a model takes the batch. */
+  fullBatchRows?: number;
+  deterministic: boolean;
+  fuse: boolean;
+}
+
+/** `classes` names the stages whose export is a class. */
+export function logicalStages(
+  stages: StageSpec[],
+  baseDir: string,
+  classes: ReadonlySet<string>,
+): LogicalStage[] {
+  return stages.map((stage, index) => {
+    const fn = transformOf(stage)?.fn;
+    const builtin = builtinOf(fn);
+    const resources = stageResources(stage);
+    const language = languageOf(fn?.module);
+    const step = stepOf(stage, baseDir);
+    const stateful =
+      language === "python" || resources.gpu > 0 || classes.has(stage.name) || builtin?.stateful;
+    return {
+      step,
+      inputs: inputsOf(stages, index),
+      resources,
+      pool: stage.pool,
+      language,
+      instances: stateful || stage.instances || stage.serve ? instancesOf(stage) : undefined,
+      fullBatchRows: fn?.batchSize ?? (builtin?.stateful ? builtin.batchSize : undefined),
+      deterministic: stage.deterministic ?? builtin?.deterministic ?? true,
+      fuse: stage.fuse ?? true,
+    };
+  });
+}
+
+function builtinOf(fn: FunctionSpec | undefined): Builtin | undefined {
+  return fn?.use === undefined ? undefined : BUILTINS[fn.use];
+}
+
+export function languageOf(module: string | undefined): "js" | "python" {
+  return module?.endsWith(".py") ? "python" : "js";
+}
+
+/** The arguments of one instance. An allowance for the whole job is shared out, which bounds their number. */
+function shareOf(stage: StageSpec): Share {
+  const fn = transformOf(stage)?.fn;
+  const builtin = builtinOf(fn);
+  const given = fn?.with ?? {};
+  const args = builtin ? (builtin.args.parse(given) as Record<string, unknown>) : given;
+  const maxInstances = stage.instances?.max;
+  return builtin?.share?.(args, maxInstances) ?? { args, maxInstances };
+}
+
+function instancesOf(stage: StageSpec): { min: number; max?: number } {
+  if (stage.serve) return { min: 1, max: 1 };
+  const { min = 1 } = stage.instances ?? {};
+  const max = shareOf(stage).maxInstances;
+  return max === undefined ? { min } : { min: Math.min(min, max), max };
+}
+
+function stepOf(stage: StageSpec, baseDir: string): Step {
+  const { name, onError, timeoutSeconds } = stage;
+  const transform = transformOf(stage);
+  const builtin = builtinOf(transform?.fn);
+  const absolute = (path: string) => resolveUrl(baseDir, path);
+  const deadLetter = onError?.deadLetter && absolute(onError.deadLetter);
+  const base = {
+    name,
+    schema: { ...builtin?.schema, ...stage.schema },
+    concurrency: stage.concurrency ?? builtin?.concurrency ?? 1,
+    retries: stage.retries ?? 0,
+    ...(timeoutSeconds && { timeoutSeconds }),
+    ...(onError?.action === "skip" && {
+      skip: { maxRows: onError.maxRows, ...(deadLetter && { deadLetter }) },
+    }),
+  };
+  if (transform) return { ...base, ...callOf(stage, transform.kind, transform.fn) };
+  return { ...base, ...operationOf(stage, absolute) };
+}
+
+function operationOf({ read, write, limit, serve }: StageSpec, absolute: (path: string) => string) {
+  if (serve) return { kind: "serve", serve } as const;
+  if (read) {
+    const path = Array.isArray(read.path) ? read.path.map(absolute) : read.path && absolute(read.path);
+    return { kind: "read", read: { ...read, ...(path && { path }) } } as const;
+  }
+  if (write)
+    return { kind: "write", write: { ...write, ...(write.path && { path: absolute(write.path) }) } } as const;
+  return { kind: "limit", rows: limit!.rows } as const;
+}
+
+type Call = Pick<TransformStep, "kind" | "fn" | "args" | "batchSize" | "batchFormat">;
+
+function callOf(stage: StageSpec, kind: TransformKind, spec: FunctionSpec): Call {
+  const builtin = builtinOf(spec);
+  const fn: FunctionRef = spec.module
+    ? {
+        module: posix.normalize(spec.module),
+        export: spec.export ?? "default",
+        language: languageOf(spec.module),
+      }
+    : { use: spec.use! };
+  const { args } = shareOf(stage);
+  if (kind !== "mapBatches") return { kind, fn, args };
+  return {
+    kind,
+    fn,
+    args,
+    batchSize: spec.batchSize ?? builtin?.batchSize ?? DEFAULT_BATCH_ROWS,
+    ...(languageOf(spec.module) === "python" && { batchFormat: spec.batchFormat ?? "numpy" }),
+  };
+}

@@ -1,0 +1,151 @@
+import type { PhysicalStage, Plan, Pool, Resources, Step } from "../../protocol/plan.ts";
+import { customAmount } from "../../spec/resources.ts";
+import { GiB, MiB } from "../../support/units.ts";
+import { canRun, TOLERANCE } from "./packing.ts";
+
+// Measured with bench/formats/footprint.ts, on Linux and Node 24. They leave out the pages of programs and libraries,
+// which processes share.
+
+const DRIVER_BYTES = 70 * MiB;
+const EXECUTOR_BYTES = 40 * MiB;
+const IDLE_WORKER_BYTES = 50 * MiB;
+/** Node and the engine, and the freed buffers that a busy worker has not yet given back. */
+const WORKER_BYTES = 220 * MiB;
+/** With NumPy and pyarrow, and the batches that it shares with its worker. */
+const PYTHON_BYTES = 60 * MiB;
+const HIVE_BYTES = 80 * MiB;
+/** With what is fetched ahead. */
+const READER_MIB: Record<string, number> = {
+  parquet: 100,
+  arrow: 64,
+  binary: 32,
+  text: 40,
+  csv: 40,
+  json: 40,
+  jsonl: 40,
+};
+const WRITER_MIB: Record<string, number> = { parquet: 110, arrow: 50, binary: 16, csv: 16, jsonl: 16 };
+/** The libraries of a family of built-ins, or its ffmpeg. */
+const BUILTIN_MIB: Record<string, number> = { image: 80, video: 100, audio: 40, onnx: 40, tokenize: 40 };
+/** What `serve` keeps for its consumers: the stock, and the most that it holds in reserve. */
+const SERVE = { stockBytes: 32 * MiB, reserveBytes: 256 * MiB };
+/** The default of `storage.memoryLimit`. */
+const DIRECT = { share: 1 / 4, bytes: GiB };
+
+/** So many processes of one kind, and the memory of each. */
+export interface Processes {
+  count: number;
+  bytes: number;
+}
+
+export interface StageFootprint extends Processes {
+  stage: PhysicalStage;
+  /** Each worker has an interpreter, which `bytes` includes. */
+  hasPython: boolean;
+}
+
+/** One executor of a pool, with every stage at its widest. */
+export interface ExecutorFootprint {
+  pool: Pool;
+  ownBytes: number;
+  /** Under the direct transport. */
+  partitionBytes: number;
+  stages: StageFootprint[];
+  idle: Processes;
+  bytes: number;
+}
+
+export interface Footprint {
+  driverBytes: number;
+  executors: ExecutorFootprint[];
+  /** Of all processes, with every pool at its largest. */
+  bytes: number;
+}
+
+/** The memory that a job's processes take if its rows are many and bulky. It knows nothing of users' code or models. */
+export function estimateFootprint(plan: Plan, pools: Pool[]): Footprint {
+  const executors = pools.map((pool) => executorFootprint(plan, pool, pools));
+  const overPools = (measure: (executor: ExecutorFootprint) => number) =>
+    sumOf(executors, (executor) => executor.pool.max * measure(executor));
+  // The cap and `instances.max` hold for the whole job, however many executors could reach them alone.
+  const partitions = Math.min(
+    capOf(plan),
+    overPools(({ partitionBytes }) => partitionBytes),
+  );
+  const workers = sumOf(plan.stages, (stage) => {
+    const places = overPools(({ stages }) => stages.find((one) => one.stage === stage)?.count ?? 0);
+    return Math.min(places, stage.instances?.max ?? Infinity) * workerBytes(plan, stage);
+  });
+  const rest = overPools(({ ownBytes, idle }) => ownBytes + idle.count * idle.bytes);
+  return { driverBytes: DRIVER_BYTES, executors, bytes: DRIVER_BYTES + partitions + workers + rest };
+}
+
+/** The most bytes of partitions that are stored at once. */
+export function capOf({ stages, policy, bufferLimit }: Plan): number {
+  if (stages.every(({ consumers }) => consumers.length === 0)) return 0;
+  return policy === "staged" ? Infinity : bufferLimit;
+}
+
+function executorFootprint(plan: Plan, pool: Pool, pools: Pool[]): ExecutorFootprint {
+  const { slots } = pool;
+  // A paused task lends its CPU but keeps its process, so each stage can fill the slots. A rewrite runs after the rest.
+  const stages = plan.stages
+    .filter((stage) => stage.rewrites === undefined && runsOn(stage, pool, pools))
+    .map((stage) => ({
+      stage,
+      count: Math.min(capacityOf(stage.resources, slots), stage.instances?.max ?? Infinity),
+      bytes: workerBytes(plan, stage),
+      hasPython: stage.steps.some(isPython),
+    }));
+  const started = Math.ceil(slots.cpu) + Math.ceil(slots.gpu);
+  const idle = {
+    count: Math.max(0, started - sumOf(stages, ({ count }) => count)),
+    bytes: IDLE_WORKER_BYTES,
+  };
+  const held = plan.memoryLimit ?? (slots.memory * DIRECT.share || DIRECT.bytes);
+  const partitionBytes = plan.transport === "direct" ? Math.min(held, capOf(plan)) : 0;
+  const workers = sumOf([...stages, idle], ({ count, bytes }) => count * bytes);
+  const bytes = EXECUTOR_BYTES + partitionBytes + workers;
+  return { pool, ownBytes: EXECUTOR_BYTES, partitionBytes, stages, idle, bytes };
+}
+
+/** A stage without GPUs keeps off a GPU pod that has no CPU to spare, if it can. */
+function runsOn(stage: PhysicalStage, pool: Pool, pools: Pool[]): boolean {
+  const suits = (one: Pool) =>
+    canRun(one, stage) && (stage.resources.gpu > 0 || one.slots.cpu > one.slots.gpu);
+  return pools.some(suits) ? suits(pool) : canRun(pool, stage);
+}
+
+function capacityOf(needs: Resources, slots: Resources): number {
+  const shares = [
+    ...(["cpu", "gpu", "memory"] as const).map((name) => [slots[name], needs[name]] as const),
+    ...Object.entries(needs.custom).map(([name, need]) => [customAmount(slots, name), need] as const),
+  ].flatMap(([offer, need]) => (need > 0 ? Math.floor(offer / need + TOLERANCE) : []));
+  return shares.length > 0 ? Math.min(...shares) : Math.ceil(2 * slots.cpu);
+}
+
+function workerBytes(plan: Plan, { steps, inputs, consumers, instances, resources }: PhysicalStage): number {
+  // An instance fetches its next task's input early. One partition of output is stored while the next is made.
+  const partitions = (inputs.length === 0 ? 0 : instances ? 2 : 1) + (consumers.length === 0 ? 0 : 2);
+  const python = steps.some(isPython) ? PYTHON_BYTES : 0;
+  const own =
+    WORKER_BYTES + partitions * plan.partitionSize + python + sumOf(steps, (step) => stepBytes(plan, step));
+  return Math.max(own, resources.memory);
+}
+
+function stepBytes(plan: Plan, step: Step): number {
+  if (step.kind === "read") return (READER_MIB[step.read.format ?? ""] ?? 0) * MiB;
+  if (step.kind === "write")
+    return (WRITER_MIB[step.write.format ?? ""] ?? 0) * MiB + (step.write.partitionBy ? HIVE_BYTES : 0);
+  if (step.kind === "serve")
+    return Math.min(SERVE.stockBytes, plan.partitionSize) + Math.min(SERVE.reserveBytes, plan.bufferLimit);
+  return "fn" in step && "use" in step.fn ? (BUILTIN_MIB[step.fn.use.split(".")[0]!] ?? 0) * MiB : 0;
+}
+
+function isPython(step: Step): boolean {
+  return "fn" in step && "language" in step.fn && step.fn.language === "python";
+}
+
+function sumOf<T>(items: T[], measure: (item: T) => number): number {
+  return items.reduce((sum, item) => sum + measure(item), 0);
+}

@@ -1,0 +1,167 @@
+import type { ReadSpec, WriteSpec } from "../spec/schema/job.ts";
+import type { ServeSpec } from "../spec/schema/serve.ts";
+
+/** An amount of each resource. `cpu` and `gpu` may be fractions; `memory` is in bytes. */
+export interface Resources {
+  cpu: number;
+  gpu: number;
+  memory: number;
+  custom: Record<string, number>;
+}
+
+/** A group of equal executors. A local run has one pool, which stands in for every named one. */
+export interface Pool {
+  name: string;
+  /** What one executor offers. */
+  slots: Resources;
+  min: number;
+  max: number;
+}
+
+/** A built-in, or an export of a module whose path is relative to the job's code folder. */
+export type FunctionRef = { use: string } | { module: string; export: string; language: "js" | "python" };
+
+interface StepBase {
+  /** The name of the manifest's stage. */
+  name: string;
+  /** Declared column types. */
+  schema: Record<string, string>;
+  concurrency: number;
+  retries: number;
+  timeoutSeconds?: number;
+  /** Present when bad rows are skipped instead of failing the job. */
+  skip?: { maxRows: number; deadLetter?: string };
+}
+
+export interface TransformStep extends StepBase {
+  kind: "map" | "flatMap" | "filter" | "mapBatches";
+  fn: FunctionRef;
+  /** For a built-in: validated, with defaults filled in. */
+  args: Record<string, unknown>;
+  /** Set for `mapBatches` only. */
+  batchSize?: number;
+  batchFormat?: "numpy" | "pandas" | "arrow";
+}
+
+/** Paths in `read` and `write` are absolute or URLs; modules stay relative to the code folder. */
+export interface ReadStep extends StepBase {
+  kind: "read";
+  read: ReadSpec;
+}
+
+export interface WriteStep extends StepBase {
+  kind: "write";
+  write: WriteSpec;
+}
+
+/** Passes its input through. The scheduler hands it no more than `rows` rows. */
+export interface LimitStep extends StepBase {
+  kind: "limit";
+  rows: number;
+}
+
+/** Merges a sink's small files and gives them all one schema, once the sink has every row. */
+export interface CompactStep extends StepBase {
+  kind: "rewrite";
+  write: WriteSpec;
+}
+
+/** Hands its input to consumers. It is a physical stage by itself, with one instance. */
+export interface ServeStep extends StepBase {
+  kind: "serve";
+  serve: ServeSpec;
+}
+
+/** One stage of the manifest, inside a physical stage. */
+export type Step = ReadStep | TransformStep | LimitStep | WriteStep | CompactStep | ServeStep;
+
+/** A chain of fused steps that runs as one task. */
+export interface PhysicalStage {
+  /** The position in `Plan.stages`, which is in topological order. */
+  id: number;
+  /** The steps' names, joined by `+`. */
+  name: string;
+  steps: Step[];
+  /** Empty for a stage whose tasks run splits: one that starts with `read` or `rewrite`. */
+  inputs: number[];
+  consumers: number[];
+  resources: Resources;
+  pool?: string;
+  /** Present when tasks run on long-lived instances: a class, Python, a GPU, or `instances` in the manifest. */
+  instances?: { min: number; max?: number };
+  /** Tasks should get a multiple of this many rows: the batch size of the first step that batches, or 1. */
+  batchRows: number;
+  deterministic: boolean;
+  /** For a `rewrite` stage: the id of the sink stage that it tidies. */
+  rewrites?: number;
+  /** For a stage above a `serve` of several epochs: the times that it runs over its input. */
+  epochs?: number;
+  /** For a source above a `serve` that shuffles: it takes its splits in an order that this and the epoch decide. */
+  splitSeed?: number;
+}
+
+/**
+ * How one stage depends on another.
+ * - `forward`: its tasks take rows from any partitions of the producer, as these are published.
+ * - `serve`: the same, but its tasks hand the rows to trainers, an epoch at a time.
+ * - `compact`: once the producer has ended, its tasks merge groups of the files that the producer has staged.
+ * - `cache`: once the producer has ended, the cache is committed, and its tasks read that.
+ */
+export type EdgeKind = "forward" | "serve" | "compact" | "cache";
+
+export interface Edge {
+  from: number;
+  to: number;
+  kind: EdgeKind;
+  /** `buffer`: partitions, which count against `bufferLimit`. `durable`: files, which outlive every process. */
+  storage: "buffer" | "durable";
+}
+
+export type PolicyName = "optimistic" | "pessimistic" | "staged" | "static";
+
+/** Where one run keeps a `cache` stage's rows. */
+export interface CacheChoice {
+  /** Below the stage's `path`. Its name holds a digest of all that made the rows. */
+  folder: string;
+  /** It held them all when the run began, so the stages above it do not run. */
+  complete: boolean;
+}
+
+/** Plain data, so that it can be sent and journalled as JSON. */
+export interface Plan {
+  stages: PhysicalStage[];
+  /** Every dependency between stages. All the edges into one stage are of one kind. */
+  edges: Edge[];
+  policy: PolicyName;
+  bufferLimit: number;
+  /** Already lowered so that every edge has room for a partition. */
+  partitionSize: number;
+  transport: "s3" | "direct";
+  /** Under `direct`, the most that one executor holds. Without it, each takes a share of its memory. */
+  memoryLimit?: number;
+  /** By the name of the `cache` stage, which is planned as a `read` of the folder and a `write` to it. */
+  caches?: Record<string, CacheChoice>;
+}
+
+/** The edges that lead to a stage, in the order of its `inputs` in the manifest. */
+export function edgesInto({ edges }: Pick<Plan, "edges">, stage: number): Edge[] {
+  return edges.filter(({ to }) => to === stage);
+}
+
+/** The edges that leave a stage, by ascending `to`. */
+export function edgesFrom({ edges }: Pick<Plan, "edges">, stage: number): Edge[] {
+  return edges.filter(({ from }) => from === stage);
+}
+
+export function serveStep({ steps: [first] }: PhysicalStage): ServeStep | undefined {
+  return first?.kind === "serve" ? first : undefined;
+}
+
+/** A job has one at most. */
+export function servingStage({ stages }: Pick<Plan, "stages">): PhysicalStage | undefined {
+  return stages.find(serveStep);
+}
+
+export function isCpuOnly({ gpu, memory, custom }: Resources): boolean {
+  return gpu === 0 && memory === 0 && Object.keys(custom).length === 0;
+}

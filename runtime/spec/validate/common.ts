@@ -1,0 +1,61 @@
+import { fileURLToPath } from "node:url";
+import type { Finding, Path } from "./errors.ts";
+
+/** The same findings, as seen from further out. */
+export function under(prefix: Path, findings: Finding[]): Finding[] {
+  return findings.map((finding) => ({ ...finding, path: [...prefix, ...finding.path] }));
+}
+
+export function exactlyOneOf<T extends object>(mapping: T, fields: readonly (keyof T & string)[]): Finding[] {
+  const [first, ...others] = fields.filter((field) => mapping[field] !== undefined);
+  if (!first) return [{ path: [], lacks: true, message: `needs one of: ${fields.join(", ")}. Add one.` }];
+  return others.map((field) => ({ path: [field], message: `cannot go with "${first}". Keep one of them.` }));
+}
+
+/** A finding for each of `fields` that is set. */
+export function forbid<T extends object>(mapping: T, fields: (keyof T & string)[], why: string): Finding[] {
+  return fields
+    .filter((field) => mapping[field] !== undefined)
+    .map((field) => ({ path: [field], message: `${why}. Remove it.` }));
+}
+
+export function rangeFindings({ min, max }: { min?: number; max?: number } = {}): Finding[] {
+  if (min === undefined || max === undefined || min <= max) return [];
+  return [{ path: ["min"], message: `is ${min}, above a max of ${max}. Lower min or raise max.` }];
+}
+
+/** Never repeats the location: a URL can hold a password. */
+export function locationFindings(location: string | undefined): Finding[] {
+  const [, scheme, host] = /^([a-z][a-z\d+.-]*):\/\/([^/]*)/i.exec(location ?? "") ?? [];
+  if (location?.includes("\0")) return [{ path: [], message: "holds a NUL character. Remove it." }];
+  if (location?.startsWith("~/")) {
+    return [
+      { path: [], message: "starts with ~, which only a shell expands. Write the folder's full path." },
+    ];
+  }
+  if (scheme === undefined || (scheme === "file" && isFileUrl(location!))) return [];
+  if (scheme !== "s3") {
+    return [
+      {
+        path: [],
+        message: `starts with ${scheme}://, which is not a storage. Use a path or s3://bucket/key.`,
+      },
+    ];
+  }
+  if (/^[\w.-]+$/.test(host!)) return [];
+  return [
+    {
+      path: [],
+      message:
+        "has no usable bucket name. Write s3://bucket/key; the endpoint and keys come from AWS_* variables.",
+    },
+  ];
+}
+
+function isFileUrl(url: string): boolean {
+  try {
+    return fileURLToPath(url) !== "";
+  } catch {
+    return false;
+  }
+}
