@@ -2,7 +2,7 @@
 // Usage: node bench/formats/readers.ts [MEGABYTES] [NAME...]
 import { execFileSync } from "node:child_process";
 import { readSplit } from "../../runtime/connectors/read.ts";
-import { workerLaunch } from "../../runtime/executor/launch.ts";
+import { workerLaunch } from "../../runtime/executor/workers/launch.ts";
 import { readStep, splitsOf } from "../../test/support/data/formats.ts";
 import { PYTHON, tempDir } from "../../test/support/jobs.ts";
 

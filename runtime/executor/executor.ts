@@ -6,10 +6,10 @@ import { deferred } from "../support/async.ts";
 import { messageOf } from "../support/errors.ts";
 import type { Logger } from "../support/log.ts";
 import { visibleDevices } from "./devices.ts";
-import { Holder, type HolderHost } from "./holder.ts";
-import { Link, type LinkListener } from "./link.ts";
-import { Pool } from "./pool.ts";
-import type { Instance, SupervisedWorker, Supervisor } from "./supervised-worker.ts";
+import { Link, type LinkListener } from "./driver-connection.ts";
+import { Holder, type HolderHost } from "./object-store/object-store.ts";
+import { Pool } from "./workers/pool.ts";
+import type { Instance, SupervisedWorker, Supervisor } from "./workers/supervised-worker.ts";
 
 const DEFAULT_LEASE_SECONDS = 30;
 const TICKS_PER_LEASE = 5;

@@ -1,6 +1,6 @@
 import type { Duplex } from "node:stream";
+import type { FromPython, ToPython } from "../protocol/python-channel.ts";
 import { Payload } from "./payload.ts";
-import type { FromPython, ToPython } from "./protocol.ts";
 import { type Extent, SharedMemory } from "./shared-memory.ts";
 
 /** A frame is the length of its JSON (u32), its slot (i32), the length of its payload (u64), and then both. */

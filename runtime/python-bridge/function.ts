@@ -1,13 +1,13 @@
 import type { TransformStep } from "../protocol/plan.ts";
+import { type FromPython, type Ready, type Reply, SETUP_CALL } from "../protocol/python-channel.ts";
 import type { EngineContext, StageFunction } from "../protocol/stage-function.ts";
 import { JobError, toFailure } from "../support/errors.ts";
-import { Blame } from "./blame.ts";
 import { Call, type CallOwner } from "./call.ts";
 import { type Codec, codecFor } from "./codec.ts";
+import { Blame } from "./crash-attribution.ts";
 import { Deadlines } from "./deadlines.ts";
 import { withThreadLimits } from "./interpreter.ts";
 import { PythonProcess } from "./process.ts";
-import { type FromPython, type Ready, type Reply, SETUP_CALL } from "./protocol.ts";
 import { serveRequest } from "./requests.ts";
 import { Window } from "./window.ts";
 

@@ -1,6 +1,6 @@
 import { constants } from "node:os";
+import { EXIT_NO_NUMPY, EXIT_TOO_OLD } from "../protocol/python-channel.ts";
 import { errorCode, JobError, messageOf } from "../support/errors.ts";
-import { EXIT_NO_NUMPY, EXIT_TOO_OLD } from "./protocol.ts";
 
 const THREAD_VARIABLES = [
   "OMP_NUM_THREADS",

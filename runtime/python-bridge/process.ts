@@ -2,11 +2,11 @@ import { type ChildProcess, spawn } from "node:child_process";
 import { randomUUID } from "node:crypto";
 import type { Duplex } from "node:stream";
 import { fileURLToPath } from "node:url";
+import type { FromPython, Ready, Start } from "../protocol/python-channel.ts";
 import { deferred } from "../support/async.ts";
 import { JobError, messageOf } from "../support/errors.ts";
 import { Channel, type Receiver } from "./channel.ts";
 import { describeExit, interpreterOf, refusal, spawnFailure } from "./interpreter.ts";
-import type { FromPython, Ready, Start } from "./protocol.ts";
 
 const SCRIPT = fileURLToPath(new URL("../../python/start.py", import.meta.url));
 const TAIL_CHARS = 16_384;

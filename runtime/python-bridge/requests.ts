@@ -1,7 +1,7 @@
+import type { Request } from "../protocol/python-channel.ts";
 import type { Context } from "../protocol/stage-function.ts";
 import { toFailure } from "../support/errors.ts";
 import type { Channel } from "./channel.ts";
-import type { Request } from "./protocol.ts";
 
 /** Does for Python's `ctx` what the real one does. */
 export async function serveRequest(message: Request, ctx: Context, channel: Channel): Promise<void> {

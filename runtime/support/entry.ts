@@ -2,7 +2,7 @@ import { extname } from "node:path";
 import { fileURLToPath } from "node:url";
 
 /**
- * The path of a module to run as a process or thread, such as `worker/main`, under `runtime`.
+ * The path of a module to run as a process or thread, such as `executor/main`, under `runtime`.
  * It ends in `.ts` in a checkout and in `.js` once built.
  */
 export function entryPath(name: string): string {

@@ -1,9 +1,9 @@
-import { PartitionClient } from "../direct/client.ts";
 import type { HolderAccess } from "../protocol/work.ts";
 import { hasReason } from "../storage/errors.ts";
 import { baseName, joinUrl } from "../storage/url.ts";
 import { JobError, messageOf } from "../support/errors.ts";
-import type { PartitionStore } from "./partition-store.ts";
+import { PartitionClient } from "./partitions/object-store-client.ts";
+import type { PartitionStore } from "./partitions/store.ts";
 
 /**
  * Gives partitions to the worker's executor, and fetches them from theirs. A partition that is not in memory is in

@@ -2,8 +2,8 @@ import { estimateRowBytes, type TypeHints } from "../data/convert/rows.ts";
 import type { Row } from "../data/types/model.ts";
 import { MiB } from "../support/units.ts";
 import type { Operator, RowChunk } from "./chunk.ts";
+import { type Scope, SLICE_MS } from "./operators/scope.ts";
 import { type Origin, Origins } from "./origins.ts";
-import { type Scope, SLICE_MS } from "./scope.ts";
 
 const MAX_ROWS = 2048;
 const MAX_BYTES = 2 * MiB;

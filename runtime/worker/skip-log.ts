@@ -3,7 +3,7 @@ import { totalLength } from "../storage/bytes.ts";
 import { storageFor } from "../storage/registry.ts";
 import { joinUrl } from "../storage/url.ts";
 import { MiB } from "../support/units.ts";
-import type { Host } from "./scope.ts";
+import type { Host } from "./operators/scope.ts";
 
 const FLUSH_MS = 500;
 const FLUSH_BYTES = 4 * MiB;

@@ -1,8 +1,8 @@
 import { parentPort, workerData } from "node:worker_threads";
 import { takeStorageUsage } from "../storage/registry.ts";
 import { toFailure } from "../support/errors.ts";
-import { partitionStore, type StoreSettings } from "./partition-store.ts";
-import type { StoreReply, StoreRequest } from "./threaded-store.ts";
+import { partitionStore, type StoreSettings } from "./partitions/store.ts";
+import type { StoreReply, StoreRequest } from "./partitions/threaded-store.ts";
 
 const port = parentPort!;
 const settings = workerData as StoreSettings;

@@ -1,5 +1,5 @@
 import { mayMoveRows, tracksRows } from "../../plan/physical/row-order.ts";
-import type { Scope } from "../scope.ts";
+import type { Scope } from "../operators/scope.ts";
 
 /** Well under the time for which the driver withholds outputs. */
 const MAX_UNALIGNED_MS = 2000;

@@ -5,7 +5,7 @@ import { encodePartition } from "../../data/ipc/ipc.ts";
 import type { Columns } from "../../data/types/model.ts";
 import type { Attempt, Suspect } from "../../protocol/work.ts";
 import type { TableChunk } from "../chunk.ts";
-import { rowsDigestOf } from "../partition-file.ts";
+import { rowsDigestOf } from "../partitions/file.ts";
 import { fingerprintOf } from "./fingerprint.ts";
 
 /** A replay has given other rows than an earlier attempt. `index` is the output in which it did. */

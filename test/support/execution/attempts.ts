@@ -6,11 +6,11 @@ import type { EngineContext, StageFunction } from "../../../runtime/protocol/sta
 import type { Attempt, Cut, InputSlice, PartitionRef, SkippedRow } from "../../../runtime/protocol/work.ts";
 import type { WorkerReport } from "../../../runtime/protocol/worker-channel.ts";
 import { objectNotFound } from "../../../runtime/storage/errors.ts";
-import { Execution } from "../../../runtime/worker/execution.ts";
+import { createBoard, Watch } from "../../../runtime/worker/failures/call-monitor.ts";
 import { Origins } from "../../../runtime/worker/origins.ts";
-import { decodeFile, encodeFile } from "../../../runtime/worker/partition-file.ts";
-import type { PartitionStore } from "../../../runtime/worker/partition-store.ts";
-import { createBoard, Watch } from "../../../runtime/worker/watch.ts";
+import { decodeFile, encodeFile } from "../../../runtime/worker/partitions/file.ts";
+import type { PartitionStore } from "../../../runtime/worker/partitions/store.ts";
+import { Execution } from "../../../runtime/worker/process/attempt.ts";
 
 export type TestStep = Partial<TransformStep> &
   Pick<TransformStep, "kind"> & { call(input: never, ctx: EngineContext): unknown };

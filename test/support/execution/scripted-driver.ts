@@ -15,7 +15,7 @@ import type { DriverMessage, ExecutorMessage } from "../../../runtime/protocol/m
 import type { Plan } from "../../../runtime/protocol/plan.ts";
 import type { Attempt, RunContext } from "../../../runtime/protocol/work.ts";
 import { entryPath } from "../../../runtime/support/entry.ts";
-import { decodeFile } from "../../../runtime/worker/partition-file.ts";
+import { decodeFile } from "../../../runtime/worker/partitions/file.ts";
 import { tempDir, waitFor } from "../jobs.ts";
 import { attemptOf } from "./attempts.ts";
 

@@ -1,0 +1,155 @@
+import type { Resources } from "../../plan/plan.ts";
+import type { ExecutorMessage, Holdings } from "../../protocol/messages.ts";
+import { partitionKey } from "../../protocol/object-store.ts";
+import type { Attempt, HeldPartition, HolderAccess, RunContext } from "../../protocol/work.ts";
+import { storageFor } from "../../storage/registry.ts";
+import { baseName } from "../../storage/url.ts";
+import { forEachConcurrently } from "../../support/async.ts";
+import { messageOf } from "../../support/errors.ts";
+import type { Logger } from "../../support/log.ts";
+import { GiB } from "../../support/units.ts";
+import { type Blocks, Memory } from "./memory.ts";
+import { PartitionServer, type Shelf } from "./server.ts";
+
+const SHARE_OF_MEMORY = 0.25;
+/** For an executor whose memory is not stated. */
+const DEFAULT_LIMIT = GiB;
+const SPILLS_IN_FLIGHT = 4;
+
+type Published = Extract<ExecutorMessage, { kind: "published" }>;
+
+export interface HolderHost {
+  readonly log: Logger;
+  send(message: ExecutorMessage): void;
+  /** Nothing once it has ended, or no driver is waiting for it. */
+  attempt(id: string): Attempt | undefined;
+}
+
+interface Entry {
+  blocks: Blocks;
+  held: HeldPartition;
+  /** Set from when it may be in storage too. Never rejects. */
+  written?: Promise<unknown>;
+}
+
+/** The partitions in this executor's memory. They are in its own heap, so no way of dying leaves any behind. */
+export class Holder implements Shelf {
+  readonly memory: Memory;
+  readonly #host: HolderHost;
+  readonly #key: string;
+  readonly #server: PartitionServer;
+  readonly #closed = new AbortController();
+  /** Received from a worker, but not yet told to the driver. */
+  readonly #unreported = new Map<string, Blocks>();
+  readonly #entries = new Map<string, Entry>();
+  #address = "";
+  #takesMore = true;
+  #spilling: Promise<void> | undefined;
+  #hasWarned = false;
+
+  constructor({ plan }: RunContext, { memory }: Resources, token: string, host: HolderHost) {
+    this.memory = new Memory(plan.memoryLimit ?? (memory > 0 ? memory * SHARE_OF_MEMORY : DEFAULT_LIMIT));
+    this.#host = host;
+    this.#key = partitionKey(token);
+    this.#server = new PartitionServer(this, this.#key);
+  }
+
+  get access(): HolderAccess {
+    return { address: this.#address, key: this.#key };
+  }
+
+  get holdings(): Holdings {
+    return { address: this.#address, partitions: Array.from(this.#entries.values(), ({ held }) => held) };
+  }
+
+  async listen(host: string): Promise<void> {
+    this.#address = await this.#server.listen(host);
+  }
+
+  find(name: string): Blocks | undefined {
+    return this.#entries.get(name)?.blocks;
+  }
+
+  wants(name: string): boolean {
+    const isNew = !this.#unreported.has(name) && !this.#entries.has(name);
+    return this.#takesMore && !this.#spilling && isNew && this.#isAwaited(name);
+  }
+
+  keep(name: string, blocks: Blocks): void {
+    blocks.users++;
+    this.#unreported.set(name, blocks);
+  }
+
+  /** The report as the driver should get it: with this executor's address, if the partition is here. */
+  claim(message: Published): Published {
+    const name = baseName(message.partition.location);
+    const [blocks, attempt] = [this.#unreported.get(name), this.#host.attempt(message.attempt)];
+    if (!blocks || !attempt) return message;
+    this.#unreported.delete(name);
+    const held = { task: attempt.task, index: message.index, ref: message.partition };
+    this.#entries.set(name, { blocks, held });
+    if (!this.#takesMore) void this.spill();
+    return { ...message, holder: this.#address };
+  }
+
+  /** Frees what attempts that have ended did not get to report. */
+  dropUnreported(): void {
+    for (const [name, blocks] of this.#unreported) {
+      if (!this.#isAwaited(name) && this.#unreported.delete(name)) this.memory.letGo(blocks);
+    }
+  }
+
+  /** Frees these, and gives the ones that may be in storage. */
+  async release(locations: string[]): Promise<string[]> {
+    const entries = locations.map((location) => this.#remove(baseName(location)));
+    await Promise.all(entries.flatMap((entry) => entry?.written ?? []));
+    return locations.filter((_, at) => !entries[at] || entries[at].written !== undefined);
+  }
+
+  /** Moves all that it holds to storage. With `forGood`, later partitions go there too. Never rejects. */
+  spill(forGood = false): Promise<void> {
+    this.#takesMore &&= !forGood;
+    return (this.#spilling ??= this.#spillAll().finally(() => (this.#spilling = undefined)));
+  }
+
+  close(): void {
+    this.#closed.abort();
+    this.#server.close();
+  }
+
+  /** A partition is named after its attempt and its index. */
+  #isAwaited(name: string): boolean {
+    return this.#host.attempt(name.slice(0, name.lastIndexOf("-"))) !== undefined;
+  }
+
+  #remove(name: string): Entry | undefined {
+    const entry = this.#entries.get(name);
+    if (entry && this.#entries.delete(name)) this.memory.letGo(entry.blocks);
+    return entry;
+  }
+
+  async #spillAll(): Promise<void> {
+    try {
+      while (this.#entries.size > 0 && !this.#closed.signal.aborted)
+        await forEachConcurrently([...this.#entries.keys()], SPILLS_IN_FLIGHT, (name) =>
+          this.#spillOne(name),
+        );
+    } catch (error) {
+      if (this.#closed.signal.aborted || this.#hasWarned) return;
+      this.#hasWarned = true;
+      this.#host.log.warn(`Could not move this executor's partitions to storage: ${messageOf(error)}`);
+    }
+  }
+
+  async #spillOne(name: string): Promise<void> {
+    const entry = this.#entries.get(name);
+    if (!entry) return;
+    const { blocks, held } = entry;
+    const { location } = held.ref;
+    blocks.users++;
+    const writing = storageFor(location).write(location, blocks.pieces, { signal: this.#closed.signal });
+    entry.written = Promise.allSettled([entry.written, writing]);
+    await writing.finally(() => this.memory.letGo(blocks));
+    if (this.#remove(name)) this.#host.send({ kind: "spilled", location });
+  }
+}

@@ -1,0 +1,234 @@
+import { isCpuOnly } from "../../plan/fusion.ts";
+import type { PhysicalStage } from "../../plan/plan.ts";
+import type { AttemptFailure, ExecutorMessage } from "../../protocol/messages.ts";
+import type { Attempt, RunContext } from "../../protocol/work.ts";
+import type { CallRange, WorkerReport } from "../../protocol/worker-channel.ts";
+import type { Failure } from "../../support/errors.ts";
+import type { Logger } from "../../support/log.ts";
+import { suspectKey } from "../../worker/failures/crash-attribution.ts";
+import { addStorageUsage } from "../../worker/storage-usage.ts";
+import type { Launch } from "./launch.ts";
+import { type Death, WorkerProcess } from "./worker-process.ts";
+
+/** A worker that blocks in a call cannot hear `abort`. An instance gets longer, since it holds a model. */
+const ABORT_MS = 2000;
+const INSTANCE_ABORT_MS = 60_000;
+const CLOSE_MS = 60_000;
+
+export interface Supervisor {
+  readonly log: Logger;
+  send(message: ExecutorMessage): void;
+  attemptEnded(attempt: string): void;
+  exited(worker: SupervisedWorker): void;
+}
+
+export interface Instance {
+  instance: string;
+  stage: number;
+  gpus: number[];
+}
+
+interface Running {
+  attempt: Attempt;
+  /** No driver is waiting to hear of it. */
+  isDisowned?: boolean;
+  abortTimer?: NodeJS.Timeout;
+}
+
+/** A sink's files are merged right after its last task, and a new worker would take longer to start than that. */
+function isWorthKeeping({ steps, resources }: PhysicalStage): boolean {
+  const runsUserCode = steps.some((step) =>
+    step.kind === "write" ? step.write.module : "fn" in step && !("use" in step.fn),
+  );
+  return steps.at(-1)!.kind === "write" && !runsUserCode && isCpuOnly(resources);
+}
+
+/** One worker as the driver sees it: turns its reports, and its death, into the protocol's messages. */
+export class SupervisedWorker {
+  readonly process: WorkerProcess;
+  instance: Instance | undefined;
+  isReady = false;
+  isClosing = false;
+  /** The stage of its latest work. A worker without one has run nobody's code. */
+  stage: PhysicalStage | undefined;
+  idleSince = performance.now();
+  readonly #supervisor: Supervisor;
+  readonly #running = new Map<string, Running>();
+  #context: RunContext | undefined;
+  #computing: { attempt: string; calls?: CallRange } | undefined;
+  #closed: { failure?: Failure } | undefined;
+  #lastTask: number | undefined;
+
+  constructor(launch: Launch, supervisor: Supervisor) {
+    this.#supervisor = supervisor;
+    this.process = new WorkerProcess(launch, {
+      reported: (report) => this.#reported(report),
+      printed: (line) => supervisor.log.info(line, { stage: this.stage?.name, task: this.#lastTask }),
+      exited: (death) => this.#exited(death),
+    });
+  }
+
+  get isIdle(): boolean {
+    return this.#running.size === 0 && !this.instance && !this.isClosing;
+  }
+
+  setUp(context: RunContext, instance: Instance, devices: string): void {
+    this.#join(context, instance.stage);
+    this.instance = instance;
+    this.process.send({ kind: "setup", stage: instance.stage, devices });
+  }
+
+  start(context: RunContext, attempt: Attempt): void {
+    this.#join(context, attempt.stage);
+    if (this.#running.size === 0) {
+      this.#computing = { attempt: attempt.id };
+      this.#lastTask = attempt.task;
+    }
+    this.#running.set(attempt.id, { attempt });
+    this.process.send({ kind: "start", attempt });
+  }
+
+  attempt(id: string): Attempt | undefined {
+    return this.#running.get(id)?.attempt;
+  }
+
+  abort(id: string): void {
+    const running = this.#running.get(id);
+    if (!running || running.abortTimer) return;
+    this.process.send({ kind: "abort", attempt: id });
+    const graceMs = this.instance ? INSTANCE_ABORT_MS : ABORT_MS;
+    running.abortTimer = setTimeout(() => this.process.kill("did not stop an aborted task"), graceMs);
+  }
+
+  /** Aborts its attempts, of which nothing more is reported. */
+  disown(): void {
+    for (const [id, running] of this.#running) {
+      running.isDisowned = true;
+      this.abort(id);
+    }
+  }
+
+  /** Lets its functions close, if it has any that might need to. */
+  close(withinMs = CLOSE_MS): void {
+    const wasClosing = this.isClosing;
+    this.isClosing = true;
+    if (this.instance ? !this.isReady : !this.stage || this.#running.size > 0) {
+      this.#closed = {};
+      return this.process.kill();
+    }
+    if (!wasClosing) this.process.send({ kind: "close" });
+    setTimeout(() => this.process.kill(`did not close within ${withinMs / 1000} s`), withinMs).unref();
+  }
+
+  /** Ends its instance. The process stays if it may soon be wanted, and holds nothing that needs its exit. */
+  stopInstance(): void {
+    const isSettled = this.isReady && !this.isClosing && this.#running.size === 0;
+    if (!isSettled || !isWorthKeeping(this.stage!)) return this.close();
+    this.process.send({ kind: "unload" });
+    this.#supervisor.send({ kind: "instanceEnded", instance: this.instance!.instance });
+    this.instance = undefined;
+    this.idleSince = performance.now();
+  }
+
+  /** Closes it without a word to the driver. */
+  retire(): void {
+    this.disown();
+    this.close();
+    this.instance = undefined;
+  }
+
+  #join(context: RunContext, stage: number): void {
+    if (!this.#context) this.process.send({ kind: "join", context });
+    this.#context = context;
+    this.stage = context.plan.stages[stage];
+  }
+
+  #reported(report: Exclude<WorkerReport, { kind: "dying" }>): void {
+    const supervisor = this.#supervisor;
+    switch (report.kind) {
+      case "computing":
+        this.#computing = report;
+        this.#lastTask = this.#running.get(report.attempt)?.attempt.task;
+        return;
+      case "ready":
+        this.isReady = true;
+        if (this.instance) {
+          supervisor.send({
+            kind: "instanceReady",
+            instance: this.instance.instance,
+            setupSeconds: report.setupSeconds,
+          });
+        }
+        return;
+      case "closed":
+        this.#closed = report;
+        return;
+      case "log":
+        return supervisor.log.write(report.entry.level, report.entry.message, report.entry.fields);
+      case "storage":
+        return addStorageUsage(report.usage);
+      case "notice":
+      case "warnings":
+        return supervisor.send(report);
+      default: {
+        const running = this.#running.get(report.attempt);
+        if (running && !running.isDisowned) supervisor.send(report);
+        if (running && (report.kind === "finished" || report.kind === "failed")) this.#ended(running);
+      }
+    }
+  }
+
+  #ended({ attempt, abortTimer }: Running): void {
+    clearTimeout(abortTimer);
+    this.#running.delete(attempt.id);
+    const [next] = this.#running.keys();
+    if (next && this.#computing?.attempt === attempt.id) this.#computing = { attempt: next };
+    this.idleSince = performance.now();
+    this.#supervisor.attemptEnded(attempt.id);
+  }
+
+  #exited(death: Death): void {
+    const supervisor = this.#supervisor;
+    const timeout = death.timedOut && this.stage?.steps[death.timedOut.step]?.timeoutSeconds;
+    const cause = timeout ? `timed out after ${timeout} s (timeoutSeconds)` : death.cause;
+    if (this.isIdle) supervisor.log.warn(`An idle worker ${cause}.`, { stage: this.stage?.name });
+    this.isClosing = true;
+    const failures = [...this.#running.values()].map((running) => ({
+      running,
+      failure: this.#failureOf(running, cause, death.timedOut),
+    }));
+    for (const { running, failure } of failures) {
+      if (!running.isDisowned) supervisor.send({ kind: "failed", attempt: running.attempt.id, failure });
+      this.#ended(running);
+    }
+    if (this.instance) {
+      const outcome = this.#closed ? { failure: this.#closed.failure } : { crash: cause };
+      supervisor.send({ kind: "instanceEnded", instance: this.instance.instance, ...outcome });
+    } else if (this.#closed?.failure) {
+      supervisor.log.warn(this.#closed.failure.message);
+    }
+    supervisor.exited(this);
+  }
+
+  #failureOf(
+    { attempt, abortTimer }: Running,
+    cause: string,
+    timedOut: CallRange | undefined,
+  ): AttemptFailure {
+    if (abortTimer || this.#closed || this.#computing?.attempt !== attempt.id) return { type: "aborted" };
+    const calls = timedOut ?? this.#computing.calls;
+    const stage = calls && this.stage?.steps[calls.step]?.name;
+    // A suspect of no rows still tells the next attempt to report its calls as it goes.
+    if (!stage)
+      return { type: "crash", cause, suspect: { stage: "", key: "", rows: 0, cause, timedOut: false } };
+    const suspect = {
+      stage,
+      key: suspectKey(calls),
+      rows: calls.rows,
+      cause,
+      timedOut: timedOut !== undefined,
+      print: calls.rows === 1 ? this.#computing.calls?.print : undefined,
+    };
+    return { type: "crash", cause, suspect };
+  }
+}

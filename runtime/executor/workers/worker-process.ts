@@ -1,0 +1,146 @@
+import { type ChildProcess, spawn } from "node:child_process";
+import type { Readable, Writable } from "node:stream";
+import {
+  type CallRange,
+  COMMAND_FD,
+  readLines,
+  REPORT_FD,
+  toLine,
+  WATCHDOG_FD,
+  type WatchdogReport,
+  type WorkerCommand,
+  type WorkerReport,
+} from "../../protocol/worker-channel.ts";
+import { deferred } from "../../support/async.ts";
+import { messageOf } from "../../support/errors.ts";
+import { type Redact, redactor } from "../../support/redact.ts";
+import { MAX_LOG_CHARS } from "../../worker/user-output.ts";
+import { redactReport } from "../redact-report.ts";
+import type { Launch } from "./launch.ts";
+
+/** A worker may start slowly on a busy machine, before its first heartbeat. */
+const START_SECONDS = 60;
+/** A process that left the worker's group may hold its pipes open. */
+const PIPES_MS = 500;
+
+export interface Death {
+  /** Completes "The worker ...". */
+  cause: string;
+  /** The call that the watchdog found past its time-out. */
+  timedOut?: CallRange;
+}
+
+export interface ProcessListener {
+  reported(report: Exclude<WorkerReport, { kind: "dying" }>): void;
+  printed(line: string): void;
+  /** Comes after everything that it reported. */
+  exited(death: Death): void;
+}
+
+function describeExit(code: number | null, signal: string | null): string {
+  if (signal === "SIGKILL") return "was killed by SIGKILL, probably for lack of memory";
+  return signal ? `was killed by ${signal}` : `exited with code ${code}`;
+}
+
+/** A worker's process and pipes. It leads its own process group, so that its children end with it. */
+export class WorkerProcess {
+  readonly #child: ChildProcess;
+  readonly #commands: Writable;
+  readonly #listener: ProcessListener;
+  readonly #redact: Redact;
+  readonly #exited = deferred();
+  #hasExited = false;
+  #silentSeconds = -START_SECONDS;
+  #cause: string | undefined;
+  #timedOut: CallRange | undefined;
+
+  constructor({ args, env }: Launch, listener: ProcessListener) {
+    this.#listener = listener;
+    this.#redact = redactor(env);
+    const child = (this.#child = spawn(process.execPath, args, {
+      env,
+      detached: true,
+      stdio: ["ignore", "pipe", "pipe", "pipe", "pipe", "pipe"],
+    }));
+    const pipes: unknown[] = child.stdio;
+    for (const pipe of child.stdio) pipe?.on("error", () => {});
+    this.#commands = pipes[COMMAND_FD] as Writable;
+    readLines(pipes[REPORT_FD] as Readable, (line) =>
+      this.#parse<WorkerReport>(line, (r) => this.#reported(r)),
+    );
+    readLines(pipes[WATCHDOG_FD] as Readable, (line) =>
+      this.#parse<WatchdogReport>(line, (r) => this.#barked(r)),
+    );
+    for (const pipe of [child.stdout!, child.stderr!])
+      readLines(pipe, (line) => this.#printed(line), MAX_LOG_CHARS);
+    child.on("error", (error) => this.#finish(`could not be started: ${messageOf(error)}`));
+    child.on("close", (code, signal) => this.#finish(describeExit(code, signal)));
+    child.on("exit", (code, signal) => {
+      this.#killGroup();
+      setTimeout(() => setImmediate(() => this.#finish(describeExit(code, signal))), PIPES_MS).unref();
+    });
+  }
+
+  get exited(): Promise<void> {
+    return this.#exited.promise;
+  }
+
+  send(command: WorkerCommand): void {
+    this.#commands.write(toLine(command));
+  }
+
+  kill(cause?: string): void {
+    this.#cause ??= cause;
+    if (this.#child.exitCode === null && this.#child.signalCode === null) this.#killGroup();
+  }
+
+  /** Counts time by calls and not by the clock, so that an executor that was itself suspended kills nobody. */
+  checkLease(elapsedSeconds: number, leaseSeconds: number): void {
+    this.#silentSeconds += elapsedSeconds;
+    if (this.#silentSeconds > leaseSeconds) this.kill(`froze: it gave no sign of life for ${leaseSeconds} s`);
+  }
+
+  #killGroup(): void {
+    try {
+      if (this.#child.pid) process.kill(-this.#child.pid, "SIGKILL");
+    } catch {
+      // The group is already empty.
+    }
+  }
+
+  #parse<Report>(line: string, handle: (report: Report) => void): void {
+    if (this.#hasExited) return;
+    let report: Report;
+    try {
+      report = JSON.parse(line) as Report;
+    } catch {
+      return this.kill("wrote to a file descriptor that belongs to the engine");
+    }
+    handle(report);
+  }
+
+  #reported(report: WorkerReport): void {
+    redactReport(report, this.#redact);
+    if (report.kind === "dying") this.#cause ??= report.cause;
+    else this.#listener.reported(report);
+  }
+
+  #barked(report: WatchdogReport): void {
+    this.#silentSeconds = 0;
+    if (report.kind === "timedOut") this.#timedOut = report.calls;
+  }
+
+  #printed(line: string): void {
+    if (line.includes("JavaScript heap out of memory"))
+      this.#cause ??= "ran out of memory for its JavaScript heap";
+    if (line.trim() !== "") this.#listener.printed(this.#redact(line));
+  }
+
+  #finish(exit: string): void {
+    if (this.#hasExited) return;
+    this.#hasExited = true;
+    for (const pipe of this.#child.stdio) pipe?.destroy();
+    this.#listener.exited({ cause: this.#cause ?? exit, timedOut: this.#timedOut });
+    this.#exited.resolve();
+  }
+}

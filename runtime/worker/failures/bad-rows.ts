@@ -1,0 +1,127 @@
+import type { SourcePosition } from "../../connectors/format.ts";
+import { tableToRows } from "../../data/rows.ts";
+import type { Plan, ReadStep, Step } from "../../plan/plan.ts";
+import { mayMoveRows } from "../../plan/row-order.ts";
+import type { SkippedRow } from "../../protocol/work.ts";
+import { JobError, truncate } from "../../support/errors.ts";
+import { type Redact, redactor } from "../../support/redact.ts";
+import { count } from "../../support/units.ts";
+import { describeThrown } from "../../support/user-code.ts";
+import type { Scope } from "../operators/scope.ts";
+import type { Origin } from "../origins.ts";
+import { Diverged } from "../resume/compare.ts";
+import { fingerprintOf } from "../resume/fingerprint.ts";
+import type { Verdict } from "./crash-attribution.ts";
+import { type Content, deadLetter } from "./dead-letters.ts";
+
+const MAX_ERROR_CHARS = 2048;
+const CRASHES = new Set(["WorkerCrashed", "PythonCrashed"]);
+
+/** The executor redacts reports, but dead letters go straight to storage. */
+let redact: Redact | undefined;
+
+/** Why a row or a batch failed. */
+export interface Fault {
+  reason: string;
+  message: string;
+}
+
+export function faultOfVerdict({ error, timedOut }: Verdict): Fault {
+  return { reason: timedOut ? "Timeout" : "WorkerCrashed", message: error };
+}
+
+function readStepOf(plan: Plan, name: string): ReadStep | undefined {
+  const steps = plan.stages.flatMap((stage) => stage.steps);
+  return steps.find((step): step is ReadStep => step.kind === "read" && step.name === name);
+}
+
+async function positionOf(plan: Plan, { file, row }: Origin): Promise<SourcePosition> {
+  const position = { source: file.source, row, afterByte: file.afterByte };
+  const step = readStepOf(plan, file.stage);
+  if (!step || !file.afterByte) return position;
+  const { locate } = await import("../../connectors/locate.ts");
+  // The row's own error matters more than a failure to count lines.
+  return locate(step, position).catch(() => position);
+}
+
+/** "row 7 of /data/a.jsonl". */
+export async function describeOrigin(plan: Plan, origin: Origin): Promise<string> {
+  const { source, row, afterByte } = await positionOf(plan, origin);
+  const place = `row ${row}${afterByte ? ` after byte ${afterByte}` : ""} of ${source}`;
+  return origin.file.near ? `a row from the batch that starts at ${place}` : place;
+}
+
+/** Applies one step's `onError`. A row's key is its number among the step's inputs in the task. */
+export class BadRows {
+  readonly #scope: Scope;
+  readonly #step: Step;
+  /** Rows that are already skipped, with the number of outputs that each gave first. */
+  readonly recorded = new Map<number, number>();
+  readonly #prints = new Map<number, number>();
+  /** Whether another attempt may give the step other rows under the same keys. */
+  readonly #mayMove: boolean;
+
+  constructor(scope: Scope, step: Step) {
+    this.#scope = scope;
+    this.#step = step;
+    const index = scope.stage.steps.indexOf(step);
+    this.#mayMove = mayMoveRows(scope.stage.steps.slice(0, index));
+    // A replay may run ahead of its last output, and nothing comes of those rows.
+    const until = scope.attempt.recordedUntil?.[index] ?? Infinity;
+    for (const { stage, key, emitted = 0, print } of scope.attempt.skipped) {
+      if (stage !== step.name) continue;
+      this.recorded.set(Number(key), emitted);
+      if (print !== undefined && Number(key) < until) this.#prints.set(Number(key), print);
+    }
+  }
+
+  /** Present where a key does not identify a row. */
+  printOf(content: Content): number | undefined {
+    if (!this.#mayMove || "text" in content) return undefined;
+    return fingerprintOf("row" in content ? content.row : tableToRows(content.table)[0]);
+  }
+
+  /** Throws if an earlier attempt skipped another row under this key. */
+  checkRecorded(key: number, content: () => Content): void {
+    const print = this.#prints.get(key);
+    if (print === undefined || print === this.printOf(content())) return;
+    throw new Diverged(`another row in the place of one that stage "${this.#step.name}" had skipped`);
+  }
+
+  faultOf(thrown: unknown): Fault {
+    const reason = thrown instanceof JobError ? thrown.reason : "StageFailed";
+    return { reason, message: describeThrown(thrown, this.#scope.host.context.codeDir) };
+  }
+
+  /** Reports the row as skipped, or fails the job. */
+  async reject(key: number, origin: Origin, fault: Fault, content: Content, emitted = 0): Promise<void> {
+    // A function that could not be set up again is no fault of the row.
+    if (!this.#step.skip || fault.reason === "SetupFailed") throw await this.failure(origin, 1, fault);
+    const { host, signal, skips } = this.#scope;
+    const position = await positionOf(host.context.plan, origin);
+    const note = origin.file.near
+      ? " (The row given is the first of the batch that this one came from.)"
+      : "";
+    const skipped: SkippedRow = {
+      stage: this.#step.name,
+      key: String(key),
+      emitted: emitted || undefined,
+      print: this.printOf(content),
+      source: position.source,
+      row: position.row,
+      error: truncate((redact ??= redactor(process.env))(fault.message), MAX_ERROR_CHARS) + note,
+      crashed: CRASHES.has(fault.reason) || undefined,
+    };
+    signal.throwIfAborted();
+    this.recorded.set(key, emitted);
+    await skips.add(skipped, this.#step.skip.deadLetter ? deadLetter(skipped, content) : undefined);
+  }
+
+  async failure(origin: Origin, rows: number, { reason, message }: Fault): Promise<JobError> {
+    const place = await describeOrigin(this.#scope.host.context.plan, origin);
+    const subject = rows === 1 ? place : `a batch of ${count(rows, "row")}, from ${place}`;
+    const stage = `Stage "${this.#step.name}"`;
+    const cause = message.startsWith(`${stage}: `) ? message.slice(stage.length + 2) : message;
+    return new JobError(reason, `${stage} failed on ${subject}: ${cause}`);
+  }
+}

@@ -1,0 +1,236 @@
+import type { Table } from "apache-arrow";
+import type { Columns, Row } from "../../data/model.ts";
+import { columnsOf, sliceTable, tableBytes, takeRows, toTable } from "../../data/table.ts";
+import { MiB } from "../../support/units.ts";
+import { Backlog } from "../backlog.ts";
+import { type Chunk, declaredColumns, type TableChunk } from "../chunk.ts";
+import { type Fault, faultOfVerdict } from "../failures/bad-rows.ts";
+import { Origins } from "../origins.ts";
+import { BatchSizer } from "../resume/batch-sizer.ts";
+import { Call } from "./call.ts";
+import { checkNotRows, isIterable } from "./results.ts";
+import { Transform } from "./transform.ts";
+
+const DEFAULT_BATCH_SIZE = 1024;
+/** Under `onError`, a generator's output is held back up to this size, so that a failure can take it back. */
+const HELD_BYTES = 64 * MiB;
+
+/** `keys` are its rows' numbers among the step's inputs. They have gaps where rows were skipped. */
+interface Batch extends TableChunk {
+  keys: number[];
+  /** The key after those of the whole batch, of which this may be a part. */
+  end: number;
+  /** Whether it is what remains after bad rows were looked for. */
+  isCleaned?: boolean;
+}
+
+type BatchCall = Call<Batch, Table>;
+
+function part({ table, origins, keys, end, isCleaned }: Batch, from: number, to: number): Batch {
+  return {
+    table: sliceTable(table, from, to),
+    origins: origins.slice(from, to),
+    keys: keys.slice(from, to),
+    end,
+    isCleaned,
+  };
+}
+
+function halves(batch: Batch): Batch[] {
+  const middle = batch.keys.length >> 1;
+  return [part(batch, 0, middle), part(batch, middle, batch.keys.length)];
+}
+
+/**
+ * `mapBatches`. A batch that fails is searched for its bad rows and then called again without them, which is
+ * the very call that a replay makes.
+ */
+export class BatchStep extends Transform<Batch, Table> {
+  readonly slack = 0;
+  readonly #size = this.step.batchSize ?? DEFAULT_BATCH_SIZE;
+  readonly #sizer = new BatchSizer(this.scope, this.index, this.#size);
+  readonly #backlog = new Backlog(this.name);
+  readonly #ready: TableChunk[] = [];
+  /** The rows that the oldest call has handed on. */
+  #rowsOfCall = 0;
+  #columns: Columns | undefined;
+
+  async push(chunk: Chunk): Promise<void> {
+    this.#backlog.add(chunk);
+    for (let rows; (rows = this.#sizer.next(this.rowsSeen, this.#backlog.rows));)
+      await this.#submitBatch(rows);
+  }
+
+  async end(): Promise<void> {
+    if (this.#backlog.rows > 0) await this.#submitBatch(this.#backlog.rows);
+    await this.drain();
+    await this.next.end(this.#columns ?? declaredColumns(this.step.schema));
+  }
+
+  argumentOf({ table }: Batch): Table {
+    return table;
+  }
+
+  /** Arrow's tables and record batches are iterable too. */
+  isSequence(result: unknown): boolean {
+    checkNotRows(result);
+    return isIterable(result) && !("schema" in (result as object));
+  }
+
+  accept(output: unknown, call: BatchCall): Table {
+    const safe = output?.constructor === Object ? this.guard.protect(output as Row) : output;
+    return toTable(safe, { stage: this.name, input: call.columns, declared: this.step.schema });
+  }
+
+  bytesOf(table: Table): number {
+    return tableBytes(table);
+  }
+
+  protected collect(call: BatchCall): boolean {
+    if (this.#holdsBack(call)) return false;
+    const { origins } = call;
+    const tables = call.take();
+    const rows = tables.reduce((sum, table) => sum + table.numRows, 0);
+    // A generator's rows go on before their number is known, so only a single result can keep its origins.
+    const keepsOrigins = !call.yields && rows === origins.length;
+    this.rowsGiven += rows;
+    for (const table of tables) {
+      const from = this.#rowsOfCall;
+      this.#rowsOfCall += table.numRows;
+      if (table.numRows === 0) this.#columns = table.numCols > 0 ? columnsOf(table) : this.#columns;
+      else if (keepsOrigins) this.#ready.push({ table, origins: origins.slice(from, this.#rowsOfCall) });
+      else this.#ready.push({ table, origins: childOrigins(origins, from, table.numRows) });
+    }
+    if (call.state === "done") this.#rowsOfCall = 0;
+    return this.#ready.length > 0;
+  }
+
+  protected async flush(): Promise<void> {
+    for (let chunk = this.#ready.shift(); chunk; chunk = this.#ready.shift()) await this.next.push(chunk);
+  }
+
+  protected async recover(call: BatchCall): Promise<void> {
+    const batch = call.input;
+    const fault = this.badRows.faultOf(call.error);
+    const hasGivenRows = this.#rowsOfCall > 0;
+    this.#rowsOfCall = 0;
+    if (this.#size === 1) return this.#reject(batch, fault, call.emitted);
+    if (!this.step.skip) throw await this.#explain(batch, fault);
+    if (hasGivenRows) {
+      const message = `${fault.message}. It had yielded too much to take back: lower batchSize, or use flatMap.`;
+      throw await this.badRows.failure(call.origin, batch.keys.length, { ...fault, message });
+    }
+    if (batch.keys.length === 1) return this.#reject(batch, fault);
+    // Rows that pass apart but fail together, by their number perhaps, go through in smaller batches.
+    if (batch.isCleaned) return this.replaceOldest(halves(batch).map((half) => this.#callOn(half)));
+    for (const half of halves(batch)) await this.#skipBadRows(half);
+    const rest = this.#withoutSkipped(batch);
+    if (rest) this.replaceOldest([this.#callOn({ ...rest, isCleaned: true })]);
+  }
+
+  #holdsBack(call: BatchCall): boolean {
+    if (call.items.length === 0 && call.state !== "done") return true;
+    if (!this.step.skip || this.#size === 1 || this.#rowsOfCall > 0 || call.state === "done") return false;
+    return call.state === "failed" || !call.isFull;
+  }
+
+  async #submitBatch(rows: number): Promise<void> {
+    await this.scope.yieldTurn();
+    const first = this.rowsSeen;
+    this.rowsSeen += rows;
+    const keys = Array.from({ length: rows }, (_, at) => first + at);
+    const whole = { ...this.#backlog.take(rows), keys, end: first + rows };
+    if (this.scope.attempt.skipped.length > 0)
+      for (const [at, key] of keys.entries()) this.badRows.checkRecorded(key, () => part(whole, at, at + 1));
+    const isSuspect = this.suspects.shouldIsolate(first, rows, rows > 1 || this.step.concurrency > 1);
+    if (isSuspect) await this.#skipCrashingRows(whole);
+    const emitted = this.badRows.recorded.get(first);
+    const batch = emitted ? whole : this.#withoutSkipped(whole);
+    if (!batch) return;
+    const call = this.#callOn(batch);
+    if (emitted) call.maxItems = emitted;
+    await (isSuspect ? this.isolate(() => this.submit(call)) : this.submit(call));
+  }
+
+  #callOn(batch: Batch): BatchCall {
+    const { keys, origins, table } = batch;
+    const span = keys.at(-1)! - keys[0]! + 1;
+    const call = new Call<Batch, Table>(this, batch, keys[0]!, span, origins, 0, columnsOf(table));
+    call.end = batch.end;
+    if (this.step.skip && this.#size > 1) call.holdUpTo(HELD_BYTES);
+    return call;
+  }
+
+  #withoutSkipped(batch: Batch): Batch | undefined {
+    const { recorded } = this.badRows;
+    if (recorded.size === 0 || !batch.keys.some((key) => recorded.has(key))) return batch;
+    const kept = batch.keys.flatMap((key, index) => (recorded.has(key) ? [] : [index]));
+    if (kept.length === 0) return undefined;
+    return {
+      table: takeRows(batch.table, kept),
+      origins: kept.reduce(
+        (origins, index) => origins.append(batch.origins, index, index + 1),
+        new Origins(),
+      ),
+      keys: kept.map((index) => batch.keys[index]!),
+      end: batch.end,
+    };
+  }
+
+  /** Only a single row is worth the wait for its retries. */
+  async #faultOn(batch: Batch): Promise<Fault | undefined> {
+    const call = this.#callOn(batch);
+    if (batch.keys.length > 1 || !this.step.skip) call.retries = 0;
+    await this.probe(call);
+    return call.state === "failed" ? this.badRows.faultOf(call.error) : undefined;
+  }
+
+  async #skipBadRows(batch: Batch): Promise<void> {
+    const fault = await this.#faultOn(batch);
+    if (!fault) return;
+    if (batch.keys.length === 1) return this.#reject(batch, fault);
+    for (const half of halves(batch)) await this.#skipBadRows(half);
+  }
+
+  /** Each crash costs a process, so the rows are tried one by one instead of by halves. */
+  async #skipCrashingRows(batch: Batch): Promise<void> {
+    const { keys } = batch;
+    const rest = this.#withoutSkipped(batch)?.keys ?? [];
+    const span = rest.length > 1 ? rest.at(-1)! - rest[0]! + 1 : 0;
+    const ofBatch = span > 0 && this.suspects.batchVerdict(rest[0]!, span, this.step.skip !== undefined);
+    if (ofBatch) throw await this.badRows.failure(batch.origins.at(0), rest.length, faultOfVerdict(ofBatch));
+    for (const key of rest) {
+      const row = part(batch, key - keys[0]!, key - keys[0]! + 1);
+      const print = this.badRows.printOf(row);
+      const verdict = this.suspects.rowVerdict(key, print);
+      if (verdict) await this.#reject(row, faultOfVerdict(verdict), this.#size === 1 ? verdict.emitted : 0);
+      else if (rest.length > 1) await this.isolate(() => this.#skipBadRows(row), print);
+    }
+  }
+
+  /** Names the row, if one alone fails in the same way. */
+  async #explain(batch: Batch, fault: Fault): Promise<Error> {
+    let culprit = batch;
+    while (culprit.keys.length > 1 && fault.reason !== "Timeout") {
+      let found: Batch | undefined;
+      for (const half of halves(culprit)) {
+        if (!found && (await this.#faultOn(half))?.message === fault.message) found = half;
+      }
+      if (!found) break;
+      culprit = found;
+    }
+    const subject = culprit.keys.length === 1 ? culprit : batch;
+    return this.badRows.failure(subject.origins.at(0), subject.keys.length, fault);
+  }
+
+  #reject({ keys, origins, table }: Batch, fault: Fault, emitted = 0): Promise<void> {
+    return this.badRows.reject(keys[0]!, origins.at(0), fault, { table }, emitted);
+  }
+}
+
+/** Which input row gave which output is unknown, so all count as children of the first. */
+function childOrigins(input: Origins, from: number, count: number): Origins {
+  const first = input.at(0);
+  const parent = input.length === 1 ? first : { ...first, file: { ...first.file, near: true } };
+  return new Origins().appendChildren(parent, from, count);
+}

@@ -1,0 +1,136 @@
+import type { Columns } from "../../data/model.ts";
+import type { PhysicalStage, Step } from "../../plan/plan.ts";
+import type { EngineContext, OpenedObject, StageLog } from "../../protocol/stage-function.ts";
+import { objectNotFound } from "../../storage/errors.ts";
+import { storageFor } from "../../storage/registry.ts";
+import { resolveUrl } from "../../storage/url.ts";
+import type { LogLevel } from "../../support/log.ts";
+import type { Origin } from "../origins.ts";
+import { seededRandom } from "../random.ts";
+import { logEntry } from "../user-output.ts";
+import type { Host, Scope } from "./scope.ts";
+
+/** The part of `ctx` that all calls of a step share. */
+export type SharedContext = Omit<EngineContext, "random" | "inputColumns"> & {
+  /** Sets the random numbers of each later epoch apart. */
+  readonly salt: string;
+};
+
+function argsOf(step: Step): Record<string, unknown> {
+  if ("args" in step) return step.args;
+  if ("read" in step) return step.read.with ?? {};
+  return "write" in step ? (step.write.with ?? {}) : {};
+}
+
+function openObject(url: string, signal: AbortSignal): OpenedObject {
+  const storage = storageFor(url);
+  return {
+    async size() {
+      const info = await storage.stat(url);
+      if (!info) throw objectNotFound(url);
+      return info.size;
+    },
+    read: (start, end) => storage.read(url, { start, end, signal }),
+    stream: (start, end) => storage.stream(url, { start, end, signal }),
+  };
+}
+
+export function sharedContext(
+  host: Host,
+  stage: PhysicalStage,
+  step: Step,
+  { signal, task, epoch }: { signal: AbortSignal; task?: number; epoch?: number },
+): SharedContext {
+  const { codeDir } = host.context;
+  const at =
+    (level: LogLevel) =>
+    (...parts: unknown[]) =>
+      host.report({ kind: "log", entry: logEntry(level, parts, { stage: step.name, task }) });
+  const log: StageLog = Object.assign(at("info"), { info: at("info"), warn: at("warn"), error: at("error") });
+  const noticed = new Set<string>();
+  return {
+    salt: epoch ? `/${epoch}` : "",
+    args: argsOf(step),
+    log,
+    signal,
+    open: (url) => openObject(resolveUrl(codeDir, url), signal),
+    stage: step.name,
+    codeDir,
+    resources: stage.resources,
+    notice(message) {
+      if (!noticed.has(message)) host.report({ kind: "notice", stage: step.name, message });
+      noticed.add(message);
+    },
+  };
+}
+
+export function setupContext(shared: SharedContext): EngineContext {
+  return { ...shared, random: seededRandom(shared.stage, 0, 0) };
+}
+
+/** The `ctx` of a custom source or sink. */
+export function taskContext({ host, stage, attempt, signal }: Scope, step: Step): EngineContext {
+  const { task, split, epoch } = attempt;
+  const shared = sharedContext(host, stage, step, { signal, task, epoch });
+  // A split is the same in every run, while a task's number depends on timing.
+  const random = split
+    ? seededRandom(`${step.name}/${JSON.stringify(split)}${shared.salt}`, 0, 0)
+    : seededRandom(step.name, task, 0);
+  return { ...shared, random };
+}
+
+/** The `ctx` of one call. One is made for every row, so what is costly is made on first use. */
+export class CallContext implements EngineContext {
+  readonly args: Record<string, unknown>;
+  readonly log: StageLog;
+  readonly open: EngineContext["open"];
+  readonly stage: string;
+  readonly codeDir: string;
+  readonly resources: EngineContext["resources"];
+  readonly notice: EngineContext["notice"];
+  readonly inputColumns: Columns | undefined;
+  readonly #taskSignal: AbortSignal;
+  readonly #input: { readonly origin: Origin };
+  readonly #isTimed: boolean;
+  readonly #salt: string;
+  #timeout: AbortController | undefined;
+  #signal: AbortSignal | undefined;
+  #random: (() => number) | undefined;
+
+  constructor(
+    shared: SharedContext,
+    input: { origin: Origin; columns: Columns | undefined },
+    isTimed: boolean,
+  ) {
+    this.args = shared.args;
+    this.log = shared.log;
+    this.open = shared.open;
+    this.stage = shared.stage;
+    this.codeDir = shared.codeDir;
+    this.resources = shared.resources;
+    this.notice = shared.notice;
+    this.inputColumns = input.columns;
+    this.#taskSignal = shared.signal;
+    this.#input = input;
+    this.#isTimed = isTimed;
+    this.#salt = shared.salt;
+  }
+
+  /** Static, so that it is no part of what users see. */
+  static timeOut(context: CallContext, reason: Error): void {
+    (context.#timeout ??= new AbortController()).abort(reason);
+  }
+
+  get signal(): AbortSignal {
+    if (!this.#isTimed) return this.#taskSignal;
+    this.#timeout ??= new AbortController();
+    return (this.#signal ??= AbortSignal.any([this.#taskSignal, this.#timeout.signal]));
+  }
+
+  get random(): () => number {
+    if (this.#random) return this.#random;
+    const { file, row, branch } = this.#input.origin;
+    const label = `${this.stage}/${file.stage}/${file.source}/${file.afterByte}${this.#salt}`;
+    return (this.#random = seededRandom(label, row, branch));
+  }
+}

@@ -1,0 +1,116 @@
+import type { Table } from "apache-arrow";
+import type { SinkWriter } from "../../connectors/format.ts";
+import type { SinkOptions } from "../../connectors/write.ts";
+import { mergeColumns } from "../../data/merge.ts";
+import type { Columns } from "../../data/model.ts";
+import { estimateRowBytes } from "../../data/rows.ts";
+import { columnsOf, toTable } from "../../data/table.ts";
+import type { CompactStep, WriteStep } from "../../plan/plan.ts";
+import type { Compaction, StagedFile } from "../../protocol/work.ts";
+import { MiB } from "../../support/units.ts";
+import { Backlog } from "../backlog.ts";
+import { type Chunk, declaredColumns, locateValueError, type Operator, type TableChunk } from "../chunk.ts";
+import { taskContext } from "./context.ts";
+import type { Scope } from "./scope.ts";
+
+/** Rows reach the writer in blocks that do not depend on timing, so that a custom sink's batches do not. */
+const BLOCK_ROWS = 8192;
+const BLOCK_BYTES = 4 * MiB;
+
+let writers: Promise<typeof import("../../connectors/write.ts")> | undefined;
+
+function optionsOf(scope: Scope, step: WriteStep | CompactStep): SinkOptions {
+  const { host, attempt, signal } = scope;
+  const { run, codeDir } = host.context;
+  const context = step.write.module ? taskContext(scope, step) : undefined;
+  const onCall = () => scope.meter.calls++;
+  return { run, attempt: attempt.id, task: attempt.task, codeDir, signal, context, onCall };
+}
+
+export async function rewrite(scope: Scope, step: CompactStep): Promise<StagedFile[]> {
+  const { compactFiles } = await import("../../connectors/rewrite.ts");
+  const work = scope.attempt.split!.part as Compaction;
+  const files = await compactFiles(step, work, optionsOf(scope, step));
+  const meter = scope.meter.steps[0]!;
+  meter.rowsIn = meter.rowsOut = files.reduce((sum, file) => sum + file.rows, 0);
+  scope.meter.bytesIn = work.files.reduce((sum, file) => sum + file.bytes, 0);
+  return files;
+}
+
+/** The end of a chain that writes. */
+export class Sink implements Operator {
+  files: StagedFile[] = [];
+  schema: Columns | undefined;
+  readonly #scope: Scope;
+  readonly #step: WriteStep;
+  readonly #backlog: Backlog;
+  #writer: Promise<SinkWriter> | undefined;
+  #rows = 0;
+  #bytes = 0;
+
+  constructor(scope: Scope, step: WriteStep) {
+    this.#scope = scope;
+    this.#step = step;
+    this.#backlog = new Backlog(step.name);
+  }
+
+  async push(chunk: Chunk): Promise<void> {
+    if ("table" in chunk) {
+      await this.#writeBlock();
+      return this.#write(chunk);
+    }
+    this.#backlog.add(chunk);
+    for (const row of chunk.rows) {
+      this.#bytes += estimateRowBytes(row);
+      if (++this.#rows >= BLOCK_ROWS || this.#bytes >= BLOCK_BYTES) await this.#writeBlock();
+    }
+  }
+
+  async settle(): Promise<void> {}
+
+  async end(columns: Columns | undefined): Promise<void> {
+    await this.#writeBlock();
+    const writer = await this.#writer;
+    if (writer) this.files = await this.#waitFor(() => writer.finish());
+    this.schema ??= declaredColumns(this.#step.schema) ?? columns;
+  }
+
+  /** Removes what was staged. The driver clears whatever this leaves. */
+  async abort(): Promise<void> {
+    await this.#writer?.then((writer) => writer.abort()).catch(() => {});
+  }
+
+  async #writeBlock(): Promise<void> {
+    const rows = this.#rows;
+    this.#rows = this.#bytes = 0;
+    if (rows > 0) await this.#write(this.#backlog.take(rows));
+  }
+
+  async #write(chunk: TableChunk): Promise<void> {
+    const table = this.#cast(chunk);
+    const columns = columnsOf(table);
+    this.schema = this.schema ? mergeColumns(this.schema, columns, this.#step.name) : columns;
+    const writer = await (this.#writer ??= this.#open());
+    this.#scope.signal.throwIfAborted();
+    await this.#waitFor(() => writer.write(table));
+    this.#scope.meter.steps.at(-1)!.rowsOut += table.numRows;
+  }
+
+  #cast({ table, origins }: TableChunk): Table {
+    const { name, schema } = this.#step;
+    try {
+      return declaredColumns(schema) ? toTable(table, { stage: name, declared: schema }) : table;
+    } catch (error) {
+      throw locateValueError(error, origins);
+    }
+  }
+
+  async #open(): Promise<SinkWriter> {
+    const { openSink } = await (writers ??= import("../../connectors/write.ts"));
+    return openSink(this.#step, optionsOf(this.#scope, this.#step));
+  }
+
+  #waitFor<T>(action: () => Promise<T>): Promise<T> {
+    return this.#scope.meter.publishing.whileIdle(action);
+  }
+}

@@ -1,0 +1,191 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import type { SourceItem } from "../../connectors/format.ts";
+import { sameColumns } from "../../data/merge.ts";
+import type { Columns } from "../../data/model.ts";
+import type { TypeHints } from "../../data/rows.ts";
+import { columnsOf, toTable } from "../../data/table.ts";
+import type { ReadStep } from "../../plan/plan.ts";
+import { JobError } from "../../support/errors.ts";
+import { type Chunk, declaredColumns, locateValueError, type Operator, sliceChunk } from "../chunk.ts";
+import { BadRows } from "../failures/bad-rows.ts";
+import { Origins } from "../origins.ts";
+import { Diverged, MustRestart } from "../resume/compare.ts";
+import { fingerprintOf } from "../resume/fingerprint.ts";
+import { type GoodItem, rowsOf, SourceHistory } from "../resume/source-history.ts";
+import { backoffMs, timeoutError } from "./call.ts";
+import { taskContext } from "./context.ts";
+import type { Scope } from "./scope.ts";
+
+let reader: Promise<typeof import("../../connectors/read.ts")> | undefined;
+
+/** Reads the attempt's split into a chain. It reads from the start, and passes over the rows before its position. */
+export class Source {
+  /** For a custom source that may be read twice. */
+  readonly history: SourceHistory | undefined;
+  readonly #scope: Scope;
+  readonly #step: ReadStep;
+  readonly #badRows: BadRows;
+  #items: AsyncGenerator<SourceItem> | undefined;
+  #first: Promise<IteratorResult<SourceItem>> | undefined;
+  /** The good rows that the task has taken, and those that the present read of the split has come to. */
+  #position: number;
+  #rowsRead = 0;
+  /** How many bad rows of each fingerprint the present read has met. A built-in format's all count under 0. */
+  readonly #badRead = new Map<number, number>();
+  #badSeen = 0;
+  #failures = 0;
+  #failedAt = 0;
+  #hints: TypeHints | undefined;
+  #columns: Columns | undefined;
+
+  constructor(scope: Scope, step: ReadStep) {
+    this.#scope = scope;
+    this.#step = step;
+    this.#badRows = new BadRows(scope, step);
+    this.#position = scope.checkpoints.start[0]!;
+    const mayRepeat = step.retries > 0 || scope.stage.steps.at(-1)!.kind !== "write";
+    if (step.read.module && mayRepeat) this.history = new SourceHistory(scope.attempt.history);
+    scope.onStop(() => this.#close());
+  }
+
+  /** Begins to read while an earlier attempt still computes. A custom source is a user's code, and waits its turn. */
+  prefetch(): void {
+    if (this.#step.read.module) return;
+    this.#first = this.#next();
+    this.#first.catch(() => {});
+  }
+
+  async feed(chain: Operator): Promise<void> {
+    const { meter, attempt } = this.#scope;
+    for (let next = this.#first; this.#position < (attempt.until ?? Infinity); next = undefined) {
+      const { done, value } = await meter.fetching.whileIdle(() => next ?? this.#next());
+      if (done) {
+        this.#consultHistory((history) => history.checkComplete());
+        break;
+      }
+      if (value.kind === "bad") await this.#reject(value);
+      else
+        for (const item of this.#consultHistory((history) => history.order(value)) ?? [value])
+          await this.#push(item, chain);
+      await this.#scope.yieldTurn();
+    }
+    this.#close();
+    await chain.end(this.#columns ?? declaredColumns(this.#step.schema));
+  }
+
+  /** After a retry, the rows that differ may be ones that were never published. The next attempt finds out. */
+  #consultHistory<T>(action: (history: SourceHistory) => T): T | undefined {
+    try {
+      return this.history && action(this.history);
+    } catch (error) {
+      if (!(error instanceof Diverged) || this.#failures === 0) throw error;
+      throw new MustRestart(`read the split of stage "${this.#step.name}" again, and got other rows`);
+    }
+  }
+
+  async #push(item: GoodItem, chain: Operator): Promise<void> {
+    const { meter, attempt } = this.#scope;
+    const [start, rows] = [this.#rowsRead, rowsOf(item)];
+    this.#rowsRead += rows;
+    const chunk = this.#chunkOf(item);
+    const [from, to] = [this.#position - start, Math.min(rows, (attempt.until ?? Infinity) - start)];
+    if (from >= to) {
+      // Shows that the task is getting on.
+      meter.calls++;
+      return;
+    }
+    this.#position = start + to;
+    meter.steps[0]!.rowsIn += to - from;
+    await chain.push(sliceChunk(chunk, from, to));
+  }
+
+  #chunkOf(item: GoodItem): Chunk {
+    const { name: stage, schema } = this.#step;
+    const origins = Origins.ofSource(stage, item.runs);
+    const declared = declaredColumns(schema) && schema;
+    if (item.kind === "rows") {
+      if (!this.#hints || !sameColumns(this.#hints.input!, item.columns)) {
+        this.#hints = { stage, input: item.columns, declared };
+      }
+      if (item.columns.length > 0) this.#columns = item.columns;
+      return { rows: item.rows, hints: this.#hints, origins };
+    }
+    try {
+      const table = declared ? toTable(item.table, { stage, declared }) : item.table;
+      if (table.numCols > 0) this.#columns = columnsOf(table);
+      return { table, origins };
+    } catch (error) {
+      throw locateValueError(error, origins);
+    }
+  }
+
+  /** Every read of the split meets the same bad rows, though a custom source's may come in another order. */
+  async #reject({ at, error, text }: SourceItem & { kind: "bad" }): Promise<void> {
+    // A task that does a part of a split leaves them to the task that does the rest.
+    if (this.#scope.attempt.until !== undefined) return;
+    const print = this.history ? fingerprintOf(text) : 0;
+    const before = this.#badRead.get(print) ?? 0;
+    this.#badRead.set(print, before + 1);
+    const [key, ordinal] = [print + before, this.#badSeen++];
+    const { recorded } = this.#badRows;
+    if (this.#failures === 0 || !recorded.has(key)) this.#scope.meter.steps[0]!.rowsIn++;
+    // Journal version 1 numbered a custom source's bad rows too.
+    if (recorded.has(key) || recorded.has(ordinal)) return;
+    const file = { stage: this.#step.name, source: at.source, afterByte: at.afterByte };
+    const fault = { reason: "BadInput", message: error };
+    await this.#badRows.reject(key, { file, row: at.row, branch: 0 }, fault, { text });
+  }
+
+  /** Storage retries by itself. A custom source that fails is read again from its start. */
+  async #next(): Promise<IteratorResult<SourceItem>> {
+    const { name, read, retries } = this.#step;
+    const { signal, meter } = this.#scope;
+    for (;;) {
+      try {
+        return await this.#inTime((this.#items ?? (await this.#open())).next());
+      } catch (error) {
+        this.#close();
+        signal.throwIfAborted();
+        // Only failures with no new row between them count together.
+        const failures = this.#failedAt === this.#position ? ++this.#failures : (this.#failures = 1);
+        this.#failedAt = this.#position;
+        if (!read.module || failures > retries) {
+          const { reason, message } = this.#badRows.faultOf(error);
+          if (message.includes(`Stage "${name}"`)) throw error;
+          throw new JobError(reason, `Stage "${name}" failed to read: ${message}`, { cause: error });
+        }
+        meter.steps[0]!.retries++;
+        this.#rowsRead = this.#badSeen = 0;
+        this.#badRead.clear();
+        this.history?.restart();
+        await sleep(backoffMs(failures), undefined, { signal });
+      }
+    }
+  }
+
+  async #open(): Promise<AsyncGenerator<SourceItem>> {
+    const { host, attempt, signal, meter } = this.#scope;
+    const { readSplit } = await (reader ??= import("../../connectors/read.ts"));
+    signal.throwIfAborted();
+    return (this.#items = readSplit(this.#step, attempt.split!, {
+      codeDir: host.context.codeDir,
+      signal,
+      onBytes: (bytes) => (meter.bytesIn += bytes),
+      context: this.#step.read.module ? taskContext(this.#scope, this.#step) : undefined,
+    }));
+  }
+
+  #inTime<T>(promise: Promise<T>): Promise<T> {
+    const { read, timeoutSeconds } = this.#step;
+    if (!read.module || !timeoutSeconds) return promise;
+    return new Promise((resolve, reject) => {
+      const timer = setTimeout(() => reject(timeoutError(timeoutSeconds)), timeoutSeconds * 1000);
+      void promise.then(resolve, reject).finally(() => clearTimeout(timer));
+    });
+  }
+
+  #close(): void {
+    this.#items?.return(undefined).catch(() => {});
+    this.#items = undefined;
+  }
+}

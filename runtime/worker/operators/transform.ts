@@ -1,0 +1,192 @@
+import { setImmediate } from "node:timers/promises";
+import type { Columns } from "../../data/model.ts";
+import type { TransformStep } from "../../plan/plan.ts";
+import type { StageFunction } from "../../protocol/stage-function.ts";
+import type { Chunk, Operator } from "../chunk.ts";
+import { BadRows } from "../failures/bad-rows.ts";
+import { Suspects } from "../failures/crash-attribution.ts";
+import type { CallLog } from "../resume/call-log.ts";
+import { type ReuseGuard, reuseGuardOf } from "../reuse-guard.ts";
+import type { Call, Caller } from "./call.ts";
+import { type SharedContext, sharedContext } from "./context.ts";
+import type { Scope } from "./scope.ts";
+
+/** Finished calls may queue behind a slow one, up to this many times `concurrency`. */
+const REORDER_FACTOR = 4;
+
+/** What row and batch steps share: keeps calls in flight, and hands on their outputs in input order. */
+export abstract class Transform<Input, Item> implements Operator, Caller<Input, Item> {
+  readonly scope: Scope;
+  readonly index: number;
+  readonly step: TransformStep;
+  readonly name: string;
+  readonly fn: StageFunction;
+  readonly shared: SharedContext;
+  readonly timeoutMs: number | undefined;
+  readonly runsHere: boolean;
+  running = 0;
+  isolated = false;
+  isolatedPrint: number | undefined;
+  protected readonly next: Operator;
+  protected readonly badRows: BadRows;
+  protected readonly suspects: Suspects;
+  protected readonly guard: ReuseGuard;
+  /** The task's rows so far, those before the attempt's checkpoint included. */
+  protected rowsSeen: number;
+  protected rowsGiven: number;
+  /** Absent in a task that writes, which has no checkpoints. */
+  readonly #log: CallLog | undefined;
+  #queue: Call<Input, Item>[] = [];
+  /** A call that runs outside the queue. */
+  #probe: Call<Input, Item> | undefined;
+  #wake: (() => void) | undefined;
+
+  constructor(scope: Scope, index: number, fn: StageFunction, next: Operator) {
+    const step = scope.stage.steps[index] as TransformStep;
+    this.scope = scope;
+    this.index = index;
+    this.step = step;
+    this.name = step.name;
+    this.fn = fn;
+    this.next = next;
+    this.rowsSeen = scope.checkpoints.start[index]!;
+    this.rowsGiven = scope.checkpoints.start[index + 1]!;
+    if (scope.stage.steps.at(-1)!.kind !== "write") this.#log = scope.checkpoints.logs[index];
+    this.shared = sharedContext(scope.host, scope.stage, step, {
+      epoch: scope.attempt.epoch,
+      signal: scope.signal,
+      task: scope.attempt.task,
+    });
+    this.runsHere = !fn.timesItself;
+    this.timeoutMs = this.runsHere && step.timeoutSeconds ? step.timeoutSeconds * 1000 : undefined;
+    this.guard = reuseGuardOf(fn);
+    this.badRows = new BadRows(scope, step);
+    this.suspects = new Suspects(scope.attempt.suspects, step);
+    scope.onStop(() => {
+      this.#probe?.abandon();
+      for (const call of this.#queue) call.abandon();
+      this.#wake?.();
+    });
+  }
+
+  abstract readonly slack: number;
+  abstract push(chunk: Chunk): Promise<void>;
+  abstract end(columns: Columns | undefined): Promise<void>;
+  abstract argumentOf(input: Input): unknown;
+  abstract isSequence(result: unknown): boolean;
+  abstract accept(output: unknown, call: Call<Input, Item>, isYielded: boolean): Item;
+  abstract bytesOf(item: Item): number;
+  /** Takes what the oldest call has made, and adds it to `rowsGiven`. Says whether `flush` is due. */
+  protected abstract collect(call: Call<Input, Item>): boolean;
+  protected abstract flush(): Promise<void>;
+  protected abstract recover(call: Call<Input, Item>): Promise<void>;
+
+  get first(): number {
+    return (this.#probe ?? this.#queue[0])?.first ?? 0;
+  }
+
+  get after(): number {
+    const last = this.#probe ?? this.#queue.at(-1);
+    return last ? last.first + last.rows : 0;
+  }
+
+  get emitted(): number {
+    return (this.#probe ?? this.#queue[0])?.emitted ?? 0;
+  }
+
+  changed(change: number): void {
+    this.running += change;
+    if (change <= 0) this.scope.meter.calls++;
+    if (change < 0) this.scope.host.watch.callStopped();
+    const wake = this.#wake;
+    this.#wake = undefined;
+    wake?.();
+  }
+
+  async settle(): Promise<void> {
+    await this.drain();
+    await this.next.settle();
+  }
+
+  /** Starts a call. Returns a promise only if there is something to wait for before the next one. */
+  protected submit(call: Call<Input, Item>): Promise<void> | undefined {
+    this.#queue.push(call);
+    call.run();
+    if (call.state !== "done" || this.#queue.length > 1) return this.#advance(false);
+    this.#queue.pop();
+    const isDue = this.collect(call);
+    this.#log?.add(call.end, this.rowsGiven);
+    return isDue ? this.flush() : undefined;
+  }
+
+  /** Waits for every call, and hands on all outputs. */
+  protected async drain(): Promise<void> {
+    await this.#advance(true);
+    await this.flush();
+  }
+
+  /** Runs `action` with nothing else in flight, so that a crash can only be its own. */
+  protected async isolate<T>(action: () => Promise<T> | undefined, print?: number): Promise<void> {
+    await this.settle();
+    this.isolated = true;
+    this.isolatedPrint = print;
+    await action();
+    await this.#advance(true);
+    // A rejection that the call left unhandled must not be blamed on the next one.
+    await setImmediate();
+    this.isolated = false;
+    this.isolatedPrint = undefined;
+  }
+
+  /** Runs a call to its end only to see whether it fails. */
+  protected async probe(call: Call<Input, Item>): Promise<void> {
+    this.#probe = call;
+    while (!call.isOver) {
+      await this.scope.yieldTurn();
+      call.discard();
+      if (call.state === "paused") call.run();
+      else if (call.state === "running") await this.#change();
+    }
+    this.#probe = undefined;
+  }
+
+  /** Puts calls in place of the oldest, which has failed. They start when their turn comes. */
+  protected replaceOldest(calls: Call<Input, Item>[]): void {
+    this.#queue.splice(1, 0, ...calls);
+  }
+
+  #hasRoom(): boolean {
+    const { concurrency } = this.step;
+    const window = this.fn.window ?? 0;
+    if (window > concurrency || concurrency === 1) return this.#queue.length < Math.max(1, window);
+    if (this.running >= concurrency || this.#queue.length >= concurrency * REORDER_FACTOR) return false;
+    if (this.step.kind === "map" || this.#queue.length < concurrency) return true;
+    // A paused generator still holds whatever it has opened.
+    return this.#queue.filter((call) => !call.isOver).length < concurrency;
+  }
+
+  /** Hands on outputs until there is room for another call, or until none is left. */
+  async #advance(toEnd: boolean): Promise<void> {
+    for (let call = this.#queue[0]; call; call = this.#queue[0]) {
+      if (this.scope.isStopped) this.scope.signal.throwIfAborted();
+      const { state } = call;
+      if (this.#log) this.#log.openUntil = call.end;
+      const isDue = !call.holdsBack && this.collect(call);
+      if (state === "failed") await this.recover(call);
+      if (state === "failed" || state === "done") {
+        this.#queue.shift();
+        if (this.#queue[0]?.end !== call.end) this.#log?.add(call.end, this.rowsGiven);
+      }
+      if (isDue) await this.flush();
+      else if (state === "paused") await this.scope.yieldTurn();
+      if (state === "paused") call.run();
+      if (state !== "running" || isDue) continue;
+      if (!toEnd && this.#hasRoom()) return;
+      await this.#change();
+    }
+  }
+
+  #change(): Promise<void> {
+    return new Promise((resolve) => (this.#wake = resolve));
+  }
+}

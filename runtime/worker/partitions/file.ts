@@ -1,0 +1,51 @@
+import { digestOf } from "../../data/digest.ts";
+import { decodePartition, encodePartition } from "../../data/ipc.ts";
+import type { PartitionRef } from "../../protocol/work.ts";
+import { JobError } from "../../support/errors.ts";
+import type { TableChunk } from "../chunk.ts";
+import { Origins } from "../origins.ts";
+
+/**
+ * A partition is an Arrow IPC stream, then its rows' origins as JSON, then the length of that JSON.
+ * Other Arrow readers stop at the end of the stream. `digest` covers the stream and `rowsDigest` the rest.
+ */
+export interface PartitionFile extends Omit<PartitionRef, "location"> {
+  pieces: Uint8Array[];
+}
+
+const LENGTH_BYTES = 4;
+
+export function originBytes(origins: Origins): number {
+  return Buffer.byteLength(origins.encode()) + LENGTH_BYTES;
+}
+
+function trailerOf(origins: Origins): Buffer {
+  const trailer = Buffer.from(origins.encode() + " ".repeat(LENGTH_BYTES));
+  trailer.writeUInt32LE(trailer.length - LENGTH_BYTES, trailer.length - LENGTH_BYTES);
+  return trailer;
+}
+
+export function rowsDigestOf(origins: Origins): string {
+  return digestOf([trailerOf(origins)]);
+}
+
+export function encodeFile({ table, origins }: TableChunk): PartitionFile {
+  const { pieces, rows, bytes, digest } = encodePartition(table);
+  const trailer = trailerOf(origins);
+  const rowsDigest = digestOf([trailer]);
+  return { pieces: [...pieces, trailer], rows, bytes: bytes + trailer.length, digest, rowsDigest };
+}
+
+/** Throws `PartitionDamaged` unless every byte is as it was published. */
+export function decodeFile(file: Uint8Array, ref: PartitionRef): TableChunk {
+  const damaged = () => new JobError("PartitionDamaged", `${ref.location} is not as it was written.`);
+  if (file.length !== ref.bytes) throw damaged();
+  const buffer = Buffer.from(file.buffer, file.byteOffset, file.length);
+  const end = file.length - LENGTH_BYTES;
+  const bytes = end - buffer.readUInt32LE(end);
+  if (bytes < 0 || digestOf([file.subarray(bytes)]) !== ref.rowsDigest) throw damaged();
+  return {
+    table: decodePartition(file.subarray(0, bytes), { ...ref, bytes }),
+    origins: Origins.decode(buffer.toString("utf8", bytes, end)),
+  };
+}
