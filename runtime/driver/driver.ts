@@ -147,7 +147,7 @@ class JobDriver implements Driver {
       onHello: (hello, link) => {
         link.send({
           kind: "welcome",
-          epoch: journal.epoch,
+          generation: journal.epoch,
           context,
           leaseSeconds: this.#server.leaseSeconds,
         });
@@ -155,7 +155,7 @@ class JobDriver implements Driver {
           ...hello,
           kind: "executorJoined",
           instances: hello.run === run ? hello.instances : [],
-          holdings: hello.run === run && plan.transport === "direct" ? hello.holdings : undefined,
+          inventory: hello.run === run && plan.transport === "direct" ? hello.inventory : undefined,
         });
       },
       onMessage: (name, message) => {

@@ -7,7 +7,7 @@ import { messageOf } from "../support/errors.ts";
 import type { Logger } from "../support/log.ts";
 import { visibleDevices } from "./devices.ts";
 import { Link, type LinkListener } from "./driver-connection.ts";
-import { Holder, type HolderHost } from "./object-store/object-store.ts";
+import { ObjectStore, type ObjectStoreHost } from "./object-store/object-store.ts";
 import { Pool } from "./workers/pool.ts";
 import type { Instance, SupervisedWorker, Supervisor } from "./workers/supervised-worker.ts";
 
@@ -19,7 +19,7 @@ const MIN_WORKER_LEASE_SECONDS = 3;
 const LATE_CLOSE_MS = 2000;
 
 /** Runs what the driver sends on worker processes. It decides nothing: slots and retries are the driver's. */
-export class Executor implements LinkListener, Supervisor, HolderHost {
+export class Executor implements LinkListener, Supervisor, ObjectStoreHost {
   log: Logger;
   readonly #settings: ExecutorSettings;
   readonly #link: Link;
@@ -28,8 +28,8 @@ export class Executor implements LinkListener, Supervisor, HolderHost {
   readonly #attempts = new Map<string, SupervisedWorker>();
   readonly #exitCode = deferred<number>();
   #context: RunContext | undefined;
-  #holder: Holder | undefined;
-  /** Messages wait for this, so that every worker is told the holder's port. */
+  #objectStore: ObjectStore | undefined;
+  /** Messages wait for this, so that every worker is told the object store's port. */
   #listening: Promise<void> | undefined;
   #leaseSeconds = DEFAULT_LEASE_SECONDS;
   #silentSeconds = 0;
@@ -59,9 +59,9 @@ export class Executor implements LinkListener, Supervisor, HolderHost {
     if (this.#isDraining) return;
     this.#isDraining = true;
     this.send({ kind: "draining" });
-    void this.#holder?.spill(true);
+    void this.#objectStore?.spill(true);
     const giveUp = () => {
-      this.#holder?.close();
+      this.#objectStore?.close();
       void this.#leave(0, LATE_CLOSE_MS);
     };
     setTimeout(giveUp, this.#settings.drainSeconds * 1000).unref();
@@ -84,7 +84,7 @@ export class Executor implements LinkListener, Supervisor, HolderHost {
       slots,
       run: this.#context?.run,
       instances,
-      holdings: this.#holder?.holdings,
+      inventory: this.#objectStore?.inventory,
     });
     if (this.#isDraining) this.send({ kind: "draining" });
   }
@@ -110,9 +110,9 @@ export class Executor implements LinkListener, Supervisor, HolderHost {
       case "release":
         return void this.#release(message.locations, message.request);
       case "spill":
-        return void this.#holder?.spill(message.forGood);
+        return void this.#objectStore?.spill(message.forGood);
       case "shutdown":
-        this.#holder?.close();
+        this.#objectStore?.close();
         return message.error ? this.refused(message.error) : void this.#leave(0);
     }
   }
@@ -120,7 +120,7 @@ export class Executor implements LinkListener, Supervisor, HolderHost {
   /** The next driver knows nothing of these attempts, and is offered only instances that are ready and hold no rows. */
   closed(): void {
     this.#attempts.clear();
-    this.#holder?.dropUnreported();
+    this.#objectStore?.dropUnreported();
     if (this.#isLeaving) return;
     for (const worker of this.#pool.workers) {
       const serves = worker.stage?.steps[0]!.kind === "serve";
@@ -136,7 +136,9 @@ export class Executor implements LinkListener, Supervisor, HolderHost {
   }
 
   send(message: ExecutorMessage): void {
-    this.#link.send(this.#holder && message.kind === "published" ? this.#holder.claim(message) : message);
+    this.#link.send(
+      this.#objectStore && message.kind === "published" ? this.#objectStore.claim(message) : message,
+    );
   }
 
   attempt(id: string): Attempt | undefined {
@@ -145,7 +147,7 @@ export class Executor implements LinkListener, Supervisor, HolderHost {
 
   attemptEnded(attempt: string): void {
     this.#attempts.delete(attempt);
-    this.#holder?.dropUnreported();
+    this.#objectStore?.dropUnreported();
     if (this.#isDraining && this.#attempts.size === 0) void this.#leave(0);
   }
 
@@ -159,7 +161,7 @@ export class Executor implements LinkListener, Supervisor, HolderHost {
       // The driver has counted on the instances of its own run, so it must hear of their end.
       const isSameRun = earlier?.run === context.run;
       for (const worker of this.#pool.workers) if (worker.stage) worker[isSameRun ? "close" : "retire"]();
-      this.#replaceHolder(context);
+      this.#replaceObjectStore(context);
     }
     this.#context = context;
     this.log = this.log.with({ job: context.job });
@@ -167,12 +169,12 @@ export class Executor implements LinkListener, Supervisor, HolderHost {
     this.#startTicker();
   }
 
-  #replaceHolder(context: RunContext): void {
-    this.#holder?.close();
-    this.#holder = undefined;
+  #replaceObjectStore(context: RunContext): void {
+    this.#objectStore?.close();
+    this.#objectStore = undefined;
     if (context.plan.transport !== "direct") return;
-    this.#holder = new Holder(context, this.#settings.slots, this.#token, this);
-    this.#listening = this.#holder
+    this.#objectStore = new ObjectStore(context, this.#settings.slots, this.#token, this);
+    this.#listening = this.#objectStore
       .listen(this.#link.localAddress)
       .catch((error: unknown) => this.refused(`Cannot listen for the direct transport: ${messageOf(error)}`))
       .finally(() => (this.#listening = undefined));
@@ -180,7 +182,7 @@ export class Executor implements LinkListener, Supervisor, HolderHost {
 
   async #release(locations: string[], request: number | undefined): Promise<void> {
     const context = this.#context;
-    const stored = (await this.#holder?.release(locations)) ?? locations;
+    const stored = (await this.#objectStore?.release(locations)) ?? locations;
     // The next driver numbers its requests anew.
     if (request !== undefined && context === this.#context) this.send({ kind: "released", request, stored });
   }
@@ -193,7 +195,7 @@ export class Executor implements LinkListener, Supervisor, HolderHost {
   /** The run, if new work is welcome. */
   #openContext(): RunContext | undefined {
     if (this.#isDraining || this.#isLeaving || !this.#context) return undefined;
-    return { ...this.#context, holder: this.#holder?.access };
+    return { ...this.#context, objectStore: this.#objectStore?.access };
   }
 
   #startInstance(instance: Instance): void {
@@ -254,8 +256,8 @@ export class Executor implements LinkListener, Supervisor, HolderHost {
     }
     if (wasLeaving) return;
     await Promise.all(workers.map((worker) => worker.process.exited));
-    if (this.#isDraining) await this.#holder?.spill(true);
-    this.#holder?.close();
+    if (this.#isDraining) await this.#objectStore?.spill(true);
+    this.#objectStore?.close();
     clearInterval(this.#ticker);
     this.#heartbeat();
     await this.#link.close();

@@ -11,7 +11,7 @@ export function redactReport(report: WorkerReport, redact: Redact): void {
   else if (report.kind === "closed") inMessage(report.failure);
   else if (report.kind === "failed" && report.failure.type === "error") inMessage(report.failure.failure);
   else if (report.kind === "failed" && report.failure.type === "crash") {
-    for (const holder of [report.failure, report.failure.suspect])
+    for (const holder of [report.failure, report.failure.call])
       if (holder) holder.cause = redact(holder.cause);
   } else if (report.kind === "dying") report.cause = redact(report.cause);
 }

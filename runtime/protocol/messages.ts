@@ -6,12 +6,12 @@ import type { Resources } from "./plan.ts";
 import type {
   Attempt,
   Cut,
-  HeldPartition,
+  ResidentPartition,
   PartitionRef,
   RunContext,
   SkippedRow,
   StagedFile,
-  Suspect,
+  CrashedCall,
   Usage,
 } from "./work.ts";
 
@@ -24,14 +24,14 @@ export const EXECUTOR_PATH = "/executors";
 export const MAX_FRAME_BYTES = 64 * 2 ** 20;
 
 /** What an executor has in memory, and the `host:port` at which it serves that. */
-export interface Holdings {
+export interface Inventory {
   address: string;
-  partitions: HeldPartition[];
+  partitions: ResidentPartition[];
 }
 
 export type DriverMessage =
   /** The answer to `hello`. Instances of another run are stopped. */
-  | { kind: "welcome"; epoch: number; context: RunContext; leaseSeconds: number }
+  | { kind: "welcome"; generation: number; context: RunContext; leaseSeconds: number }
   /** Sent several times a lease. An executor that hears nothing for a lease dials again. */
   | { kind: "ping" }
   /** `gpus` are indexes into the executor's devices. Answered by `instanceReady` or `instanceEnded`. */
@@ -56,7 +56,7 @@ export type AttemptFailure =
   /** Repeating it would not help: the job fails. */
   | { type: "error"; failure: Failure }
   /** The worker died, froze, was killed for a time-out, or cannot go on with this attempt. */
-  | { type: "crash"; cause: string; suspect?: Suspect }
+  | { type: "crash"; cause: string; call?: CrashedCall }
   /** It gave other rows than the recorded output with this index, or than the history of its source. */
   | { type: "diverged"; index?: number; difference: string }
   /** These inputs, by index, are missing or damaged. */
@@ -71,7 +71,7 @@ export type AttemptMessage =
    * deterministic publishes without asking.
    */
   | { kind: "needCredit"; attempt: string; bytes: number; last: boolean }
-  /** Outputs are reported in the order of `index`, once they are in storage or with their `holder`. */
+  /** Outputs are reported in the order of `index`, once they are in storage or with their `objectStore`. */
   | {
       kind: "published";
       attempt: string;
@@ -80,7 +80,7 @@ export type AttemptMessage =
       /** Absent for an output that is rebuilt. */
       cut?: Cut;
       schema: Columns;
-      holder?: string;
+      objectStore?: string;
     }
   /** New bad rows. Each is reported before any output that leaves it out. */
   | { kind: "skipped"; attempt: string; rows: SkippedRow[] }
@@ -107,7 +107,7 @@ export type ExecutorMessage =
       slots: Resources;
       run?: string;
       instances: { instance: string; stage: number; gpus: number[] }[];
-      holdings?: Holdings;
+      inventory?: Inventory;
     }
   /** Sent several times a lease. */
   | { kind: "heartbeat"; storage: StorageUsage[] }

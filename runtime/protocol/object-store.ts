@@ -11,7 +11,7 @@ const SIZE_BYTES = 6;
 
 export const REQUEST_BYTES = 128;
 export const REPLY_BYTES = 8;
-/** The holder does not have the partition, or will not take it. */
+/** The object store does not have the partition, or will not take it. */
 export const REFUSED = -1;
 
 export interface Request {

@@ -33,7 +33,7 @@ const cut = z.object({
   shortBatches: z.array(z.tuple([whole, whole])).optional(),
 });
 
-const holdings = z.object({
+const inventory = z.object({
   address: name,
   partitions: z.array(z.object({ task: whole, index: whole, ref: partition })),
 });
@@ -59,7 +59,7 @@ const stagedFile = z.looseObject({
   name: z.string().optional(),
 });
 
-const suspect = z.looseObject({
+const crashedCall = z.looseObject({
   stage: name,
   key: z.string(),
   rows: whole,
@@ -70,7 +70,7 @@ const suspect = z.looseObject({
 
 const attemptFailure = z.discriminatedUnion("type", [
   z.object({ type: z.literal("error"), failure }),
-  z.object({ type: z.literal("crash"), cause: z.string(), suspect: suspect.optional() }),
+  z.object({ type: z.literal("crash"), cause: z.string(), call: crashedCall.optional() }),
   z.object({ type: z.literal("diverged"), index: whole.optional(), difference: z.string() }),
   z.object({ type: z.literal("inputLost"), inputs: z.array(whole) }),
   z.object({ type: z.literal("aborted") }),
@@ -107,7 +107,7 @@ const frame: z.ZodType<ExecutorMessage[]> = z.array(
       partition,
       cut: cut.optional(),
       schema: columns,
-      holder: name.optional(),
+      objectStore: name.optional(),
     }),
     message("skipped", { attempt: name, rows: z.array(skippedRow) }),
     message("absorbed", { attempt: name }),
@@ -123,7 +123,7 @@ const frame: z.ZodType<ExecutorMessage[]> = z.array(
       slots: z.object({ cpu: amount, gpu: amount.max(1024), memory: amount, custom: z.record(name, amount) }),
       run: name.optional(),
       instances: z.array(z.object({ instance: name, stage: whole, gpus: z.array(whole) })),
-      holdings: holdings.optional(),
+      inventory: inventory.optional(),
     }),
     message("heartbeat", { storage: z.array(storageUsage) }),
     message("draining", {}),

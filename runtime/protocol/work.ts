@@ -15,10 +15,10 @@ export interface RunContext {
   /** The folder in which workers store dead letters until the driver has gathered them. */
   lettersUrl: string;
   /** Under the direct transport, an executor adds this for its workers. */
-  holder?: HolderAccess;
+  objectStore?: ObjectStoreAccess;
 }
 
-export interface HolderAccess {
+export interface ObjectStoreAccess {
   /** The `host:port` of the worker's own executor. */
   address: string;
   /** Signs requests to any executor of the job. */
@@ -70,7 +70,7 @@ export interface Cut {
 }
 
 /** An output of a task that is in an executor's memory. */
-export interface HeldPartition {
+export interface ResidentPartition {
   task: number;
   index: number;
   ref: PartitionRef;
@@ -80,7 +80,7 @@ export interface HeldPartition {
 export interface InputSlice extends PartitionRef {
   producer: number;
   /** The `host:port` of the executor that had it in memory when the attempt was sent. */
-  holder?: string;
+  objectStore?: string;
   from: number;
   to: number;
 }
@@ -115,7 +115,7 @@ export interface SkippedRow extends Skip {
 }
 
 /** The call that was running when a worker died or was killed for a time-out. */
-export interface Suspect {
+export interface CrashedCall {
   stage: string;
   /** The key of the call's first row, and its number of rows. */
   key: string;
@@ -190,7 +190,7 @@ export interface Attempt {
   history: string[];
   skipped: Skip[];
   /** Calls that killed earlier attempts, oldest first. */
-  suspects: Suspect[];
+  crashedCalls: CrashedCall[];
   cut: {
     /** No partition is larger, unless it is a single row. */
     bytes: number;

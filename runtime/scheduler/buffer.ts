@@ -68,12 +68,12 @@ export function deleteObject(
   bytes: number,
   at?: Executor,
 ): void {
-  const holder = state.plan.transport === "direct" && at?.leaving !== "gone" ? at?.name : undefined;
+  const owner = state.plan.transport === "direct" && at?.leaving !== "gone" ? at?.name : undefined;
   const counted = usesBuffer(stage) ? bytes : 0;
   state.buffer.spilled -= bytes - counted;
   state.buffer.deleting++;
   stage.deleting += counted;
-  state.commands.push({ kind: "delete", object: { location, stage: stage.id, bytes: counted, holder } });
+  state.commands.push({ kind: "delete", object: { location, stage: stage.id, bytes: counted, owner } });
 }
 
 export function onDeleted(state: State, { stage: id, bytes }: Garbage): void {
@@ -84,17 +84,17 @@ export function onDeleted(state: State, { stage: id, bytes }: Garbage): void {
 }
 
 /** Notes a stored partition whose room is already taken. */
-export function addCopy(state: State, partition: Partition, ref: PartitionRef, holder?: Executor): void {
-  state.copies.set(partition, { ref, holder, readers: 0 });
-  holder?.held.set(ref.location, partition);
+export function addCopy(state: State, partition: Partition, ref: PartitionRef, owner?: Executor): void {
+  state.copies.set(partition, { ref, owner, readers: 0 });
+  owner?.held.set(ref.location, partition);
   state.released.add(partition);
 }
 
 export function dropCopy(state: State, partition: Partition): void {
-  const { ref, holder } = state.copies.get(partition)!;
-  holder?.held.delete(ref.location);
+  const { ref, owner } = state.copies.get(partition)!;
+  owner?.held.delete(ref.location);
   state.copies.delete(partition);
-  deleteObject(state, state.stages[partition.stage]!, ref.location, ref.bytes, holder);
+  deleteObject(state, state.stages[partition.stage]!, ref.location, ref.bytes, owner);
 }
 
 export function freeReleased(state: State): void {

@@ -1,4 +1,4 @@
-import type { AttemptMessage, DriverMessage, ExecutorMessage, Holdings } from "../protocol/messages.ts";
+import type { AttemptMessage, DriverMessage, ExecutorMessage, Inventory } from "../protocol/messages.ts";
 import type { Pool, Resources } from "../protocol/plan.ts";
 import type { SkippedRow, Split } from "../protocol/work.ts";
 import type { Failure } from "../support/errors.ts";
@@ -13,7 +13,7 @@ export type Event =
       pool: string;
       slots: Resources;
       instances: { instance: string; stage: number; gpus: number[] }[];
-      holdings?: Holdings;
+      inventory?: Inventory;
     }
   | { kind: "executorDraining"; name: string }
   | { kind: "executorLost"; name: string }
@@ -31,7 +31,7 @@ export interface Garbage {
   stage: number;
   bytes: number;
   /** The executor that may have it in memory. */
-  holder?: string;
+  owner?: string;
 }
 
 /** The caller carries these out in order. */

@@ -1,8 +1,8 @@
 import type { AttemptFailure } from "../protocol/messages.ts";
-import type { Suspect } from "../protocol/work.ts";
+import type { CrashedCall } from "../protocol/work.ts";
 import { dropCopy } from "./buffer.ts";
 import { sumOf } from "./collections.ts";
-import { distrustHolder } from "./holders.ts";
+import { distrustObjectStore } from "./holders.ts";
 import type { Partition, Task } from "./ledger.ts";
 import { failAlwaysLost, MAX_LOSSES, onDiverged } from "./recovery/diverged.ts";
 import { endRun } from "./runs.ts";
@@ -13,12 +13,12 @@ const MAX_CRASHES = 10;
 /** Preemption costs no retry, but a task that takes its whole pod down must not do so for ever. */
 const MAX_LOST_EXECUTORS = 20;
 /** A row that ends its worker takes about three, and they are needed until a checkpoint is past it. */
-const MAX_SUSPECTS = 3000;
+const MAX_CRASHED_CALLS = 3000;
 
 function troubleOf(state: State, task: Task): Trouble {
   let trouble = state.troubles.get(task);
   if (!trouble) {
-    trouble = { suspects: [], crashes: 0, lostExecutors: 0, mostSkipped: task.skipped.length };
+    trouble = { crashedCalls: [], crashes: 0, lostExecutors: 0, mostSkipped: task.skipped.length };
     state.troubles.set(task, trouble);
   }
   return trouble;
@@ -40,7 +40,7 @@ export function onAttemptFailed(state: State, run: Run, failure: AttemptFailure)
   if (failure.type === "error") return fail(state, failure.failure.reason, failure.failure.message);
   if (failure.type === "diverged") return onDiverged(state, run, failure);
   if (outcome === "failed") run.runner.stage.stats.retried++;
-  if (failure.type === "crash") onCrash(state, run, failure.cause, failure.suspect);
+  if (failure.type === "crash") onCrash(state, run, failure.cause, failure.call);
   if (failure.type !== "inputLost") return;
   for (const index of failure.inputs) {
     const input = run.inputs[index];
@@ -49,9 +49,9 @@ export function onAttemptFailed(state: State, run: Run, failure: AttemptFailure)
   }
 }
 
-function onCrash(state: State, { task, runner: { stage } }: Run, cause: string, suspect?: Suspect): void {
+function onCrash(state: State, { task, runner: { stage } }: Run, cause: string, call?: CrashedCall): void {
   const trouble = troubleOf(state, task);
-  if (suspect) trouble.suspects = [...trouble.suspects, suspect].slice(-MAX_SUSPECTS);
+  if (call) trouble.crashedCalls = [...trouble.crashedCalls, call].slice(-MAX_CRASHED_CALLS);
   const accounted = sumOf(stage.spec.steps, (step) => {
     const batchSize = step.kind === "mapBatches" ? (step.batchSize ?? 1) : 1;
     return step.retries + Math.ceil(Math.log2(batchSize * step.concurrency));
@@ -91,7 +91,7 @@ export function onExecutorOfRunLost(state: State, run: Run, wasExpected: boolean
 export function losePartition(state: State, partition: Partition): void {
   const stage = state.stages[partition.stage]!;
   const { location } = state.copies.get(partition)!.ref;
-  distrustHolder(state, partition);
+  distrustObjectStore(state, partition);
   dropCopy(state, partition);
   state.rebuilds.stale = true;
   if (partition.settled || !stage.spec.deterministic) return;

@@ -1,5 +1,5 @@
-import type { DriverMessage, Holdings } from "../protocol/messages.ts";
-import type { HeldPartition } from "../protocol/work.ts";
+import type { DriverMessage, Inventory } from "../protocol/messages.ts";
+import type { ResidentPartition } from "../protocol/work.ts";
 import { count } from "../support/units.ts";
 import { addCopy, dropCopy, hardRoom, takeRoom, usesBuffer } from "./buffer.ts";
 import { isWanted, type Partition } from "./ledger.ts";
@@ -13,13 +13,13 @@ function tell(state: State, { name }: Executor, message: DriverMessage): void {
 }
 
 /** Takes back what an executor kept while it had no driver, and has it free the rest. */
-export function adoptHoldings(state: State, executor: Executor, { address, partitions }: Holdings): void {
+export function adoptInventory(state: State, executor: Executor, { address, partitions }: Inventory): void {
   executor.address = address;
   const locations = partitions.filter((held) => !adopt(state, executor, held)).map(({ ref }) => ref.location);
   if (locations.length > 0) tell(state, executor, { kind: "release", locations });
 }
 
-function adopt(state: State, executor: Executor, { task, index, ref }: HeldPartition): boolean {
+function adopt(state: State, executor: Executor, { task, index, ref }: ResidentPartition): boolean {
   const { ledger, copies, rebuilds } = state;
   const partition = ledger.tasks.get(task)?.outputs[index];
   if (!partition || copies.has(partition) || rebuilds.underway.has(partition)) return false;
@@ -38,7 +38,7 @@ function adopt(state: State, executor: Executor, { task, index, ref }: HeldParti
 }
 
 /** A new driver starts nothing while executors may still bring back what it would otherwise rebuild. */
-export function awaitsHolders({ awaited, now, settings }: State): boolean {
+export function awaitsObjectStores({ awaited, now, settings }: State): boolean {
   if (awaited.size > 0 && now >= (settings.rejoinSeconds ?? 0)) awaited.clear();
   return awaited.size > 0;
 }
@@ -47,11 +47,11 @@ export function onSpilled(state: State, name: string, location: string): void {
   const executor = state.executors.get(name);
   for (const { runs } of executor?.runners ?? [])
     for (const output of runs.flatMap(({ withheld }) => withheld))
-      if (output.ref.location === location) output.holder = undefined;
+      if (output.ref.location === location) output.owner = undefined;
   const partition = executor?.held.get(location);
   if (!partition) return;
   executor!.held.delete(location);
-  state.copies.get(partition)!.holder = undefined;
+  state.copies.get(partition)!.owner = undefined;
 }
 
 /** Whether it holds nothing. If it does, it is asked to move that to storage. */
@@ -60,7 +60,7 @@ export function isEmptied(state: State, executor: Executor): boolean {
   return executor.held.size === 0;
 }
 
-export function loseHoldings(state: State, executor: Executor): void {
+export function loseInventory(state: State, executor: Executor): void {
   const lost = [...executor.held.values()];
   if (lost.length === 0) return;
   for (const partition of lost) dropCopy(state, partition);
@@ -69,16 +69,16 @@ export function loseHoldings(state: State, executor: Executor): void {
   state.commands.push({ kind: "warn", message });
 }
 
-/** A holder that is connected but cannot be read from would lose each rebuilt copy too, so it gets no more. */
-export function distrustHolder(state: State, partition: Partition): void {
-  const { holder } = state.copies.get(partition)!;
-  if (!holder || holder.isDistrusted) return;
-  holder.isDistrusted = true;
-  tell(state, holder, { kind: "spill", forGood: true });
+/** An object store that is connected but cannot be read from would lose each rebuilt copy too, so it gets no more. */
+export function distrustObjectStore(state: State, partition: Partition): void {
+  const { owner } = state.copies.get(partition)!;
+  if (!owner || owner.isDistrusted) return;
+  owner.isDistrusted = true;
+  tell(state, owner, { kind: "spill", forGood: true });
   state.commands.push({
     kind: "warn",
     message:
-      `A partition could not be fetched from executor ${holder.name} at ${holder.address}, which will use storage ` +
+      `A partition could not be fetched from executor ${owner.name} at ${owner.address}, which will use storage ` +
       "from now on. If its pod is healthy, let the job's executors reach each other on every TCP port.",
   });
 }

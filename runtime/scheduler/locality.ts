@@ -12,7 +12,7 @@ export function placeNearInput(state: State, stage: Stage, task: Task | "new"): 
   if (state.plan.transport !== "direct") return undefined;
   const inputs =
     task === "new" ? stage.queue.upcoming() : task.inputs.map((slice) => partitionOf(state.ledger, slice));
-  for (const executor of new Set(inputs.map((partition) => state.copies.get(partition)?.holder))) {
+  for (const executor of new Set(inputs.map((partition) => state.copies.get(partition)?.owner))) {
     const place = executor?.hosts.has(stage) && placeAt(state, stage, executor);
     if (place) return place;
   }
@@ -31,8 +31,8 @@ export function bringNearInputForward(state: State, stage: Stage, place: Place):
   if (state.plan.transport !== "direct" || stage.serving) return;
   const { executor } = "runner" in place ? place.runner : place;
   stage.queue.reorder((partition: Partition) => {
-    const holder = state.copies.get(partition)?.holder;
-    if (holder === executor) return 0;
-    return holder?.hosts.has(stage) && !holder.leaving ? 2 : 1;
+    const owner = state.copies.get(partition)?.owner;
+    if (owner === executor) return 0;
+    return owner?.hosts.has(stage) && !owner.leaving ? 2 : 1;
   });
 }

@@ -2,7 +2,7 @@ import type { Pool } from "../protocol/plan.ts";
 import { count } from "../support/units.ts";
 import type { Event } from "./events.ts";
 import { onExecutorOfRunLost } from "./faults.ts";
-import { adoptHoldings, loseHoldings } from "./holders.ts";
+import { adoptInventory, loseInventory } from "./holders.ts";
 import { addRunner, isIdle, offer, removeRunner, setPhase, stopInstance } from "./runners.ts";
 import { endRun } from "./runs.ts";
 import { devicesOf, lackOfHeld, runnersIn, toNeeds, WHOLE } from "./slots.ts";
@@ -53,7 +53,7 @@ export function onExecutorJoined(state: State, event: EventOf<"executorJoined">)
   state.pools.get(executor.pool)?.executors.add(executor);
   countCapacity(state, executor, 1);
   for (const known of event.instances) adopt(state, executor, known);
-  if (event.holdings) adoptHoldings(state, executor, event.holdings);
+  if (event.inventory) adoptInventory(state, executor, event.inventory);
   offer(state, executor);
 }
 
@@ -103,7 +103,7 @@ export function onExecutorLost(state: State, name: string): void {
   setLeaving(state, executor, "gone");
   for (const run of runs) onExecutorOfRunLost(state, run, wasExpected);
   for (const runner of executor.runners) removeRunner(state, runner);
-  loseHoldings(state, executor);
+  loseInventory(state, executor);
   state.executors.delete(name);
   state.pools.get(executor.pool)?.executors.delete(executor);
   if (wasExpected && runs.length === 0) return;

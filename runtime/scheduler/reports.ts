@@ -55,19 +55,19 @@ function onPublished(state: State, run: Run, message: AttemptMessage & { kind: "
     return mergeSchema(state, stage, message.schema);
   }
   if (run.grants[0]?.index !== message.index) return;
-  const holder = message.holder === undefined ? undefined : runner.executor;
-  if (holder) holder.address = message.holder;
+  const owner = message.objectStore === undefined ? undefined : runner.executor;
+  if (owner) owner.address = message.objectStore;
   takeRoom(state, stage, ref.bytes - run.grants.shift()!.bytes);
   refresh(state, runner);
   if (run.replay) {
     const partition = task.outputs[message.index]!;
     state.rebuilds.underway.delete(partition);
     state.rebuilds.stale = true;
-    addCopy(state, partition, ref, holder);
-  } else if (task.ended) deleteObject(state, stage, ref.location, ref.bytes, holder);
+    addCopy(state, partition, ref, owner);
+  } else if (task.ended) deleteObject(state, stage, ref.location, ref.bytes, owner);
   else {
     mergeSchema(state, stage, message.schema);
-    if (!state.over) onOutput(state, run, { ref, cut, holder });
+    if (!state.over) onOutput(state, run, { ref, cut, owner });
   }
 }
 

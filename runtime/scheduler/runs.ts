@@ -91,7 +91,7 @@ function describe(state: State, run: Run, slices: Slice[], firstIndex: number): 
     split: task.split === undefined ? undefined : stage.book.splits.at(task.split),
     inputs: inputs.map(({ partition, copy }, at) => {
       const { from, to } = slices[at]!;
-      return { ...copy.ref, holder: copy.holder?.address, producer: partition.stage, from, to };
+      return { ...copy.ref, objectStore: copy.owner?.address, producer: partition.stage, from, to };
     }),
     from: run.from,
     until: task.window?.to[0],
@@ -107,7 +107,7 @@ function describe(state: State, run: Run, slices: Slice[], firstIndex: number): 
       emitted,
       print,
     })),
-    suspects: state.troubles.get(task)?.suspects ?? [],
+    crashedCalls: state.troubles.get(task)?.crashedCalls ?? [],
     cut: cutFor(state, stage),
   };
 }
@@ -141,7 +141,7 @@ export function endRun(state: State, run: Run, outcome: Span["outcome"]): void {
     if (run.replay) state.rebuilds.underway.delete(task.outputs[index]!);
   }
   stage.withholding.delete(run);
-  for (const { ref, holder } of run.withheld) deleteObject(state, stage, ref.location, ref.bytes, holder);
+  for (const { ref, owner } of run.withheld) deleteObject(state, stage, ref.location, ref.bytes, owner);
   if (!run.replay && !task.ended) stage.pending.set(task, run.turn);
   if (run.replay || !task.ended) state.rebuilds.stale = true;
   if (stage.serving) onServingEnded(state, run);

@@ -1,5 +1,5 @@
 import type { PhysicalStage, Plan, Pool, Resources } from "../protocol/plan.ts";
-import type { Cut, PartitionRef, Position, Suspect, Usage } from "../protocol/work.ts";
+import type { CrashedCall, Cut, PartitionRef, Position, Usage } from "../protocol/work.ts";
 import { applyRecord } from "./apply-record.ts";
 import type { Worklist } from "./collections.ts";
 import type { Command, WaitReason } from "./events.ts";
@@ -240,13 +240,13 @@ export interface Run {
 export interface Output {
   ref: PartitionRef;
   cut?: Cut;
-  holder?: Executor;
+  owner?: Executor;
 }
 
 export interface Copy {
   ref: PartitionRef;
   /** Without one, it is in storage. */
-  holder?: Executor;
+  owner?: Executor;
   /** Runs that were given this copy. */
   readers: number;
 }
@@ -263,7 +263,7 @@ export interface Rebuilds {
 
 /** A task's faults since it last made progress. */
 export interface Trouble {
-  suspects: Suspect[];
+  crashedCalls: CrashedCall[];
   crashes: number;
   lostExecutors: number;
   mostSkipped: number;

@@ -3,7 +3,7 @@ import { onDeleted } from "./buffer.ts";
 import { sumOf } from "./collections.ts";
 import { dispatch } from "./dispatch.ts";
 import type { Command, Event } from "./events.ts";
-import { awaitsHolders, onSpilled } from "./holders.ts";
+import { awaitsObjectStores, onSpilled } from "./holders.ts";
 import {
   onExecutorJoined,
   onExecutorLost,
@@ -27,7 +27,7 @@ export function step(state: State, event: Event, now: number): Command[] {
     state.now = now;
     apply(state, event);
   }
-  if (!state.over && !awaitsHolders(state)) {
+  if (!state.over && !awaitsObjectStores(state)) {
     dispatch(state);
     if (!state.over && event.kind === "tick") onTicked(state);
   }

@@ -1,4 +1,4 @@
-import type { HolderAccess } from "../protocol/work.ts";
+import type { ObjectStoreAccess } from "../protocol/work.ts";
 import { hasReason } from "../storage/errors.ts";
 import { baseName, joinUrl } from "../storage/url.ts";
 import { JobError, messageOf } from "../support/errors.ts";
@@ -9,7 +9,11 @@ import type { PartitionStore } from "./partitions/store.ts";
  * Gives partitions to the worker's executor, and fetches them from theirs. A partition that is not in memory is in
  * `storage`, under the same location, so a reader need not know whether it has been spilled meanwhile.
  */
-export function directStore(scratchUrl: string, own: HolderAccess, storage: PartitionStore): PartitionStore {
+export function directStore(
+  scratchUrl: string,
+  own: ObjectStoreAccess,
+  storage: PartitionStore,
+): PartitionStore {
   const client = new PartitionClient(own.key);
   return {
     async write(name, pieces, options) {
@@ -19,10 +23,10 @@ export function directStore(scratchUrl: string, own: HolderAccess, storage: Part
       return isHeld ? joinUrl(scratchUrl, name) : storage.write(name, pieces, options);
     },
     async read(input, signal) {
-      const { holder, location, bytes } = input;
+      const { objectStore, location, bytes } = input;
       let fault: string | undefined;
       try {
-        const file = holder && (await client.get(holder, baseName(location), bytes, signal));
+        const file = objectStore && (await client.get(objectStore, baseName(location), bytes, signal));
         if (file) return file;
       } catch (error) {
         signal.throwIfAborted();
@@ -30,7 +34,10 @@ export function directStore(scratchUrl: string, own: HolderAccess, storage: Part
       }
       return storage.read(input, signal).catch((error: unknown) => {
         if (fault === undefined || !hasReason(error, "ObjectNotFound")) throw error;
-        throw new JobError("HolderUnreachable", `Cannot fetch a partition from ${holder}: ${fault}.`);
+        throw new JobError(
+          "ObjectStoreUnreachable",
+          `Cannot fetch a partition from ${objectStore}: ${fault}.`,
+        );
       });
     },
   };

@@ -29,4 +29,4 @@ async function serve(request: StoreRequest): Promise<void> {
 
 port.on("message", (request: StoreRequest) => void serve(request));
 // The S3 client loads while the main thread sets up its model.
-if (!settings.holder) await import("../storage/s3/store.ts");
+if (!settings.objectStore) await import("../storage/s3/store.ts");

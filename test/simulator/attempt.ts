@@ -132,12 +132,12 @@ export class SimAttempt {
     });
   }
 
-  /** It asks the holder that it was told of, and then storage. */
-  #read({ location, holder }: InputSlice): boolean {
+  /** It asks the object store that it was told of, and then storage. */
+  #read({ location, objectStore }: InputSlice): boolean {
     const stored = this.#world.partitions.get(location);
-    if (!stored || (stored.holder && stored.holder !== holder)) return false;
+    if (!stored || (stored.objectStore && stored.objectStore !== objectStore)) return false;
     this.#world.counts.reads[
-      !stored.holder ? "storage" : holder === this.#executor.name ? "local" : "remote"
+      !stored.objectStore ? "storage" : objectStore === this.#executor.name ? "local" : "remote"
     ]++;
     return true;
   }
@@ -252,12 +252,20 @@ export class SimAttempt {
     clock.at(this.#writtenAt, () => {
       if (this.#writesLate) partitions.set(partition.location, stored);
       if (this.isOver) return;
-      const isHeld = this.#stage.deterministic && this.#executor.holder.takes(partition.bytes);
-      const holder = isHeld ? this.#executor.name : undefined;
+      const isHeld = this.#stage.deterministic && this.#executor.objectStore.takes(partition.bytes);
+      const objectStore = isHeld ? this.#executor.name : undefined;
       const held = { task: this.spec.task, index, ref: partition };
-      partitions.set(partition.location, { ...stored, epoch: this.#epoch, holder, held });
+      partitions.set(partition.location, { ...stored, epoch: this.#epoch, objectStore, held });
       counts.partitions++;
-      this.#report({ kind: "published", attempt: this.spec.id, index, partition, cut, schema: [], holder });
+      this.#report({
+        kind: "published",
+        attempt: this.spec.id,
+        index,
+        partition,
+        cut,
+        schema: [],
+        objectStore,
+      });
     });
     // Rounding must not let the attempt finish before its last write lands.
     this.#writtenAt += 1e-9;

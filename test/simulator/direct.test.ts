@@ -80,13 +80,13 @@ function rejoin(digest: string) {
   const hello = { name: "pod", pool: "local", slots: resources(), instances: [] };
   return {
     feed,
-    sent: feed({ kind: "executorJoined", ...hello, holdings: { address: "a:1", partitions } }, 1),
+    sent: feed({ kind: "executorJoined", ...hello, inventory: { address: "a:1", partitions } }, 1),
   };
 }
 
 test("a copy is known by its content, also one that was rebuilt", () => {
   expect(rejoin("same").sent).toMatchObject([
-    { kind: "start", attempt: { stage: 1, inputs: [{ location: "rebuilt", holder: "a:1" }] } },
+    { kind: "start", attempt: { stage: 1, inputs: [{ location: "rebuilt", objectStore: "a:1" }] } },
   ]);
 });
 

@@ -61,14 +61,14 @@ export class SimDriver {
       world.journal = Array.from(scheduler.compactLedger(ledgerFromJournal(world)), (one) =>
         JSON.stringify(one),
       );
-    const isStored = (location: string) => partitions.has(location) && !partitions.get(location)!.holder;
+    const isStored = (location: string) => partitions.has(location) && !partitions.get(location)!.objectStore;
     const ledger = rewound(world, isStored);
     const outputs = [...ledger.tasks.values()].flatMap((task) => task.outputs);
     const wanted = new Set(
       outputs.filter((one) => scheduler.isWanted(ledger, one)).map(({ ref }) => ref.location),
     );
     for (const [location, stored] of partitions) {
-      if (stored.holder) continue;
+      if (stored.objectStore) continue;
       if (wanted.has(location)) stored.epoch = this.epoch;
       else partitions.delete(location);
     }
@@ -117,7 +117,7 @@ export class SimDriver {
   #lose(name: string): void {
     this.#links.delete(name);
     for (const stored of this.#world.partitions.values())
-      if (stored.holder === name && stored.epoch === this.epoch) stored.epoch = undefined;
+      if (stored.objectStore === name && stored.epoch === this.epoch) stored.epoch = undefined;
     this.feed({ kind: "executorLost", name });
     this.#releases.onLost(name);
   }
@@ -215,7 +215,7 @@ export class SimDriver {
   /** Deleting from storage does nothing to an executor's memory. */
   #delete(objects: Garbage[], stored: string[]): void {
     const { partitions } = this.#world;
-    for (const location of stored) if (!partitions.get(location)?.holder) partitions.delete(location);
+    for (const location of stored) if (!partitions.get(location)?.objectStore) partitions.delete(location);
     this.feed({ kind: "deleted", objects });
   }
 

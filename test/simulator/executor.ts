@@ -4,8 +4,8 @@ import type { Pool } from "../../runtime/protocol/plan.ts";
 import type { Attempt } from "../../runtime/protocol/work.ts";
 import { SimAttempt } from "./attempt.ts";
 import type { Report, SimDriver } from "./driver.ts";
-import { SimHolder } from "./holder.ts";
 import { pipe } from "./link.ts";
+import { SimObjectStore } from "./object-store.ts";
 import { SimHub } from "./serve/server.ts";
 import type { World } from "./world.ts";
 
@@ -22,7 +22,7 @@ export class SimExecutor {
   readonly name: string;
   readonly pool: Pool;
   driver?: SimDriver;
-  readonly holder: SimHolder;
+  readonly objectStore: SimObjectStore;
   report: (event: Report) => void = () => {};
   readonly attempts = new Map<string, SimAttempt>();
   readonly #world: World;
@@ -33,7 +33,7 @@ export class SimExecutor {
     this.#world = world;
     this.name = name;
     this.pool = pool;
-    this.holder = new SimHolder(world, this);
+    this.objectStore = new SimObjectStore(world, this);
   }
 
   connect(driver: SimDriver): void {
@@ -52,7 +52,7 @@ export class SimExecutor {
       pool: this.pool.name,
       slots: this.pool.slots,
       instances,
-      holdings: this.holder.holdings,
+      inventory: this.objectStore.inventory,
     });
   }
 
@@ -62,7 +62,7 @@ export class SimExecutor {
     this.report = () => {};
     this.driver = undefined;
     this.#connection++;
-    this.holder.disown();
+    this.objectStore.disown();
     for (const attempt of this.attempts.values()) attempt.kill(lateWrites);
     this.attempts.clear();
     for (const [id, instance] of this.#instances) {
@@ -151,9 +151,9 @@ export class SimExecutor {
       case "abort":
         return this.attempts.get(message.attempt)?.fail({ type: "aborted" });
       case "release":
-        return this.holder.release(message);
+        return this.objectStore.release(message);
       case "spill":
-        return this.holder.spill(message.forGood);
+        return this.objectStore.spill(message.forGood);
       default:
     }
   }

@@ -13,7 +13,7 @@ export function checkInvariants(world: World, { state, epoch }: { state: State; 
   checkCap(world, epoch);
   if (state.over) return;
   checkAccounts(state);
-  checkHolders(state);
+  checkObjectStores(state);
   if (state.awaited.size > 0) return;
   for (const stage of state.stages)
     assert(stage.done || stage.waiting || state.rescuing, "a stage waits for no reason");
@@ -55,12 +55,12 @@ function checkAccounts({ stages, copies }: State): void {
   }
 }
 
-function checkHolders({ copies, executors, stages }: State): void {
-  const held = [...copies].filter(([, { holder }]) => holder);
-  for (const [partition, { holder, ref }] of held) {
-    assert(executors.get(holder!.name) === holder, "a partition is with an executor that has gone");
-    assert(holder!.leaving !== "surplus", "an executor is surplus while it holds a partition");
-    assert(holder!.held.get(ref.location) === partition && stages[partition.stage]!.spec.deterministic);
+function checkObjectStores({ copies, executors, stages }: State): void {
+  const held = [...copies].filter(([, { owner }]) => owner);
+  for (const [partition, { owner, ref }] of held) {
+    assert(executors.get(owner!.name) === owner, "a partition is with an executor that has gone");
+    assert(owner!.leaving !== "surplus", "an executor is surplus while it holds a partition");
+    assert(owner!.held.get(ref.location) === partition && stages[partition.stage]!.spec.deterministic);
   }
   assert.equal(
     sumOf(executors.values(), (one) => one.held.size),

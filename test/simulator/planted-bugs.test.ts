@@ -94,8 +94,8 @@ test.each([
     caught: /surplus while it holds/,
   },
   {
-    rule: "a partition is deleted from its holder",
-    bug: ["buffer.ts", "ref.location, ref.bytes, holder)", "ref.location, ref.bytes)"],
+    rule: "a partition is deleted from its object store",
+    bug: ["buffer.ts", "ref.location, ref.bytes, owner)", "ref.location, ref.bytes)"],
     caught: /left in an executor's memory|above the cap/,
   },
   {

@@ -111,7 +111,7 @@ class Cluster {
     const { clock, scenario, partitions } = this.#world;
     for (const end = clock.now + 10 * scenario.latency; clock.now < end;) clock.runNext();
     const left = [...partitions.values()].filter(
-      ({ holder, epoch }) => holder && epoch === this.#driver.epoch,
+      ({ objectStore, epoch }) => objectStore && epoch === this.#driver.epoch,
     );
     assert.equal(left.length, 0, "partitions were left in an executor's memory");
   }
@@ -149,7 +149,7 @@ class Cluster {
 
   #remove(pod: SimExecutor): void {
     pod.disconnect();
-    pod.holder.die();
+    pod.objectStore.die();
     this.#pods.delete(pod);
   }
 
@@ -182,7 +182,7 @@ class Cluster {
       this.#keepAway(pod, 3 * random());
     } else if (world.strikes("executorDrained", 0.04)) {
       pod.report({ kind: "executorDraining", name: pod.name });
-      pod.holder.spill(true);
+      pod.objectStore.spill(true);
       this.#keepAway(pod, 2 * random(), () => this.#remove(pod));
     }
   }

@@ -1,5 +1,5 @@
 import type { Plan } from "../../runtime/protocol/plan.ts";
-import type { HeldPartition } from "../../runtime/protocol/work.ts";
+import type { ResidentPartition } from "../../runtime/protocol/work.ts";
 import { applyRecord } from "../../runtime/scheduler/apply-record.ts";
 import { createState } from "../../runtime/scheduler/create-state.ts";
 import { compactLedger, createLedger, isWanted } from "../../runtime/scheduler/ledger.ts";
@@ -20,8 +20,8 @@ export interface StoredPartition {
   /** The driver that accounts for it. A late write by a lost executor has none. */
   epoch?: number;
   /** The executor in whose memory it is, and what that knows of it. Without one, it is in storage. */
-  holder?: string;
-  held?: HeldPartition;
+  objectStore?: string;
+  held?: ResidentPartition;
 }
 
 /** All that simulated drivers and executors share. */

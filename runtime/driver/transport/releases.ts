@@ -17,13 +17,13 @@ export class Releases {
     this.#onFreed = onFreed;
   }
 
-  /** Asks for those that have a holder, and gives back the rest. */
+  /** Asks for those that have an object store, and gives back the rest. */
   ask(garbage: Garbage[]): Garbage[] {
-    const byHolder = new Map<string | undefined, Garbage[]>();
+    const byOwner = new Map<string | undefined, Garbage[]>();
     for (const object of garbage) {
-      if (!byHolder.get(object.holder)?.push(object)) byHolder.set(object.holder, [object]);
+      if (!byOwner.get(object.owner)?.push(object)) byOwner.set(object.owner, [object]);
     }
-    return [...byHolder].flatMap(([executor, objects]) => {
+    return [...byOwner].flatMap(([executor, objects]) => {
       const [request, locations] = [this.#requests++, objects.map(({ location }) => location)];
       if (executor === undefined || !this.#send(executor, { kind: "release", request, locations }))
         return objects;

@@ -37,7 +37,7 @@ export class Memory {
     return { pieces, size, users: 1 };
   }
 
-  letGo(blocks: Blocks): void {
+  release(blocks: Blocks): void {
     if (--blocks.users > 0) return;
     this.#bytes -= blocks.size;
     this.#partitions--;

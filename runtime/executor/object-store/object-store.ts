@@ -1,7 +1,7 @@
-import type { Resources } from "../../plan/plan.ts";
-import type { ExecutorMessage, Holdings } from "../../protocol/messages.ts";
+import type { ExecutorMessage, Inventory } from "../../protocol/messages.ts";
 import { partitionKey } from "../../protocol/object-store.ts";
-import type { Attempt, HeldPartition, HolderAccess, RunContext } from "../../protocol/work.ts";
+import type { Resources } from "../../protocol/plan.ts";
+import type { Attempt, ObjectStoreAccess, ResidentPartition, RunContext } from "../../protocol/work.ts";
 import { storageFor } from "../../storage/registry.ts";
 import { baseName } from "../../storage/url.ts";
 import { forEachConcurrently } from "../../support/async.ts";
@@ -18,7 +18,7 @@ const SPILLS_IN_FLIGHT = 4;
 
 type Published = Extract<ExecutorMessage, { kind: "published" }>;
 
-export interface HolderHost {
+export interface ObjectStoreHost {
   readonly log: Logger;
   send(message: ExecutorMessage): void;
   /** Nothing once it has ended, or no driver is waiting for it. */
@@ -27,15 +27,15 @@ export interface HolderHost {
 
 interface Entry {
   blocks: Blocks;
-  held: HeldPartition;
+  held: ResidentPartition;
   /** Set from when it may be in storage too. Never rejects. */
   written?: Promise<unknown>;
 }
 
 /** The partitions in this executor's memory. They are in its own heap, so no way of dying leaves any behind. */
-export class Holder implements Shelf {
+export class ObjectStore implements Shelf {
   readonly memory: Memory;
-  readonly #host: HolderHost;
+  readonly #host: ObjectStoreHost;
   readonly #key: string;
   readonly #server: PartitionServer;
   readonly #closed = new AbortController();
@@ -47,18 +47,18 @@ export class Holder implements Shelf {
   #spilling: Promise<void> | undefined;
   #hasWarned = false;
 
-  constructor({ plan }: RunContext, { memory }: Resources, token: string, host: HolderHost) {
+  constructor({ plan }: RunContext, { memory }: Resources, token: string, host: ObjectStoreHost) {
     this.memory = new Memory(plan.memoryLimit ?? (memory > 0 ? memory * SHARE_OF_MEMORY : DEFAULT_LIMIT));
     this.#host = host;
     this.#key = partitionKey(token);
     this.#server = new PartitionServer(this, this.#key);
   }
 
-  get access(): HolderAccess {
+  get access(): ObjectStoreAccess {
     return { address: this.#address, key: this.#key };
   }
 
-  get holdings(): Holdings {
+  get inventory(): Inventory {
     return { address: this.#address, partitions: Array.from(this.#entries.values(), ({ held }) => held) };
   }
 
@@ -89,13 +89,13 @@ export class Holder implements Shelf {
     const held = { task: attempt.task, index: message.index, ref: message.partition };
     this.#entries.set(name, { blocks, held });
     if (!this.#takesMore) void this.spill();
-    return { ...message, holder: this.#address };
+    return { ...message, objectStore: this.#address };
   }
 
   /** Frees what attempts that have ended did not get to report. */
   dropUnreported(): void {
     for (const [name, blocks] of this.#unreported) {
-      if (!this.#isAwaited(name) && this.#unreported.delete(name)) this.memory.letGo(blocks);
+      if (!this.#isAwaited(name) && this.#unreported.delete(name)) this.memory.release(blocks);
     }
   }
 
@@ -124,7 +124,7 @@ export class Holder implements Shelf {
 
   #remove(name: string): Entry | undefined {
     const entry = this.#entries.get(name);
-    if (entry && this.#entries.delete(name)) this.memory.letGo(entry.blocks);
+    if (entry && this.#entries.delete(name)) this.memory.release(entry.blocks);
     return entry;
   }
 
@@ -149,7 +149,7 @@ export class Holder implements Shelf {
     blocks.users++;
     const writing = storageFor(location).write(location, blocks.pieces, { signal: this.#closed.signal });
     entry.written = Promise.allSettled([entry.written, writing]);
-    await writing.finally(() => this.memory.letGo(blocks));
+    await writing.finally(() => this.memory.release(blocks));
     if (this.#remove(name)) this.#host.send({ kind: "spilled", location });
   }
 }

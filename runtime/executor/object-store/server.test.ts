@@ -22,7 +22,7 @@ async function startServer(limit = 32 * MiB) {
   onTestFinished(() => server.close());
   const address = await server.listen("127.0.0.1");
   const dial = () => connect(Number(address.split(":")[1]), "127.0.0.1");
-  const drop = (name: string) => (memory.letGo(kept.get(name)!), kept.delete(name));
+  const drop = (name: string) => (memory.release(kept.get(name)!), kept.delete(name));
   return { server, address, kept, dial, drop, client: new PartitionClient(KEY) };
 }
 
@@ -79,7 +79,7 @@ test("another job's key can neither read nor write", async () => {
   expect([...kept.keys()]).toEqual(["a"]);
 });
 
-test("a holder that is gone, silent or wrong about a size is an error", async () => {
+test("a objectStore that is gone, silent or wrong about a size is an error", async () => {
   const { address, client, server } = await startServer();
   await client.put(address, "a", [randomBytes(8)], signal);
   await expect(client.get(address, "a", 9, signal)).rejects.toThrow("made no sense");

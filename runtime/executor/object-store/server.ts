@@ -90,7 +90,7 @@ export class PartitionServer {
     blocks.users++;
     socket.cork();
     for (const piece of pieces) socket.write(piece);
-    socket.write(last, () => this.#shelf.memory.letGo(blocks));
+    socket.write(last, () => this.#shelf.memory.release(blocks));
     socket.uncork();
   }
 
@@ -107,7 +107,7 @@ export class PartitionServer {
       shelf.keep(name, blocks);
       return size;
     } finally {
-      shelf.memory.letGo(blocks);
+      shelf.memory.release(blocks);
     }
   }
 }

@@ -36,7 +36,13 @@ const BUFFER_FLAGS = process.versions.v8.startsWith("13.6.")
 export function workerLaunch(): Launch {
   const { [TOKEN_ENV]: _token, [EXECUTOR_SETTINGS_ENV]: _settings, ...inherited } = process.env;
   return {
-    args: [YOUNG_HEAP_FLAG, OLD_HEAP_FLAG, ...BUFFER_FLAGS, entryPath("worker/process/main"), String(process.pid)],
+    args: [
+      YOUNG_HEAP_FLAG,
+      OLD_HEAP_FLAG,
+      ...BUFFER_FLAGS,
+      entryPath("worker/process/main"),
+      String(process.pid),
+    ],
     env: {
       GLIBC_TUNABLES: MALLOC_TUNABLES,
       NODE_COMPILE_CACHE: nodeModule.enableCompileCache?.().directory,

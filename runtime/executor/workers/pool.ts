@@ -1,5 +1,5 @@
 import { availableParallelism } from "node:os";
-import type { Resources } from "../../plan/plan.ts";
+import type { Resources } from "../../protocol/plan.ts";
 import { workerLaunch } from "./launch.ts";
 import { SupervisedWorker, type Supervisor } from "./supervised-worker.ts";
 

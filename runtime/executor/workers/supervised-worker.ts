@@ -1,6 +1,5 @@
-import { isCpuOnly } from "../../plan/fusion.ts";
-import type { PhysicalStage } from "../../plan/plan.ts";
 import type { AttemptFailure, ExecutorMessage } from "../../protocol/messages.ts";
+import { isCpuOnly, type PhysicalStage } from "../../protocol/plan.ts";
 import type { Attempt, RunContext } from "../../protocol/work.ts";
 import type { CallRange, WorkerReport } from "../../protocol/worker-channel.ts";
 import type { Failure } from "../../support/errors.ts";
@@ -220,8 +219,8 @@ export class SupervisedWorker {
     const stage = calls && this.stage?.steps[calls.step]?.name;
     // A suspect of no rows still tells the next attempt to report its calls as it goes.
     if (!stage)
-      return { type: "crash", cause, suspect: { stage: "", key: "", rows: 0, cause, timedOut: false } };
-    const suspect = {
+      return { type: "crash", cause, call: { stage: "", key: "", rows: 0, cause, timedOut: false } };
+    const call = {
       stage,
       key: suspectKey(calls),
       rows: calls.rows,
@@ -229,6 +228,6 @@ export class SupervisedWorker {
       timedOut: timedOut !== undefined,
       print: calls.rows === 1 ? this.#computing.calls?.print : undefined,
     };
-    return { type: "crash", cause, suspect };
+    return { type: "crash", cause, call };
   }
 }

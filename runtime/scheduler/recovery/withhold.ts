@@ -28,10 +28,10 @@ export function release(state: State, run: Run): void {
   const { task, runner } = run;
   const { stage } = runner;
   stage.withholding.delete(run);
-  for (const { ref, cut, holder } of run.withheld.splice(0)) {
+  for (const { ref, cut, owner } of run.withheld.splice(0)) {
     record(state, { kind: "published", task: task.id, ref, cut });
     const partition = task.outputs.at(-1)!;
-    addCopy(state, partition, ref, holder);
+    addCopy(state, partition, ref, owner);
     for (const { book, queue } of stage.consumers) if (!book.closed) queue.push(partition, 0, state.now);
     stage.stats.bytesOut += ref.bytes;
     const trouble = state.troubles.get(task);

@@ -8,7 +8,7 @@ import {
   type TestStep,
 } from "../../../test/support/execution/attempts.ts";
 import type { EngineContext } from "../../protocol/stage-function.ts";
-import type { Suspect } from "../../protocol/work.ts";
+import type { CrashedCall } from "../../protocol/work.ts";
 
 type Id = { id: number };
 
@@ -194,8 +194,8 @@ describe("skipping", () => {
   });
 });
 
-describe("suspects", () => {
-  const crashes = (times: number, cause: string, timedOut = false): Suspect[] =>
+describe("crash attribution", () => {
+  const crashes = (times: number, cause: string, timedOut = false): CrashedCall[] =>
     Array.from({ length: times }, () => ({ stage: "map", key: "2", rows: 1, cause, timedOut }));
 
   test.each([
@@ -205,9 +205,9 @@ describe("suspects", () => {
     ["three kills", crashes(3, "was killed by SIGKILL"), 0, true],
     ["a time-out", crashes(1, "timed out", true), 0, true],
     ["a time-out with a retry left", crashes(1, "timed out", true), 1, false],
-  ])("a row after %s", async (_, suspects, retries, isSkipped) => {
+  ])("a row after %s", async (_, crashedCalls, retries, isSkipped) => {
     const step: TestStep = { kind: "map", skip, retries, call: (row: Id) => row };
-    const { rows } = await runAttempt([step], { inputs: [inputOf(ids(4))], suspects });
+    const { rows } = await runAttempt([step], { inputs: [inputOf(ids(4))], crashedCalls });
     expect(rows).toEqual(without(4, isSkipped ? [2] : []));
   });
 });

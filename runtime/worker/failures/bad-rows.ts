@@ -1,7 +1,7 @@
 import type { SourcePosition } from "../../connectors/format.ts";
-import { tableToRows } from "../../data/rows.ts";
-import type { Plan, ReadStep, Step } from "../../plan/plan.ts";
-import { mayMoveRows } from "../../plan/row-order.ts";
+import { tableToRows } from "../../data/convert/rows.ts";
+import { mayMoveRows } from "../../plan/physical/row-order.ts";
+import type { Plan, ReadStep, Step } from "../../protocol/plan.ts";
 import type { SkippedRow } from "../../protocol/work.ts";
 import { JobError, truncate } from "../../support/errors.ts";
 import { type Redact, redactor } from "../../support/redact.ts";

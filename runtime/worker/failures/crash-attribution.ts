@@ -1,4 +1,4 @@
-import type { Suspect } from "../../protocol/work.ts";
+import type { CrashedCall } from "../../protocol/work.ts";
 import type { CallRange } from "../../protocol/worker-channel.ts";
 
 /** Whatever `retries` says: the driver remembers a bounded number of suspects. */
@@ -16,7 +16,7 @@ export interface Verdict {
   emitted: number;
 }
 
-interface Crash extends Suspect {
+interface Crash extends CrashedCall {
   first: number;
   emitted: number;
 }
@@ -26,7 +26,7 @@ export class Suspects {
   readonly #crashes: Crash[];
   readonly #retries: number;
 
-  constructor(suspects: Suspect[], step: { name: string; retries: number }) {
+  constructor(suspects: CrashedCall[], step: { name: string; retries: number }) {
     this.#retries = step.retries;
     this.#crashes = suspects
       .filter(({ stage }) => stage === step.name)

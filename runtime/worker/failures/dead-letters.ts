@@ -1,8 +1,8 @@
 import type { Table } from "apache-arrow";
-import { ValueError } from "../../data/errors.ts";
-import { toIpc } from "../../data/ipc.ts";
-import type { Row } from "../../data/model.ts";
-import { rowsToTable, tableToRows, type TypeHints } from "../../data/rows.ts";
+import { rowsToTable, tableToRows, type TypeHints } from "../../data/convert/rows.ts";
+import { toIpc } from "../../data/ipc/ipc.ts";
+import { ValueError } from "../../data/types/errors.ts";
+import type { Row } from "../../data/types/model.ts";
 import type { SkippedRow } from "../../protocol/work.ts";
 import { count, MiB } from "../../support/units.ts";
 

@@ -1,6 +1,6 @@
 import type { Table } from "apache-arrow";
-import type { Columns, Row } from "../../data/model.ts";
-import { columnsOf, sliceTable, tableBytes, takeRows, toTable } from "../../data/table.ts";
+import { columnsOf, sliceTable, tableBytes, takeRows, toTable } from "../../data/convert/table.ts";
+import type { Columns, Row } from "../../data/types/model.ts";
 import { MiB } from "../../support/units.ts";
 import { Backlog } from "../backlog.ts";
 import { type Chunk, declaredColumns, type TableChunk } from "../chunk.ts";

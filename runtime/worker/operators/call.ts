@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import type { Columns } from "../../data/model.ts";
-import type { TransformStep } from "../../plan/plan.ts";
+import type { Columns } from "../../data/types/model.ts";
+import type { TransformStep } from "../../protocol/plan.ts";
 import { RESTARTED, type StageFunction } from "../../protocol/stage-function.ts";
 import { JobError, messageOf, truncate } from "../../support/errors.ts";
 import { MiB } from "../../support/units.ts";

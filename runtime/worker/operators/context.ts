@@ -1,5 +1,5 @@
-import type { Columns } from "../../data/model.ts";
-import type { PhysicalStage, Step } from "../../plan/plan.ts";
+import type { Columns } from "../../data/types/model.ts";
+import type { PhysicalStage, Step } from "../../protocol/plan.ts";
 import type { EngineContext, OpenedObject, StageLog } from "../../protocol/stage-function.ts";
 import { objectNotFound } from "../../storage/errors.ts";
 import { storageFor } from "../../storage/registry.ts";

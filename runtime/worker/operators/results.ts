@@ -1,4 +1,4 @@
-import type { Row } from "../../data/model.ts";
+import type { Row } from "../../data/types/model.ts";
 import { JobError } from "../../support/errors.ts";
 
 function describe(value: unknown): string {

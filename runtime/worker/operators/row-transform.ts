@@ -1,7 +1,7 @@
-import { sameColumns } from "../../data/merge.ts";
-import type { Columns, Row } from "../../data/model.ts";
-import { estimateRowBytes, tableToRows, type TypeHints } from "../../data/rows.ts";
-import { columnsOf, rowsWithin } from "../../data/table.ts";
+import { estimateRowBytes, tableToRows, type TypeHints } from "../../data/convert/rows.ts";
+import { columnsOf, rowsWithin } from "../../data/convert/table.ts";
+import { sameColumns } from "../../data/types/merge.ts";
+import type { Columns, Row } from "../../data/types/model.ts";
 import { type Chunk, declaredColumns, type RowChunk, sliceChunk, tableOf } from "../chunk.ts";
 import { faultOfVerdict } from "../failures/bad-rows.ts";
 import type { Content } from "../failures/dead-letters.ts";

@@ -1,6 +1,6 @@
 import { setMaxListeners } from "node:events";
 import { setImmediate } from "node:timers/promises";
-import type { PhysicalStage } from "../../plan/plan.ts";
+import type { PhysicalStage } from "../../protocol/plan.ts";
 import type { Attempt, RunContext } from "../../protocol/work.ts";
 import type { WorkerReport } from "../../protocol/worker-channel.ts";
 import { type Deferred, deferred } from "../../support/async.ts";

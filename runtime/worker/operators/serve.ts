@@ -1,9 +1,9 @@
 import type { Table } from "apache-arrow";
-import { mergeColumns, sameColumns } from "../../data/merge.ts";
-import type { Columns } from "../../data/model.ts";
-import { castTable, columnsOf, concatTables, toTable } from "../../data/table.ts";
-import type { ServeStep } from "../../plan/plan.ts";
+import { castTable, columnsOf, concatTables, toTable } from "../../data/convert/table.ts";
+import { mergeColumns, sameColumns } from "../../data/types/merge.ts";
+import type { Columns } from "../../data/types/model.ts";
 import { POD_IP_ENV } from "../../protocol/executor-env.ts";
+import type { ServeStep } from "../../protocol/plan.ts";
 import type { StagedFile } from "../../protocol/work.ts";
 import { Hub } from "../../serve/server/server.ts";
 import { mix, mixInteger, mixText } from "../../support/hash.ts";

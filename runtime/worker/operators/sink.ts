@@ -1,11 +1,11 @@
 import type { Table } from "apache-arrow";
 import type { SinkWriter } from "../../connectors/format.ts";
 import type { SinkOptions } from "../../connectors/write.ts";
-import { mergeColumns } from "../../data/merge.ts";
-import type { Columns } from "../../data/model.ts";
-import { estimateRowBytes } from "../../data/rows.ts";
-import { columnsOf, toTable } from "../../data/table.ts";
-import type { CompactStep, WriteStep } from "../../plan/plan.ts";
+import { estimateRowBytes } from "../../data/convert/rows.ts";
+import { columnsOf, toTable } from "../../data/convert/table.ts";
+import { mergeColumns } from "../../data/types/merge.ts";
+import type { Columns } from "../../data/types/model.ts";
+import type { CompactStep, WriteStep } from "../../protocol/plan.ts";
 import type { Compaction, StagedFile } from "../../protocol/work.ts";
 import { MiB } from "../../support/units.ts";
 import { Backlog } from "../backlog.ts";

@@ -1,10 +1,10 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { SourceItem } from "../../connectors/format.ts";
-import { sameColumns } from "../../data/merge.ts";
-import type { Columns } from "../../data/model.ts";
-import type { TypeHints } from "../../data/rows.ts";
-import { columnsOf, toTable } from "../../data/table.ts";
-import type { ReadStep } from "../../plan/plan.ts";
+import type { TypeHints } from "../../data/convert/rows.ts";
+import { columnsOf, toTable } from "../../data/convert/table.ts";
+import { sameColumns } from "../../data/types/merge.ts";
+import type { Columns } from "../../data/types/model.ts";
+import type { ReadStep } from "../../protocol/plan.ts";
 import { JobError } from "../../support/errors.ts";
 import { type Chunk, declaredColumns, locateValueError, type Operator, sliceChunk } from "../chunk.ts";
 import { BadRows } from "../failures/bad-rows.ts";

@@ -1,6 +1,6 @@
 import { setImmediate } from "node:timers/promises";
-import type { Columns } from "../../data/model.ts";
-import type { TransformStep } from "../../plan/plan.ts";
+import type { Columns } from "../../data/types/model.ts";
+import type { TransformStep } from "../../protocol/plan.ts";
 import type { StageFunction } from "../../protocol/stage-function.ts";
 import type { Chunk, Operator } from "../chunk.ts";
 import { BadRows } from "../failures/bad-rows.ts";
@@ -61,7 +61,7 @@ export abstract class Transform<Input, Item> implements Operator, Caller<Input, 
     this.timeoutMs = this.runsHere && step.timeoutSeconds ? step.timeoutSeconds * 1000 : undefined;
     this.guard = reuseGuardOf(fn);
     this.badRows = new BadRows(scope, step);
-    this.suspects = new Suspects(scope.attempt.suspects, step);
+    this.suspects = new Suspects(scope.attempt.crashedCalls, step);
     scope.onStop(() => {
       this.#probe?.abandon();
       for (const call of this.#queue) call.abandon();

@@ -1,6 +1,6 @@
-import { partitionOverhead } from "../../data/ipc.ts";
-import { estimateRowBytes } from "../../data/rows.ts";
-import { columnsOf, rowsWithin, tableBytes } from "../../data/table.ts";
+import { estimateRowBytes } from "../../data/convert/rows.ts";
+import { columnsOf, rowsWithin, tableBytes } from "../../data/convert/table.ts";
+import { partitionOverhead } from "../../data/ipc/ipc.ts";
 import type { Attempt } from "../../protocol/work.ts";
 import { MiB } from "../../support/units.ts";
 import { Backlog, joinRowChunks } from "../backlog.ts";

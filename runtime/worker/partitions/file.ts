@@ -1,5 +1,5 @@
-import { digestOf } from "../../data/digest.ts";
-import { decodePartition, encodePartition } from "../../data/ipc.ts";
+import { digestOf } from "../../data/ipc/digest.ts";
+import { decodePartition, encodePartition } from "../../data/ipc/ipc.ts";
 import type { PartitionRef } from "../../protocol/work.ts";
 import { JobError } from "../../support/errors.ts";
 import type { TableChunk } from "../chunk.ts";

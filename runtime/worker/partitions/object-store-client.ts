@@ -12,7 +12,7 @@ import { allocate, totalLength } from "../../storage/bytes.ts";
 import { type Deferred, deferred } from "../../support/async.ts";
 
 const STALL_SECONDS = 15;
-/** Stalls are counted in timer ticks, so that a blocked event loop is not taken for a silent holder. */
+/** Stalls are counted in timer ticks, so that a blocked event loop is not taken for a silent object store. */
 const STALL_TICKS = 5;
 const MAX_IDLE_CONNECTIONS = 64;
 const KEEP_ALIVE_MS = 30_000;
@@ -79,12 +79,12 @@ export class PartitionClient {
     this.#stallSeconds = stallSeconds;
   }
 
-  /** Nothing if the holder does not have it. The result starts at offset 0 of its own buffer. */
+  /** Nothing if the object store does not have it. The result starts at offset 0 of its own buffer. */
   get(address: string, name: string, size: number, signal: AbortSignal): Promise<Uint8Array | undefined> {
     return this.#ask(address, { operation: "get", name, size }, [], signal);
   }
 
-  /** False if the holder will not take it. It has no time limit: a worker and its own executor stall together. */
+  /** False if the object store will not take it. It has no time limit: a worker and its own executor stall together. */
   async put(address: string, name: string, pieces: Uint8Array[], signal: AbortSignal): Promise<boolean> {
     const request = { operation: "put", name, size: totalLength(pieces) } as const;
     return (await this.#ask(address, request, pieces, signal)) !== undefined;

@@ -1,8 +1,8 @@
-import { mergeColumns } from "../../data/merge.ts";
-import type { Columns } from "../../data/model.ts";
-import { columnsOf } from "../../data/table.ts";
-import { mayMoveRows, tracksRows } from "../../plan/row-order.ts";
-import { servingStage } from "../../plan/serving.ts";
+import { columnsOf } from "../../data/convert/table.ts";
+import { mergeColumns } from "../../data/types/merge.ts";
+import type { Columns } from "../../data/types/model.ts";
+import { mayMoveRows, tracksRows } from "../../plan/physical/row-order.ts";
+import { servingStage } from "../../protocol/plan.ts";
 import type { Cut } from "../../protocol/work.ts";
 import { count } from "../../support/units.ts";
 import type { Chunk, Operator, TableChunk } from "../chunk.ts";

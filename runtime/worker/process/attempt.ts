@@ -1,5 +1,5 @@
-import type { Columns } from "../../data/model.ts";
-import { columnsOf } from "../../data/table.ts";
+import { columnsOf } from "../../data/convert/table.ts";
+import type { Columns } from "../../data/types/model.ts";
 import type { AttemptFailure, AttemptMessage } from "../../protocol/messages.ts";
 import type { Attempt, StagedFile } from "../../protocol/work.ts";
 import type { CallRange } from "../../protocol/worker-channel.ts";
@@ -81,7 +81,7 @@ export class Execution {
     const { head, transforms } = buildChain(scope, functions, end);
     const { host, attempt } = scope;
     const blame = (calls?: CallRange) => host.report({ kind: "computing", attempt: attempt.id, calls });
-    host.watch.follow(transforms, blame, attempt.suspects.length > 0);
+    host.watch.follow(transforms, blame, attempt.crashedCalls.length > 0);
     if (this.#source) await this.#source.feed(head);
     else await this.#feed(await meter.fetching.during(() => inputs), head);
     await scope.skips.flush();
@@ -103,7 +103,7 @@ export class Execution {
     if (error instanceof Diverged) return { type: "diverged", index: error.index, difference: error.message };
     if (error instanceof MustRestart) {
       const { message: cause, call } = error;
-      return { type: "crash", cause, suspect: call && { ...call, cause, timedOut: false } };
+      return { type: "crash", cause, call: call && { ...call, cause, timedOut: false } };
     }
     const { plan, codeDir } = this.scope.host.context;
     let explained = error;

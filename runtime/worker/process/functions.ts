@@ -1,4 +1,4 @@
-import type { PhysicalStage, TransformStep } from "../../plan/plan.ts";
+import type { PhysicalStage, TransformStep } from "../../protocol/plan.ts";
 import type { EngineContext, StageFunction } from "../../protocol/stage-function.ts";
 import { JobError } from "../../support/errors.ts";
 import { describeThrown, importUserModule } from "../../support/user-code.ts";

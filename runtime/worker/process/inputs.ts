@@ -30,7 +30,7 @@ export async function fetchInputs(scope: Scope): Promise<Chunk[]> {
       chunks[index] = sliceChunk(decodeFile(file, input), input.from, input.to);
       meter.bytesIn += Math.round((input.bytes * (input.to - input.from)) / Math.max(1, input.rows));
     } catch (error) {
-      if (hasReason(error, "HolderUnreachable"))
+      if (hasReason(error, "ObjectStoreUnreachable"))
         host.report({ kind: "notice", stage: scope.stage.name, message: messageOf(error) });
       else if (!LOSSES.some((reason) => hasReason(error, reason))) throw error;
       lost.push(index);

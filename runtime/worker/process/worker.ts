@@ -1,4 +1,4 @@
-import type { PhysicalStage } from "../../plan/plan.ts";
+import type { PhysicalStage } from "../../protocol/plan.ts";
 import type { Attempt, RunContext } from "../../protocol/work.ts";
 import type { WorkerCommand, WorkerReport } from "../../protocol/worker-channel.ts";
 import { takeStorageUsage } from "../../storage/registry.ts";
@@ -72,9 +72,12 @@ export class Worker implements Host {
     const startedAt = performance.now();
     process.env.CUDA_VISIBLE_DEVICES = devices;
     try {
-      const { scratchUrl, holder } = this.context;
-      if (holder || isS3Url(scratchUrl))
-        this.store = new (await import("../partitions/threaded-store.ts")).ThreadedStore({ scratchUrl, holder });
+      const { scratchUrl, objectStore } = this.context;
+      if (objectStore || isS3Url(scratchUrl))
+        this.store = new (await import("../partitions/threaded-store.ts")).ThreadedStore({
+          scratchUrl,
+          objectStore,
+        });
       await this.#functions.of(this.#useStage(id));
       if (this.#stage!.steps[0]!.kind === "serve") await import("../operators/serve.ts");
       this.report({ kind: "ready", setupSeconds: (performance.now() - startedAt) / 1000 });

@@ -3,7 +3,7 @@ import { tableToRows } from "../../data/convert/rows.ts";
 import { columnsOf, selectColumns } from "../../data/convert/table.ts";
 import { encodePartition } from "../../data/ipc/ipc.ts";
 import type { Columns } from "../../data/types/model.ts";
-import type { Attempt, Suspect } from "../../protocol/work.ts";
+import type { Attempt, CrashedCall } from "../../protocol/work.ts";
 import type { TableChunk } from "../chunk.ts";
 import { rowsDigestOf } from "../partitions/file.ts";
 import { fingerprintOf } from "./fingerprint.ts";
@@ -21,7 +21,7 @@ export class Diverged extends Error {
 /** The task must run again from its last checkpoint. The message completes "its worker …". */
 export class MustRestart extends Error {
   /** The call to hold it against, so that one which does this every time uses up its tries. */
-  readonly call: Pick<Suspect, "stage" | "key" | "rows"> | undefined;
+  readonly call: Pick<CrashedCall, "stage" | "key" | "rows"> | undefined;
 
   constructor(message: string, call?: MustRestart["call"]) {
     super(message);

@@ -59,7 +59,7 @@ export function attemptOf(attempt: Partial<Attempt> = {}): Attempt {
     history: [],
     shortBatches: [],
     skipped: [],
-    suspects: [],
+    crashedCalls: [],
   };
   const cut = { bytes: 2 ** 27, alignRows: 1 };
   return {

@@ -140,7 +140,7 @@ export class ScriptedDriver {
   #receive(message: ExecutorMessage, leaseSeconds: number): void {
     this.messages.push(message);
     if (message.kind === "hello")
-      this.send({ kind: "welcome", epoch: 1, context: this.context, leaseSeconds });
+      this.send({ kind: "welcome", generation: 1, context: this.context, leaseSeconds });
     if (message.kind === "needCredit" && this.grantsCredit)
       this.send({ kind: "credit", attempt: message.attempt });
   }

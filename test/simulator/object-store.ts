@@ -1,10 +1,10 @@
-import type { DriverMessage, Holdings } from "../../runtime/protocol/messages.ts";
+import type { DriverMessage, Inventory } from "../../runtime/protocol/messages.ts";
 import { sumOf } from "../../runtime/scheduler/collections.ts";
 import type { SimExecutor } from "./executor.ts";
 import type { StoredPartition, World } from "./world.ts";
 
 /** An executor's memory under the direct transport. Its partitions are those of the world's that name it. */
-export class SimHolder {
+export class SimObjectStore {
   readonly #world: World;
   readonly #executor: SimExecutor;
   #takesMore: boolean;
@@ -16,10 +16,10 @@ export class SimHolder {
   }
 
   get partitions(): [string, StoredPartition][] {
-    return [...this.#world.partitions].filter(([, { holder }]) => holder === this.#executor.name);
+    return [...this.#world.partitions].filter(([, { objectStore }]) => objectStore === this.#executor.name);
   }
 
-  get holdings(): Holdings {
+  get inventory(): Inventory {
     return { address: this.#executor.name, partitions: this.partitions.map(([, { held }]) => held!) };
   }
 
@@ -30,7 +30,7 @@ export class SimHolder {
 
   release({ locations, request }: DriverMessage & { kind: "release" }): void {
     const { partitions } = this.#world;
-    const isHere = (location: string) => partitions.get(location)?.holder === this.#executor.name;
+    const isHere = (location: string) => partitions.get(location)?.objectStore === this.#executor.name;
     const stored = locations.filter((location) => !(isHere(location) && partitions.delete(location)));
     if (request !== undefined) this.#executor.report({ kind: "released", request, stored });
   }
@@ -40,8 +40,8 @@ export class SimHolder {
     this.#takesMore &&= !forGood;
     for (const [location, stored] of this.partitions) {
       clock.after(this.#world.delay(), () => {
-        if (partitions.get(location) !== stored || !stored.holder) return;
-        stored.holder = undefined;
+        if (partitions.get(location) !== stored || !stored.objectStore) return;
+        stored.objectStore = undefined;
         this.#executor.report({ kind: "spilled", name: this.#executor.name, location });
       });
     }
