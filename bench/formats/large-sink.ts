@@ -2,8 +2,8 @@
 // Usage: node bench/formats/large-sink.ts LISTED FILES
 import { mkdirSync, statSync, writeFileSync } from "node:fs";
 import { commitSink, streamSuccess, type SuccessFile } from "../../runtime/connectors/commit.ts";
-import { encodeList } from "../../runtime/connectors/sink/json-list.ts";
-import { type FileSink, stagedUrl, stagingFolder } from "../../runtime/connectors/sink/layout.ts";
+import { encodeList } from "../../runtime/connectors/files/layout/json-list.ts";
+import { type FileSink, stagedUrl, stagingFolder } from "../../runtime/connectors/files/layout/paths.ts";
 import type { CommittedFile } from "../../runtime/protocol/work.ts";
 import { storageFor } from "../../runtime/storage/registry.ts";
 import { formatBytes } from "../../runtime/support/units.ts";

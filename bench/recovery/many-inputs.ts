@@ -7,7 +7,7 @@ import { mkdtempSync, rmSync, statSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { parseArgs } from "node:util";
-import { readSuccess } from "../../runtime/connectors/sink/success.ts";
+import { readSuccess } from "../../runtime/connectors/files/layout/success.ts";
 import { readLineage } from "../../runtime/driver/commit/lineage-file.ts";
 import { mergeRanges } from "../../runtime/scheduler/ranges.ts";
 import { parseBytes } from "../../runtime/spec/schema/quantity.ts";

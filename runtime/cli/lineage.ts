@@ -1,4 +1,4 @@
-import { peekSuccess, streamSuccess, type SuccessFile } from "../connectors/sink/success.ts";
+import { peekSuccess, streamSuccess, type SuccessFile } from "../connectors/files/layout/success.ts";
 import { type LineageFile, readLineage } from "../driver/commit/lineage-file.ts";
 import type { Split } from "../protocol/work.ts";
 import { formatRanges, type Ranges } from "../scheduler/ranges.ts";

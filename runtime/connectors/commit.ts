@@ -1,23 +1,23 @@
 import type { WriteSpec } from "../spec/schema/job.ts";
 import { storageFor } from "../storage/registry.ts";
 import { allSettled } from "../support/async.ts";
-import { Claim } from "./commit/claim.ts";
-import { withLocks } from "./commit/lock.ts";
-import { removeAbandoned } from "./commit/other-runs.ts";
-import { type Commit, prepareShow } from "./commit/show.ts";
-import { removeWriter } from "./commit/writers.ts";
-import { type FileSink, isFileSink, stagingFolder } from "./sink/layout.ts";
+import { Claim } from "./files/commit/claim.ts";
+import { type Commit, prepareShow } from "./files/commit/commit.ts";
+import { withLocks } from "./files/commit/lock.ts";
+import { removeAbandoned } from "./files/commit/other-runs.ts";
+import { removeWriter } from "./files/commit/writers.ts";
+import { type FileSink, isFileSink, stagingFolder } from "./files/layout/paths.ts";
 
-export { admit } from "./commit/admit.ts";
-export { Claim, type Writer } from "./commit/claim.ts";
-export { breakLocks } from "./commit/lock.ts";
-export { readRecord } from "./commit/record.ts";
-export { rollBack } from "./commit/roll-back.ts";
-export type { Commit } from "./commit/show.ts";
-export { listClaims } from "./commit/writers.ts";
-export { checkSinks } from "./sink/check.ts";
-export { planCompactions } from "./sink/plan-rewrites.ts";
-export { readSuccess, streamSuccess, type Success, type SuccessFile } from "./sink/success.ts";
+export { admit } from "./files/commit/admit.ts";
+export { Claim, type Writer } from "./files/commit/claim.ts";
+export { breakLocks } from "./files/commit/lock.ts";
+export { readRecord } from "./files/commit/record.ts";
+export { rollBack } from "./files/commit/rollback.ts";
+export type { Commit } from "./files/commit/commit.ts";
+export { listClaims } from "./files/commit/writers.ts";
+export { checkSinks } from "./files/commit/check.ts";
+export { planCompactions } from "./files/write/plan-compactions.ts";
+export { readSuccess, streamSuccess, type Success, type SuccessFile } from "./files/layout/success.ts";
 
 /**
  * Shows a run's staged files in each sink. After a crash at any point, calling it again with the same files finishes

@@ -6,14 +6,14 @@ import type { Split } from "../protocol/work.ts";
 import { isS3Url } from "../storage/url.ts";
 import { KiB, MiB } from "../support/units.ts";
 import { countWarning } from "../support/warnings.ts";
-import type { SourceItem } from "./format.ts";
-import { hiveReader } from "./hive.ts";
-import type { IdRange } from "./listing/sizing.ts";
-import { constantsOf, shapeItem } from "./source/file-columns.ts";
-import { type Access, type Input, openAhead } from "./source/input.ts";
-import { badItem, DamagedFile, type FilePart, type FileReader } from "./source/items.ts";
-import { readBinary, readFileNames } from "./source/objects.ts";
-import { readRange } from "./source/range.ts";
+import { type Access, type Input, openAhead } from "./files/input.ts";
+import { hiveReader } from "./files/layout/hive.ts";
+import type { IdRange } from "./files/list/sizing.ts";
+import { constantsOf, shapeItem } from "./files/read/file-columns.ts";
+import { badItem, DamagedFile, type FilePart, type FileReader } from "./files/read/items.ts";
+import { readBinary, readFileNames } from "./formats/binary/read.ts";
+import { readRange } from "./formats/range/index.ts";
+import type { SourceItem } from "./source.ts";
 
 export interface ReadOptions {
   codeDir: string;
@@ -25,12 +25,12 @@ export interface ReadOptions {
 }
 
 const READERS: Record<string, () => Promise<FileReader>> = {
-  text: async () => (await import("./text/read.ts")).readText,
-  jsonl: async () => (await import("./json/read.ts")).readJsonLines,
-  json: async () => (await import("./json/read.ts")).readJson,
-  csv: async () => (await import("./csv/read.ts")).readCsv,
-  parquet: async () => (await import("./parquet/read.ts")).readParquet,
-  arrow: async () => (await import("./ipc/read.ts")).readArrow,
+  text: async () => (await import("./formats/text/read.ts")).readText,
+  jsonl: async () => (await import("./formats/json/read.ts")).readJsonLines,
+  json: async () => (await import("./formats/json/read.ts")).readJson,
+  csv: async () => (await import("./formats/csv/read.ts")).readCsv,
+  parquet: async () => (await import("./formats/parquet/read.ts")).readParquet,
+  arrow: async () => (await import("./formats/arrow/read.ts")).readArrow,
 };
 
 /** The rows of one split. The same split gives the same items, whatever the timing. */
@@ -48,7 +48,7 @@ export async function* readSplit(
   try {
     const items = itemsOf(step, split, { ...options, signal: ahead.signal });
     if (Object.keys(step.schema).length === 0) return yield* items;
-    const { applyDeclared } = await import("./source/declared.ts");
+    const { applyDeclared } = await import("./declared.ts");
     for await (const item of items) yield* item.kind === "rows" ? applyDeclared(item, step) : [item];
   } finally {
     options.signal?.removeEventListener("abort", stop);

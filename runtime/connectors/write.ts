@@ -1,13 +1,13 @@
 import type { Columns } from "../data/types/model.ts";
 import type { WriteStep } from "../protocol/plan.ts";
 import type { Context } from "../protocol/stage-function.ts";
-import type { SinkWriter } from "./format.ts";
-import { binarySink } from "./sink/binary-sink.ts";
-import { loadEncoding } from "./sink/encoder.ts";
-import { type FileSink, isFileSink } from "./sink/layout.ts";
-import { Staging } from "./sink/staging.ts";
-import { peekSuccess } from "./sink/success.ts";
-import { TableSink } from "./sink/table-sink.ts";
+import { loadEncoding } from "./files/format.ts";
+import { type FileSink, isFileSink } from "./files/layout/paths.ts";
+import { peekSuccess } from "./files/layout/success.ts";
+import { Staging } from "./files/staging.ts";
+import { TableSink } from "./files/write/table-writer.ts";
+import { binarySink } from "./formats/binary/write.ts";
+import type { SinkWriter } from "./source.ts";
 
 export interface SinkOptions {
   run: string;

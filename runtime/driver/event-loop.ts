@@ -1,5 +1,5 @@
 import { planCompactions } from "../connectors/commit.ts";
-import { listSplits } from "../connectors/list.ts";
+import { listSplits } from "../connectors/files/list/splits.ts";
 import type { DriverMessage } from "../protocol/messages.ts";
 import type { Pool, ReadStep } from "../protocol/plan.ts";
 import type { SkippedRow } from "../protocol/work.ts";

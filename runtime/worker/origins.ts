@@ -1,4 +1,4 @@
-import type { SourceRun } from "../connectors/format.ts";
+import type { SourceRun } from "../connectors/source.ts";
 
 export interface OriginFile {
   /** The `read` stage. */

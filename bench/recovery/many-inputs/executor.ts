@@ -1,7 +1,7 @@
 import { mkdirSync, truncateSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
 import { WebSocket } from "ws";
-import { type FileSink, stagedUrl } from "../../../runtime/connectors/sink/layout.ts";
+import { type FileSink, stagedUrl } from "../../../runtime/connectors/files/layout/paths.ts";
 import { sinkStep } from "../../../runtime/driver/commit/results.ts";
 import {
   type DriverMessage,

@@ -5,7 +5,7 @@ import type { Row } from "../../data/types/model.ts";
 import type { WriteStep } from "../../protocol/plan.ts";
 import type { Context } from "../../protocol/stage-function.ts";
 import { JobError } from "../../support/errors.ts";
-import type { SinkWriter } from "../format.ts";
+import type { SinkWriter } from "../source.ts";
 import { callCustom, loadCustom } from "./calls.ts";
 import { contextOf, type CustomOptions } from "./context.ts";
 

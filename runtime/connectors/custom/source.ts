@@ -7,8 +7,8 @@ import { environment } from "../../support/environment.ts";
 import { JobError, messageOf, truncate } from "../../support/errors.ts";
 import { callInSubprocess } from "../../support/subprocess/call.ts";
 import { formatBytes, MiB } from "../../support/units.ts";
-import type { SourceItem } from "../format.ts";
-import { MAX_CUSTOM_SPLIT_BYTES } from "../limits.ts";
+import { MAX_CUSTOM_SPLIT_BYTES } from "../files/limits.ts";
+import type { SourceItem } from "../source.ts";
 import { callCustom, loadCustom } from "./calls.ts";
 import { contextOf, type CustomOptions } from "./context.ts";
 
@@ -47,7 +47,7 @@ function invalid(step: ReadStep, problem: string): JobError {
 export async function listCustom(step: ReadStep, codeDir: string, signal?: AbortSignal): Promise<Split[]> {
   const env = environment();
   if (env === process.env) return callSplits(step, codeDir, signal);
-  const call = { module: "formats/custom/source", name: "callSplits", args: [step, codeDir] };
+  const call = { module: "connectors/custom/source", name: "callSplits", args: [step, codeDir] };
   return callInSubprocess<Split[]>(call, env, signal).catch((error: unknown) => {
     signal?.throwIfAborted();
     if (error instanceof JobError) throw error;

@@ -1,6 +1,6 @@
 import { createHash } from "node:crypto";
-import { listSplits } from "../../connectors/list.ts";
-import { listFiles } from "../../connectors/listing/files.ts";
+import { listFiles } from "../../connectors/files/list/files.ts";
+import { listSplits } from "../../connectors/files/list/splits.ts";
 import { scanCode } from "../../plan/code/scan.ts";
 import { type CacheChoices, cacheKey, isCacheUsed } from "../../plan/passes/caches.ts";
 import type { CacheChoice, ReadStep, Step, TransformStep } from "../../protocol/plan.ts";

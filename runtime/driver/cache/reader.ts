@@ -1,4 +1,4 @@
-import { type ListOptions, listSplits } from "../../connectors/list.ts";
+import { type ListOptions, listSplits } from "../../connectors/files/list/splits.ts";
 import { fillName } from "../../plan/passes/caches.ts";
 import type { CacheChoice, PhysicalStage, Plan, ReadStep } from "../../protocol/plan.ts";
 import type { Split } from "../../protocol/work.ts";

@@ -10,8 +10,8 @@ import {
   rollBack,
   type Writer,
 } from "../../connectors/commit.ts";
-import { type FileSink, isFileSink } from "../../connectors/sink/layout.ts";
-import { realUrl } from "../../connectors/sink/local.ts";
+import { realUrl } from "../../connectors/files/layout/local.ts";
+import { type FileSink, isFileSink } from "../../connectors/files/layout/paths.ts";
 import type { Plan } from "../../protocol/plan.ts";
 import { hasScheme, isInside } from "../../storage/url.ts";
 import { allSettled } from "../../support/async.ts";

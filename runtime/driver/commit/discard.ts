@@ -1,5 +1,5 @@
 import { releaseSink, rollBack } from "../../connectors/commit.ts";
-import { type FileSink, isFileSink } from "../../connectors/sink/layout.ts";
+import { type FileSink, isFileSink } from "../../connectors/files/layout/paths.ts";
 import type { Plan } from "../../protocol/plan.ts";
 import { storageFor } from "../../storage/registry.ts";
 import { allSettled } from "../../support/async.ts";

@@ -1,4 +1,4 @@
-import { LINEAGE_PREFIX } from "../../connectors/sink/layout.ts";
+import { LINEAGE_PREFIX } from "../../connectors/files/layout/paths.ts";
 import type { PhysicalStage } from "../../protocol/plan.ts";
 import type { Split } from "../../protocol/work.ts";
 import type { Ledger } from "../../scheduler/ledger.ts";

@@ -1,7 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { listClaims, releaseSink } from "../../connectors/commit.ts";
-import { changedInputs } from "../../connectors/list.ts";
-import type { FileSink } from "../../connectors/sink/layout.ts";
+import type { FileSink } from "../../connectors/files/layout/paths.ts";
+import { changedInputs } from "../../connectors/files/list/splits.ts";
 import { keepFusion } from "../../plan/physical/keep-fusion.ts";
 import type { Plan } from "../../protocol/plan.ts";
 import { compactProgress, createLedger, isWanted, type Ledger } from "../../scheduler/ledger.ts";

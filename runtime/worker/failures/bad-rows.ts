@@ -1,4 +1,4 @@
-import type { SourcePosition } from "../../connectors/format.ts";
+import type { SourcePosition } from "../../connectors/source.ts";
 import { tableToRows } from "../../data/convert/rows.ts";
 import { mayMoveRows } from "../../plan/physical/row-order.ts";
 import type { Plan, ReadStep, Step } from "../../protocol/plan.ts";
@@ -39,7 +39,7 @@ async function positionOf(plan: Plan, { file, row }: Origin): Promise<SourcePosi
   const position = { source: file.source, row, afterByte: file.afterByte };
   const step = readStepOf(plan, file.stage);
   if (!step || !file.afterByte) return position;
-  const { locate } = await import("../../connectors/locate.ts");
+  const { locate } = await import("../../connectors/files/locate.ts");
   // The row's own error matters more than a failure to count lines.
   return locate(step, position).catch(() => position);
 }

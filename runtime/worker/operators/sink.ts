@@ -1,5 +1,5 @@
 import type { Table } from "apache-arrow";
-import type { SinkWriter } from "../../connectors/format.ts";
+import type { SinkWriter } from "../../connectors/source.ts";
 import type { SinkOptions } from "../../connectors/write.ts";
 import { estimateRowBytes } from "../../data/convert/rows.ts";
 import { columnsOf, toTable } from "../../data/convert/table.ts";
@@ -28,7 +28,7 @@ function optionsOf(scope: Scope, step: WriteStep | CompactStep): SinkOptions {
 }
 
 export async function rewrite(scope: Scope, step: CompactStep): Promise<StagedFile[]> {
-  const { compactFiles } = await import("../../connectors/rewrite.ts");
+  const { compactFiles } = await import("../../connectors/files/write/compact.ts");
   const work = scope.attempt.split!.part as Compaction;
   const files = await compactFiles(step, work, optionsOf(scope, step));
   const meter = scope.meter.steps[0]!;

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import type { SourceItem } from "../../connectors/format.ts";
+import type { SourceItem } from "../../connectors/source.ts";
 import type { TypeHints } from "../../data/convert/rows.ts";
 import { columnsOf, toTable } from "../../data/convert/table.ts";
 import { sameColumns } from "../../data/types/merge.ts";

@@ -1,4 +1,4 @@
-import type { SourceItem } from "../../connectors/format.ts";
+import type { SourceItem } from "../../connectors/source.ts";
 import { estimateRowBytes } from "../../data/convert/rows.ts";
 import { tableBytes } from "../../data/convert/table.ts";
 import { count, formatBytes, MiB } from "../../support/units.ts";

@@ -1,9 +1,10 @@
 import { readFileSync, writeFileSync } from "node:fs";
 import { type Data, RecordBatchReader, Table } from "apache-arrow";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
-import { registerCodecs } from "../../../runtime/connectors/ipc/codecs.ts";
-import { streamMessages } from "../../../runtime/connectors/ipc/messages.ts";
-import { tablesOf } from "../../../runtime/connectors/parquet/decode.ts";
+import { Input } from "../../../runtime/connectors/files/input.ts";
+import { registerCodecs } from "../../../runtime/connectors/formats/arrow/codecs.ts";
+import { streamMessages } from "../../../runtime/connectors/formats/arrow/messages.ts";
+import { tablesOf } from "../../../runtime/connectors/formats/parquet/decode.ts";
 import {
   Assembly,
   FILE,
@@ -11,8 +12,8 @@ import {
   MAGIC,
   rowsOf,
   withPages,
-} from "../../../runtime/connectors/parquet/footer.ts";
-import { leavesOf } from "../../../runtime/connectors/parquet/leaves.ts";
+} from "../../../runtime/connectors/formats/parquet/footer.ts";
+import { leavesOf } from "../../../runtime/connectors/formats/parquet/pages/leaves.ts";
 import {
   bytesOf,
   contentsOf,
@@ -20,12 +21,11 @@ import {
   type Page,
   plainPage,
   valuesIn,
-} from "../../../runtime/connectors/parquet/pages/page.ts";
-import { inMemory, pagesOf } from "../../../runtime/connectors/parquet/pages/stream.ts";
-import { type Limits, windowsOf } from "../../../runtime/connectors/parquet/pages/windows.ts";
-import { structsAt } from "../../../runtime/connectors/parquet/thrift.ts";
+} from "../../../runtime/connectors/formats/parquet/pages/page.ts";
+import { inMemory, pagesOf } from "../../../runtime/connectors/formats/parquet/pages/stream.ts";
+import { type Limits, windowsOf } from "../../../runtime/connectors/formats/parquet/pages/windows.ts";
+import { structsAt } from "../../../runtime/connectors/formats/parquet/thrift.ts";
 import { readSplit } from "../../../runtime/connectors/read.ts";
-import { Input } from "../../../runtime/connectors/source/input.ts";
 import { concatTables, sliceTable, tableBytes } from "../../../runtime/data/convert/table.ts";
 import { fromIpc, toIpcBytes } from "../../../runtime/data/ipc/ipc.ts";
 import { totalLength } from "../../../runtime/storage/bytes.ts";

@@ -2,7 +2,7 @@ import { randomBytes } from "node:crypto";
 import { CreateMultipartUploadCommand, ListMultipartUploadsCommand } from "@aws-sdk/client-s3";
 import { afterAll, beforeAll, beforeEach, describe, expect, test, vi } from "vitest";
 import { commitSink } from "../../../runtime/connectors/commit.ts";
-import { listSplits } from "../../../runtime/connectors/list.ts";
+import { listSplits } from "../../../runtime/connectors/files/list/splits.ts";
 import { readSplit } from "../../../runtime/connectors/read.ts";
 import { openSink } from "../../../runtime/connectors/write.ts";
 import { rowsToTable } from "../../../runtime/data/convert/rows.ts";

@@ -9,8 +9,8 @@ import {
   rollBack,
   type Writer,
 } from "../../../runtime/connectors/commit.ts";
-import { type ClaimFile, claimUrl } from "../../../runtime/connectors/commit/writers.ts";
-import type { FileSink } from "../../../runtime/connectors/sink/layout.ts";
+import { type ClaimFile, claimUrl } from "../../../runtime/connectors/files/commit/writers.ts";
+import type { FileSink } from "../../../runtime/connectors/files/layout/paths.ts";
 import type { Plan } from "../../../runtime/protocol/plan.ts";
 import type { CommittedFile } from "../../../runtime/protocol/work.ts";
 import { storageFor } from "../../../runtime/storage/registry.ts";

@@ -1,0 +1,105 @@
+import { hasReason } from "../../../storage/errors.ts";
+import { storageFor } from "../../../storage/registry.ts";
+import { relativeUrl } from "../../../storage/url.ts";
+import { JobError } from "../../../support/errors.ts";
+import { pruneFolders } from "../layout/local.ts";
+import { type FileSink, STAGING_PREFIX, stagingFolder } from "../layout/paths.ts";
+import { listsRun } from "../layout/success.ts";
+import { changeEach, listStaged, removeFiles } from "./changes.ts";
+import type { Claim } from "./claim.ts";
+import type { Lock } from "./lock.ts";
+import { type CommitRecord, listRecords, recordedMoves, recordUrl } from "./record.ts";
+import { describeWriter, hasLapsed, listWriterFiles, readClaim, removeWriter } from "./writers.ts";
+
+const KEPT_DAYS = 7;
+const DAY_MS = 86_400_000;
+
+/** Says why only an overwrite may follow this record, if that is so. */
+export async function unfinishedOverwrite(
+  write: FileSink,
+  record: CommitRecord,
+): Promise<string | undefined> {
+  if (write.mode === "overwrite" || record.mode !== "overwrite") return undefined;
+  if (await listsRun(write, record.run)) return undefined;
+  return (
+    `Job "${record.job}" (run ${record.run}) has not finished replacing the data in ${write.path}. ` +
+    "Let it finish, resuming it if it has stopped, or use mode: overwrite."
+  );
+}
+
+/** Moves the files of commits that stopped half-way back to staging, from where their runs can commit them again. */
+export async function undoPartialCommits(lock: Lock): Promise<void> {
+  const { write, storage, claim } = lock;
+  for (const record of await listRecords(write)) {
+    if (record.run === claim.writer.run) continue;
+    const problem = await unfinishedOverwrite(write, record);
+    if (problem) throw new JobError("SinkInUse", problem);
+    const isComplete = await listsRun(write, record.run);
+    if (!isComplete) await unstage(lock, record);
+    // A complete commit can still be rolled back, until an overwrite takes its paths.
+    if (isComplete && write.mode !== "overwrite") continue;
+    await lock.check();
+    await storage.remove([recordUrl(write, record.run)]);
+  }
+}
+
+async function unstage(lock: Lock, { run, mode }: CommitRecord): Promise<void> {
+  const staged = await listStaged(lock.write, run);
+  for await (const moves of recordedMoves(lock.write, run)) {
+    const made = moves.filter(({ from }) => !staged.has(from));
+    await changeEach(lock, made, ({ from, to }) =>
+      lock.storage.move(to, from).catch((error: unknown) => {
+        if (!hasReason(error, "ObjectNotFound")) throw error;
+      }),
+    );
+    pruneFolders(
+      lock.write.path,
+      made.map(({ to }) => to),
+    );
+    // A move in S3 can stop after its copy. Under overwrite, the file at that path may be an old one instead.
+    if (mode !== "overwrite")
+      await removeFiles(
+        lock,
+        moves.filter(({ from }) => staged.has(from)).map(({ to }) => to),
+      );
+  }
+}
+
+/** Removes what runs without a driver have left, unless they could still be resumed from it. */
+export async function removeAbandoned({ write, writer }: Claim): Promise<void> {
+  const storage = storageFor(write.path, write.secretName);
+  // A run claims a sink before it stages a file, so staging is listed first. Runs of the first release make no claim,
+  // and may be appending beside this one.
+  const unclaimed = write.mode === "append" ? [] : await stagingRuns(write);
+  const files = await listWriterFiles(write);
+  for (const run of new Set([...unclaimed, ...files.map((file) => file.run)])) {
+    if (run === writer.run) continue;
+    const claim = await readClaim(write, run);
+    if (claim && !hasLapsed(claim, Date.now())) continue;
+    const isRecent = claim !== undefined && Date.now() - claim.renewedAt < KEPT_DAYS * DAY_MS;
+    if (isRecent && files.some(({ url }) => url === recordUrl(write, run))) continue;
+    if (isRecent && (await hasStaged(write, run))) {
+      writer.log?.warn(
+        `${stagingFolder(write, run)} holds the work of the stopped ${describeWriter(claim)}. ` +
+          `It is kept for ${KEPT_DAYS} days, so that the job can be resumed. If it will not be, you can delete it.`,
+      );
+      continue;
+    }
+    await storage.removeFolder(stagingFolder(write, run));
+    await removeWriter(write, run);
+  }
+}
+
+async function stagingRuns({ path, secretName }: FileSink): Promise<Set<string>> {
+  const runs = new Set<string>();
+  for await (const page of storageFor(path, secretName).list(path, { namePrefix: STAGING_PREFIX }))
+    for (const { url } of page) runs.add(/^[^-]+-([\w-]+)\/|/.exec(relativeUrl(path, url))![1] ?? "");
+  runs.delete("");
+  return runs;
+}
+
+async function hasStaged(write: FileSink, run: string): Promise<boolean> {
+  for await (const page of storageFor(write.path, write.secretName).list(stagingFolder(write, run)))
+    if (page.length > 0) return true;
+  return false;
+}

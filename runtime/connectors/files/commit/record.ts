@@ -1,0 +1,82 @@
+import { storageFor } from "../../../storage/registry.ts";
+import { baseName, joinUrl } from "../../../storage/url.ts";
+import { encodeList, readList } from "../layout/json-list.ts";
+import { containedIn } from "../layout/local.ts";
+import { type FileSink, type Placement, stagingFolder } from "../layout/paths.ts";
+import { isHidden } from "../layout/pattern.ts";
+import type { SuccessHead } from "../layout/success.ts";
+import { checkVersion, listWriterFiles, writerFolder, WRITERS_VERSION } from "./writers.ts";
+
+/**
+ * A commit record exists from before a run shows its first file until the whole job has succeeded. Every later commit
+ * deals with it first, so while it exists, a file at one of its paths is that run's, unless the run overwrites.
+ */
+export interface CommitRecord {
+  version: number;
+  job: string;
+  run: string;
+  mode: FileSink["mode"];
+  /** As in the run's claim. */
+  owner?: string;
+  /** The head of the `_SUCCESS` that the commit found. */
+  before?: SuccessHead;
+}
+
+interface Entry {
+  staged: string;
+  path: string;
+}
+
+export interface Move {
+  from: string;
+  to: string;
+}
+
+export function recordUrl(write: FileSink, run: string): string {
+  return joinUrl(writerFolder(write, run), "_commit");
+}
+
+export function writeRecord(
+  write: FileSink,
+  record: Omit<CommitRecord, "version">,
+  placements: Placement[],
+): Promise<void> {
+  function* entries(): Generator<Entry> {
+    for (const { file, path } of placements) yield { staged: baseName(file.url), path };
+  }
+  const url = recordUrl(write, record.run);
+  const body = encodeList({ version: WRITERS_VERSION, ...record }, [entries()]);
+  return storageFor(url, write.secretName).write(url, body, { durable: true });
+}
+
+function streamRecord(write: FileSink, run: string) {
+  const url = recordUrl(write, run);
+  return readList<CommitRecord, Entry>(url, write.secretName, (head) => {
+    checkVersion(url, head.version ?? 0);
+    return head.run === run;
+  });
+}
+
+export async function readRecord(write: FileSink, run: string): Promise<CommitRecord | undefined> {
+  for await (const { head } of streamRecord(write, run)) return head;
+  return undefined;
+}
+
+export async function listRecords(write: FileSink): Promise<CommitRecord[]> {
+  const files = (await listWriterFiles(write)).filter(({ run, url }) => url === recordUrl(write, run));
+  return (await Promise.all(files.map(({ run }) => readRecord(write, run)))).filter((record) => !!record);
+}
+
+/** Pages of the moves that a run's commit makes. None leads out of the sink, whatever the record says. */
+export async function* recordedMoves(write: FileSink, run: string): AsyncGenerator<Move[]> {
+  const [staging, isInside] = [stagingFolder(write, run), containedIn(write.path)];
+  for await (const { files } of streamRecord(write, run)) {
+    yield files
+      .filter(({ path }) => !isHidden(path))
+      .map(({ staged, path }) => ({
+        from: joinUrl(staging, baseName(staged)),
+        to: joinUrl(write.path, path),
+      }))
+      .filter(({ to }) => isInside(to));
+  }
+}

@@ -1,0 +1,86 @@
+import { storageFor } from "../../../storage/registry.ts";
+import { baseName, joinUrl } from "../../../storage/url.ts";
+import { encodeList } from "../layout/json-list.ts";
+import {
+  commitMarker,
+  type FileSink,
+  LINEAGE_PREFIX,
+  partPrefix,
+  stagingFolder,
+  SUCCESS,
+} from "../layout/paths.ts";
+import { listsRun, peekSuccess, streamSuccess } from "../layout/success.ts";
+import { removeFiles } from "./changes.ts";
+import { Claim, type Writer } from "./claim.ts";
+import { type Lock, withLocks } from "./lock.ts";
+import { type CommitRecord, readRecord, recordedMoves, recordUrl } from "./record.ts";
+import { removeWriter } from "./writers.ts";
+
+/** Why a run is given up: another run of the job takes its place, or the job is deleted. */
+export type Cause = "replaced" | "deleted";
+
+/** Removes a run that has not succeeded from a sink, with the rows that the next run would repeat. It can be repeated. */
+export async function rollBack(write: FileSink, writer: Writer, cause: Cause): Promise<void> {
+  const { run } = writer;
+  const storage = storageFor(write.path, write.secretName);
+  if (write.mode === "append" && (await storage.stat(commitMarker(write, run))))
+    await rollBackUnrecorded(write, run);
+  // This also stops the moves of a driver that does not know yet that it has been replaced.
+  await storage.removeFolder(stagingFolder(write, run));
+  if (await storage.stat(recordUrl(write, run))) {
+    const claim = await Claim.open(write, writer);
+    await withLocks([claim], ([lock]) => undoCommit(lock!, cause)).finally(() => claim.stop());
+    // Another job may have moved files back meanwhile.
+    await storage.removeFolder(stagingFolder(write, run));
+  }
+  await storage.removeUnfinished(write.path, (name) => name.startsWith(LINEAGE_PREFIX + run));
+  for await (const page of storage.list(write.path, { namePrefix: LINEAGE_PREFIX + run }))
+    if (!(await listsRun(write, run))) await storage.remove(page.map(({ url }) => url));
+  await removeWriter(write, run);
+}
+
+async function undoCommit(lock: Lock, cause: Cause): Promise<void> {
+  const { write, claim } = lock;
+  const { run } = claim.writer;
+  const record = await readRecord(write, run);
+  if (!record) return;
+  const isListed = await listsRun(write, run);
+  if (record.mode === "overwrite") {
+    // Old data is whole as long as its _SUCCESS is there, but for files that rows named.
+    if (!isListed && (await peekSuccess(write.path, write.secretName)))
+      await removeShown(lock, (url) => baseName(url).startsWith(partPrefix(run)));
+  } else if (!isListed || record.mode === "append" || cause === "replaced") {
+    if (isListed) await unlist(lock, record);
+    await removeShown(lock, () => true);
+  }
+  await removeFiles(lock, [recordUrl(write, run)]);
+}
+
+async function removeShown(lock: Lock, isOwn: (url: string) => boolean): Promise<void> {
+  for await (const moves of recordedMoves(lock.write, lock.claim.writer.run))
+    await removeFiles(lock, moves.map(({ to }) => to).filter(isOwn));
+}
+
+/** Later appends have taken the run's columns, so the old head returns only if there was none. */
+async function unlist(lock: Lock, { run, before }: CommitRecord): Promise<void> {
+  const { path, secretName } = lock.write;
+  const url = joinUrl(path, SUCCESS);
+  const latest = (await peekSuccess(path, secretName))!.head;
+  const head = latest.run === run ? before : latest;
+  if (!head) return removeFiles(lock, [url]);
+  async function* others() {
+    for await (const { files } of streamSuccess(path, secretName))
+      yield files.filter((file) => file.run !== run);
+  }
+  await lock.replace(url, encodeList(head, others()));
+}
+
+/** The first release marked the start of a commit, and kept no record of it. */
+async function rollBackUnrecorded(write: FileSink, run: string): Promise<void> {
+  if (await listsRun(write, run)) return;
+  const storage = storageFor(write.path, write.secretName);
+  for await (const page of storage.list(write.path))
+    await storage.remove(
+      page.map(({ url }) => url).filter((url) => baseName(url).startsWith(partPrefix(run))),
+    );
+}

@@ -1,0 +1,63 @@
+import type { Columns } from "../../../data/types/model.ts";
+import type { CommittedFile } from "../../../protocol/work.ts";
+import type { WriteSpec } from "../../../spec/schema/job.ts";
+import { joinUrl } from "../../../storage/url.ts";
+
+export const SUCCESS = "_SUCCESS";
+export const LINEAGE_PREFIX = "_LINEAGE-";
+export const STAGING_PREFIX = "_staging-";
+
+/** A sink that writes files. A custom one has no folder, and nothing to commit. */
+export type FileSink = WriteSpec & { path: string; format: NonNullable<WriteSpec["format"]> };
+
+export function isFileSink(write: WriteSpec): write is FileSink {
+  return write.module === undefined;
+}
+
+export function stagingFolder(write: FileSink, run: string): string {
+  return joinUrl(write.path, STAGING_PREFIX + run);
+}
+
+/** Readers that ignore `_` names and readers that go by extension both pass over it. */
+export function stagedUrl(write: FileSink, run: string, attempt: string, index: number): string {
+  return joinUrl(stagingFolder(write, run), `_${attempt}-${index}.staged`);
+}
+
+/** What the first release wrote in place of a commit record. */
+export function commitMarker(write: FileSink, run: string): string {
+  return joinUrl(stagingFolder(write, run), "_committing");
+}
+
+/** The columns inside a file: Hive keys are in its folder's name instead. */
+export function storedColumns(write: WriteSpec, schema: Columns): Columns {
+  return schema.filter(({ name }) => !write.partitionBy?.includes(name));
+}
+
+export function compareFiles(a: CommittedFile, b: CommittedFile): number {
+  return a.task - b.task || a.url.length - b.url.length || Number(a.url > b.url) - Number(a.url < b.url);
+}
+
+export function extensionOf({ format, compression, extension }: FileSink): string {
+  if (extension !== undefined) return extension.replace(/^\./, "");
+  return compression === "gzip" && format !== "parquet" ? `${format}.gz` : format;
+}
+
+export function partPrefix(run: string): string {
+  return `part-${run}-`;
+}
+
+export interface Placement {
+  file: CommittedFile;
+  /** Relative to the sink. */
+  path: string;
+}
+
+/** Where each file is shown. The same files give the same names, in whatever order they come. */
+export function placeFiles(write: FileSink, run: string, files: CommittedFile[]): Placement[] {
+  const digits = Math.max(5, String(files.length).length);
+  return files.toSorted(compareFiles).map((file, index) => {
+    const name =
+      file.name ?? `${partPrefix(run)}${String(index).padStart(digits, "0")}.${extensionOf(write)}`;
+    return { file, path: file.folder ? `${file.folder}/${name}` : name };
+  });
+}

@@ -1,0 +1,107 @@
+import { mergeColumns, settleColumns } from "../../../data/types/merge.ts";
+import type { Columns } from "../../../data/types/model.ts";
+import type { CommittedFile, Compaction, StagedFile } from "../../../protocol/work.ts";
+import type { WriteSpec } from "../../../spec/schema/job.ts";
+import { parseBytes } from "../../../spec/schema/quantity.ts";
+import { JobError } from "../../../support/errors.ts";
+import { MiB } from "../../../support/units.ts";
+import { compareFiles, storedColumns } from "../layout/paths.ts";
+
+const DEFAULT_FILE_BYTES = 128 * MiB;
+/** Merging is a second pass at the job's end, which files of this size do not repay. */
+const SMALL_FILE_BYTES = 8 * MiB;
+/** A handful of small files is no swarm. */
+const TOLERATED_SMALL_FILES = 4;
+/** Keeps each merge short, so that several slots share the tail. */
+const MAX_MERGE_BYTES = 32 * MiB;
+const MAX_MERGE_FILES = 1000;
+
+export function targetFileBytes(write: WriteSpec): number {
+  return write.targetFileSize === undefined ? DEFAULT_FILE_BYTES : parseBytes(write.targetFileSize);
+}
+
+/** The one schema of a sink, in the order of its files. `known` adds what tasks without rows have seen. */
+export function sinkSchema(files: CommittedFile[], known: Columns | undefined): Columns {
+  const distinct = new Map<string, Columns>();
+  for (const { schema } of files.toSorted(compareFiles)) distinct.set(JSON.stringify(schema), schema);
+  return [...distinct.values(), known ?? []].reduce(
+    (merged, schema) => mergeColumns(merged, schema, "write"),
+    [],
+  );
+}
+
+/** Whether a file would be stored otherwise under `schema`. Text shows names, but not the types of values. */
+export function isStale(write: WriteSpec, file: StagedFile, schema: Columns): boolean {
+  const shown = (type: string) => {
+    if (write.format === "csv") return "";
+    return write.format === "jsonl" && !type.includes("struct<") ? "" : type;
+  };
+  const [own, wanted] = [file.schema, schema].map((columns) =>
+    settleColumns(storedColumns(write, columns)),
+  ) as [Columns, Columns];
+  return (
+    own.length !== wanted.length ||
+    own.some(({ name, type }, at) => name !== wanted[at]!.name || shown(type) !== shown(wanted[at]!.type))
+  );
+}
+
+/** The tasks that leave a sink with files of one schema and few small ones. */
+export function planCompactions(
+  write: WriteSpec,
+  files: CommittedFile[],
+  known: Columns | undefined,
+): Compaction[] {
+  if (write.module !== undefined || write.format === "binary") return [];
+  const sorted = files.toSorted(compareFiles);
+  const schema = sinkSchema(sorted, known);
+  // An empty JSONL file says nothing of its columns, but it lets the next job read the folder.
+  if (files.length === 0)
+    return schema.length > 0 || write.format !== "parquet" ? [{ files: [], schema }] : [];
+  checkPartitionKeys(write, schema);
+  const folders = new Map<string | undefined, StagedFile[]>();
+  for (const { task: _task, origins: _origins, ...file } of sorted) {
+    if (!folders.has(file.folder)) folders.set(file.folder, []);
+    folders.get(file.folder)!.push(file);
+  }
+  const stale = (file: StagedFile) => isStale(write, file, schema);
+  return [...folders.values()]
+    .flatMap((inFolder) => groupFiles(inFolder, targetFileBytes(write), stale, folders.size > 1))
+    .map((group) => ({ files: group, schema }));
+}
+
+/** A key that only some rows have is null for the others, but one that no row has is a slip. */
+function checkPartitionKeys(write: WriteSpec, schema: Columns): void {
+  const names = schema.map(({ name }) => name);
+  const missing = write.partitionBy?.find((key) => !names.includes(key));
+  if (missing === undefined) return;
+  const message = `write.partitionBy names "${missing}", but the rows for ${write.path} have ${names.join(", ")}.`;
+  throw new JobError("ColumnNotFound", `${message} Correct the name.`);
+}
+
+function groupFiles(
+  files: StagedFile[],
+  target: number,
+  stale: (file: StagedFile) => boolean,
+  manyFolders: boolean,
+): StagedFile[][] {
+  const isSmall = (file: StagedFile) => file.bytes < Math.min(SMALL_FILE_BYTES, target / 2);
+  const small = files.filter(isSmall);
+  const merges = small.length > (manyFolders ? 1 : TOLERATED_SMALL_FILES) || small.some(stale);
+  const groups = merges ? pack(small, Math.min(target, MAX_MERGE_BYTES)) : [];
+  const alone = files.filter((file) => !isSmall(file)).map((file) => [file]);
+  return [...groups, ...alone].filter((group) => group.length > 1 || stale(group[0]!));
+}
+
+function pack(files: StagedFile[], capacity: number): StagedFile[][] {
+  const groups: StagedFile[][] = [];
+  let room = -1;
+  for (const file of files) {
+    if (file.bytes > room || groups.at(-1)!.length === MAX_MERGE_FILES) {
+      groups.push([]);
+      room = capacity;
+    }
+    groups.at(-1)!.push(file);
+    room -= file.bytes;
+  }
+  return groups;
+}

@@ -1,0 +1,138 @@
+import type { ReadStep } from "../../../protocol/plan.ts";
+import { JobError } from "../../../support/errors.ts";
+import { countWarning } from "../../../support/warnings.ts";
+import type { Input } from "../../files/input.ts";
+import { MAX_LINE_BYTES } from "../../files/limits.ts";
+import { badItem, type FilePart, type Origin, RowBuffer } from "../../files/read/items.ts";
+import { type Block, blocksOf, flawOf } from "../../files/text/lines.ts";
+import { openText } from "../../files/text/open.ts";
+import type { SourceItem } from "../../source.ts";
+import { recordStart } from "./boundary.ts";
+import { Converter } from "./convert.ts";
+import { type Head, HEAD_BYTES, readHead } from "./head.ts";
+import { Scanner } from "./scan.ts";
+
+const MAX_ITEM_ROWS = 16_384;
+const BROKEN =
+  "A quoted field is not closed, or text follows its closing quote. Double the quotes inside a field, " +
+  "or set read.quoting to false if they are ordinary characters.";
+
+export async function* readCsv(input: Input, step: ReadStep, part: FilePart): AsyncGenerator<SourceItem> {
+  const { range } = part;
+  const text = await openText(input, step.read.encoding);
+  if (range?.start && !text.seekable) return;
+  const head = await readHead(input, text, step, HEAD_BYTES);
+  if (!head) return;
+  if (head.titleLines > 0 && !range?.start) {
+    const message = "above a header passed over as a title. Set read.skipLines to confirm or correct that.";
+    countWarning({ stage: step.name, count: head.titleLines, unit: "line", message, examples: [input.url] });
+  }
+  const converter = new Converter(head, step, part.sampled);
+  const whole = { source: input.url };
+  if (!text.seekable) {
+    const blocks = blocksOf(skipBytes(text.all(), head.firstRowByte));
+    return yield* new RecordReader(head, converter, whole, head.headLines).read(blocks, async () => false);
+  }
+  const [from, to] = await Promise.all(
+    [range?.start ?? 0, range?.end ?? input.size].map((byte) => recordStart(input, head, byte)),
+  );
+  if (from === undefined || to === undefined || from > to) throw unsplittable(step, input);
+  const isFirst = from === head.firstRowByte;
+  const reader = new RecordReader(
+    head,
+    converter,
+    isFirst ? whole : { ...whole, afterByte: from },
+    isFirst ? head.headLines : 0,
+  );
+  yield* reader.read(blocksOf(input.chunks(from, to)), async (open) => {
+    if (await closesLater(open, head, blocksOf(input.chunks(to)))) throw unsplittable(step, input);
+  });
+}
+
+function unsplittable(step: ReadStep, input: Input): JobError {
+  return new JobError(
+    "UnclearCsv",
+    `Stage "${step.name}" cannot tell where records start in the middle of ${input.url}: long quoted fields hold ` +
+      "lines that look like records. Set read.splits to the number of files, so that each is read from its start.",
+  );
+}
+
+async function* skipBytes(chunks: AsyncIterable<Buffer>, bytes: number): AsyncGenerator<Buffer> {
+  for await (const chunk of chunks) {
+    if (bytes < chunk.length) yield chunk.subarray(Math.max(0, bytes));
+    bytes -= chunk.length;
+  }
+}
+
+/** Whether a record that is open at the end of a split is a sound one that goes on in the next. */
+async function closesLater(open: string, head: Head, later: AsyncIterable<Block>): Promise<boolean> {
+  const scanner = new Scanner(head.syntax, open);
+  for await (const { text } of later) {
+    scanner.append(text);
+    if (scanner.pending > MAX_LINE_BYTES) break;
+    const outcome = text.includes('"') ? scanner.next(false) : "open";
+    if (outcome !== "open") return outcome === "record";
+  }
+  return false;
+}
+
+class RecordReader {
+  readonly #scanner: Scanner;
+  readonly #converter: Converter;
+  readonly #origin: Origin;
+  readonly #buffer: RowBuffer;
+  readonly #linesBefore: number;
+  #flawed = false;
+
+  constructor(head: Head, converter: Converter, origin: Origin, linesBefore: number) {
+    this.#scanner = new Scanner(head.syntax);
+    this.#converter = converter;
+    this.#origin = origin;
+    this.#buffer = new RowBuffer(origin);
+    this.#linesBefore = linesBefore;
+  }
+
+  /** `checkOpen` is shown a record that is still inside quotes at the end, before that is called broken. */
+  async *read(
+    blocks: AsyncIterable<Block>,
+    checkOpen: (text: string) => Promise<unknown>,
+  ): AsyncGenerator<SourceItem> {
+    const scanner = this.#scanner;
+    let scanned = 0;
+    for await (const block of blocks) {
+      this.#flawed = block.flawed || (this.#flawed && scanner.pending > 0);
+      scanner.append(block.text);
+      // An open record is scanned again from its start, so each try waits for twice the text.
+      if (scanner.pending < Math.min(2 * scanned, MAX_LINE_BYTES)) continue;
+      yield* this.#drain(() => scanner.pending > MAX_LINE_BYTES);
+      scanned = scanner.pending;
+      if (this.#buffer.rows.length > 0) yield this.#buffer.take(this.#converter.columns());
+    }
+    yield* this.#drain(() => false);
+    while (scanner.pending > 0) {
+      await checkOpen(scanner.text.slice(scanner.end));
+      const { end } = scanner;
+      yield* this.#drain(() => scanner.end === end);
+    }
+    // Even without rows, so that the columns are known.
+    yield this.#buffer.take(this.#converter.columns());
+  }
+
+  *#drain(givesUp: () => boolean): Generator<SourceItem> {
+    const scanner = this.#scanner;
+    for (;;) {
+      const outcome = scanner.next(givesUp());
+      if (outcome === "end" || outcome === "open") return;
+      const line = this.#linesBefore + scanner.line;
+      const flaw = this.#flawed && flawOf(scanner.text.slice(scanner.start, scanner.end));
+      const row = flaw || (outcome === "broken" ? BROKEN : this.#converter.convert(scanner.fields));
+      if (typeof row !== "string") {
+        this.#buffer.add(row, line);
+        if (this.#buffer.rows.length === MAX_ITEM_ROWS) yield this.#buffer.take(this.#converter.columns());
+        continue;
+      }
+      if (this.#buffer.rows.length > 0) yield this.#buffer.take(this.#converter.columns());
+      yield badItem(this.#origin, line, row, scanner.text.slice(scanner.start, scanner.end).trimEnd());
+    }
+  }
+}

@@ -1,0 +1,171 @@
+import { messageOf } from "../../../support/errors.ts";
+import { formatBytes, KiB } from "../../../support/units.ts";
+import type { Input } from "../../files/input.ts";
+import { MAX_FOOTER_BYTES } from "../../files/limits.ts";
+import { DamagedFile } from "../../files/read/items.ts";
+import { decodeStruct, edited, encodeStruct, numberAt, type Struct, structAt, structsAt } from "./thrift.ts";
+
+export const MAGIC = Buffer.from("PAR1");
+const TAIL_BYTES = 64 * KiB;
+
+/** Field numbers from parquet.thrift. */
+export const FILE = { schema: 2, rows: 3, groups: 4, metadata: 5, columnOrders: 7 } as const;
+export const ELEMENT = { type: 1, length: 2, repetition: 3, name: 4, children: 5 } as const;
+const GROUP = { chunks: 1, rows: 3, sorting: 4, offset: 5, storedBytes: 6, ordinal: 7 } as const;
+const CHUNK = { offset: 2, meta: 3, pageIndexes: [4, 5, 6, 7] } as const;
+export const META = {
+  encodings: 2,
+  codec: 4,
+  values: 5,
+  plainBytes: 6,
+  storedBytes: 7,
+  data: 9,
+  dictionary: 11,
+  statistics: 12,
+  pageCounts: 13,
+  elsewhere: [10, 14, 15],
+  sizes: 16,
+} as const;
+export const SIZES = { byteArrayBytes: 1 } as const;
+
+export interface Extent {
+  start: number;
+  end: number;
+}
+
+export async function fetchFooter(input: Input): Promise<Struct> {
+  let tail = await input.read(Math.max(0, input.size - TAIL_BYTES), input.size);
+  const magic = tail.toString("latin1", Math.max(0, tail.length - 4));
+  if (magic === "PARE") throw new DamagedFile("The Parquet file is encrypted, which Headrace cannot read.");
+  if (input.size < 12 || magic !== "PAR1") {
+    throw new DamagedFile("The file does not end as Parquet does: it is cut short, or of another format.");
+  }
+  const length = tail.readUInt32LE(tail.length - 8);
+  if (length > Math.min(MAX_FOOTER_BYTES, input.size - 12)) {
+    const limit = formatBytes(MAX_FOOTER_BYTES);
+    throw new DamagedFile(
+      `The Parquet footer claims ${formatBytes(length)}: it is damaged, or past the limit of ${limit}.`,
+    );
+  }
+  if (length + 8 > tail.length) tail = await input.read(input.size - length - 8, input.size);
+  try {
+    return footerOf(tail);
+  } catch (error) {
+    throw new DamagedFile(`The Parquet footer is damaged: ${messageOf(error)}.`);
+  }
+}
+
+/** The footer at the end of `bytes`, in memory of its own. */
+export function footerOf(bytes: Buffer): Struct {
+  const end = bytes.length - 8;
+  return decodeStruct(new Uint8Array(bytes.subarray(end - bytes.readUInt32LE(end), end)));
+}
+
+export function rowsOf(group: Struct): number {
+  return numberAt(group, GROUP.rows);
+}
+
+/** The group with only the column chunks at these positions. */
+export function withChunks(group: Struct, leaves: number[]): Struct {
+  const chunks = structsAt(group, GROUP.chunks);
+  return edited(group, {
+    [GROUP.chunks]: leaves.flatMap((leaf) => chunks[leaf] ?? []),
+    [GROUP.sorting]: undefined,
+  });
+}
+
+/** The group with other pages in each chunk. */
+export function withPages(
+  group: Struct,
+  rows: number,
+  contents: { codec: number; values: number; dictionaryBytes: number; dataBytes: number }[],
+): Struct {
+  const chunks = structsAt(group, GROUP.chunks).map((chunk, at) => {
+    const { codec, values, dictionaryBytes, dataBytes } = contents[at]!;
+    const meta = edited(structAt(chunk, CHUNK.meta)!, {
+      [META.codec]: codec,
+      [META.values]: values,
+      [META.storedBytes]: dictionaryBytes + dataBytes,
+      [META.dictionary]: dictionaryBytes > 0 ? MAGIC.length : undefined,
+      [META.data]: MAGIC.length + dictionaryBytes,
+      [META.statistics]: undefined,
+      [META.pageCounts]: undefined,
+      [META.sizes]: undefined,
+    });
+    return edited(chunk, { [CHUNK.meta]: meta });
+  });
+  return edited(group, { [GROUP.rows]: rows, [GROUP.chunks]: chunks });
+}
+
+export function metasOf(group: Struct): (Struct | undefined)[] {
+  return structsAt(group, GROUP.chunks).map((chunk) => structAt(chunk, CHUNK.meta));
+}
+
+export function extentOf(meta: Struct | undefined): Extent {
+  // Some writers put 0 for a page that is not there.
+  const start = numberAt(meta, META.dictionary) || numberAt(meta, META.data);
+  return { start, end: start + numberAt(meta, META.storedBytes) };
+}
+
+export function extentsOf(group: Struct): Extent[] {
+  return metasOf(group).map(extentOf);
+}
+
+export function storedBytesOf(group: Struct): number {
+  return metasOf(group).reduce((sum, meta) => sum + numberAt(meta, META.storedBytes), 0);
+}
+
+/** About what the group takes as Arrow. Encoded pages can be far smaller than their values, which are counted too. */
+export function decodedBytesOf(group: Struct): number {
+  return metasOf(group).reduce((sum, meta) => {
+    const values =
+      4 * numberAt(meta, META.values) + numberAt(structAt(meta, META.sizes), SIZES.byteArrayBytes);
+    return sum + Math.max(values, numberAt(meta, META.plainBytes));
+  }, 0);
+}
+
+/** Lays column chunks end to end in a new file, and writes the footer that finds them there. */
+export class Assembly {
+  readonly #groups: Struct[] = [];
+  #at = MAGIC.length;
+
+  /** The caller appends the bytes of the group's extents, in their order. */
+  add(group: Struct): void {
+    const offset = this.#at;
+    const chunks = structsAt(group, GROUP.chunks).map((chunk) => this.#place(chunk));
+    this.#groups.push(
+      edited(group, {
+        [GROUP.chunks]: chunks,
+        [GROUP.offset]: offset,
+        [GROUP.storedBytes]: this.#at - offset,
+        [GROUP.ordinal]: undefined,
+      }),
+    );
+  }
+
+  #place(chunk: Struct): Struct {
+    const meta = structAt(chunk, CHUNK.meta) ?? new Map();
+    const { start, end } = extentOf(meta);
+    const moved = (id: number) => (numberAt(meta, id) ? numberAt(meta, id) - start + this.#at : undefined);
+    const placed = edited(meta, {
+      ...without(META.elsewhere),
+      [META.data]: moved(META.data) ?? this.#at,
+      [META.dictionary]: moved(META.dictionary),
+    });
+    this.#at += end - start;
+    return edited(chunk, { ...without(CHUNK.pageIndexes), [CHUNK.offset]: 0, [CHUNK.meta]: placed });
+  }
+
+  /** The end of the file. `like` gives the schema and metadata. */
+  end(like: Struct): Uint8Array[] {
+    const rows = this.#groups.reduce((sum, group) => sum + rowsOf(group), 0);
+    const footer = encodeStruct(edited(like, { [FILE.rows]: rows, [FILE.groups]: this.#groups }));
+    const length = Buffer.alloc(4);
+    length.writeUInt32LE(footer.length);
+    return [footer, length, MAGIC];
+  }
+}
+
+function without(ids: readonly number[]): Record<number, undefined> {
+  return Object.fromEntries(ids.map((id) => [id, undefined]));
+}

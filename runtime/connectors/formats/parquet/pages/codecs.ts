@@ -1,0 +1,70 @@
+import { brotliDecompressSync, gunzipSync } from "node:zlib";
+import lz4 from "lz4js";
+import { asBuffer } from "../../../files/input.ts";
+import { decompressZstd } from "../../arrow/codecs.ts";
+
+export const CODEC = { none: 0, snappy: 1, gzip: 2, brotli: 4, lz4Hadoop: 5, zstd: 6, lz4: 7 } as const;
+const LZ4_FRAME_MAGIC = 0x184d2204;
+/** Below this, a loop copies faster than a call. */
+const SHORT_COPY_BYTES = 32;
+
+/** The `size` bytes that were compressed. It may stop once it has the first `wanted`. */
+export function decompress(codec: number, stored: Buffer, size: number, wanted = size): Buffer {
+  if (codec === CODEC.none || size === 0) return stored;
+  const options = { chunkSize: Math.max(64, size + 1), maxOutputLength: size };
+  if (codec === CODEC.snappy) return snappy(stored, Math.min(size, wanted));
+  if (codec === CODEC.gzip) return gunzipSync(stored, options);
+  if (codec === CODEC.brotli) return brotliDecompressSync(stored, options);
+  if (codec === CODEC.zstd) return asBuffer(decompressZstd(stored, options));
+  if (codec === CODEC.lz4) return lz4Blocks([stored], size);
+  if (codec !== CODEC.lz4Hadoop) throw new RangeError(`its codec, number ${codec}, is not supported`);
+  // Writers have meant three different framings by this codec.
+  if (stored.readUInt32LE() === LZ4_FRAME_MAGIC) return asBuffer(lz4.decompress(stored, size));
+  return lz4Blocks(hadoopBlocks(stored) ?? [stored], size);
+}
+
+function hadoopBlocks(stored: Buffer): Buffer[] | undefined {
+  const blocks: Buffer[] = [];
+  let at = 0;
+  while (at + 8 <= stored.length)
+    blocks.push(stored.subarray(at + 8, (at += 8 + stored.readUInt32BE(at + 4))));
+  return at === stored.length ? blocks : undefined;
+}
+
+function lz4Blocks(blocks: Buffer[], size: number): Buffer {
+  const plain = Buffer.alloc(size);
+  const end = blocks.reduce((at, block) => lz4.decompressBlock(block, plain, 0, block.length, at), 0);
+  if (end !== size) throw new RangeError("a page's LZ4 data is damaged");
+  return plain;
+}
+
+/** The first `wanted` bytes. No library stops early, and counting a page's rows needs only its start. */
+function snappy(stored: Buffer, wanted: number): Buffer {
+  const plain = Buffer.allocUnsafe(wanted);
+  let at = stored.findIndex((byte) => byte < 128) + 1;
+  for (let to = 0; to < wanted;) {
+    const tag = stored[at++]!;
+    const kind = tag & 3;
+    let length = (tag >> 2) + 1;
+    if (kind === 0) {
+      if (length > 60) [length, at] = [stored.readUIntLE(at, length - 60) + 1, at + length - 60];
+      if (at + length > stored.length) throw damagedSnappy();
+      if (length > SHORT_COPY_BYTES) stored.copy(plain, to, at, at + length);
+      else for (let index = 0; index < length; index++) plain[to + index] = stored[at + index]!;
+      at += length;
+    } else {
+      let distance = stored[at]!;
+      if (kind === 1) [length, distance] = [((tag >> 2) & 7) + 4, distance | ((tag >> 5) << 8)];
+      else distance = kind === 2 ? distance | (stored[at + 1]! << 8) : stored.readUInt32LE(at);
+      at += kind === 3 ? 4 : kind;
+      if (at > stored.length || distance === 0 || distance > to) throw damagedSnappy();
+      for (let index = to; index < to + length; index++) plain[index] = plain[index - distance]!;
+    }
+    to += length;
+  }
+  return plain;
+}
+
+function damagedSnappy(): RangeError {
+  return new RangeError("a page's Snappy data is damaged");
+}

@@ -1,0 +1,173 @@
+import { totalLength } from "../../../../storage/bytes.ts";
+import { edited, encodeStruct, int32Struct, isFalseAt, numberAt, type Struct, structAt } from "../thrift.ts";
+import { decompress } from "./codecs.ts";
+import { Runs } from "./integers.ts";
+import type { Leaf } from "./leaves.ts";
+
+/** Numbers from parquet.thrift. */
+const HEADER = { type: 1, plainBytes: 2, storedBytes: 3, checksum: 4, v1: 5, dictionary: 7, v2: 8 } as const;
+const V1 = { values: 1, encoding: 2, definition: 3, repetition: 4 } as const;
+const V2 = {
+  values: 1,
+  nulls: 2,
+  rows: 3,
+  encoding: 4,
+  definition: 5,
+  repetition: 6,
+  isCompressed: 7,
+} as const;
+const TYPE = { v1: 0, dictionary: 2, v2: 3 } as const;
+export const ENCODING = {
+  plain: 0,
+  runs: 3,
+  packed: 4,
+  prefixes: 7,
+  dictionary: [2, 8] as number[],
+} as const;
+
+export interface Page {
+  header: Struct;
+  body: Buffer[];
+  /** The body is not compressed, whatever its column's codec. */
+  isDecompressed?: true;
+}
+
+/** A data page, taken apart. */
+export interface Contents {
+  /** A level of 0 starts a row. */
+  repetition: Runs;
+  /** A level below the leaf's greatest is a null or an empty list, and has no value. */
+  definition: Runs;
+  values: Buffer;
+}
+
+export function isDictionary({ header }: Page): boolean {
+  return numberAt(header, HEADER.type) === TYPE.dictionary;
+}
+
+export function storedSizeOf({ header }: Page): number {
+  return Math.max(0, numberAt(header, HEADER.storedBytes));
+}
+
+export function plainSizeOf({ header }: Page): number {
+  return Math.max(0, numberAt(header, HEADER.plainBytes));
+}
+
+/** Nulls and empty lists count too. */
+export function valuesIn({ header }: Page): number {
+  return numberAt(structAt(header, HEADER.v1) ?? structAt(header, HEADER.v2), V1.values);
+}
+
+export function encodingOf({ header }: Page): number {
+  const v2 = structAt(header, HEADER.v2);
+  return v2 ? numberAt(v2, V2.encoding) : numberAt(structAt(header, HEADER.v1), V1.encoding);
+}
+
+/** Inside a list, a header of version 1 does not say, and its page may start or end within a row. */
+export function rowsIn(page: Page, leaf: Leaf): number | undefined {
+  if (leaf.repetition === 0 || valuesIn(page) === 0) return valuesIn(page);
+  const v2 = structAt(page.header, HEADER.v2);
+  return v2 && numberAt(v2, V2.rows);
+}
+
+export function bytesOf({ header, body }: Page): Uint8Array[] {
+  return [encodeStruct(header), ...body];
+}
+
+export function joined({ body }: Page): Buffer {
+  return body.length === 1 ? body[0]! : Buffer.concat(body);
+}
+
+export function decompressed(page: Page, codec: number): Page {
+  if (page.isDecompressed) return page;
+  const v2 = structAt(page.header, HEADER.v2);
+  // Version 2 compresses only what follows the levels.
+  const levels = numberAt(v2, V2.repetition) + numberAt(v2, V2.definition);
+  const stored = joined(page);
+  const rest = stored.subarray(levels);
+  const plain = isFalseAt(v2, V2.isCompressed) ? rest : decompress(codec, rest, plainSizeOf(page) - levels);
+  const body = v2 ? [Buffer.from(stored.subarray(0, levels)), plain] : [plain];
+  const header = edited(page.header, {
+    [HEADER.storedBytes]: totalLength(body),
+    [HEADER.checksum]: undefined,
+  });
+  return { header, body, isDecompressed: true };
+}
+
+function widthOf(greatestLevel: number): number {
+  return 32 - Math.clz32(greatestLevel);
+}
+
+/** `page` is one that `decompressed` gave. */
+export function contentsOf({ header, body }: Page, leaf: Leaf): Contents {
+  const v2 = structAt(header, HEADER.v2);
+  if (v2) {
+    const split = numberAt(v2, V2.repetition);
+    return {
+      repetition: new Runs(widthOf(leaf.repetition), body[0]!.subarray(0, split)),
+      definition: new Runs(widthOf(leaf.definition), body[0]!.subarray(split)),
+      values: body[1]!,
+    };
+  }
+  const v1 = structAt(header, HEADER.v1);
+  const [repetition, rest] = levelsAt(body[0]!, v1, V1.repetition, leaf.repetition);
+  const [definition, values] = levelsAt(rest, v1, V1.definition, leaf.definition);
+  return { repetition, definition, values };
+}
+
+/** Decompresses as little as the codec allows. */
+export function repetitionOf(page: Page, leaf: Leaf): Runs {
+  if (leaf.repetition === 0) return new Runs(0);
+  const v2 = structAt(page.header, HEADER.v2);
+  if (v2) return new Runs(widthOf(leaf.repetition), Buffer.concat(page.body, numberAt(v2, V2.repetition)));
+  const v1 = structAt(page.header, HEADER.v1);
+  const [stored, size] = [joined(page), plainSizeOf(page)];
+  let head = decompress(leaf.codec, stored, size, 4);
+  const wanted = numberAt(v1, V1.repetition) === ENCODING.packed ? size : 4 + head.readUInt32LE();
+  if (head.length < wanted) head = decompress(leaf.codec, stored, size, wanted);
+  return levelsAt(head, v1, V1.repetition, leaf.repetition)[0];
+}
+
+/** The levels that start `bytes`, and what follows them. */
+function levelsAt(bytes: Buffer, v1: Struct | undefined, field: number, greatest: number): [Runs, Buffer] {
+  const width = widthOf(greatest);
+  if (width === 0) return [new Runs(0), bytes];
+  if (numberAt(v1, field) === ENCODING.packed) {
+    const count = numberAt(v1, V1.values);
+    return [new Runs(width, bytes, count), bytes.subarray(Math.ceil((count * width) / 8))];
+  }
+  const end = 4 + bytes.readUInt32LE();
+  return [new Runs(width, bytes.subarray(4, end)), bytes.subarray(end)];
+}
+
+/** A page of version 1. `body` holds its levels as runs, and then its values in the plain encoding. */
+export function plainPage(values: number, body: Buffer[]): Page {
+  const v1 = int32Struct({
+    [V1.values]: values,
+    [V1.encoding]: ENCODING.plain,
+    [V1.definition]: ENCODING.runs,
+    [V1.repetition]: ENCODING.runs,
+  });
+  return {
+    header: edited(headerOf(TYPE.v1, totalLength(body)), { [HEADER.v1]: v1 }),
+    body,
+    isDecompressed: true,
+  };
+}
+
+/** Stands for rows that are not wanted. The decoder skips a page of version 2 by its header, so it needs no body. */
+export function placeholder(rows: number): Page {
+  const v2 = int32Struct({
+    [V2.values]: rows,
+    [V2.nulls]: 0,
+    [V2.rows]: rows,
+    [V2.encoding]: ENCODING.plain,
+    [V2.definition]: 0,
+    [V2.repetition]: 0,
+  });
+  return { header: edited(headerOf(TYPE.v2, 0), { [HEADER.v2]: v2 }), body: [], isDecompressed: true };
+}
+
+function headerOf(type: number, bytes: number): Struct {
+  return int32Struct({ [HEADER.type]: type, [HEADER.plainBytes]: bytes, [HEADER.storedBytes]: bytes });
+}

@@ -1,0 +1,92 @@
+import type { Table } from "apache-arrow";
+import type { ReadStep } from "../../../protocol/plan.ts";
+import { messageOf } from "../../../support/errors.ts";
+import { count, MiB } from "../../../support/units.ts";
+import type { Input } from "../../files/input.ts";
+import { badItem, type FilePart, isFault, missingColumn } from "../../files/read/items.ts";
+import { readAhead } from "../../files/read-ahead.ts";
+import type { SourceItem } from "../../source.ts";
+import { openBundle } from "./bundle.ts";
+import { schemaOnly, sum } from "./decode.ts";
+import { decodedBytesOf, fetchFooter, FILE, rowsOf, storedBytesOf, withChunks } from "./footer.ts";
+import { type Reading, withExactInt96 } from "./int96.ts";
+import { countLostIndex } from "./pandas-index.ts";
+import { type Bundle, bundlesOf, rowsInRange } from "./plan-reads.ts";
+import { project, topColumns } from "./project.ts";
+import { type Struct, structsAt } from "./thrift.ts";
+
+const AHEAD = { width: 4, bytes: 64 * MiB };
+
+/** The splits of one file tend to follow each other, and a large footer is slow to parse. */
+let lastFooter: { key: string; footer: Struct } | undefined;
+
+async function cachedFooter(input: Input): Promise<Struct> {
+  const key = `${input.version} ${input.size} ${input.url}`;
+  if (lastFooter?.key === key) return lastFooter.footer;
+  const footer = await fetchFooter(input);
+  lastFooter = { key, footer };
+  return footer;
+}
+
+/** Fetches only the chosen columns of the chosen row groups, and hands them to the decoder as a small file of their own. */
+export async function* readParquet(
+  input: Input,
+  step: ReadStep,
+  part: FilePart,
+): AsyncGenerator<SourceItem | undefined> {
+  if (input.size === 0) return;
+  const stored = await cachedFooter(input);
+  checkColumns(stored, input, step, part);
+  const { footer, leaves } = project(stored, step.read.columns);
+  if (!step.read.columns && !part.range?.start) countLostIndex(stored, step.name, input.url);
+  const reading = withExactInt96(footer, step, input.url);
+  const whole = structsAt(stored, FILE.groups);
+  const sizes = whole.map((group) => ({ rows: rowsOf(group), bytes: decodedBytesOf(group) }));
+  const bundles = bundlesOf(sizes, rowsInRange(sizes, part.range, input.size));
+  if (bundles.length === 0 && !part.range?.start)
+    yield { kind: "table", table: schemaOnly(footer), runs: [] };
+
+  const plans = bundles.map((bundle) => ({
+    bundle,
+    groups: bundle.groups.map((at) => withChunks(whole[at]!, leaves)),
+  }));
+  const window = { ...AHEAD, sizeOf: ({ groups }: (typeof plans)[number]) => sum(groups, storedBytesOf) };
+  const fetched = readAhead(plans, window, async ({ bundle, groups }) => ({
+    bundle,
+    tables: await openBundle(input, reading.footer, groups, bundle),
+  }));
+  for await (const { bundle, tables } of fetched) {
+    yield undefined;
+    yield* itemsOf(input.url, bundle, tables, reading);
+  }
+}
+
+function checkColumns(footer: Struct, input: Input, step: ReadStep, part: FilePart): void {
+  const present = [...topColumns(footer), ...(part.hive ?? [])].map(({ name }) => name);
+  const known = new Set([...present, ...Object.keys(step.schema), step.read.pathColumn]);
+  const missing = step.read.columns?.find((name) => !known.has(name));
+  if (missing !== undefined) throw missingColumn(step, input.url, missing, present);
+}
+
+async function* itemsOf(
+  source: string,
+  bundle: Bundle,
+  tables: Iterable<Table> | AsyncIterable<Table>,
+  reading: Reading,
+): AsyncGenerator<SourceItem> {
+  let row = bundle.firstRow + 1;
+  try {
+    for await (const table of tables) {
+      yield { kind: "table", table: reading.finish(table), runs: [{ source, row, count: table.numRows }] };
+      row += table.numRows;
+    }
+  } catch (error) {
+    if (isFault(error)) throw error;
+    const lost = count(bundle.firstRow + bundle.rows + 1 - row, "row");
+    yield badItem(
+      { source },
+      row,
+      `The Parquet data of ${lost} from here cannot be decoded (${messageOf(error)}).`,
+    );
+  }
+}

@@ -1,0 +1,65 @@
+import type { Table } from "apache-arrow";
+import { columnValues } from "../../../data/convert/rows.ts";
+import { castTable, columnsOf, toTable } from "../../../data/convert/table.ts";
+import { withColumns } from "../../../data/convert/tensor.ts";
+import { type ColumnType, formatType, parseType } from "../../../data/types/column-type.ts";
+import type { Columns } from "../../../data/types/model.ts";
+
+/** Parquet has no struct without members, yet `{}` is common in JSON. This member stands in, and is dropped on reading. */
+const NO_MEMBERS: ColumnType = { kind: "struct", members: [{ name: "_empty", type: { kind: "null" } }] };
+const AFFECTED = /date64|<s\b|struct<(_empty:null)?>/;
+
+type Change = (type: ColumnType) => ColumnType;
+
+function deep(type: ColumnType, change: Change): ColumnType {
+  if ("item" in type) return { ...type, item: deep(type.item, change) };
+  if (type.kind === "map") return { ...type, key: deep(type.key, change), value: deep(type.value, change) };
+  const inner = type.kind === "struct" && {
+    members: type.members.map((one) => ({ ...one, type: deep(one.type, change) })),
+  };
+  return change({ ...type, ...inner });
+}
+
+function changed(table: Table, change: Change, top: Change = (type) => type): Table {
+  const before = columnsOf(table);
+  if (!before.some(({ type }) => AFFECTED.test(type))) return table;
+  return retype(
+    table,
+    before.map(({ name, type }) => ({ name, type: formatType(top(deep(parseType(type), change))) })),
+  );
+}
+
+/** Parquet counts neither seconds nor dates in milliseconds. Left alone, they would be stored as plain integers. */
+export function toStored(table: Table): Table {
+  const change: Change = (type) => {
+    if (type.kind === "struct" && type.members.length === 0) return { ...type, ...NO_MEMBERS };
+    if (type.kind === "timestamp" && type.unit === "s") return { ...type, unit: "ms" };
+    return type.kind === "date" ? { ...type, bits: 32 } : type;
+  };
+  return changed(table, change, (type) =>
+    type.kind === "time" && type.unit === "s" ? { ...type, unit: "ms" } : type,
+  );
+}
+
+/** The types that pyarrow gives for the same file. */
+export function fromStored(table: Table): Table {
+  return changed(table, (type) => {
+    if (type.kind === "date") return { ...type, bits: 32 };
+    return formatType({ ...type, required: false }) === formatType(NO_MEMBERS)
+      ? { ...type, members: [] }
+      : type;
+  });
+}
+
+/** Like `castTable`, and also between times of day in seconds and in milliseconds. */
+export function retype(table: Table, columns: Columns): Table {
+  const own = new Map(columnsOf(table).map(({ name, type }) => [name, type]));
+  for (const { name, type } of columns) {
+    if ([own.get(name) ?? "", type].sort().join() !== "time<ms>,time<s>") continue;
+    const scale = (ticks: number) => (type === "time<ms>" ? ticks * 1000 : ticks / 1000);
+    const ticks = columnValues(table, name).map((value) => (value === null ? null : scale(value as number)));
+    const scaled = toTable({ [name]: ticks }, { stage: "", declared: { [name]: type } });
+    table = withColumns(table, { [name]: scaled.getChild(name)! });
+  }
+  return castTable(table, columns, "");
+}
