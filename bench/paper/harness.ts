@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Driver } from "../../runtime/driver/api.ts";
 import { startDriver } from "../../runtime/driver/driver.ts";
-import type { AttemptSpan, Snapshot } from "../../runtime/driver/report/snapshot.ts";
+import type { AttemptSpan, Snapshot } from "../../runtime/driver/snapshot.ts";
 import { ExecutorProcess } from "../../runtime/local/executor-process.ts";
 import { reservePort } from "../../runtime/local/port.ts";
 import { prepareJob } from "../../runtime/plan/prepare.ts";

@@ -90,7 +90,6 @@ async function drive(
     else if (request.url === CODE_PATH && bundle) serveCode(bundle, token, request, response);
     else monitor.onRequest(request, response);
   }
-  const lineage = job.status?.lineage;
   const driver = await startDriver({
     ...prepared,
     job: settings.job.name,
@@ -98,7 +97,7 @@ async function drive(
     codeDir,
     stateUrl,
     whenFinished: "report",
-    known: lineage && { epoch: lineage.epoch, position: lineage.journal.position },
+    hadJournal: job.status?.lineage !== undefined,
     // In an IPv6 cluster, nothing arrives on 0.0.0.0.
     listen: { host: process.env.KUBERNETES_SERVICE_HOST?.includes(":") ? "::" : "0.0.0.0", port: HTTP_PORT },
     token,

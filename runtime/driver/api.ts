@@ -1,8 +1,10 @@
+// What a launcher gives the driver, and what it gets back.
 import type { IncomingMessage, ServerResponse } from "node:http";
 import type { Plan, Pool } from "../protocol/plan.ts";
+import { environment } from "../support/environment.ts";
 import type { Failure } from "../support/errors.ts";
 import type { Logger } from "../support/log.ts";
-import type { AttemptSpan, Snapshot } from "./report/snapshot.ts";
+import type { AttemptSpan, LineageHead, Snapshot } from "./snapshot.ts";
 
 export interface DriverOptions {
   job: string;
@@ -19,8 +21,8 @@ export interface DriverOptions {
   fresh?: boolean;
   /** What to do when the journal says that the job has succeeded: a pod reports it, the command line reruns. */
   whenFinished: "report" | "runAgain";
-  /** The head of the lineage in the job's status, to notice a journal that has been lost. */
-  known?: { epoch: number; position: number };
+  /** The job's status says that an earlier driver wrote a journal, so a missing one has been lost. */
+  hadJournal?: boolean;
   /** Where executors dial in. Port 0 picks a free one. */
   listen: { host: string; port: number };
   token: string;
@@ -45,22 +47,13 @@ export type Outcome =
   /** A newer driver has taken the job over. */
   | { kind: "fenced" };
 
-/** The head of the journal, as `status.lineage` shows it. Lists are bounded, with totals beside them. */
-export interface LineageHead {
-  epoch: number;
-  journal: { url: string; position: number };
-  sources: { name: string; splits: number; finishedSplits: number; finished: string }[];
-  liveTasks: number;
-  tasks: { id: number; stage: string; inputs: string; outputs: number }[];
-}
-
 export interface Driver {
   /** The port that it listens on. */
   readonly port: number;
   /** Never rejects. */
   readonly outcome: Promise<Outcome>;
   snapshot(): Snapshot;
-  /** A snapshot and the lineage, given once the journal has committed all that they show. */
+  /** A snapshot and the lineage, given once the journal has committed all that they report. */
   committed(): Promise<{ snapshot: Snapshot; lineage?: LineageHead }>;
   /** The attempts in progress, as if they ended now. */
   running(): AttemptSpan[];
@@ -69,4 +62,9 @@ export interface Driver {
   interrupt(): void;
   /** Stops listening. Call it after `outcome`. */
   close(): Promise<void>;
+}
+
+/** How long an executor, or the driver of another job, may be silent before it counts as lost. */
+export function leaseSeconds(): number {
+  return Number(environment().HEADRACE_LEASE_SECONDS) || 20;
 }

@@ -10,17 +10,17 @@ import { deferred } from "../support/async.ts";
 import { environment } from "../support/environment.ts";
 import { InvalidJobError, JobError, messageOf, toFailure } from "../support/errors.ts";
 import { redactor } from "../support/redact.ts";
-import type { Driver, DriverOptions, LineageHead, Outcome } from "./api.ts";
-import { stopClaims } from "./commit/claim-sinks.ts";
+import type { Driver, DriverOptions, Outcome } from "./api.ts";
+import { stopClaims } from "./commit/claims.ts";
 import { writeDeadLetters } from "./commit/dead-letters.ts";
 import { finishRun } from "./commit/finish-run.ts";
 import { EventLoop } from "./event-loop.ts";
 import { FencedError } from "./journal/journal.ts";
 import { Counters } from "./report/counters.ts";
 import { lineageHead } from "./report/lineage-head.ts";
-import type { AttemptSpan, Snapshot } from "./report/snapshot.ts";
 import { takeSnapshot } from "./report/take-snapshot.ts";
 import { type OpenRun, openRun } from "./resume/open-run.ts";
+import type { AttemptSpan, LineageHead, Snapshot } from "./snapshot.ts";
 import { type ExecutorHandler, ExecutorServer } from "./transport/server.ts";
 
 /** Listens for executors, and runs or resumes the job. It resolves as soon as it listens. */
@@ -30,7 +30,7 @@ export async function startDriver(options: DriverOptions): Promise<Driver> {
   return driver;
 }
 
-/** The life of one driver: open the run, conduct it, and end it in exactly one way. */
+/** The life of one driver: open the run, start its event loop, and end it in exactly one way. */
 class JobDriver implements Driver {
   port = 0;
   readonly #outcome = deferred<Outcome>();
@@ -57,7 +57,7 @@ class JobDriver implements Driver {
   async start(): Promise<void> {
     this.port = await this.#server.listen();
     openRun(this.#options)
-      .then((run) => this.#conduct(run))
+      .then((run) => this.#startEventLoop(run))
       .catch((error: unknown) => this.#fail(error));
   }
 
@@ -72,7 +72,7 @@ class JobDriver implements Driver {
       phase: this.#phase,
       startedAt: this.#startedAt,
       at: Date.now(),
-      epoch: this.#run?.journal.epoch ?? 0,
+      generation: this.#run?.journal.generation ?? 0,
       progress: this.#progress,
       serve: scheduled.serve && { endpoint, secretName, ...scheduled.serve },
     };
@@ -93,7 +93,11 @@ class JobDriver implements Driver {
     }
     return {
       snapshot,
-      lineage: { epoch: journal.epoch, journal: { url: journal.url, position: journal.position }, ...head },
+      lineage: {
+        epoch: journal.generation,
+        journal: { url: journal.url, position: journal.position },
+        ...head,
+      },
     };
   }
 
@@ -121,7 +125,7 @@ class JobDriver implements Driver {
     await this.#server.close();
   }
 
-  #conduct(run: OpenRun): void {
+  #startEventLoop(run: OpenRun): void {
     if (this.#isEnding) return void stopClaims(run.claims);
     this.#run = run;
     this.#phase = "Running";
@@ -147,7 +151,7 @@ class JobDriver implements Driver {
       onHello: (hello, link) => {
         link.send({
           kind: "welcome",
-          generation: journal.epoch,
+          generation: journal.generation,
           context,
           leaseSeconds: this.#server.leaseSeconds,
         });

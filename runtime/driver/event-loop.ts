@@ -16,7 +16,7 @@ import { JobError } from "../support/errors.ts";
 import type { Warning } from "../support/warnings.ts";
 import type { DriverOptions } from "./api.ts";
 import { cacheOf, listCache, readerOf } from "./cache/reader.ts";
-import { showCache } from "./commit/finish-run.ts";
+import { commitCache } from "./commit/finish-run.ts";
 import { knownSchema, sinkStep } from "./commit/results.ts";
 import { Stalls } from "./report/stalls.ts";
 import type { OpenRun } from "./resume/open-run.ts";
@@ -69,7 +69,7 @@ export class EventLoop {
     this.state = createState({
       ledger: run.ledger,
       pools: options.pools,
-      epoch: run.journal.epoch,
+      epoch: run.journal.generation,
       executorWaitSeconds: options.executorWaitSeconds,
       rejoinSeconds: options.rejoinSeconds,
       locate: (attempt, index) => joinUrl(run.scratchUrl, `${attempt}-${index}.arrow`),
@@ -229,7 +229,7 @@ export class EventLoop {
   async #openCache(sink: Stage): Promise<void> {
     const reader = readerOf(this.state.plan, sink.spec);
     if (!reader || this.#isStopped) return;
-    await showCache(this.#run, sink.spec);
+    await commitCache(this.#run, sink.spec);
     await this.#list(this.state.stages[reader.id]!, reader.steps[0] as ReadStep);
   }
 

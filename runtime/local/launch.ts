@@ -1,10 +1,11 @@
 import { AsyncResource } from "node:async_hooks";
 import { randomBytes } from "node:crypto";
 import { join } from "node:path";
+import { findProgram } from "../builtins/programs.ts";
 import type { Driver, DriverOptions, Outcome } from "../driver/api.ts";
-import { checkPrograms } from "../driver/resume/check-programs.ts";
 import { prepareJob } from "../plan/prepare.ts";
-import { servingStage } from "../protocol/plan.ts";
+import { type Plan, servingStage } from "../protocol/plan.ts";
+import { BUILTINS } from "../spec/builtins/catalog.ts";
 import type { Job } from "../spec/schema/job.ts";
 import { isS3Url, joinUrl, resolveUrl } from "../storage/url.ts";
 import { environment, withEnvironment } from "../support/environment.ts";
@@ -171,4 +172,12 @@ export function localStateUrl(
   { dir, stateDir }: Pick<LocalOptions, "dir" | "stateDir">,
 ): string {
   return joinUrl(resolveUrl(dir, stateDir ?? spec.storage?.url ?? ".headrace"), metadata.name);
+}
+
+/** Refuses a job before it starts if this machine lacks a program that one of its built-ins runs. */
+function checkPrograms(plan: Plan): void {
+  for (const step of plan.stages.flatMap((stage) => stage.steps)) {
+    const program = "fn" in step && "use" in step.fn ? BUILTINS[step.fn.use]?.program : undefined;
+    if (program) findProgram(program, step.name);
+  }
 }

@@ -1,4 +1,4 @@
-import type { Snapshot } from "../driver/report/snapshot.ts";
+import type { Snapshot } from "../driver/snapshot.ts";
 
 export const MAX_POINTS = 300;
 

@@ -1,4 +1,4 @@
-import type { AttemptSpan } from "../driver/report/snapshot.ts";
+import type { AttemptSpan } from "../driver/snapshot.ts";
 
 /** The scheduler counts slots without numbering them, so timelines deal intervals into lanes afterwards. */
 export class Lanes {

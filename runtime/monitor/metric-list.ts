@@ -1,5 +1,11 @@
-import type { Snapshot, StageSnapshot, StepSnapshot } from "../driver/report/snapshot.ts";
-import { backpressuredSeconds, computingSeconds, starvedSeconds } from "../driver/report/stage-time.ts";
+import {
+  backpressuredSeconds,
+  computingSeconds,
+  type Snapshot,
+  type StageSnapshot,
+  starvedSeconds,
+  type StepSnapshot,
+} from "../driver/snapshot.ts";
 import type { StorageUsage } from "../storage/storage.ts";
 import { slotsInUse } from "./stage-state.ts";
 
@@ -136,7 +142,11 @@ export const METRICS: MetricDefinition[] = [
   ),
 
   ofJob("job_progress_ratio", "An estimate of the work done, from 0 to 1.", (job) => job.progress),
-  ofJob("job_driver_restarts_total", "Drivers that this run had before this one.", (job) => job.epoch - 1),
+  ofJob(
+    "job_driver_restarts_total",
+    "Drivers that this run had before this one.",
+    (job) => job.generation - 1,
+  ),
   ofJob("buffer_bytes", "Live intermediate data.", (job) => job.buffer.bytes),
   ofJob("buffer_peak_bytes", "The most that the buffer has held.", (job) => job.buffer.peakBytes),
   ofJob("buffer_limit_bytes", "The cap on the buffer.", (job) => job.buffer.limitBytes),

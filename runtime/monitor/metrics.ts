@@ -1,4 +1,4 @@
-import type { AttemptSpan, Snapshot } from "../driver/report/snapshot.ts";
+import type { AttemptSpan, Snapshot } from "../driver/snapshot.ts";
 import { type MetricDefinition, METRICS, TASK_DURATION } from "./metric-list.ts";
 import { type Histogram, loadPrometheus, type Prometheus, type Registry } from "./prometheus.ts";
 

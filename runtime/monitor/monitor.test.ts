@@ -45,7 +45,7 @@ test("a counter holds still while rows that were taken back are done again", asy
 });
 
 test("a driver has no stage counters until it has read its journal", async () => {
-  const text = await (await serve({}, { ...withRows(0), phase: "Pending", epoch: 0 })).scrape();
+  const text = await (await serve({}, { ...withRows(0), phase: "Pending", generation: 0 })).scrape();
   expect(text).toMatch(/^headrace_job_progress_ratio/m);
   expect(text).not.toMatch(/^headrace_stage_\w+_total/m);
 });

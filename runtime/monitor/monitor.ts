@@ -1,6 +1,6 @@
 import type { IncomingMessage, ServerResponse } from "node:http";
 import type { Driver, Outcome } from "../driver/api.ts";
-import type { AttemptSpan } from "../driver/report/snapshot.ts";
+import type { AttemptSpan } from "../driver/snapshot.ts";
 import { messageOf } from "../support/errors.ts";
 import { jsonSink, Logger } from "../support/log.ts";
 import { BufferHistory } from "./buffer-history.ts";

@@ -1,5 +1,4 @@
-import type { Snapshot, StageSnapshot } from "../driver/report/snapshot.ts";
-import { sumOf } from "../driver/report/stage-time.ts";
+import { type Snapshot, type StageSnapshot, sumOf } from "../driver/snapshot.ts";
 
 /** Rates are short enough to look live; time left looks further back, so that it does not jump. */
 const RATE_WINDOW_MS = 10_000;

@@ -1,7 +1,6 @@
 import type { Outcome } from "../driver/api.ts";
 import { type Bottleneck, findBottleneck } from "../driver/report/bottleneck.ts";
-import type { Snapshot, StageSnapshot } from "../driver/report/snapshot.ts";
-import { computingSeconds } from "../driver/report/stage-time.ts";
+import { computingSeconds, type Snapshot, type StageSnapshot } from "../driver/snapshot.ts";
 import type { Failure } from "../support/errors.ts";
 import type { BufferPoint } from "./buffer-history.ts";
 import type { Pace } from "./pace.ts";

@@ -1,4 +1,4 @@
-import type { AttemptSpan, Snapshot } from "../driver/report/snapshot.ts";
+import type { AttemptSpan, Snapshot } from "../driver/snapshot.ts";
 import { deviceOf, laneName, Lanes, pausesWithin, slotFreedAt } from "./lanes.ts";
 
 export const MAX_SPANS = 2000;

@@ -1,5 +1,4 @@
-import type { Snapshot, StageSnapshot, WaitReason } from "../driver/report/snapshot.ts";
-import { sumOf } from "../driver/report/stage-time.ts";
+import { type Snapshot, type StageSnapshot, sumOf, type WaitReason } from "../driver/snapshot.ts";
 
 const WAITS: Record<WaitReason, string> = {
   NoInput: "waiting for input",

@@ -1,4 +1,4 @@
-import type { Snapshot, StageSnapshot } from "../../driver/report/snapshot.ts";
+import type { Snapshot, StageSnapshot } from "../../driver/snapshot.ts";
 import type { Pace } from "../../monitor/pace.ts";
 import { slotsInUse, stageState, visibleStages } from "../../monitor/stage-state.ts";
 import { count, formatBytes, formatDuration } from "../../support/units.ts";

@@ -1,7 +1,6 @@
 import type { Outcome } from "../../driver/api.ts";
 import { diagnose } from "../../driver/report/bottleneck.ts";
-import type { Snapshot } from "../../driver/report/snapshot.ts";
-import { sumOf } from "../../driver/report/stage-time.ts";
+import { type Snapshot, sumOf } from "../../driver/snapshot.ts";
 import { count, formatBytes, formatDuration } from "../../support/units.ts";
 import { describeWarning } from "../../support/warnings.ts";
 import { type Column, tableLines } from "./table.ts";

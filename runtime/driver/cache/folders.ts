@@ -47,8 +47,8 @@ export async function isComplete(folder: string): Promise<boolean> {
   for await (const page of storageFor(folder).list(folder))
     for (const { url, size } of page) sizes.set(relativeUrl(folder, url), size);
   const files = (await readSuccess(folder))?.files;
-  const shown = [...sizes.keys()].filter((path) => !/^[_.]/.test(path));
-  return shown.length === files?.length && files.every(({ path, bytes }) => sizes.get(path) === bytes);
+  const visible = [...sizes.keys()].filter((path) => !/^[_.]/.test(path));
+  return visible.length === files?.length && files.every(({ path, bytes }) => sizes.get(path) === bytes);
 }
 
 /** Removes the folders that `current` replaces: those of other rows, and those of the same that are damaged. */

@@ -1,4 +1,5 @@
-import type { Ledger, Letter } from "../../scheduler/ledger.ts";
+import type { Plan } from "../../protocol/plan.ts";
+import type { Letter } from "../../scheduler/ledger.ts";
 import { rejectsOf } from "../../scheduler/recovery/rejects.ts";
 import { hasReason } from "../../storage/errors.ts";
 import { storageFor } from "../../storage/registry.ts";
@@ -7,7 +8,7 @@ import { mapOrdered } from "../../support/async.ts";
 import { JobError } from "../../support/errors.ts";
 import type { Logger } from "../../support/log.ts";
 import { count } from "../../support/units.ts";
-import type { RunEntry } from "../journal/entries.ts";
+import type { JournalledRun, RunEntry } from "../journal/entries.ts";
 
 const READS_IN_FLIGHT = 8;
 
@@ -39,7 +40,7 @@ async function readLetter(lettersUrl: string, letter: Letter): Promise<Uint8Arra
  * each stage and run, so writing again after a resume replaces it and repeats no row.
  */
 export async function writeDeadLetters(
-  { ledger, head, lettersUrl }: { ledger: Ledger; head: RunEntry; lettersUrl: string },
+  { ledger, head, lettersUrl }: JournalledRun,
   log: Logger,
 ): Promise<void> {
   for (const { id, steps } of ledger.plan.stages) {
@@ -67,4 +68,14 @@ export async function removeDeadLetters({ plan, run }: RunEntry): Promise<void> 
     if (skip?.deadLetter !== undefined)
       await storageFor(skip.deadLetter).remove([fileOf(skip.deadLetter, name, run)]);
   }
+}
+
+/** Removes the temporary files of killed writes. Jobs may share a folder, so those of other runs are left alone. */
+export async function removeDeadLetterTemps({ stages }: Plan, run: string): Promise<void> {
+  const folders = stages.flatMap(({ steps }) => steps.flatMap(({ skip }) => skip?.deadLetter ?? []));
+  const isLeftover = (name: string) => name === "" || name.includes(run);
+  // A folder that cannot be reached must not fail a job that has nothing to write there.
+  await Promise.allSettled(
+    folders.map(async (folder) => storageFor(folder).removeUnfinished(folder, isLeftover)),
+  );
 }

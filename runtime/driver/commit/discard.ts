@@ -1,15 +1,9 @@
 import { releaseSink, rollBack } from "../../connectors/commit.ts";
-import { type FileSink, isFileSink } from "../../connectors/files/layout/paths.ts";
-import type { Plan } from "../../protocol/plan.ts";
 import { storageFor } from "../../storage/registry.ts";
 import { allSettled } from "../../support/async.ts";
 import { hasSucceeded, peekJournal, runOf } from "../journal/entries.ts";
-import { removeDeadLetterTemps } from "../resume/temp-files.ts";
-
-export function fileSinksOf({ stages }: Plan): FileSink[] {
-  const steps = stages.flatMap((stage) => stage.steps);
-  return steps.flatMap((step) => (step.kind === "write" && isFileSink(step.write) ? step.write : []));
-}
+import { removeDeadLetterTemps } from "./dead-letters.ts";
+import { fileSinksOf } from "./results.ts";
 
 /**
  * Removes a job's journal, partitions and staged files. The output of a run that succeeded stays. One that did not has

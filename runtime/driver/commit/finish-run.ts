@@ -6,26 +6,26 @@ import { allSettled } from "../../support/async.ts";
 import type { Logger } from "../../support/log.ts";
 import { removeStale } from "../cache/folders.ts";
 import { readerOf } from "../cache/reader.ts";
-import type { OpenRun } from "../resume/open-run.ts";
-import { removeDeadLetterTemps } from "../resume/temp-files.ts";
-import { writeDeadLetters } from "./dead-letters.ts";
+import type { JournalledRun } from "../journal/entries.ts";
+import type { Claims } from "./claims.ts";
+import { removeDeadLetterTemps, writeDeadLetters } from "./dead-letters.ts";
 import { describeLineage, writeLineage } from "./lineage-file.ts";
 import { finalFiles, knownSchema, sinkStep } from "./results.ts";
 
-const shownCaches = new WeakMap<Book, Promise<void>>();
+const cacheCommits = new WeakMap<Book, Promise<void>>();
 
-/** Shows the results of a run whose tasks have all ended. The next driver repeats it if this one dies part-way. */
-export async function finishRun(opened: OpenRun, log: Logger): Promise<void> {
+/** Commits the results of a run whose tasks have all ended. The next driver repeats it if this one dies part-way. */
+export async function finishRun(opened: JournalledRun & { claims: Claims }, log: Logger): Promise<void> {
   const { journal, ledger, head, scratchUrl, lettersUrl, claims } = opened;
   const { stages } = ledger.plan;
   const caches = stages.filter((stage) => sinkStep(stage) && readerOf(ledger.plan, stage));
-  // Nothing may be shown before the journal has settled which files are the output.
+  // Nothing may be committed before the journal has settled which files are the output.
   await journal.commit();
   await journal.checkFence();
   await writeDeadLetters(opened, log);
   await allSettled([
     commitSinks([...claims].map(([id, claim]) => ({ claim, commit: commitOf(opened, stages[id]!) }))),
-    ...caches.map((stage) => commitCache(opened, stage)),
+    ...caches.map((stage) => commitCacheOnce(opened, stage)),
     storageFor(scratchUrl).removeFolder(scratchUrl),
     removeDeadLetterTemps(ledger.plan, head.run),
   ]);
@@ -38,26 +38,26 @@ export async function finishRun(opened: OpenRun, log: Logger): Promise<void> {
   await allSettled([...claims.values()].map((claim) => claim.release()));
 }
 
-/** Shows a cache as soon as it is full: its reader waits for that, and it outlives a failure further down. */
-export async function showCache(opened: OpenRun, stage: PhysicalStage): Promise<void> {
+/** Commits a cache as soon as it is full: its reader waits for that, and it outlives a failure further down. */
+export async function commitCache(opened: JournalledRun, stage: PhysicalStage): Promise<void> {
   await opened.journal.commit();
   await opened.journal.checkFence();
-  await commitCache(opened, stage);
+  await commitCacheOnce(opened, stage);
 }
 
-/** Once for each driver, since the run may end while a cache is being shown. */
-function commitCache(opened: OpenRun, stage: PhysicalStage): Promise<void> {
+/** Once for each driver, since the run may end while a cache is being committed. */
+function commitCacheOnce(opened: JournalledRun, stage: PhysicalStage): Promise<void> {
   const book = opened.ledger.books[stage.id]!;
   const { write } = sinkStep(stage)!;
-  const show = () =>
+  const commit = () =>
     commitSink(write, commitOf(opened, stage), () => opened.journal.checkFence()).then(() =>
       removeStale(write.path!),
     );
-  if (!shownCaches.has(book)) shownCaches.set(book, show());
-  return shownCaches.get(book)!;
+  if (!cacheCommits.has(book)) cacheCommits.set(book, commit());
+  return cacheCommits.get(book)!;
 }
 
-function commitOf({ ledger, head }: OpenRun, stage: PhysicalStage): Commit {
+function commitOf({ ledger, head }: JournalledRun, stage: PhysicalStage): Commit {
   const { path, secretName } = sinkStep(stage)!.write;
   return {
     run: head.run,

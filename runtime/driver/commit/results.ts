@@ -1,6 +1,7 @@
+import { type FileSink, isFileSink } from "../../connectors/files/layout/paths.ts";
 import { mergeColumns } from "../../data/types/merge.ts";
 import type { Columns } from "../../data/types/model.ts";
-import type { PhysicalStage, WriteStep } from "../../protocol/plan.ts";
+import type { PhysicalStage, Plan, WriteStep } from "../../protocol/plan.ts";
 import type { CommittedFile, Compaction } from "../../protocol/work.ts";
 import type { Ledger } from "../../scheduler/ledger.ts";
 import { mergeOrigins } from "../../scheduler/ranges.ts";
@@ -8,6 +9,11 @@ import { mergeOrigins } from "../../scheduler/ranges.ts";
 export function sinkStep({ steps }: PhysicalStage): WriteStep | undefined {
   const last = steps.at(-1);
   return last?.kind === "write" ? last : undefined;
+}
+
+export function fileSinksOf({ stages }: Plan): FileSink[] {
+  const steps = stages.flatMap((stage) => stage.steps);
+  return steps.flatMap((step) => (step.kind === "write" && isFileSink(step.write) ? step.write : []));
 }
 
 /** The columns of a stage's output. One that never ran has those of its input if it passes rows through. */
@@ -27,7 +33,7 @@ export function knownSchema(ledger: Ledger, stage: PhysicalStage): Columns | und
   return types.size > 0 ? [...types].map(([name, type]) => ({ name, type })) : own;
 }
 
-/** A sink's staged files, with those that were rewritten replaced by their results. */
+/** A sink's staged files, with those that were compacted replaced by their results. */
 export function finalFiles({ plan, books }: Ledger, sink: PhysicalStage): CommittedFile[] {
   const { files } = books[sink.id]!;
   const rewriter = plan.stages.find(({ rewrites }) => rewrites === sink.id);

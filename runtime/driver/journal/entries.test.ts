@@ -1,3 +1,4 @@
+import { readdirSync } from "node:fs";
 import { afterAll, expect, test } from "vitest";
 import { folderWith, removeFolders } from "../../../test/support/data/formats.ts";
 import { prepareJob } from "../../plan/prepare.ts";
@@ -5,8 +6,9 @@ import { applyRecord } from "../../scheduler/apply-record.ts";
 import { compactLedger, compactProgress, createLedger, type LedgerRecord } from "../../scheduler/ledger.ts";
 import { API_VERSION, KIND } from "../../spec/schema/job.ts";
 import { parseJob } from "../../spec/validate/validate.ts";
+import { storageFor } from "../../storage/registry.ts";
 import { MiB } from "../../support/units.ts";
-import { journalOf, ledgerOf, peekJournal, type RunEntry, runOf } from "./entries.ts";
+import { journalOf, ledgerOf, peekJournal, removeStateTemps, type RunEntry, runOf } from "./entries.ts";
 
 afterAll(removeFolders);
 
@@ -50,4 +52,15 @@ test("a journal that is compacted during its listing gives the same ledger", asy
     expect([...compactLedger(replayed)]).toEqual([...compactLedger(ledger)]);
   }
   expect(compactions).toBeGreaterThan(0);
+});
+
+test("a driver's cleaning does not fail another's attempt to seal the journal", async () => {
+  const folder = folderWith({ ".headrace-tmp-12-abc-0": "", "journal/.headrace-tmp-12-abc-1": "" });
+  const names = Array.from({ length: 20 }, (_, position) => String(position));
+  const creates = names.map((name) =>
+    storageFor(folder).create(`${folder}/journal/${name}`, Uint8Array.of(1)),
+  );
+  await removeStateTemps(folder);
+  expect(await Promise.all(creates)).not.toContain(false);
+  expect([readdirSync(folder), readdirSync(`${folder}/journal`).sort()]).toEqual([["journal"], names.sort()]);
 });

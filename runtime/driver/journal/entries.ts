@@ -1,8 +1,9 @@
+// A job's state folder: what its journal holds, and where its partitions and dead letters lie.
 import type { Plan } from "../../protocol/plan.ts";
 import { applyRecord } from "../../scheduler/apply-record.ts";
 import { createLedger, type Ledger, type LedgerRecord } from "../../scheduler/ledger.ts";
 import { storageFor } from "../../storage/registry.ts";
-import { joinUrl } from "../../storage/url.ts";
+import { hasScheme, joinUrl } from "../../storage/url.ts";
 import { Journal } from "./journal.ts";
 import { type History, peekHistory } from "./read.ts";
 import { upgradeRecord } from "./upgrade.ts";
@@ -20,7 +21,17 @@ export interface RunEntry {
 /** `succeeded` comes last, once the sinks are committed. */
 export type Entry = RunEntry | LedgerRecord | { kind: "succeeded" };
 
-export function journalUrl(stateUrl: string): string {
+/** A run, with its journal and the ledger that the journal's records add up to. */
+export interface JournalledRun {
+  head: RunEntry;
+  journal: Journal<Entry>;
+  ledger: Ledger;
+  /** The run's own folders, for partitions and for dead letters. */
+  scratchUrl: string;
+  lettersUrl: string;
+}
+
+function journalUrl(stateUrl: string): string {
   return joinUrl(stateUrl, "journal");
 }
 
@@ -45,6 +56,16 @@ export function journalOf(stateUrl: string): Journal<Entry> {
 /** What a job's journal holds, without disturbing a driver that is at work. */
 export function peekJournal(stateUrl: string): Promise<History<Entry>> {
   return peekHistory(storageFor(stateUrl), journalUrl(stateUrl), isLasting);
+}
+
+/**
+ * Removes the temporary files of killed writes, once the earlier drivers are fenced. In S3 these folders get only
+ * single requests, which leave nothing.
+ */
+export async function removeStateTemps(stateUrl: string): Promise<void> {
+  if (hasScheme(stateUrl)) return;
+  for (const folder of [stateUrl, journalUrl(stateUrl)])
+    await storageFor(folder).removeUnfinished(folder, () => true);
 }
 
 export function runOf({ first }: History<Entry>): RunEntry | undefined {

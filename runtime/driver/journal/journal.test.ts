@@ -42,7 +42,7 @@ test("the next driver reads what was committed, and nothing that was not", async
   await commit(journal, "a", "b");
   journal.append("c");
   const next = await open(folder);
-  expect([next.entries, next.journal.epoch]).toEqual([["begin", "a", "b"], 2]);
+  expect([next.entries, next.journal.generation]).toEqual([["begin", "a", "b"], 2]);
 });
 
 test("callers that commit together share one segment", async () => {
@@ -60,7 +60,7 @@ test("a replaced driver can never commit again, even after its successor has com
   expect(readdirSync(folder)).toHaveLength(3);
   await expect(commit(old, "late")).rejects.toThrow("taken this job over");
   const third = await open(folder);
-  expect([third.entries, third.journal.epoch]).toEqual([["all"], 3]);
+  expect([third.entries, third.journal.generation]).toEqual([["all"], 3]);
   await expect(journal.checkFence()).rejects.toThrow("taken this job over");
 });
 

@@ -35,8 +35,9 @@ export class Journal<Entry> {
   readonly url: string;
   /** The last committed segment. */
   position = 0;
-  epoch = 0;
-  /** Gives entries that stand for all so far but the lasting ones. Without it the journal is never compacted. */
+  /** 1 for the driver that began the run, and one more for each that took over. */
+  generation = 0;
+  /** Gives a snapshot that replaces every entry but the lasting ones. Without it the journal is never compacted. */
   compacted?: () => Iterable<Entry>;
   readonly #storage: Storage;
   readonly #isLasting: IsLasting<Entry>;
@@ -72,7 +73,7 @@ export class Journal<Entry> {
 
   async read(): Promise<History<Entry>> {
     const contents = await readContents(this.#storage, this.url, this.position, this.#isLasting);
-    this.epoch = contents.epoch;
+    this.generation = contents.generation;
     this.#seals = contents.seals;
     this.#kept = contents.kept;
     this.#snapshotBytes = contents.snapshotBytes;
@@ -83,9 +84,9 @@ export class Journal<Entry> {
     return contents.history;
   }
 
-  /** Replaces all that the journal holds, as the first epoch of a new run. */
+  /** Replaces all that the journal holds, as the first generation of a new run. */
   reset(entries: Entry[]): Promise<void> {
-    this.epoch = 1;
+    this.generation = 1;
     return this.#inTurn(() => {
       this.#kept = [];
       this.#takePending();
@@ -149,7 +150,7 @@ export class Journal<Entry> {
 
   async #writeSnapshot(batch: Batch): Promise<void> {
     const [seals, kept] = [this.#seals, [...this.#kept]];
-    await this.#write(this.#header({ kind: "snapshot", epoch: this.epoch, seals, kept }), batch);
+    await this.#write(this.#header({ kind: "snapshot", epoch: this.generation, seals, kept }), batch);
     this.#snapshotBytes = batch.bytes;
     this.#logWeight = 0;
     const needed = new Set([...seals, ...kept]);

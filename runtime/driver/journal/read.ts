@@ -13,7 +13,7 @@ import {
 
 const READS_IN_FLIGHT = 16;
 
-/** Whether no later entry makes this one needless. Compaction leaves such entries where they are. */
+/** Whether no later entry can supersede this one. Compaction leaves such entries where they are. */
 export type IsLasting<Entry> = (entry: Entry) => boolean;
 
 /** What a journal holds. Only iterating reads the lasting entries that are older than its latest snapshot. */
@@ -31,7 +31,7 @@ export const NO_HISTORY: History<never> = { async *batches() {} };
 export interface Contents<Entry> {
   history: History<Entry>;
   /** One for the driver that began the run, and one for each seal since. */
-  epoch: number;
+  generation: number;
   seals: number[];
   /** The segments that may hold lasting entries. */
   kept: number[];
@@ -67,7 +67,7 @@ async function readTail(storage: Storage, folder: string, last: number) {
   return segments.reverse();
 }
 
-/** Segments wait their turn compressed. */
+/** Fetches ahead, but decompresses one segment at a time to bound memory. */
 async function* readSegments(storage: Storage, folder: string, positions: Iterable<number>) {
   const fetched = mapOrdered(positions, READS_IN_FLIGHT, async (position) => {
     const url = segmentUrl(folder, position);
@@ -100,7 +100,7 @@ export async function readContents<Entry>(
         for (const segment of filled) yield entriesOf(segment) as Iterable<Entry>;
       },
     },
-    epoch: (base?.epoch ?? 0) + seals.length,
+    generation: (base?.epoch ?? 0) + seals.length,
     seals: [...(base?.seals ?? []), ...seals],
     kept: [...kept, ...filled.filter(({ header }) => header.lasting ?? true).map(({ position }) => position)],
     snapshotBytes: base ? tail[0]!.body.length : 0,

@@ -15,7 +15,7 @@ export type Header = {
   | { kind: "log" }
   /** A new driver takes the number that the old one would write next. Seals are never deleted. */
   | { kind: "seal" }
-  /** Replaces all before it, except the lasting entries of the segments in `kept`. */
+  /** Replaces all before it, except the lasting entries of the segments in `kept`. `epoch` is the generation. */
   | { kind: "snapshot"; epoch: number; seals: number[]; kept?: number[] }
 );
 

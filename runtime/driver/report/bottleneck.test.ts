@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { resources, snapshot, stage, step } from "../../../test/support/monitoring/snapshots.ts";
+import type { Snapshot } from "../snapshot.ts";
 import { diagnose } from "./bottleneck.ts";
-import type { Snapshot } from "./snapshot.ts";
 
 const gpu = { resources: resources(0, 1) };
 const decode = stage(0, "photos+decode", {
@@ -58,7 +58,7 @@ test.each<[string, Snapshot, string]>([
   [
     "the cap",
     snapshot([stage(0, "load", { busySeconds: 50, waitSeconds: { BufferFull: 70 } }), starved]),
-    "Bound by the buffer: load waited for room 70% of the time while slots were free; " +
+    "Bound by the buffer: load waited for capacity 70% of the time while slots were free; " +
       "raise scheduling.bufferLimit (now 1 GiB).",
   ],
   [

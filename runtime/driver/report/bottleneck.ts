@@ -1,12 +1,21 @@
+// Names the resource that bounds a job, from the times in a snapshot, and says which setting would raise the bound.
 import { count, formatBytes } from "../../support/units.ts";
-import type { Snapshot, StageSnapshot, WaitReason } from "./snapshot.ts";
-import { backpressuredSeconds, starvedSeconds, storageSeconds, sumOf, waitedSeconds } from "./stage-time.ts";
+import {
+  backpressuredSeconds,
+  type Snapshot,
+  type StageSnapshot,
+  starvedSeconds,
+  storageSeconds,
+  sumOf,
+  waitedSeconds,
+  type WaitReason,
+} from "../snapshot.ts";
 
 /** Shorter runs measure little but the start of processes. */
 const MIN_SECONDS = 1;
 /** Below 1, because every job has a ramp at each end in which slots are empty. */
 const SATURATED = 0.7;
-/** The share of the time from which a wait is the story of the job. */
+/** The share of the time from which a wait counts as the bottleneck. */
 const DOMINANT = 0.4;
 /** The share of the time from which a wait is worth a mention. */
 const NOTABLE = 0.2;
@@ -26,7 +35,7 @@ export function diagnose(snapshot: Snapshot): string | undefined {
 
 export function findBottleneck(snapshot: Snapshot): Bottleneck | undefined {
   if (elapsedSeconds(snapshot) < MIN_SECONDS) return undefined;
-  // Any slow stage fills the buffer behind it, so the cap is blamed only when nothing else is scarce.
+  // Any slow stage fills the buffer behind it, so the cap is named only when nothing else is scarce.
   return (
     fullSlots(snapshot, "gpu") ??
     fullSlots(snapshot, "cpu") ??
@@ -54,7 +63,7 @@ function fullSlots(job: Snapshot, slot: Slot): Bottleneck | undefined {
   const most = stepShare * share(slotSeconds(heaviest), sumOf(users, slotSeconds));
   return (
     slowStorage(job, users) ??
-    verdict(heaviest, label, [
+    boundBy(heaviest, label, [
       starvedGpuStage(job, heaviest),
       most > 0 ? `${busy}, ${percent(most)} of that in ${step.name}` : busy,
       moreSlots(job, heaviest, slot),
@@ -62,9 +71,9 @@ function fullSlots(job: Snapshot, slot: Slot): Bottleneck | undefined {
   );
 }
 
-/** An idle GPU is what a bottleneck elsewhere costs. */
-function starvedGpuStage(job: Snapshot, culprit: StageSnapshot): string | undefined {
-  const others = job.stages.filter((stage) => stage !== culprit && stage.resources.gpu > 0);
+/** Names a GPU stage that the bottleneck leaves idle. */
+function starvedGpuStage(job: Snapshot, bottleneck: StageSnapshot): string | undefined {
+  const others = job.stages.filter((stage) => stage !== bottleneck && stage.resources.gpu > 0);
   const stage = largest(others, starvedSeconds);
   const starved = stage ? starvedSeconds(stage) / elapsedSeconds(job) : 0;
   return starved < NOTABLE ? undefined : `${stage!.name} waited for input ${percent(starved)} of the time`;
@@ -103,7 +112,7 @@ function slowStorage(job: Snapshot, stages: StageSnapshot[]): Bottleneck | undef
     ? `, at ${Math.round((1000 * usage.seconds) / usage.requests)} ms a request`
     : "";
   const throttled = sumOf(job.storage, (usage) => usage.throttled);
-  return verdict(stage, "storage", [
+  return boundBy(stage, "storage", [
     starvedGpuStage(job, stage),
     `${stage.name} spent ${percent(waited)} of its time waiting for ${reads ? "reads" : "writes"}${latency}`,
     throttled > 0
@@ -196,7 +205,7 @@ function heldBack(job: Snapshot): Bottleneck | undefined {
   const { limit, stage, waited } = worst;
   return (
     slowStorage(job, [stage]) ??
-    verdict(stage, limit.cause, [
+    boundBy(stage, limit.cause, [
       `${stage.name} waited for ${limit.waitedFor} ${percent(waited)} of the time`,
       limit.advice(job, stage),
     ])
@@ -207,8 +216,8 @@ function fullBuffer(job: Snapshot): Bottleneck | undefined {
   const blocked = (stage: StageSnapshot) => backpressuredSeconds(stage) / elapsedSeconds(job);
   const stage = largest(job.stages, blocked);
   if (!stage || blocked(stage) < DOMINANT) return undefined;
-  return verdict(stage, "the buffer", [
-    `${stage.name} waited for room ${percent(blocked(stage))} of the time while slots were free`,
+  return boundBy(stage, "the buffer", [
+    `${stage.name} waited for capacity ${percent(blocked(stage))} of the time while slots were free`,
     `raise scheduling.bufferLimit (now ${formatBytes(job.buffer.limitBytes)})`,
   ]);
 }
@@ -217,15 +226,15 @@ function fewSplits(job: Snapshot): Bottleneck | undefined {
   const stage = largest(job.stages, (stage) => stage.busySeconds);
   if (!stage?.splits?.listed || stage.busySeconds < DOMINANT * elapsedSeconds(job)) return undefined;
   const slot = stage.resources.gpu > 0 ? "gpu" : "cpu";
-  const room = Math.round(job.slotSeconds[slot].total / elapsedSeconds(job) / stage.resources[slot]);
-  if (!Number.isFinite(room) || stage.splits.total >= room) return undefined;
-  return verdict(stage, "too few splits", [
-    `${stage.name} had ${count(stage.splits.total, "split")} for ${count(room, "slot")}`,
+  const capacity = Math.round(job.slotSeconds[slot].total / elapsedSeconds(job) / stage.resources[slot]);
+  if (!Number.isFinite(capacity) || stage.splits.total >= capacity) return undefined;
+  return boundBy(stage, "too few splits", [
+    `${stage.name} had ${count(stage.splits.total, "split")} for ${count(capacity, "slot")}`,
     "raise read.splits, or set fuse: false on the slow stage",
   ]);
 }
 
-function verdict(stage: StageSnapshot, cause: string, clauses: (string | undefined)[]): Bottleneck {
+function boundBy(stage: StageSnapshot, cause: string, clauses: (string | undefined)[]): Bottleneck {
   return { stage: stage.id, message: `Bound by ${cause}: ${clauses.filter(Boolean).join("; ")}.` };
 }
 

@@ -4,7 +4,7 @@ import type { StorageUsage } from "../../storage/storage.ts";
 import { truncate } from "../../support/errors.ts";
 import { Logger } from "../../support/log.ts";
 import { describeWarning, type Warning, Warnings } from "../../support/warnings.ts";
-import type { Snapshot } from "./snapshot.ts";
+import type { Snapshot } from "../snapshot.ts";
 
 const MAX_PROBLEMS = 50;
 const MAX_PROBLEM_CHARS = 2000;

@@ -1,7 +1,7 @@
 import type { Ledger, Task } from "../../scheduler/ledger.ts";
 import { formatRanges } from "../../scheduler/ranges.ts";
 import { truncate } from "../../support/errors.ts";
-import type { LineageHead } from "../api.ts";
+import type { LineageHead } from "../snapshot.ts";
 
 const MAX_TASKS = 20;
 const MAX_INPUTS = 5;

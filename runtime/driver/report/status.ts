@@ -1,9 +1,8 @@
 import type { JobStatus } from "../../spec/schema/status.ts";
 import { truncate } from "../../support/errors.ts";
 import { describeWarning } from "../../support/warnings.ts";
-import type { LineageHead } from "../api.ts";
+import type { LineageHead, Snapshot } from "../snapshot.ts";
 import { diagnose } from "./bottleneck.ts";
-import type { Snapshot } from "./snapshot.ts";
 
 /** Shared by all the pools. The rest are named once the operator has deleted these. */
 const MAX_SURPLUS = 128;

@@ -14,7 +14,7 @@ import {
 } from "../../scheduler/state.ts";
 import { busyGpu } from "../../scheduler/step.ts";
 import { describeWait } from "../../scheduler/wait-message.ts";
-import type { ExecutorSnapshot, Snapshot, StageSnapshot, StepSnapshot } from "./snapshot.ts";
+import type { ExecutorSnapshot, Snapshot, StageSnapshot, StepSnapshot } from "../snapshot.ts";
 
 type Scheduled = Pick<
   Snapshot,

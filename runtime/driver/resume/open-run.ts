@@ -1,3 +1,5 @@
+// Decides how a driver starts: it resumes the run in the journal, begins a new one, or refuses because the job or its
+// inputs have changed.
 import { randomBytes } from "node:crypto";
 import { listClaims, releaseSink } from "../../connectors/commit.ts";
 import type { FileSink } from "../../connectors/files/layout/paths.ts";
@@ -20,16 +22,18 @@ import {
   isUnreported,
   ownerOf,
   stopClaims,
-} from "../commit/claim-sinks.ts";
-import { fileSinksOf } from "../commit/discard.ts";
+} from "../commit/claims.ts";
+import { fileSinksOf } from "../commit/results.ts";
 import {
   type Entry,
   hasSucceeded,
+  type JournalledRun,
   journalOf,
   ledgerOf,
   lettersUrl,
   partitionsUrl,
   peekJournal,
+  removeStateTemps,
   type RunEntry,
   runOf,
 } from "../journal/entries.ts";
@@ -37,17 +41,11 @@ import type { Journal } from "../journal/journal.ts";
 import { type History, NO_HISTORY } from "../journal/read.ts";
 import { differences } from "./differences.ts";
 import { rewind } from "./rewind.ts";
-import { removeStateTemps } from "./temp-files.ts";
 
 const MAX_DIFFERENCES = 10;
 
 /** A run that this driver now owns. */
-export interface OpenRun {
-  head: RunEntry;
-  journal: Journal<Entry>;
-  ledger: Ledger;
-  scratchUrl: string;
-  lettersUrl: string;
+export interface OpenRun extends JournalledRun {
   /** The locations of the partitions that an earlier driver left and that are still wanted. */
   stored: Set<string>;
   /** Whoever ends the run must stop them, unless it has succeeded. */
@@ -96,7 +94,7 @@ async function resumable(options: DriverOptions, entries: History<Entry>): Promi
     return changes.length === 0 && (await isUnreported(earlier)) ? earlier.plan : undefined;
   if (changes.length === 0 && plan === options.plan) return plan;
   if (!hasResults(await ledgerOf(earlier.plan, entries))) return undefined;
-  if (changes.length > 0) throw refusal(options, "JobChanged", changes);
+  if (changes.length > 0) throw cannotResume(options, "JobChanged", changes);
   return plan;
 }
 
@@ -107,7 +105,7 @@ function hasResults({ books, tasks }: Ledger): boolean {
   );
 }
 
-function refusal({ job }: DriverOptions, reason: string, changes: string[]): InvalidJobError {
+function cannotResume({ job }: DriverOptions, reason: string, changes: string[]): InvalidJobError {
   const more = changes.length > MAX_DIFFERENCES ? `; and ${changes.length - MAX_DIFFERENCES} more` : "";
   return new InvalidJobError(
     reason,
@@ -131,11 +129,11 @@ async function resume(
   }
   const changes = await inputChanges(ledger);
   if (changes.length > 0 && !hasResults(ledger)) return begin(options, journal, head, false);
-  if (changes.length > 0) throw refusal(options, "InputChanged", changes);
-  const kept = await sweep(folders.scratchUrl, ledger, journal.epoch);
+  if (changes.length > 0) throw cannotResume(options, "InputChanged", changes);
+  const kept = await sweep(folders.scratchUrl, ledger, journal.generation);
   const rewound = await rewind(options, journal, ledger, kept);
   if (rewound === "everything") return begin(options, journal, head, false);
-  const stored = rewound ? await sweep(folders.scratchUrl, ledger, journal.epoch) : kept;
+  const stored = rewound ? await sweep(folders.scratchUrl, ledger, journal.generation) : kept;
   const claims = await claimForResume(options, journal, { plan: ledger.plan, run: head.run });
   const finished = ledger.books.reduce((total, { endedTasks }) => total + endedTasks, 0);
   const fusion = ledger.plan === options.plan ? "" : " Its stages stay fused as they were when it began.";
@@ -165,8 +163,8 @@ async function inputChanges({ plan, books }: Ledger): Promise<string[]> {
   return (await Promise.all(changes)).flat();
 }
 
-/** Deletes what earlier drivers stored but did not commit or did not get to delete, and gives the rest. */
-async function sweep(scratchUrl: string, ledger: Ledger, epoch: number): Promise<Set<string>> {
+/** Deletes what earlier drivers stored but did not commit or did not get to delete, and returns the rest. */
+async function sweep(scratchUrl: string, ledger: Ledger, generation: number): Promise<Set<string>> {
   const storage = storageFor(scratchUrl);
   const partitions = [...ledger.tasks.values()].flatMap(({ outputs }) => outputs);
   const wanted = new Set(
@@ -177,7 +175,7 @@ async function sweep(scratchUrl: string, ledger: Ledger, epoch: number): Promise
     for (const { url } of page) {
       const writtenIn = Number(/^a(\d+)-/.exec(baseName(url))?.[1] ?? 0);
       if (wanted.has(baseName(url))) stored.push(url);
-      else if (writtenIn < epoch && !baseName(url).startsWith(DEPARTURE_PREFIX)) orphans.push(url);
+      else if (writtenIn < generation && !baseName(url).startsWith(DEPARTURE_PREFIX)) orphans.push(url);
     }
   }
   await storage.remove(orphans);
@@ -193,8 +191,7 @@ async function begin(
   const { job, plan, code, stateUrl, log } = options;
   const stamp = new Date().toISOString().replaceAll(/\D/g, "").slice(0, 14);
   const head: RunEntry = { kind: "run", run: `${stamp}-${randomBytes(4).toString("hex")}`, job, plan, code };
-  const wasLost =
-    !earlier && !options.fresh && (options.known !== undefined || (await hasLeftovers(options)));
+  const wasLost = !earlier && !options.fresh && (options.hadJournal || (await hasLeftovers(options)));
   const claims = await claimForStart(
     options,
     journal,
@@ -230,6 +227,6 @@ async function hasLeftovers({ plan, stateUrl }: DriverOptions): Promise<boolean>
   const isClaimed = async (write: FileSink) =>
     (await listClaims(write)).some(({ owner }) => owner === ownerOf(stateUrl));
   const answers = [hasPartitions(), ...fileSinksOf(plan).map(isClaimed)];
-  // `checkSinks` has the better words for a sink that cannot be listed.
+  // `checkSinks` gives the better error for a sink that cannot be listed.
   return (await Promise.all(answers.map((answer) => answer.catch(() => false)))).includes(true);
 }

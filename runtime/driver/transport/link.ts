@@ -26,7 +26,7 @@ export class Link {
     this.#setGate(Promise.all([this.#gate, ready]));
   }
 
-  /** Passes what is held back, so that a slow journal does not look like a dead driver. */
+  /** Overtakes what is held back, so that a slow journal does not look like a dead driver. */
   sendNow(message: DriverMessage): void {
     this.#socket.send(JSON.stringify([message]));
   }

@@ -13,9 +13,8 @@ import {
   PROTOCOL_VERSION,
 } from "../../protocol/messages.ts";
 import { parseExecutorFrame } from "../../protocol/parse.ts";
-import { environment } from "../../support/environment.ts";
 import { errorCode, InvalidJobError, messageOf } from "../../support/errors.ts";
-import type { DriverOptions } from "../api.ts";
+import { type DriverOptions, leaseSeconds } from "../api.ts";
 import { Link } from "./link.ts";
 
 const PINGS_PER_LEASE = 5;
@@ -32,7 +31,7 @@ export interface ExecutorHandler {
 interface Peer {
   link: Link;
   hello?: Hello;
-  /** Counted in pings and not in time, so that a driver that was itself frozen does not blame its executors. */
+  /** Counted in pings and not in time, so that a driver that was itself frozen does not drop its executors. */
   silentPings: number;
 }
 
@@ -186,9 +185,4 @@ export class ExecutorServer {
       this.#drop(peer);
     }
   }
-}
-
-/** How long an executor, or the driver of another job, may be silent before it counts as lost. */
-export function leaseSeconds(): number {
-  return Number(environment().HEADRACE_LEASE_SECONDS) || 20;
 }

@@ -19,10 +19,10 @@ export function showPhase(phase) {
 
 /** @param {PageState} state */
 export function drawOverview(state) {
-  const { job, at, startedAt, policy, epoch, progress, buffer, secondsLeft } = state;
+  const { job, at, startedAt, policy, generation, progress, buffer, secondsLeft } = state;
   const percent = `${Math.floor(100 * progress)}%`;
   const about = [duration((at - startedAt) / 1000), `${policy} scheduling`];
-  if (epoch > 1) about.push(`resumed ${count(epoch - 1, "time")}`);
+  if (generation > 1) about.push(`resumed ${count(generation - 1, "time")}`);
 
   document.title = `${state.last ? state.phase : percent} · ${job}`;
   fill("job", job);

@@ -1,10 +1,5 @@
 import type { Outcome } from "../../../runtime/driver/api.ts";
-import type {
-  AttemptSpan,
-  Snapshot,
-  StageSnapshot,
-  StepSnapshot,
-} from "../../../runtime/driver/report/snapshot.ts";
+import type { AttemptSpan, Snapshot, StageSnapshot, StepSnapshot } from "../../../runtime/driver/snapshot.ts";
 import type { Resources } from "../../../runtime/protocol/plan.ts";
 import { deferred } from "../../../runtime/support/async.ts";
 
@@ -59,7 +54,7 @@ export function snapshot(stages: StageSnapshot[], changes: Partial<Snapshot> = {
     phase: "Running",
     startedAt: 0,
     at: 100_000,
-    epoch: 1,
+    generation: 1,
     policy: "optimistic",
     progress: 0.5,
     stages,

@@ -1,5 +1,9 @@
+// A run claims its file sinks before it writes, so that two jobs cannot commit to one folder at once. A new run also
+// removes what the job's earlier runs have left there.
 import { createHash } from "node:crypto";
+import { statSync } from "node:fs";
 import { hostname } from "node:os";
+import { resolve } from "node:path";
 import {
   admit,
   breakLocks,
@@ -16,16 +20,12 @@ import type { Plan } from "../../protocol/plan.ts";
 import { hasScheme, isInside } from "../../storage/url.ts";
 import { allSettled } from "../../support/async.ts";
 import { messageOf } from "../../support/errors.ts";
-import type { DriverOptions } from "../api.ts";
+import { type DriverOptions, leaseSeconds } from "../api.ts";
 import { readerOf } from "../cache/reader.ts";
 import type { Entry, RunEntry } from "../journal/entries.ts";
 import type { Journal } from "../journal/journal.ts";
-import { removeDeadLetterTemps } from "../resume/temp-files.ts";
-import { leaseSeconds } from "../transport/server.ts";
-import { removeDeadLetters } from "./dead-letters.ts";
-import { fileSinksOf } from "./discard.ts";
-import { ownFiles } from "./own-files.ts";
-import { sinkStep } from "./results.ts";
+import { removeDeadLetters, removeDeadLetterTemps } from "./dead-letters.ts";
+import { fileSinksOf, sinkStep } from "./results.ts";
 
 /** A run's claim on each file sink, by the stage's id. */
 export type Claims = Map<number, Claim>;
@@ -79,7 +79,7 @@ export async function claimForResume(
   return claims;
 }
 
-/** Claims the sinks for a new run, and removes the job's earlier runs from them. A refusal comes before any removal. */
+/** Claims the sinks for a new run, and removes the job's earlier runs from them. Nothing is removed if a sink refuses. */
 export async function claimForStart(
   options: DriverOptions,
   journal: Journal<Entry>,
@@ -156,4 +156,22 @@ function warnOfLeftovers({ log }: DriverOptions, error: unknown): void {
 /** Whether the driver of a run that has succeeded was stopped before it could say so. */
 export async function isUnreported({ plan, run }: RunEntry): Promise<boolean> {
   return (await allSettled(claimedSinks(plan).map(([, write]) => readRecord(write, run)))).some(Boolean);
+}
+
+/** What no sink may overwrite: the job's state, its code, and files that its arguments name, such as a model. */
+function ownFiles({ stateUrl, codeDir, manifestDir = codeDir, code, plan }: DriverOptions): string[] {
+  const steps = plan.stages.flatMap((stage) => stage.steps);
+  const args = steps.flatMap((step) => ("args" in step ? Object.values(step.args) : []));
+  const names = [...Object.keys(code), ...args.filter((value) => typeof value === "string")];
+  const files = names.flatMap((name) => [resolve(codeDir, name), resolve(manifestDir, name)]).filter(isFile);
+  return [stateUrl, codeDir, manifestDir, ...new Set(files)];
+}
+
+function isFile(path: string): boolean {
+  try {
+    return statSync(path).isFile();
+  } catch {
+    // Most arguments are not paths at all.
+    return false;
+  }
 }

@@ -1,8 +1,10 @@
-import type { PolicyName, Resources } from "../../protocol/plan.ts";
-import type { WaitReason } from "../../scheduler/events.ts";
-import type { JobStatus } from "../../spec/schema/status.ts";
-import type { StorageUsage } from "../../storage/storage.ts";
-import type { Warning } from "../../support/warnings.ts";
+// What the driver tells the outside about a job: a snapshot of its state, the attempts that have ended, and the head
+// of its lineage. The status, the metrics, the terminal and the page are all derived from these.
+import type { PolicyName, Resources } from "../protocol/plan.ts";
+import type { WaitReason } from "../scheduler/events.ts";
+import type { JobStatus } from "../spec/schema/status.ts";
+import type { StorageUsage } from "../storage/storage.ts";
+import type { Warning } from "../support/warnings.ts";
 
 export type { WaitReason };
 
@@ -25,7 +27,7 @@ export interface StageSnapshot {
   steps: StepSnapshot[];
   resources: Resources;
   pool?: string;
-  /** True for the stage that tidies a sink's files at the end, which the manifest does not name. */
+  /** True for the stage that compacts a sink's files at the end, which the manifest does not name. */
   internal: boolean;
   done: boolean;
   waiting?: { reason: WaitReason; message: string };
@@ -71,8 +73,8 @@ export interface Snapshot {
   /** Milliseconds since 1970 at which this driver started, and of this snapshot. */
   startedAt: number;
   at: number;
-  /** 1 for a run's first driver. */
-  epoch: number;
+  /** 1 for a run's first driver, and one more for each that took over. */
+  generation: number;
   policy: PolicyName;
   /** An estimate from 0 to 1. */
   progress: number;
@@ -109,4 +111,43 @@ export interface AttemptSpan {
   pauses: [number, number][];
   outcome: "finished" | "failed" | "aborted";
   replay: boolean;
+}
+
+/** The head of the journal, as `status.lineage` shows it. Lists are bounded, with totals beside them. */
+export interface LineageHead {
+  /** The driver's generation, under its released name. */
+  epoch: number;
+  journal: { url: string; position: number };
+  sources: { name: string; splits: number; finishedSplits: number; finished: string }[];
+  liveTasks: number;
+  tasks: { id: number; stage: string; inputs: string; outputs: number }[];
+}
+
+export function sumOf<T>(items: readonly T[], amount: (item: T) => number): number {
+  return items.reduce((total, item) => total + amount(item), 0);
+}
+
+/** Wall-clock seconds that the stage started no task for one of these reasons. */
+export function waitedSeconds(stage: StageSnapshot, ...reasons: WaitReason[]): number {
+  return sumOf(reasons, (reason) => stage.waitSeconds[reason] ?? 0);
+}
+
+/** Wall-clock seconds that it had a free slot and too little input. */
+export function starvedSeconds(stage: StageSnapshot): number {
+  return waitedSeconds(stage, "NoInput", "FillingBatch");
+}
+
+/** Wall-clock seconds that the buffer kept it from starting a task or publishing. */
+export function backpressuredSeconds(stage: StageSnapshot): number {
+  return waitedSeconds(stage, "BufferFull", "AdmissionBudget");
+}
+
+/** Task-seconds spent waiting for reads and writes. */
+export function storageSeconds(stage: StageSnapshot): number {
+  return stage.fetchSeconds + stage.publishSeconds;
+}
+
+/** Task-seconds spent on neither storage nor waiting for credit. */
+export function computingSeconds(stage: StageSnapshot): number {
+  return Math.max(0, stage.busySeconds - storageSeconds(stage));
 }

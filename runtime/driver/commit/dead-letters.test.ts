@@ -4,7 +4,7 @@ import { folderWith, readStep, removeFolders } from "../../../test/support/data/
 import type { Plan } from "../../protocol/plan.ts";
 import { storageFor } from "../../storage/registry.ts";
 import { deferred } from "../../support/async.ts";
-import { removeDeadLetterTemps, removeStateTemps } from "./temp-files.ts";
+import { removeDeadLetterTemps } from "./dead-letters.ts";
 
 afterAll(removeFolders);
 
@@ -27,15 +27,4 @@ test("a run removes its own temporary dead letters and the first release's, but 
   ended.resolve();
   await writes;
   expect(readdirSync(folder)).toEqual([names[1]]);
-});
-
-test("a driver's cleaning does not fail another's attempt to seal the journal", async () => {
-  const folder = folderWith({ ".headrace-tmp-12-abc-0": "", "journal/.headrace-tmp-12-abc-1": "" });
-  const names = Array.from({ length: 20 }, (_, position) => String(position));
-  const creates = names.map((name) =>
-    storageFor(folder).create(`${folder}/journal/${name}`, Uint8Array.of(1)),
-  );
-  await removeStateTemps(folder);
-  expect(await Promise.all(creates)).not.toContain(false);
-  expect([readdirSync(folder), readdirSync(`${folder}/journal`).sort()]).toEqual([["journal"], names.sort()]);
 });
