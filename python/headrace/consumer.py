@@ -10,9 +10,9 @@ import pyarrow as pa
 from headrace_worker.to_numpy import batch_to_numpy, batch_to_pandas, one_chunk, stack_fixed_lists
 from numpy.typing import NDArray
 
+from .connection import ServerConnection
+from .discovery import DiscoveryClient
 from .errors import JobError
-from .feed import Feed
-from .locate import Locator
 
 # The job may end before its goodbye arrives.
 GOODBYE_SECONDS = 10
@@ -54,25 +54,27 @@ class Consumer:
         self.wait_seconds = 0.0
         """Time spent waiting for batches."""
         self._batch_format = batch_format
-        self._feed = Feed(Locator(os.fspath(endpoint), token), self.rank, prefetch, timeout_seconds)
+        self._connection = ServerConnection(
+            DiscoveryClient(os.fspath(endpoint), token), self.rank, prefetch, timeout_seconds
+        )
         self._is_stopped = False
 
     @property
     def epoch(self) -> int:
         """The epoch, from 0, of the next batch. After a restart it is known once connected."""
-        return self._feed.place["epoch"] if self._feed.place else 0
+        return self._connection.place["epoch"] if self._connection.place else 0
 
     @property
     def finished(self) -> bool:
         """Whether it has had every epoch, or has stopped."""
-        return self._is_stopped or self.epoch >= self._feed.epochs
+        return self._is_stopped or self.epoch >= self._connection.epochs
 
     def __iter__(self) -> Iterator[Any]:
         """The rest of the present epoch. Asking for a batch marks the one before as finished."""
         while True:
-            self._feed.ack()
+            self._connection.ack()
             started_at = time.perf_counter()
-            taken = self._until(lambda: self.finished or self._feed.take())
+            taken = self._until(lambda: self.finished or self._connection.take())
             self.wait_seconds += time.perf_counter() - started_at
             if not isinstance(taken, tuple):
                 return
@@ -81,28 +83,28 @@ class Consumer:
                 break
             yield self._convert(body)
         self.leftover_rows = message["leftoverRows"]
-        self._feed.ack()
+        self._connection.ack()
         if self.finished:
             self._leave()
 
     def epochs(self) -> Iterator[int]:
         """The number of each epoch that is left. Iterate over the consumer once for each."""
-        self._until(lambda: self.finished or self._feed.place)
+        self._until(lambda: self.finished or self._connection.place)
         while not self.finished:
             yield self.epoch
 
     def stop(self) -> None:
         """Tells the job that this rank wants no more rows. It succeeds once all have stopped or finished."""
-        if self.finished or self._feed.ended:
+        if self.finished or self._connection.ended:
             return
         self._is_stopped = True
-        self._feed.stop()
-        self._until(lambda: self._feed.place or self._feed.ended)
+        self._connection.stop()
+        self._until(lambda: self._connection.place or self._connection.ended)
         self._leave()
 
     def close(self) -> None:
         """Disconnects. The job waits for a consumer of this rank to come back."""
-        self._feed.end(JobError("ConsumerClosed", "The consumer has been closed."))
+        self._connection.end(JobError("ConsumerClosed", "The consumer has been closed."))
 
     def __enter__(self: T) -> T:
         return self
@@ -123,15 +125,15 @@ class Consumer:
         return {**stacked, **batch_to_numpy(rest, body)}
 
     def _leave(self) -> None:
-        with self._feed.changed:
-            self._feed.changed.wait_for(lambda: self._feed.ended, GOODBYE_SECONDS)
+        with self._connection.changed:
+            self._connection.changed.wait_for(lambda: self._connection.ended, GOODBYE_SECONDS)
         self.close()
 
     def _until(self, probe: Callable[[], T]) -> T:
-        self._feed.start()
-        with self._feed.changed:
+        self._connection.start()
+        with self._connection.changed:
             while not (result := probe()):
-                if self._feed.ended:
-                    raise self._feed.ended
-                self._feed.changed.wait()
+                if self._connection.ended:
+                    raise self._connection.ended
+                self._connection.changed.wait()
             return result

@@ -5,7 +5,7 @@ import type { Span } from "../scheduler/events.ts";
 import { createLedger } from "../scheduler/ledger.ts";
 import { spanOf } from "../scheduler/runs.ts";
 import type { State } from "../scheduler/state.ts";
-import { Directory } from "../serve/server/discovery.ts";
+import { DiscoveryEndpoint } from "../serve/server/discovery.ts";
 import { deferred } from "../support/async.ts";
 import { environment } from "../support/environment.ts";
 import { InvalidJobError, JobError, messageOf, toFailure } from "../support/errors.ts";
@@ -38,7 +38,7 @@ class JobDriver implements Driver {
   readonly #options: DriverOptions;
   readonly #counters: Counters;
   readonly #server: ExecutorServer;
-  readonly #directory?: Directory;
+  readonly #discovery?: DiscoveryEndpoint;
   readonly #startedAt = Date.now();
   #run?: OpenRun;
   #loop?: EventLoop;
@@ -49,8 +49,8 @@ class JobDriver implements Driver {
   constructor(options: DriverOptions) {
     this.#counters = new Counters(options.log);
     this.#options = { ...options, log: this.#counters.log };
-    this.#directory = options.serve && new Directory(options.serve.token);
-    const onRequest = this.#directory?.before(options.onRequest) ?? options.onRequest;
+    this.#discovery = options.serve && new DiscoveryEndpoint(options.serve.token);
+    const onRequest = this.#discovery?.before(options.onRequest) ?? options.onRequest;
     this.#server = new ExecutorServer({ ...this.#options, onRequest });
   }
 
@@ -121,7 +121,7 @@ class JobDriver implements Driver {
   }
 
   async close(): Promise<void> {
-    await this.#directory?.close();
+    await this.#discovery?.close();
     await this.#server.close();
   }
 
@@ -185,7 +185,7 @@ class JobDriver implements Driver {
   ): void {
     const runner = state.runs.get(attempt)?.runner;
     if (runner)
-      this.#directory?.announce({ run, host, port, key }, () => runner.phase === "ready" && !runner.isSpent);
+      this.#discovery?.announce({ run, host, port, key }, () => runner.phase === "ready" && !runner.isSpent);
   }
 
   #succeed(run: OpenRun): void {
@@ -226,7 +226,7 @@ class JobDriver implements Driver {
         // Executors of a driver that was interrupted or replaced wait for the next one.
         if (outcome.kind === "succeeded" || outcome.kind === "failed") {
           this.#phase = outcome.kind === "succeeded" ? "Succeeded" : "Failed";
-          this.#directory?.end(outcome.kind === "failed" ? outcome.failure : undefined);
+          this.#discovery?.end(outcome.kind === "failed" ? outcome.failure : undefined);
           this.#server.dismiss();
         }
         this.#counters.logWarnings();

@@ -1,25 +1,26 @@
 import type { Failure } from "../support/errors.ts";
 
-// A consumer asks the driver where the hub is, and then takes its batches from the hub over TCP.
-// python/headrace speaks the same protocol.
+// A consumer asks the driver where the server is, and then takes its batches from the server over TCP.
+// python/headrace speaks the same protocol. It is released, so the keys of its messages must not change.
 
 export const SERVE_VERSION = 1;
 /** On the driver's port, with `Authorization: Bearer <token>`. */
 export const SERVE_PATH = "/serve";
 export const DEFAULT_TIMEOUT_SECONDS = 300;
 
-export interface HubAddress {
+export interface ServerAddress {
   run: string;
   host: string;
   port: number;
-  /** Admits a consumer to this one hub. */
+  /** Admits a consumer to this one server. */
   key: string;
 }
 
-/** With neither `hub` nor `ended`, there is no hub yet: ask again. */
-export interface DirectoryAnswer {
+/** If it has neither `hub` nor `ended`, there is no server yet, and the consumer asks again. */
+export interface DiscoveryResponse {
   version: number;
-  hub?: HubAddress;
+  /** The server's address. */
+  hub?: ServerAddress;
   ended?: Failure;
 }
 
@@ -32,25 +33,25 @@ export interface EndpointFile {
 }
 
 /** How far a consumer has come: its epoch, and its rows in that epoch. */
-export interface Place {
+export interface Position {
   epoch: number;
   rows: number;
 }
 
-/** Tells the next hub what a consumer has had. It is of no more use once `task` is done for good. */
+/** Tells the next server what a consumer has received. It expires when `task` is committed as done. */
 export interface Receipt {
   task: number;
-  /** For a batch: which rows of which tasks. */
+  /** For a batch: its rows, as encoded `RowRanges`. */
   runs?: string;
-  /** For the end of an epoch: the consumer's last place in it. */
-  last?: Place;
-  /** With `equal`: when this was dealt, some rank had finished nothing yet. */
+  /** For the end of an epoch: the consumer's last position in it. */
+  last?: Position;
+  /** With `equal`: when this was assigned, some rank had finished nothing yet. */
   isEarly?: boolean;
 }
 
 /** All that a consumer must remember to get each row once, whatever restarts. */
 export interface Progress {
-  place: Place;
+  place: Position;
   receipts: Receipt[];
 }
 
@@ -58,26 +59,26 @@ export type ConsumerMessage =
   | { kind: "hello"; version: number; key: string }
   /** Follows `hello`. A consumer that has just started has no `progress`. */
   | { kind: "join"; rank: number; prefetch: number; progress?: Progress }
-  /** It has finished with all up to this place. */
-  | { kind: "ack"; place: Place }
+  /** The consumer has finished with every batch up to this position. */
+  | { kind: "ack"; place: Position }
   | { kind: "stop" }
   | { kind: "pong" };
 
 /** Each brings the consumer to `place`. Receipts of tasks before `oldestTask` can be thrown away. */
-export type Delivery = { place: Place; receipt: Receipt; oldestTask: number } & (
+export type Delivery = { place: Position; receipt: Receipt; oldestTask: number } & (
   | /** The frame's body is an Arrow IPC stream. */ { kind: "batch" }
   | { kind: "epochEnd"; leftoverRows: number }
 );
 
-export type HubMessage =
+export type ServerMessage =
   | Delivery
   | { kind: "welcome"; epochs: number; progress: Progress }
-  /** The consumer has finished or stopped, and no later hub will wait for it. */
+  /** The consumer has finished or stopped, and no later server will wait for it. */
   | { kind: "bye" }
   | { kind: "error"; failure: Failure }
   | { kind: "ping" };
 
-export function comparePlaces(a: Place, b: Place): number {
+export function comparePositions(a: Position, b: Position): number {
   return a.epoch - b.epoch || a.rows - b.rows;
 }
 

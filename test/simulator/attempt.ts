@@ -97,7 +97,7 @@ export class SimAttempt {
       : spec.inputs.flatMap(({ location, from, to }) => partitions.get(location)!.rows.slice(from, to));
     const units = spec.split ? 1 : input.length;
     if (checks) counts.attemptRows[spec.stage]!.push(units);
-    if (this.#model.serve) yield* this.#executor.hubFor(spec).serve(this, input);
+    if (this.#model.serve) yield* this.#executor.serverFor(spec).serve(this, input);
 
     const output = this.#stage.steps.at(-1)!.kind === "read" ? input : this.#call(input);
     // A worker's steps run ahead of its output, by any amount.

@@ -191,7 +191,7 @@ export class SimDriver {
     });
   }
 
-  /** A consumer's receipts name a task, so the journal must have the task before a hub does. */
+  /** A consumer's receipts name a task, so the journal must have the task before a server does. */
   #send(link: SimLink<DriverMessage>, message: DriverMessage): void {
     if (message.kind === "start") this.#world.serving?.attempts.set(message.attempt.id, message.attempt);
     if (message.kind === "start" && message.attempt.serving) {

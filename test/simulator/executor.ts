@@ -6,7 +6,7 @@ import { SimAttempt } from "./attempt.ts";
 import type { Report, SimDriver } from "./driver.ts";
 import { pipe } from "./link.ts";
 import { SimObjectStore } from "./object-store.ts";
-import { SimHub } from "./serve/server.ts";
+import { SimServer } from "./serve/server.ts";
 import type { World } from "./world.ts";
 
 interface Instance {
@@ -14,7 +14,7 @@ interface Instance {
   gpus: number[];
   ready: boolean;
   attempts: SimAttempt[];
-  hub?: SimHub;
+  server?: SimServer;
 }
 
 /** Follows the executor's side of the protocol, and checks that it is never given more than it has. */
@@ -87,14 +87,14 @@ export class SimExecutor {
     if (attempt.isOver) this.attempts.delete(attempt.spec.id);
     const instance = attempt.spec.instance && this.#instances.get(attempt.spec.instance);
     if (!instance) return;
-    if (attempt.isOver) instance.hub?.onAttemptOver(attempt);
+    if (attempt.isOver) instance.server?.onAttemptOver(attempt);
     instance.attempts = instance.attempts.filter(({ isOver }) => !isOver);
     instance.attempts.find(({ isLast }) => !isLast)?.begin();
   }
 
-  /** A hub starts with the first task whose rows reach its instance. */
-  hubFor(attempt: Attempt): SimHub {
-    return (this.#instances.get(attempt.instance!)!.hub ??= new SimHub(this.#world, this, attempt));
+  /** A server starts with the first task whose rows reach its instance. */
+  serverFor(attempt: Attempt): SimServer {
+    return (this.#instances.get(attempt.instance!)!.server ??= new SimServer(this.#world, this, attempt));
   }
 
   checkSlots(): void {
@@ -159,7 +159,7 @@ export class SimExecutor {
   }
 
   #endInstance(id: string): boolean {
-    this.#instances.get(id)?.hub?.end();
+    this.#instances.get(id)?.server?.end();
     return this.#instances.delete(id);
   }
 

@@ -22,7 +22,7 @@ export function checkInvariants(world: World, { state, epoch }: { state: State; 
     ({ producers, book, done }) => producers.length === 0 && !book.listed && !done,
   );
   const awaitsExecutor = state.stages.some((stage) => stage.capacity === 0 && hasWork(state, stage));
-  // A hub that has absorbed all its tasks wants another, unless there is none left to give it.
+  // A server that has absorbed all its tasks wants another, unless there is none left to give it.
   const awaitsConsumers = state.stages.some((one) => one.serving && one.runs.size > 0 && hasAllEpochs(one));
   assert(awaitsListing || awaitsExecutor || awaitsConsumers, "nothing can advance");
 }

@@ -26,7 +26,7 @@ function run(above: Model[], serve: Partial<ServeModel>, rest: Partial<Scenario>
     ),
   ]);
   const rows = serving!.consumers.map(({ batches }) => batches.map((epoch) => epoch.flat().length));
-  return { splits, rows, instances, hubs: serving!.hubs.length };
+  return { splits, rows, instances, servers: serving!.servers.length };
 }
 
 test("the seed and the epoch decide the order of splits, whichever driver runs", () => {
@@ -37,7 +37,7 @@ test("the seed and the epoch decide the order of splits, whichever driver runs",
   expect(run([SOURCE], { shuffle: { ...shuffle, seed: 8 } }).splits).not.toEqual(splits);
 
   const crashed = run([SOURCE], { shuffle }, { faults: ["driverCrash", "zombieDriver"], latency: 0.1 });
-  expect(crashed.hubs).toBeGreaterThan(1);
+  expect(crashed.servers).toBeGreaterThan(1);
   expect(crashed.splits).toEqual(splits);
 });
 
@@ -54,14 +54,14 @@ test("when every consumer stops, the stages above stop too", () => {
   expect(splits.flat().length).toBeLessThan(20);
 });
 
-test("a rank that starts after hubs have been lost gets its whole share", () => {
+test("a rank that starts after servers have been lost gets its whole share", () => {
   const consumers = [TRAINER, { ...TRAINER, startSeconds: 20 }];
-  const { rows, hubs } = run([SOURCE], { consumers }, { faults: ["executorLost"], bufferLimit: 10_000 });
-  expect(hubs).toBeGreaterThan(1);
+  const { rows, servers } = run([SOURCE], { consumers }, { faults: ["executorLost"], bufferLimit: 10_000 });
+  expect(servers).toBeGreaterThan(1);
   expect(rows).toEqual([0, 1].map(() => [60, 60, 60]));
 });
 
-test("a hub that can never gather its rows beside the stage above it fails the job", () => {
+test("a server that can never gather its rows beside the stage above it fails the job", () => {
   const resources = { memory: 3 };
   const shuffle = { bufferRows: 1000, seed: 0 };
   const stages: Model[] = [

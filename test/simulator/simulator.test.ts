@@ -56,7 +56,7 @@ describe("random pipelines that serve give their consumers", { timeout: 0 }, () 
     expect(faultsInjected(200_000, 150, [], randomServeScenario)).toBe(0);
   });
 
-  test("each row once in each epoch, despite lost hubs, drivers and connections", () => {
+  test("each row once in each epoch, despite lost servers, drivers and connections", () => {
     expect(faultsInjected(300_000, 400, SERVE_FAULTS, randomServeScenario)).toBeGreaterThan(0);
   });
 

@@ -7,7 +7,7 @@ import { changedInputs } from "../../connectors/files/list/splits.ts";
 import { keepFusion } from "../../plan/physical/keep-fusion.ts";
 import type { Plan } from "../../protocol/plan.ts";
 import { compactProgress, createLedger, isWanted, type Ledger } from "../../scheduler/ledger.ts";
-import { DEPARTURE_PREFIX } from "../../serve/server/final-progress.ts";
+import { FINAL_PROGRESS_PREFIX } from "../../serve/server/final-progress.ts";
 import { checkConditionalWrites } from "../../storage/probe.ts";
 import { storageFor } from "../../storage/registry.ts";
 import { baseName, joinUrl } from "../../storage/url.ts";
@@ -175,7 +175,7 @@ async function sweep(scratchUrl: string, ledger: Ledger, generation: number): Pr
     for (const { url } of page) {
       const writtenIn = Number(/^a(\d+)-/.exec(baseName(url))?.[1] ?? 0);
       if (wanted.has(baseName(url))) stored.push(url);
-      else if (writtenIn < generation && !baseName(url).startsWith(DEPARTURE_PREFIX)) orphans.push(url);
+      else if (writtenIn < generation && !baseName(url).startsWith(FINAL_PROGRESS_PREFIX)) orphans.push(url);
     }
   }
   await storage.remove(orphans);

@@ -5,21 +5,21 @@ import { readFrames, writeFrame } from "../frames.ts";
 import {
   type ConsumerMessage,
   type Delivery,
-  type HubAddress,
-  type HubMessage,
+  type ServerAddress,
+  type ServerMessage,
   keepReceipt,
   type Progress,
   SERVE_VERSION,
 } from "../protocol.ts";
-import type { Locator } from "./discovery.ts";
+import type { DiscoveryClient } from "./discovery.ts";
 
 const RETRY_MS = 200;
 const WARN_MS = 20_000;
-/** The hub speaks every second. */
+/** The server sends a ping every second. */
 const MAX_SILENT_SECONDS = 20;
 
-export interface FeedOptions {
-  locator: Locator;
+export interface ConnectionOptions {
+  discovery: DiscoveryClient;
   rank: number;
   prefetch: number;
   timeoutSeconds: number;
@@ -27,13 +27,13 @@ export interface FeedOptions {
 }
 
 /** Keeps a consumer connected in the background, through any restart. It never keeps the process alive. */
-export class Feed {
-  /** Both are known once a hub has welcomed the consumer. */
+export class Connection {
+  /** Both are known once a server has welcomed the consumer. */
   progress?: Progress;
   epochs = Infinity;
   /** Why nothing more will come. */
   ended?: { reason: unknown };
-  readonly #options: FeedOptions;
+  readonly #options: ConnectionOptions;
   readonly #closed = new AbortController();
   #inbox: { delivery: Delivery; body: Uint8Array }[] = [];
   #socket?: Socket;
@@ -41,7 +41,7 @@ export class Feed {
   #isStopping = false;
   #contactAt = 0;
 
-  constructor(options: FeedOptions) {
+  constructor(options: ConnectionOptions) {
     this.#options = options;
   }
 
@@ -53,11 +53,11 @@ export class Feed {
   async #run(): Promise<void> {
     this.#contactAt = performance.now();
     let warnedOf: number | undefined;
-    const { locator, timeoutSeconds } = this.#options;
+    const { discovery, timeoutSeconds } = this.#options;
     while (!this.ended) {
       try {
-        const hub = await locator.locate(this.#closed.signal);
-        if (hub) await this.#attend(hub);
+        const server = await discovery.locate(this.#closed.signal);
+        if (server) await this.#connect(server);
         else this.#contactAt = performance.now();
       } catch (error) {
         if (error instanceof JobError || this.ended) return this.end(error);
@@ -76,7 +76,7 @@ export class Feed {
     }
   }
 
-  /** From here on the consumer counts as having had it. */
+  /** The next delivery. Once taken, it counts as received, and no later server sends it again. */
   take(): { delivery: Delivery; body: Uint8Array } | undefined {
     const taken = this.#inbox.shift();
     if (!taken) return undefined;
@@ -110,7 +110,7 @@ export class Feed {
   }
 
   /** Throws when the connection ends. */
-  async #attend({ host, port, key }: HubAddress): Promise<never> {
+  async #connect({ host, port, key }: ServerAddress): Promise<never> {
     const { rank, prefetch } = this.#options;
     this.#closed.signal.throwIfAborted();
     const socket = (this.#socket = connect({ host, port, noDelay: true }).unref());
@@ -120,7 +120,7 @@ export class Feed {
     readFrames(
       socket,
       () => Infinity,
-      (message, body) => this.#receive(message as HubMessage, body),
+      (message, body) => this.#receive(message as ServerMessage, body),
     );
     this.#send({ kind: "hello", version: SERVE_VERSION, key });
     this.#send({ kind: "join", rank, prefetch, progress: this.progress });
@@ -129,12 +129,12 @@ export class Feed {
     socket.on("error", (error) => (cause = error.message));
     await new Promise((resolve) => socket.on("close", resolve));
     clearInterval(watch);
-    // The next hub deals these again, perhaps to another consumer.
+    // The next server assigns these again, perhaps to another consumer.
     this.#inbox = [];
     throw new Error(`at its executor, ${cause}`);
   }
 
-  #receive(message: HubMessage, body: Uint8Array): void {
+  #receive(message: ServerMessage, body: Uint8Array): void {
     this.#contactAt = performance.now();
     switch (message.kind) {
       case "ping":

@@ -2,8 +2,8 @@ import type { Table } from "apache-arrow";
 import { deferred } from "../../support/async.ts";
 import { JobError } from "../../support/errors.ts";
 import { DEFAULT_TIMEOUT_SECONDS } from "../protocol.ts";
-import { Feed } from "./connection.ts";
-import { Locator } from "./discovery.ts";
+import { Connection } from "./connection.ts";
+import { DiscoveryClient } from "./discovery.ts";
 
 /** The job may end before its goodbye arrives. */
 const GOODBYE_MS = 10_000;
@@ -35,7 +35,7 @@ export class Consumer implements AsyncIterable<Table> {
   leftoverRows = 0;
   /** Time spent waiting for batches. */
   waitSeconds = 0;
-  readonly #feed: Feed;
+  readonly #connection: Connection;
   #changed = deferred();
   #isStopped = false;
 
@@ -56,34 +56,34 @@ export class Consumer implements AsyncIterable<Table> {
       this.#changed.resolve();
       this.#changed = deferred();
     };
-    this.#feed = new Feed({
-      locator: new Locator(endpoint, token),
+    this.#connection = new Connection({
+      discovery: new DiscoveryClient(endpoint, token),
       rank,
       prefetch,
       timeoutSeconds,
       onChange,
     });
-    if (signal?.aborted) this.#feed.end(signal.reason);
-    signal?.addEventListener("abort", () => this.#feed.end(signal.reason), { once: true });
+    if (signal?.aborted) this.#connection.end(signal.reason);
+    signal?.addEventListener("abort", () => this.#connection.end(signal.reason), { once: true });
   }
 
   /** The epoch, from 0, of the next batch. A consumer that has restarted knows it once it is connected. */
   get epoch(): number {
-    return this.#feed.progress?.place.epoch ?? 0;
+    return this.#connection.progress?.place.epoch ?? 0;
   }
 
   /** Whether it has had every epoch, or has stopped. */
   get finished(): boolean {
-    return this.#isStopped || this.epoch >= this.#feed.epochs;
+    return this.#isStopped || this.epoch >= this.#connection.epochs;
   }
 
   /** The rest of the present epoch. Asking for a batch tells the job that the one before is done with. */
   async *[Symbol.asyncIterator](): AsyncGenerator<Table, void> {
     const { fromIpc } = await import("../../data/ipc/ipc.ts");
     for (;;) {
-      this.#feed.ack();
+      this.#connection.ack();
       const startedAt = performance.now();
-      const taken = await this.#until(() => (this.finished ? "finished" : this.#feed.take()));
+      const taken = await this.#until(() => (this.finished ? "finished" : this.#connection.take()));
       this.waitSeconds += (performance.now() - startedAt) / 1000;
       if (taken === "finished") return;
       if (taken.delivery.kind === "batch") {
@@ -91,7 +91,7 @@ export class Consumer implements AsyncIterable<Table> {
         continue;
       }
       this.leftoverRows = taken.delivery.leftoverRows;
-      this.#feed.ack();
+      this.#connection.ack();
       if (this.finished) await this.#leave();
       return;
     }
@@ -99,36 +99,36 @@ export class Consumer implements AsyncIterable<Table> {
 
   /** Each epoch that is left. */
   async *epochs(): AsyncGenerator<AsyncIterable<Table>, void> {
-    await this.#until(() => this.finished || this.#feed.progress);
+    await this.#until(() => this.finished || this.#connection.progress);
     while (!this.finished) yield this;
   }
 
   /** Tells the job that this rank wants no more rows. It succeeds once every rank has stopped or finished. */
   async stop(): Promise<void> {
-    if (this.finished || this.#feed.ended) return;
+    if (this.finished || this.#connection.ended) return;
     this.#isStopped = true;
-    this.#feed.stop();
-    await this.#until(() => this.#feed.progress ?? this.#feed.ended);
+    this.#connection.stop();
+    await this.#until(() => this.#connection.progress ?? this.#connection.ended);
     await this.#leave();
   }
 
   /** Disconnects. The job waits for a consumer of this rank to come back. */
   close(): void {
-    this.#feed.end(new JobError("ConsumerClosed", "The consumer has been closed."));
+    this.#connection.end(new JobError("ConsumerClosed", "The consumer has been closed."));
   }
 
   async #leave(): Promise<void> {
     const timer = setTimeout(() => this.close(), GOODBYE_MS);
-    await this.#until(() => this.#feed.ended);
+    await this.#until(() => this.#connection.ended);
     clearTimeout(timer);
   }
 
   async #until<T>(probe: () => T | undefined | false): Promise<T> {
-    this.#feed.start();
+    this.#connection.start();
     for (;;) {
       const result = probe();
       if (result) return result;
-      if (this.#feed.ended) throw this.#feed.ended.reason;
+      if (this.#connection.ended) throw this.#connection.ended.reason;
       const keepAlive = setInterval(() => {}, 2 ** 30);
       await this.#changed.promise;
       clearInterval(keepAlive);

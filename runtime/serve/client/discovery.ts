@@ -5,17 +5,17 @@ import { text } from "node:stream/consumers";
 import { SERVE_TOKEN_ENV } from "../../protocol/executor-env.ts";
 import { JobError } from "../../support/errors.ts";
 import {
-  type DirectoryAnswer,
+  type DiscoveryResponse,
   type EndpointFile,
-  type HubAddress,
+  type ServerAddress,
   SERVE_PATH,
   SERVE_VERSION,
 } from "../protocol.ts";
 
 const ANSWER_MS = 10_000;
 
-/** Asks the driver where the hub is. It throws a `JobError` when asking again would not help. */
-export class Locator {
+/** Asks the driver where the server is. It throws a `JobError` when asking again would not help. */
+export class DiscoveryClient {
   readonly #endpoint: string;
   readonly #token: string | undefined;
   /** Until a driver has answered, a file that says "ended" may be an earlier run's. */
@@ -32,21 +32,21 @@ export class Locator {
       );
   }
 
-  /** Nothing while the job has no hub yet. */
-  async locate(signal: AbortSignal): Promise<HubAddress | undefined> {
-    const { version, hub, ended } = await this.#ask(await this.#driver(), signal);
+  /** Resolves to undefined while the job has no server. */
+  async locate(signal: AbortSignal): Promise<ServerAddress | undefined> {
+    const { version, hub: server, ended } = await this.#ask(await this.#driver(), signal);
     this.#hasAnswered = true;
     if (version !== SERVE_VERSION) {
       const versions = `The job speaks version ${version} of the protocol, and this client ${SERVE_VERSION}.`;
       throw new JobError("VersionMismatch", `${versions} Install the client from the job's release.`);
     }
     if (ended) throw new JobError(ended.reason, ended.message);
-    if (hub && hub.run !== (this.#run ??= hub.run))
+    if (server && server.run !== (this.#run ??= server.run))
       throw new JobError(
         "JobRestarted",
         "The job has started again from its beginning. Restart the consumer too.",
       );
-    return hub;
+    return server;
   }
 
   async #driver(): Promise<{ url: string; token?: string }> {
@@ -57,7 +57,10 @@ export class Locator {
     throw new Error(`its last run is over: ${ended.message}`);
   }
 
-  async #ask({ url, token }: { url: string; token?: string }, signal: AbortSignal): Promise<DirectoryAnswer> {
+  async #ask(
+    { url, token }: { url: string; token?: string },
+    signal: AbortSignal,
+  ): Promise<DiscoveryResponse> {
     const { get } = await (url.startsWith("https:") ? import("node:https") : import("node:http"));
     const headers = { authorization: `Bearer ${token?.trim()}` };
     const request = get(url.replace(/\/$/, "") + SERVE_PATH, {
@@ -70,7 +73,7 @@ export class Locator {
     request.on("timeout", () => request.destroy(new Error("the driver did not answer")));
     const [response] = (await once(request, "response")) as [IncomingMessage];
     const body = await text(response);
-    if (response.statusCode === 200) return JSON.parse(body) as DirectoryAnswer;
+    if (response.statusCode === 200) return JSON.parse(body) as DiscoveryResponse;
     // A file may still hold the token of a run that was killed, while the next has its port.
     if (response.statusCode === 401 && isUrl(this.#endpoint))
       throw new JobError(

@@ -1,28 +1,28 @@
 import type { Table } from "apache-arrow";
-import { comparePlaces, type Place, type Receipt } from "../protocol.ts";
-import type { Runs } from "./row-ranges.ts";
+import { comparePositions, type Position, type Progress, type Receipt } from "../protocol.ts";
+import type { RowRanges } from "./row-ranges.ts";
 
-/** A batch, or the end of an epoch, that has been dealt to a consumer. It brings the consumer to `place`. */
-export type Parcel = { place: Place; receipt: Receipt; bytes: number } & (
-  { table: Table; runs: Runs } | { leftoverRows: number }
+/** A batch, or the end of an epoch, that has been assigned to a consumer. It brings the consumer to `place`. */
+export type Batch = { place: Position; receipt: Receipt; bytes: number } & (
+  { table: Table; ranges: RowRanges } | { leftoverRows: number }
 );
 
-const START: Place = { epoch: 0, rows: 0 };
+const START: Position = { epoch: 0, rows: 0 };
 
-/** One rank's parcels, which outlive its connections. Its places never decrease from `retired` to `dealt`. */
-export class Seat {
+/** The batches of one rank, which outlive its connections. The positions `retired`, `place` and `assigned` are in ascending order. */
+export class ConsumerState {
   readonly rank: number;
-  /** Dealt and not retired. The first `sent` have gone out, and the consumer has finished the first `acked`. */
-  readonly parcels: Parcel[] = [];
+  /** Assigned and not retired. The first `sent` have been sent, and the consumer has finished the first `acked`. */
+  readonly batches: Batch[] = [];
   sent = 0;
   acked = 0;
   bytes = 0;
   /** Nothing up to here will be sent again. */
   retired = START;
   receipts: Receipt[] = [];
-  /** Parcels that may be sent and not yet finished. None while the consumer is away. */
+  /** How many batches may be sent and not yet acknowledged. It is 0 while the consumer is disconnected. */
   window = 0;
-  /** It has joined this hub, or left an earlier one for good. */
+  /** It has joined this server, or left an earlier one for good. */
   isKnown = false;
   isStopped = false;
 
@@ -30,43 +30,50 @@ export class Seat {
     this.rank = rank;
   }
 
-  get dealt(): Place {
-    return this.parcels.at(-1)?.place ?? this.retired;
+  get assigned(): Position {
+    return this.batches.at(-1)?.place ?? this.retired;
   }
 
   /** How far the consumer has finished. */
-  get place(): Place {
-    return this.parcels[this.acked - 1]?.place ?? this.retired;
+  get place(): Position {
+    return this.batches[this.acked - 1]?.place ?? this.retired;
   }
 
-  /** Whether another parcel would go out at once. */
+  /** Whether another batch would go out at once. */
   get wantsMore(): boolean {
-    return this.parcels.length - this.acked < this.window;
+    return this.batches.length - this.acked < this.window;
   }
 
-  push(parcel: Parcel): void {
-    this.parcels.push(parcel);
-    this.bytes += parcel.bytes;
+  /** What the consumer would report after finishing every batch that it has acknowledged. */
+  progress(): Progress {
+    const acked = this.batches.slice(0, this.acked).map(({ receipt }) => receipt);
+    return { place: this.place, receipts: [...this.receipts, ...acked] };
   }
 
-  ack(place: Place): void {
-    while (this.acked < this.sent && comparePlaces(this.parcels[this.acked]!.place, place) <= 0) this.acked++;
+  push(batch: Batch): void {
+    this.batches.push(batch);
+    this.bytes += batch.bytes;
   }
 
-  /** Removes the finished parcels up to `limit`. */
-  retire(limit: Place): Parcel[] {
+  ack(place: Position): void {
+    while (this.acked < this.sent && comparePositions(this.batches[this.acked]!.place, place) <= 0)
+      this.acked++;
+  }
+
+  /** Removes the finished batches up to `limit`. */
+  retire(limit: Position): Batch[] {
     let count = 0;
-    while (count < this.acked && comparePlaces(this.parcels[count]!.place, limit) <= 0) count++;
-    const parcels = this.parcels.splice(0, count);
-    for (const { bytes } of parcels) this.bytes -= bytes;
+    while (count < this.acked && comparePositions(this.batches[count]!.place, limit) <= 0) count++;
+    const batches = this.batches.splice(0, count);
+    for (const { bytes } of batches) this.bytes -= bytes;
     this.sent -= count;
     this.acked -= count;
-    this.retired = parcels.at(-1)?.place ?? this.retired;
-    return parcels;
+    this.retired = batches.at(-1)?.place ?? this.retired;
+    return batches;
   }
 
-  nextToSend(): Parcel | undefined {
-    const maySend = this.sent < this.parcels.length && this.sent - this.acked < this.window;
-    return maySend ? this.parcels[this.sent++] : undefined;
+  nextToSend(): Batch | undefined {
+    const maySend = this.sent < this.batches.length && this.sent - this.acked < this.window;
+    return maySend ? this.batches[this.sent++] : undefined;
   }
 }

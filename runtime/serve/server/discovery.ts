@@ -1,12 +1,12 @@
 import type { RequestListener, ServerResponse } from "node:http";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Failure } from "../../support/errors.ts";
-import { type DirectoryAnswer, type HubAddress, SERVE_PATH, SERVE_VERSION } from "../protocol.ts";
+import { type DiscoveryResponse, type ServerAddress, SERVE_PATH, SERVE_VERSION } from "../protocol.ts";
 import { isSameSecret } from "./secret.ts";
 
-/** A question is held this long while there is no hub. */
+/** A request is held this long while there is no server. */
 const HOLD_MS = 2000;
-/** Time for consumers to notice that the hub has gone, and to ask why. */
+/** Time for consumers to notice that the server has gone, and to ask why. */
 const LINGER_MS = 1000;
 
 export const JOB_SUCCEEDED: Failure = {
@@ -14,13 +14,13 @@ export const JOB_SUCCEEDED: Failure = {
   message: "The job has served every epoch and ended.",
 };
 
-/** The driver's part in serving: it tells consumers that have the token where the hub is. */
-export class Directory {
+/** The driver's part in serving: it tells consumers that have the token where the server is. */
+export class DiscoveryEndpoint {
   readonly #token: string;
   readonly #waiting = new Set<ServerResponse>();
-  #hub?: { address: HubAddress; isAlive: () => boolean };
+  #server?: { address: ServerAddress; isAlive: () => boolean };
   #ended?: Failure;
-  #wasAsked = false;
+  #wasQueried = false;
 
   constructor(token: string) {
     this.#token = token;
@@ -33,15 +33,15 @@ export class Directory {
         return next ? next(request, response) : void response.writeHead(404).end();
       if (!isSameSecret(request.headers.authorization, `Bearer ${this.#token}`))
         return void response.writeHead(401, { "www-authenticate": "Bearer" }).end();
-      this.#wasAsked = true;
+      this.#wasQueried = true;
       this.#waiting.add(response);
-      if (this.#ended ?? this.#hub?.isAlive()) this.#answer(response);
+      if (this.#ended ?? this.#server?.isAlive()) this.#answer(response);
       else setTimeout(() => this.#answer(response), HOLD_MS).unref();
     };
   }
 
-  announce(address: HubAddress, isAlive: () => boolean): void {
-    this.#hub = { address, isAlive };
+  announce(address: ServerAddress, isAlive: () => boolean): void {
+    this.#server = { address, isAlive };
     for (const response of this.#waiting) this.#answer(response);
   }
 
@@ -51,13 +51,13 @@ export class Directory {
   }
 
   async close(): Promise<void> {
-    if (this.#wasAsked && this.#ended && this.#ended !== JOB_SUCCEEDED) await sleep(LINGER_MS);
+    if (this.#wasQueried && this.#ended && this.#ended !== JOB_SUCCEEDED) await sleep(LINGER_MS);
   }
 
   #answer(response: ServerResponse): void {
     if (!this.#waiting.delete(response)) return;
-    const hub = !this.#ended && this.#hub?.isAlive() ? this.#hub.address : undefined;
-    const answer: DirectoryAnswer = { version: SERVE_VERSION, hub, ended: this.#ended };
+    const server = !this.#ended && this.#server?.isAlive() ? this.#server.address : undefined;
+    const answer: DiscoveryResponse = { version: SERVE_VERSION, hub: server, ended: this.#ended };
     response.writeHead(200, { "content-type": "application/json", "cache-control": "no-store" });
     response.end(JSON.stringify(answer));
   }

@@ -1,6 +1,6 @@
 import type { Table } from "apache-arrow";
 import { concatTables, sliceTable, tableBytes, takeRows } from "../../data/convert/table.ts";
-import { addRow, type Runs } from "./row-ranges.ts";
+import { addRow, type RowRanges } from "./row-ranges.ts";
 
 /** Rows of a table, each with its task and its index in that task. */
 export interface Rows {
@@ -11,7 +11,7 @@ export interface Rows {
   keys?: Uint32Array;
 }
 
-/** Rows to give out from `next` on, in `order` if there is one. */
+/** Rows to take from `next` on, in `order` if there is one. */
 interface Piece extends Rows {
   order?: Uint32Array;
   next: number;
@@ -20,9 +20,9 @@ interface Piece extends Rows {
 
 const INDEX_MASK = 2 ** 24 - 1;
 
-/** The rows of one epoch that no consumer has been dealt. With `windowRows`, it shuffles so many at a time. */
-export class Pool {
-  /** What can be taken now. */
+/** The rows of one epoch that no consumer has been assigned. With `windowRows`, it shuffles that many rows at a time. */
+export class EpochBuffer {
+  /** How many rows can be taken. */
   rows = 0;
   /** The task that ends the epoch, once it has come. */
   endTask: number | undefined;
@@ -42,7 +42,7 @@ export class Pool {
   }
 
   add(rows: Rows): void {
-    if (this.#windowRows === undefined) return this.#offer(rows);
+    if (this.#windowRows === undefined) return this.#makeReady(rows);
     for (let from = 0; from < rows.tasks.length;) {
       const to = Math.min(rows.tasks.length, from + this.#windowRows - this.#rowsInWindow);
       this.#window.push(sliceRows(rows, from, to));
@@ -57,37 +57,37 @@ export class Pool {
     if (this.#rowsInWindow > 0) this.#shuffleWindow();
   }
 
-  take(count: number): { table: Table; runs: Runs } {
+  take(count: number): { table: Table; ranges: RowRanges } {
     const tables: Table[] = [];
-    const runs = this.#remove(count, ({ table, order }, from, to) =>
+    const ranges = this.#remove(count, ({ table, order }, from, to) =>
       tables.push(order ? takeRows(table, order.subarray(from, to)) : sliceTable(table, from, to)),
     );
-    return { table: concatTables(tables, this.#stage), runs };
+    return { table: concatTables(tables, this.#stage), ranges };
   }
 
-  discard(): Runs {
+  discard(): RowRanges {
     return this.#remove(this.rows, () => {});
   }
 
-  #remove(count: number, onRange: (piece: Piece, from: number, to: number) => void): Runs {
-    const runs: Runs = [];
+  #remove(count: number, onRange: (piece: Piece, from: number, to: number) => void): RowRanges {
+    const ranges: RowRanges = [];
     for (let left = count; left > 0;) {
       const piece = this.#ready[0]!;
       const { tasks, indexes, order, next: from } = piece;
       const to = (piece.next = Math.min(tasks.length, from + left));
       for (let at = from; at < to; at++) {
         const row = order ? order[at]! : at;
-        addRow(runs, tasks[row]!, indexes[row]!);
+        addRow(ranges, tasks[row]!, indexes[row]!);
       }
       onRange(piece, from, to);
       left -= to - from;
       if (to === tasks.length) this.#ready.shift();
     }
     this.rows -= count;
-    return runs;
+    return ranges;
   }
 
-  #offer(rows: Rows, order?: Uint32Array): void {
+  #makeReady(rows: Rows, order?: Uint32Array): void {
     const count = rows.tasks.length;
     if (count > 0) this.#ready.push({ ...rows, order, next: 0, bytesPerRow: tableBytes(rows.table) / count });
     this.rows += count;
@@ -102,11 +102,11 @@ export class Pool {
       this.#stage,
     );
     const [tasks, indexes] = [join(parts.map((part) => part.tasks)), join(parts.map((part) => part.indexes))];
-    this.#offer({ table, tasks, indexes }, orderOf(join(parts.map((part) => part.keys!))));
+    this.#makeReady({ table, tasks, indexes }, orderOf(join(parts.map((part) => part.keys!))));
   }
 }
 
-/** Sorts by key, so that the order does not depend on how the rows arrived. It uses `keys` up. */
+/** Sorts by key, so that the order does not depend on how the rows arrived. It overwrites `keys`. */
 function orderOf(keys: Uint32Array): Uint32Array {
   const order = new Uint32Array(keys.length / 2);
   for (let row = 0; row < order.length; row++) keys[2 * row] = (keys[2 * row]! & ~INDEX_MASK) | row;
@@ -133,18 +133,19 @@ function sliceRows({ table, tasks, indexes, keys }: Rows, from: number, to: numb
   };
 }
 
-/** A task's rows, without those that consumers had from an earlier hub. */
+/** A task's rows, without those that an earlier server delivered. */
 export function rowsOfTask(
   task: number,
   table: Table,
   keys: Uint32Array | undefined,
-  had: [first: number, count: number][],
+  delivered: [first: number, count: number][],
 ): Rows {
   let indexes = new Uint32Array(table.numRows).map((_, row) => row);
-  if (had.length === 0) return { table, tasks: new Uint32Array(indexes.length).fill(task), indexes, keys };
-  const isHad = new Uint8Array(table.numRows);
-  for (const [first, count] of had) isHad.fill(1, first, first + count);
-  indexes = indexes.filter((row) => !isHad[row]);
+  if (delivered.length === 0)
+    return { table, tasks: new Uint32Array(indexes.length).fill(task), indexes, keys };
+  const isDelivered = new Uint8Array(table.numRows);
+  for (const [first, count] of delivered) isDelivered.fill(1, first, first + count);
+  indexes = indexes.filter((row) => !isDelivered[row]);
   return {
     table: takeRows(table, indexes),
     tasks: new Uint32Array(indexes.length).fill(task),

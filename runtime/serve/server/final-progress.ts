@@ -4,27 +4,27 @@ import { forEachConcurrently } from "../../support/async.ts";
 import { JobError } from "../../support/errors.ts";
 import { type Progress, SERVE_VERSION } from "../protocol.ts";
 
-/** Begins the names of these files, which lie among the run's partitions. */
-export const DEPARTURE_PREFIX = "consumer-";
+/** The start of these files' names. They are stored among the run's partitions. */
+export const FINAL_PROGRESS_PREFIX = "consumer-";
 
-/** A consumer that has finished or stopped will not come back to tell a later hub what it had. */
-export interface Departure extends Progress {
+/** Stored for a consumer that has finished or stopped, since it will not reconnect to tell a later server what it received. */
+export interface FinalProgress extends Progress {
   rank: number;
   isStopped: boolean;
 }
 
-export async function saveDeparture(scratchUrl: string, departure: Departure): Promise<void> {
-  const url = joinUrl(scratchUrl, `${DEPARTURE_PREFIX}${departure.rank}.json`);
-  const text = JSON.stringify({ version: SERVE_VERSION, ...departure });
+export async function saveFinalProgress(scratchUrl: string, progress: FinalProgress): Promise<void> {
+  const url = joinUrl(scratchUrl, `${FINAL_PROGRESS_PREFIX}${progress.rank}.json`);
+  const text = JSON.stringify({ version: SERVE_VERSION, ...progress });
   await storageFor(url).write(url, Buffer.from(text), { durable: true });
 }
 
-export async function loadDepartures(scratchUrl: string): Promise<Departure[]> {
+export async function loadFinalProgress(scratchUrl: string): Promise<FinalProgress[]> {
   const storage = storageFor(scratchUrl);
-  const departures: Departure[] = [];
-  for await (const page of storage.list(scratchUrl, { namePrefix: DEPARTURE_PREFIX })) {
+  const all: FinalProgress[] = [];
+  for await (const page of storage.list(scratchUrl, { namePrefix: FINAL_PROGRESS_PREFIX })) {
     await forEachConcurrently(page, 16, async ({ url }) => {
-      const saved = JSON.parse(new TextDecoder().decode(await storage.read(url))) as Departure & {
+      const saved = JSON.parse(new TextDecoder().decode(await storage.read(url))) as FinalProgress & {
         version: number;
       };
       if (saved.version !== SERVE_VERSION)
@@ -32,8 +32,8 @@ export async function loadDepartures(scratchUrl: string): Promise<Departure[]> {
           "VersionMismatch",
           `${url} is from another version of Headrace. Start the job afresh.`,
         );
-      departures.push(saved);
+      all.push(saved);
     });
   }
-  return departures;
+  return all;
 }

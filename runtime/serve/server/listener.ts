@@ -4,7 +4,7 @@ import { type AddressInfo, createServer, type Socket } from "node:net";
 import { z } from "zod";
 import { MiB } from "../../support/units.ts";
 import { readFrames, writeFrame } from "../frames.ts";
-import { type ConsumerMessage, type HubMessage, SERVE_VERSION } from "../protocol.ts";
+import { type ConsumerMessage, type ServerMessage, SERVE_VERSION } from "../protocol.ts";
 import { isSameSecret } from "./secret.ts";
 
 const MAX_HELLO_BYTES = 1024;
@@ -33,11 +33,11 @@ const messageSchema: z.ZodType<ConsumerMessage> = z.discriminatedUnion("kind", [
   z.object({ kind: z.literal("pong") }),
 ]);
 
-/** A connection that has given the key. */
+/** A connection that has authenticated with the key. */
 export interface Peer {
-  send(message: HubMessage, body?: Uint8Array[]): void;
-  /** Sends a last message. Nothing more is heard from it. */
-  dismiss(message: HubMessage): void;
+  send(message: ServerMessage, body?: Uint8Array[]): void;
+  /** Sends a last message and closes the connection. Later messages from it are ignored. */
+  dismiss(message: ServerMessage): void;
 }
 
 export interface PeerHandler {
@@ -51,14 +51,14 @@ export interface Listener {
   close(): void;
 }
 
-/** Accepts consumers on a free port, and passes on what those with the key say, if it is well formed. */
+/** Accepts consumers on a free port, and passes on the well-formed messages of those that have the key. */
 export async function listen(host: string, handler: PeerHandler): Promise<Listener> {
   const key = randomBytes(32).toString("hex");
   const sockets = new Set<Socket>();
   const server = createServer({ noDelay: true }, (socket) => {
     sockets.add(socket);
     socket.on("error", () => {}).on("close", () => sockets.delete(socket));
-    admit(socket, key, handler);
+    authenticate(socket, key, handler);
   });
   await once(server.listen(0, host), "listening");
   function close(): void {
@@ -68,7 +68,7 @@ export async function listen(host: string, handler: PeerHandler): Promise<Listen
   return { port: (server.address() as AddressInfo).port, key, close };
 }
 
-function admit(socket: Socket, key: string, handler: PeerHandler): void {
+function authenticate(socket: Socket, key: string, handler: PeerHandler): void {
   const peer: Peer = {
     send: (message, body) => writeFrame(socket, message, body),
     dismiss(message) {
@@ -77,18 +77,18 @@ function admit(socket: Socket, key: string, handler: PeerHandler): void {
     },
   };
   const deadline = setTimeout(() => socket.destroy(), HELLO_MS).unref();
-  let isAdmitted = false;
-  socket.on("close", () => isAdmitted && handler.onClose(peer));
+  let isAuthenticated = false;
+  socket.on("close", () => isAuthenticated && handler.onClose(peer));
   readFrames(
     socket,
-    () => (isAdmitted ? MAX_JOIN_BYTES : MAX_HELLO_BYTES),
+    () => (isAuthenticated ? MAX_JOIN_BYTES : MAX_HELLO_BYTES),
     (value) => {
       const message = messageSchema.parse(value);
-      if (isAdmitted) return socket.writable && handler.onMessage(peer, message);
-      // The driver has compared versions, so a mismatch here is no consumer of ours.
-      isAdmitted =
+      if (isAuthenticated) return socket.writable && handler.onMessage(peer, message);
+      // The driver has compared versions, so a peer with another version is not a consumer of this job.
+      isAuthenticated =
         message.kind === "hello" && message.version === SERVE_VERSION && isSameSecret(message.key, key);
-      return isAdmitted ? clearTimeout(deadline) : socket.destroy();
+      return isAuthenticated ? clearTimeout(deadline) : socket.destroy();
     },
   );
 }

@@ -1,27 +1,28 @@
-/** Rows, by task and index in the task, as runs: a task, its first row and a count, again and again. */
-export type Runs = number[];
+/** A set of rows as a flat list of triples: a task, the index of a first row in it, and a count. */
+export type RowRanges = number[];
 
-export function addRow(runs: Runs, task: number, row: number): void {
-  const end = runs.length;
-  if (end > 0 && runs[end - 3] === task && runs[end - 2]! + runs[end - 1]! === row) runs[end - 1]!++;
-  else runs.push(task, row, 1);
+export function addRow(ranges: RowRanges, task: number, row: number): void {
+  const end = ranges.length;
+  if (end > 0 && ranges[end - 3] === task && ranges[end - 2]! + ranges[end - 1]! === row) ranges[end - 1]!++;
+  else ranges.push(task, row, 1);
 }
 
-export function* eachRun(runs: Runs): Generator<[task: number, first: number, count: number]> {
-  for (let at = 0; at < runs.length; at += 3) yield [runs[at]!, runs[at + 1]!, runs[at + 2]!];
+export function* eachRange(ranges: RowRanges): Generator<[task: number, first: number, count: number]> {
+  for (let at = 0; at < ranges.length; at += 3) yield [ranges[at]!, ranges[at + 1]!, ranges[at + 2]!];
 }
 
-export function rowsByTask(runs: Runs): Map<number, number> {
+export function rowsByTask(ranges: RowRanges): Map<number, number> {
   const rows = new Map<number, number>();
-  for (let at = 0; at < runs.length; at += 3) rows.set(runs[at]!, (rows.get(runs[at]!) ?? 0) + runs[at + 2]!);
+  for (let at = 0; at < ranges.length; at += 3)
+    rows.set(ranges[at]!, (rows.get(ranges[at]!) ?? 0) + ranges[at + 2]!);
   return rows;
 }
 
-export function encodeRuns(runs: Runs): string {
-  return Buffer.from(Uint32Array.from(runs).buffer).toString("base64");
+export function encodeRanges(ranges: RowRanges): string {
+  return Buffer.from(Uint32Array.from(ranges).buffer).toString("base64");
 }
 
-export function decodeRuns(text: string): Runs {
+export function decodeRanges(text: string): RowRanges {
   const bytes = Buffer.from(text, "base64");
   return Array.from({ length: 3 * Math.floor(bytes.length / 12) }, (_, at) => bytes.readUInt32LE(4 * at));
 }

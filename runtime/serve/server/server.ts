@@ -1,22 +1,25 @@
+// The batch server runs in the worker of a `serve` stage. It takes tasks from the engine and sends their rows to
+// consumers. The split coordinator makes the decisions, and this file does the I/O and keeps the time-outs.
+
 import type { Table } from "apache-arrow";
 import { toIpc } from "../../data/ipc/ipc.ts";
 import type { ServeStep } from "../../protocol/plan.ts";
 import { type Deferred, deferred } from "../../support/async.ts";
 import { JobError, toFailure } from "../../support/errors.ts";
 import { count, MiB } from "../../support/units.ts";
-import { type ConsumerMessage, DEFAULT_TIMEOUT_SECONDS, type Progress } from "../protocol.ts";
-import type { Seat } from "./consumer-state.ts";
-import { loadDepartures, saveDeparture } from "./final-progress.ts";
+import { type ConsumerMessage, DEFAULT_TIMEOUT_SECONDS } from "../protocol.ts";
+import type { ConsumerState } from "./consumer-state.ts";
+import { loadFinalProgress, saveFinalProgress } from "./final-progress.ts";
 import { listen, type Listener, type Peer, type PeerHandler } from "./listener.ts";
-import { Dealer } from "./split-coordinator.ts";
+import { SplitCoordinator } from "./split-coordinator.ts";
 
-const MAX_STOCK_BYTES = 32 * MiB;
+const MAX_READY_BYTES = 32 * MiB;
 /** Shared by all the consumers. */
-const MAX_RESERVE_BYTES = 256 * MiB;
+const MAX_LEAD_BYTES = 256 * MiB;
 const MAX_PREFETCH = 1024;
-const HELD_BACK_NOTICE_SECONDS = 30;
+const STRAGGLER_NOTICE_SECONDS = 30;
 
-export interface HubOptions {
+export interface ServerOptions {
   step: ServeStep;
   host: string;
   scratchUrl: string;
@@ -27,68 +30,74 @@ export interface HubOptions {
   notice(message: string): void;
 }
 
-/** A task: rows, or with no table the end of its epoch. */
-export interface Load {
+/** The rows of a task. A task with no table ends its epoch. */
+export interface ServeTask {
   task: number;
   epoch: number;
   oldestTask: number;
   table?: Table;
   keys?: Uint32Array;
-  /** The hub wants the next task or, with `isUnwanted`, none ever again. */
+  /** The server is ready for the next task. With `isUnwanted`, every consumer has stopped and it needs no more. */
   onAbsorbed: (isUnwanted: boolean) => void;
   onServed: (rows: number) => void;
 }
 
 interface OpenTask {
-  onServed: Load["onServed"];
+  onServed: ServeTask["onServed"];
   rowsLeft: number;
   isRetired?: boolean;
   done: Deferred<void>;
 }
 
-interface Guest {
-  seat: Seat;
+/** The connection state of one rank. */
+interface Session {
+  consumer: ConsumerState;
   peer?: Peer;
   isWelcomed: boolean;
-  /** Counted in ticks and not by the clock, so that a hub that was itself frozen blames nobody. */
+  /** Counted in ticks and not by the clock, so that a pause of the server itself does not time a consumer out. */
   silentSeconds: number;
-  departure?: "saving" | "saved";
+  /** Set once the consumer has finished or stopped, when its final progress is stored. */
+  finalSave?: "saving" | "saved";
 }
 
-/** The I/O around a dealer: it takes tasks from the engine, and sends their rows to consumers. */
-export class Hub implements PeerHandler {
-  readonly #options: HubOptions;
-  readonly #dealer: Dealer;
-  readonly #guests: Guest[];
-  readonly #joined = new Map<Peer, Guest>();
+export class BatchServer implements PeerHandler {
+  readonly #options: ServerOptions;
+  readonly #coordinator: SplitCoordinator;
+  readonly #sessions: Session[];
+  readonly #joined = new Map<Peer, Session>();
   readonly #tasks = new Map<number, OpenTask>();
-  /** The newest task, until the dealer has it, and until the dealer wants another. */
-  #arriving?: Load;
-  #absorbing?: Load;
+  /** The newest task, until its rows are added to the coordinator. */
+  #unbuffered?: ServeTask;
+  /** The newest task, until its `onAbsorbed` is called. */
+  #unabsorbed?: ServeTask;
   #listener?: Listener;
   #ticker?: NodeJS.Timeout;
   #due?: NodeJS.Immediate;
-  #heldBackSeconds = 0;
+  #waitingSeconds = 0;
   #ended?: { reason: unknown };
 
-  constructor(options: HubOptions) {
+  constructor(options: ServerOptions) {
     const { step, bufferLimit, partitionSize, firstEpoch, isRecovering } = options;
     this.#options = options;
-    this.#dealer = new Dealer({
+    this.#coordinator = new SplitCoordinator({
       ...step.serve,
       stage: step.name,
       firstEpoch,
       isRecovering,
-      stockBytes: Math.min(MAX_STOCK_BYTES, partitionSize),
-      reserveBytes: Math.min(MAX_RESERVE_BYTES, bufferLimit) / step.serve.consumers,
+      readyBytes: Math.min(MAX_READY_BYTES, partitionSize),
+      maxLeadBytes: Math.min(MAX_LEAD_BYTES, bufferLimit) / step.serve.consumers,
       onRetired: (task, rows, wereServed) => this.#retire(task, rows, wereServed),
     });
-    this.#guests = this.#dealer.seats.map((seat) => ({ seat, isWelcomed: false, silentSeconds: 0 }));
+    this.#sessions = this.#coordinator.consumers.map((consumer) => ({
+      consumer,
+      isWelcomed: false,
+      silentSeconds: 0,
+    }));
   }
 
   async start(): Promise<Pick<Listener, "port" | "key">> {
     const { host, isRecovering } = this.#options;
-    if (isRecovering) await this.#loadDepartures();
+    if (isRecovering) await this.#loadFinalProgress();
     const { port, key } = (this.#listener = await listen(host, this));
     const seconds = Math.min(1, this.#timeoutSeconds / 4);
     this.#ticker = setInterval(() => this.#tick(seconds), seconds * 1000);
@@ -96,17 +105,17 @@ export class Hub implements PeerHandler {
   }
 
   /** Resolves when consumers have finished with the task. Call it again only after its `onAbsorbed`. */
-  async serve(load: Load): Promise<void> {
+  async serve(input: ServeTask): Promise<void> {
     if (this.#ended) throw this.#ended.reason;
     const done = deferred();
-    this.#tasks.set(load.task, { onServed: load.onServed, rowsLeft: load.table?.numRows ?? 0, done });
-    this.#dealer.oldestTask = load.oldestTask;
-    this.#arriving = this.#absorbing = load;
+    this.#tasks.set(input.task, { onServed: input.onServed, rowsLeft: input.table?.numRows ?? 0, done });
+    this.#coordinator.oldestTask = input.oldestTask;
+    this.#unbuffered = this.#unabsorbed = input;
     this.#advance();
     return done.promise;
   }
 
-  /** Ends every task with `reason`. After a `JobError` consumers give up; otherwise they look for the next hub. */
+  /** Ends every task with `reason`. After a `JobError` consumers give up; otherwise they look for the next server. */
   end(reason: unknown): void {
     if (this.#ended) return;
     this.#ended = { reason };
@@ -118,22 +127,22 @@ export class Hub implements PeerHandler {
   }
 
   onMessage(peer: Peer, message: ConsumerMessage): void {
-    const guest = this.#joined.get(peer);
-    if (guest) guest.silentSeconds = 0;
-    if (message.kind === "join" && !guest) this.#join(peer, message);
-    else if (message.kind === "ack" && guest) guest.seat.ack(message.place);
-    else if (message.kind === "stop" && guest) this.#dealer.stop(guest.seat);
+    const session = this.#joined.get(peer);
+    if (session) session.silentSeconds = 0;
+    if (message.kind === "join" && !session) this.#join(peer, message);
+    else if (message.kind === "ack" && session) session.consumer.ack(message.place);
+    else if (message.kind === "stop" && session) this.#coordinator.stop(session.consumer);
     else return;
-    // Ranks that synchronise speak at the same moment, and one pass serves them all.
+    // Synchronised ranks send their messages at the same moment, so one pass handles them all.
     this.#due ??= setImmediate(() => this.#advance());
   }
 
   onClose(peer: Peer): void {
-    const guest = this.#joined.get(peer);
-    if (!guest) return;
+    const session = this.#joined.get(peer);
+    if (!session) return;
     this.#joined.delete(peer);
-    guest.peer = undefined;
-    guest.seat.window = 0;
+    session.peer = undefined;
+    session.consumer.window = 0;
   }
 
   get #timeoutSeconds(): number {
@@ -141,28 +150,29 @@ export class Hub implements PeerHandler {
   }
 
   #join(peer: Peer, { rank, prefetch, progress }: ConsumerMessage & { kind: "join" }): void {
-    const refuse = (whom: Peer, reason: string, message: string) =>
-      whom.dismiss({ kind: "error", failure: { reason, message } });
-    const guest = this.#guests[rank];
-    if (!guest) {
-      const ranks = `${count(this.#guests.length, "consumer")}, with ranks from 0 to ${this.#guests.length - 1}`;
+    const refuse = (target: Peer, reason: string, message: string) =>
+      target.dismiss({ kind: "error", failure: { reason, message } });
+    const session = this.#sessions[rank];
+    if (!session) {
+      const ranks = `${count(this.#sessions.length, "consumer")}, with ranks from 0 to ${this.#sessions.length - 1}`;
       return refuse(
         peer,
         "InvalidRank",
         `There is no rank ${rank}: the job serves ${ranks}. Raise serve.consumers.`,
       );
     }
-    if (guest.peer) {
+    if (session.peer) {
       refuse(
-        guest.peer,
+        session.peer,
         "ConsumerReplaced",
         `Another consumer has joined as rank ${rank}. Give each its own rank.`,
       );
-      this.#joined.delete(guest.peer);
+      this.#joined.delete(session.peer);
     }
-    Object.assign(guest, { peer, isWelcomed: false, silentSeconds: 0 });
-    this.#joined.set(peer, guest);
-    if (!guest.departure) this.#dealer.join(guest.seat, Math.min(prefetch, MAX_PREFETCH) + 1, progress);
+    Object.assign(session, { peer, isWelcomed: false, silentSeconds: 0 });
+    this.#joined.set(peer, session);
+    if (!session.finalSave)
+      this.#coordinator.join(session.consumer, Math.min(prefetch, MAX_PREFETCH) + 1, progress);
   }
 
   #advance(): void {
@@ -170,77 +180,78 @@ export class Hub implements PeerHandler {
     this.#due = undefined;
     if (this.#ended) return;
     try {
-      this.#deal();
+      this.#assign();
     } catch (error) {
       this.end(error);
     }
   }
 
-  #deal(): void {
-    const dealer = this.#dealer;
-    dealer.deal();
-    if (!dealer.isOpen) return;
-    if (this.#arriving) {
-      const { task, epoch, table, keys } = this.#arriving;
-      this.#arriving = undefined;
-      if (table) dealer.add(task, epoch, table, keys);
-      else dealer.endEpoch(task, epoch);
-      dealer.deal();
+  #assign(): void {
+    const coordinator = this.#coordinator;
+    coordinator.assign();
+    if (!coordinator.isOpen) return;
+    if (this.#unbuffered) {
+      const { task, epoch, table, keys } = this.#unbuffered;
+      this.#unbuffered = undefined;
+      if (table) coordinator.add(task, epoch, table, keys);
+      else coordinator.endEpoch(task, epoch);
+      coordinator.assign();
     }
-    for (const guest of this.#guests) this.#attend(guest);
-    const isUnwanted = dealer.seats.every(({ isStopped }) => isStopped);
+    for (const session of this.#sessions) this.#flush(session);
+    const isUnwanted = coordinator.consumers.every(({ isStopped }) => isStopped);
     if (
-      this.#absorbing &&
-      (isUnwanted || dealer.isHungry || this.#tasks.get(this.#absorbing.task)!.isRetired)
+      this.#unabsorbed &&
+      (isUnwanted || coordinator.needsInput || this.#tasks.get(this.#unabsorbed.task)!.isRetired)
     ) {
-      this.#absorbing.onAbsorbed(isUnwanted);
-      this.#absorbing = undefined;
+      this.#unabsorbed.onAbsorbed(isUnwanted);
+      this.#unabsorbed = undefined;
     }
     if (isUnwanted) for (const open of this.#tasks.values()) open.isRetired = true;
     this.#finishTasks();
   }
 
-  #attend(guest: Guest): void {
-    const { seat, peer } = guest;
+  #flush(session: Session): void {
+    const { consumer, peer } = session;
     const { epochs } = this.#options.step.serve;
-    if (!guest.departure && (seat.isStopped || seat.place.epoch >= epochs)) void this.#saveDeparture(guest);
+    if (!session.finalSave && (consumer.isStopped || consumer.place.epoch >= epochs))
+      void this.#saveFinalProgress(session);
     if (!peer) return;
-    if (!guest.isWelcomed) {
-      const progress = progressOf(seat);
-      if (guest.departure) progress.place = { epoch: epochs, rows: 0 };
+    if (!session.isWelcomed) {
+      const progress = consumer.progress();
+      if (session.finalSave) progress.place = { epoch: epochs, rows: 0 };
       peer.send({ kind: "welcome", epochs, progress });
-      guest.isWelcomed = true;
+      session.isWelcomed = true;
     }
-    if (guest.departure === "saved") return peer.dismiss({ kind: "bye" });
-    for (let parcel = seat.nextToSend(); parcel; parcel = seat.nextToSend()) {
-      const head = { place: parcel.place, receipt: parcel.receipt, oldestTask: this.#dealer.oldestTask };
-      if ("table" in parcel) peer.send({ kind: "batch", ...head }, toIpc(parcel.table));
+    if (session.finalSave === "saved") return peer.dismiss({ kind: "bye" });
+    for (let batch = consumer.nextToSend(); batch; batch = consumer.nextToSend()) {
+      const head = { place: batch.place, receipt: batch.receipt, oldestTask: this.#coordinator.oldestTask };
+      if ("table" in batch) peer.send({ kind: "batch", ...head }, toIpc(batch.table));
       else {
-        const { leftoverRows } = parcel;
+        const { leftoverRows } = batch;
         peer.send({ kind: "epochEnd", ...head, leftoverRows });
-        if (leftoverRows > 0 && seat.rank === 0)
+        if (leftoverRows > 0 && consumer.rank === 0)
           this.#options.notice(`Equal shares leave ${count(leftoverRows, "row")} of an epoch over.`);
       }
     }
   }
 
-  async #loadDepartures(): Promise<void> {
-    for (const departure of await loadDepartures(this.#options.scratchUrl)) {
-      const guest = this.#guests[departure.rank]!;
-      if (guest.seat.isKnown) continue;
-      this.#dealer.join(guest.seat, 0, departure);
-      if (departure.isStopped) this.#dealer.stop(guest.seat);
-      guest.departure = "saved";
+  async #loadFinalProgress(): Promise<void> {
+    for (const saved of await loadFinalProgress(this.#options.scratchUrl)) {
+      const session = this.#sessions[saved.rank]!;
+      if (session.consumer.isKnown) continue;
+      this.#coordinator.join(session.consumer, 0, saved);
+      if (saved.isStopped) this.#coordinator.stop(session.consumer);
+      session.finalSave = "saved";
     }
     this.#advance();
   }
 
-  async #saveDeparture(guest: Guest): Promise<void> {
-    const { rank, isStopped } = guest.seat;
-    guest.departure = "saving";
+  async #saveFinalProgress(session: Session): Promise<void> {
+    const { rank, isStopped } = session.consumer;
+    session.finalSave = "saving";
     try {
-      await saveDeparture(this.#options.scratchUrl, { rank, isStopped, ...progressOf(guest.seat) });
-      guest.departure = "saved";
+      await saveFinalProgress(this.#options.scratchUrl, { rank, isStopped, ...session.consumer.progress() });
+      session.finalSave = "saved";
       this.#advance();
     } catch (error) {
       this.end(error);
@@ -255,9 +266,9 @@ export class Hub implements PeerHandler {
     open.isRetired = open.rowsLeft === 0;
   }
 
-  /** The job ends with its last task, which must therefore wait for the goodbyes. */
+  /** The job ends with its last task, so tasks wait until each final progress is stored. */
   #finishTasks(): void {
-    if (this.#guests.some(({ departure }) => departure === "saving")) return;
+    if (this.#sessions.some(({ finalSave }) => finalSave === "saving")) return;
     for (const [task, { isRetired, done }] of this.#tasks) {
       if (!isRetired) continue;
       this.#tasks.delete(task);
@@ -267,33 +278,29 @@ export class Hub implements PeerHandler {
 
   #tick(seconds: number): void {
     for (const peer of this.#joined.keys()) peer.send({ kind: "ping" });
-    // A hub that has lost its driver serves on for a while, and a consumer may leave it after this one has begun.
-    if (this.#options.isRecovering && !this.#dealer.isOpen)
-      this.#loadDepartures().catch((error: unknown) => this.end(error));
-    const awaited = this.#guests.filter(({ departure }) => !departure);
-    for (const guest of awaited) guest.silentSeconds += seconds;
+    // A server that has lost its driver serves on for a while, and a consumer may leave it after this one has begun.
+    if (this.#options.isRecovering && !this.#coordinator.isOpen)
+      this.#loadFinalProgress().catch((error: unknown) => this.end(error));
+    const awaited = this.#sessions.filter(({ finalSave }) => !finalSave);
+    for (const session of awaited) session.silentSeconds += seconds;
     const lost = awaited.find(({ silentSeconds }) => silentSeconds > this.#timeoutSeconds);
     if (lost) return this.end(this.#lostError(lost));
-    const before = this.#heldBackSeconds;
-    this.#heldBackSeconds = this.#dealer.isHeldBack ? before + seconds : 0;
-    if (before < HELD_BACK_NOTICE_SECONDS && this.#heldBackSeconds >= HELD_BACK_NOTICE_SECONDS) {
-      const slowest = awaited.find(({ seat }) => seat.acked === 0)?.seat.rank;
+    const before = this.#waitingSeconds;
+    this.#waitingSeconds = this.#coordinator.isWaitingForSlowest ? before + seconds : 0;
+    if (before < STRAGGLER_NOTICE_SECONDS && this.#waitingSeconds >= STRAGGLER_NOTICE_SECONDS) {
+      const slowest = awaited.find(({ consumer }) => consumer.acked === 0)?.consumer.rank;
       this.#options.notice(
-        `Rank ${slowest} has fallen a whole reserve behind. With equal shares, the others wait for it.`,
+        `Rank ${slowest} has fallen too far behind. With equal shares, the others wait for it.`,
       );
     }
   }
 
-  #lostError({ seat, peer }: Guest): JobError {
-    const what = peer ? "has been silent" : seat.isKnown ? "has been gone" : "has not connected";
+  #lostError({ consumer, peer }: Session): JobError {
+    const what = peer ? "has been silent" : consumer.isKnown ? "has been gone" : "has not connected";
     return new JobError(
       "ConsumerLost",
-      `Stage "${this.#options.step.name}": the consumer of rank ${seat.rank} ${what} for ${this.#timeoutSeconds} s. ` +
+      `Stage "${this.#options.step.name}": the consumer of rank ${consumer.rank} ${what} for ${this.#timeoutSeconds} s. ` +
         "Restart it sooner or raise the stage's timeoutSeconds. A consumer that wants no more rows should call stop().",
     );
   }
-}
-
-function progressOf({ place, receipts, parcels, acked }: Seat): Progress {
-  return { place, receipts: [...receipts, ...parcels.slice(0, acked).map(({ receipt }) => receipt)] };
 }

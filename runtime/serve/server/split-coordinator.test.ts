@@ -3,8 +3,8 @@ import { toTable } from "../../data/convert/table.ts";
 import type { ServeSpec } from "../../spec/schema/serve.ts";
 import { mix, permute } from "../../support/hash.ts";
 import { keepReceipt, type Progress } from "../protocol.ts";
-import type { Parcel } from "./consumer-state.ts";
-import { Dealer } from "./split-coordinator.ts";
+import type { Batch } from "./consumer-state.ts";
+import { SplitCoordinator } from "./split-coordinator.ts";
 
 interface Task {
   id: number;
@@ -15,7 +15,7 @@ interface Task {
 
 interface Rank {
   progress?: Progress;
-  inbox: Parcel[];
+  inbox: Batch[];
   isJoined: boolean;
   /** The ids of each batch, by epoch. */
   got: number[][][];
@@ -23,17 +23,17 @@ interface Rank {
   steps: number;
 }
 
-/** The engine, a hub and its consumers, taking turns at random. */
+/** The engine, a server and its consumers, taking turns at random. */
 class World {
   readonly ranks: Rank[];
-  hubsLost = 0;
+  serversLost = 0;
   readonly #spec: ServeSpec;
   readonly #draw: (below: number) => number;
-  /** Not yet done for good. The hub has been given the first `#given`. */
+  /** Not yet done for good. The server has been given the first `#given`. */
   #open: Task[] = [];
   #given = 0;
   #left = new Map<number, number>();
-  #dealer: Dealer;
+  #coordinator: SplitCoordinator;
 
   constructor(spec: ServeSpec, rows: number, draw: (below: number) => number) {
     this.#spec = spec;
@@ -48,7 +48,7 @@ class World {
       const got = Array.from({ length: spec.epochs }, () => []);
       return { inbox: [], isJoined: false, got, leftovers: [], steps: 0 };
     });
-    this.#dealer = this.#newHub(false);
+    this.#coordinator = this.#newCoordinator(false);
   }
 
   get isOver(): boolean {
@@ -60,26 +60,26 @@ class World {
     if (rank < this.ranks.length) this.#consume(rank);
     else if (rank === this.ranks.length) this.#giveTask();
     else this.#commit();
-    this.#dealer.deal();
-    for (const [at, seat] of this.#dealer.seats.entries()) {
-      const consumer = this.ranks[at]!;
-      if (!consumer.isJoined || !this.#dealer.isOpen) continue;
-      consumer.progress ??= { place: seat.place, receipts: [...seat.receipts] };
-      for (let parcel = seat.nextToSend(); parcel; parcel = seat.nextToSend()) consumer.inbox.push(parcel);
+    this.#coordinator.assign();
+    for (const [at, consumer] of this.#coordinator.consumers.entries()) {
+      const rank = this.ranks[at]!;
+      if (!rank.isJoined || !this.#coordinator.isOpen) continue;
+      rank.progress ??= { place: consumer.place, receipts: [...consumer.receipts] };
+      for (let batch = consumer.nextToSend(); batch; batch = consumer.nextToSend()) rank.inbox.push(batch);
     }
   }
 
-  loseHub(): void {
-    this.hubsLost++;
+  loseServer(): void {
+    this.serversLost++;
     this.#given = 0;
     this.#left = new Map();
-    this.#dealer = this.#newHub(true);
+    this.#coordinator = this.#newCoordinator(true);
     for (const rank of this.ranks.keys()) this.disconnect(rank);
   }
 
   disconnect(rank: number): void {
     Object.assign(this.ranks[rank]!, { inbox: [], isJoined: false });
-    this.#dealer.seats[rank]!.window = 0;
+    this.#coordinator.consumers[rank]!.window = 0;
   }
 
   restartConsumers(): void {
@@ -89,12 +89,12 @@ class World {
     }
   }
 
-  #newHub(isRecovering: boolean): Dealer {
+  #newCoordinator(isRecovering: boolean): SplitCoordinator {
     const onRetired = (task: number, rows: number) =>
       this.#left.set(task, (this.#left.get(task) ?? 0) - rows);
     const firstEpoch = this.#open[0]!.epoch;
-    const sizes = { stockBytes: 100, reserveBytes: 100 };
-    const dealer = new Dealer({
+    const sizes = { readyBytes: 100, maxLeadBytes: 100 };
+    const coordinator = new SplitCoordinator({
       ...this.#spec,
       ...sizes,
       stage: "feed",
@@ -102,22 +102,27 @@ class World {
       isRecovering,
       onRetired,
     });
-    dealer.deal();
-    return dealer;
+    coordinator.assign();
+    return coordinator;
   }
 
   #giveTask(): void {
     const task = this.#open[this.#given];
-    if (!task || !this.#dealer.isOpen || (this.#given > 0 && !this.#dealer.isHungry)) return;
+    if (!task || !this.#coordinator.isOpen || (this.#given > 0 && !this.#coordinator.needsInput)) return;
     this.#given++;
-    this.#dealer.oldestTask = this.#open[0]!.id;
-    if (task.ids.length === 0) return this.#dealer.endEpoch(task.id, task.epoch);
+    this.#coordinator.oldestTask = this.#open[0]!.id;
+    if (task.ids.length === 0) return this.#coordinator.endEpoch(task.id, task.epoch);
     this.#left.set(task.id, task.ids.length);
     const keys = new Uint32Array(2 * task.ids.length).map(() => this.#draw(2 ** 32));
-    this.#dealer.add(task.id, task.epoch, toTable({ id: Int32Array.from(task.ids) }, { stage: "ids" }), keys);
+    this.#coordinator.add(
+      task.id,
+      task.epoch,
+      toTable({ id: Int32Array.from(task.ids) }, { stage: "ids" }),
+      keys,
+    );
   }
 
-  /** Tasks end for good some time after the hub has finished them. */
+  /** Tasks end for good some time after the server has finished them. */
   #commit(): void {
     const before = this.#open.length;
     this.#open = this.#open.filter(({ id }) => this.#left.get(id) !== 0);
@@ -125,20 +130,20 @@ class World {
   }
 
   #consume(at: number): void {
-    const [rank, seat] = [this.ranks[at]!, this.#dealer.seats[at]!];
+    const [rank, consumer] = [this.ranks[at]!, this.#coordinator.consumers[at]!];
     if (!rank.isJoined) {
       rank.isJoined = true;
-      return this.#dealer.join(seat, 1 + this.#draw(3), structuredClone(rank.progress));
+      return this.#coordinator.join(consumer, 1 + this.#draw(3), structuredClone(rank.progress));
     }
     const isInAllReduce = this.#spec.equal && this.ranks.some(({ steps }) => steps < rank.steps);
     if (!rank.progress || isInAllReduce) return;
-    seat.ack(rank.progress.place);
-    const parcel = rank.inbox.shift();
-    if (!parcel) return;
-    rank.progress.place = parcel.place;
-    keepReceipt(rank.progress.receipts, parcel.receipt, this.#dealer.oldestTask);
-    if ("leftoverRows" in parcel) return void rank.leftovers.push(parcel.leftoverRows);
-    rank.got[parcel.place.epoch]!.push([...parcel.table.getChild("id")!] as number[]);
+    consumer.ack(rank.progress.place);
+    const batch = rank.inbox.shift();
+    if (!batch) return;
+    rank.progress.place = batch.place;
+    keepReceipt(rank.progress.receipts, batch.receipt, this.#coordinator.oldestTask);
+    if ("leftoverRows" in batch) return void rank.leftovers.push(batch.leftoverRows);
+    rank.got[batch.place.epoch]!.push([...batch.table.getChild("id")!] as number[]);
     rank.steps++;
   }
 }
@@ -164,13 +169,13 @@ function play(seed: number, fault: (world: World, draw: (below: number) => numbe
   return { spec, rows, world, epochs, leftover: spec.equal ? rows % spec.consumers : 0 };
 }
 
-test("each row is dealt once, and shares stay equal, through lost hubs and connections", () => {
-  let hubsLost = 0;
+test("each row is assigned once, and shares stay equal, through lost servers and connections", () => {
+  let serversLost = 0;
   for (let seed = 0; seed < 100; seed++) {
     const { spec, rows, world, epochs, leftover } = play(seed, (one, draw) =>
-      draw(2) === 0 ? one.loseHub() : one.disconnect(draw(one.ranks.length)),
+      draw(2) === 0 ? one.loseServer() : one.disconnect(draw(one.ranks.length)),
     );
-    hubsLost += world.hubsLost;
+    serversLost += world.serversLost;
     for (const shares of epochs) {
       const ids = shares.flat(2);
       expect([ids.length, new Set(ids).size], `seed ${seed}`).toEqual([rows - leftover, rows - leftover]);
@@ -181,14 +186,14 @@ test("each row is dealt once, and shares stay equal, through lost hubs and conne
     for (const { leftovers } of world.ranks)
       expect(leftovers, `seed ${seed}`).toEqual(epochs.map(() => leftover));
   }
-  expect(hubsLost).toBeGreaterThan(100);
+  expect(serversLost).toBeGreaterThan(100);
 });
 
-test("ranks that restart together, with or without the hub, lose no row and do not hang", () => {
+test("ranks that restart together, with or without the server, lose no row and do not hang", () => {
   for (let seed = 0; seed < 100; seed++) {
     const { spec, rows, epochs } = play(seed, (world, draw) => {
       world.restartConsumers();
-      if (draw(3) === 0) world.loseHub();
+      if (draw(3) === 0) world.loseServer();
     });
     // Rows that are served twice change what is left over.
     const slack = spec.equal ? spec.consumers - 1 : 0;
@@ -205,11 +210,11 @@ test.each([1, 2, 7, 16, 17, 1000])("the order of %i splits is a permutation", (s
 test.each([
   { when: "has ended the epoch", steps: [1, 7] },
   { when: "has ended the epoch, and a third has not", steps: [1, 7, 5] },
-])("a rank that restarts with the hub loses no row when another $when", ({ steps }) => {
+])("a rank that restarts with the server loses no row when another $when", ({ steps }) => {
   const ids = Int32Array.from({ length: 6 * steps.length }, (_, id) => id);
   const had = new Set<number>();
   const serve = (progress: (Progress | undefined)[], most: number[]) => {
-    const dealer = new Dealer({
+    const coordinator = new SplitCoordinator({
       consumers: steps.length,
       equal: true,
       batchSize: 1,
@@ -217,26 +222,26 @@ test.each([
       stage: "feed",
       firstEpoch: 0,
       isRecovering: progress.length > 0,
-      stockBytes: 1000,
-      reserveBytes: 1000,
+      readyBytes: 1000,
+      maxLeadBytes: 1000,
       onRetired() {},
     });
-    for (const seat of dealer.seats) dealer.join(seat, 1, progress[seat.rank]);
-    dealer.deal();
-    dealer.add(0, 0, toTable({ id: ids }, { stage: "ids" }));
-    dealer.endEpoch(1, 0);
+    for (const consumer of coordinator.consumers) coordinator.join(consumer, 1, progress[consumer.rank]);
+    coordinator.assign();
+    coordinator.add(0, 0, toTable({ id: ids }, { stage: "ids" }));
+    coordinator.endEpoch(1, 0);
     const receipts = steps.map((): Progress["receipts"] => []);
     for (let step = 0; step < 20; step++) {
-      dealer.deal();
-      for (const seat of dealer.seats.filter(({ rank }) => step < most[rank]!)) {
-        const parcel = seat.nextToSend();
-        if (!parcel) continue;
-        if ("table" in parcel) had.add(parcel.table.getChild("id")!.get(0) as number);
-        receipts[seat.rank]!.push(parcel.receipt);
-        seat.ack(parcel.place);
+      coordinator.assign();
+      for (const consumer of coordinator.consumers.filter(({ rank }) => step < most[rank]!)) {
+        const batch = consumer.nextToSend();
+        if (!batch) continue;
+        if ("table" in batch) had.add(batch.table.getChild("id")!.get(0) as number);
+        receipts[consumer.rank]!.push(batch.receipt);
+        consumer.ack(batch.place);
       }
     }
-    return dealer.seats.map(({ rank, place }) => ({ place, receipts: receipts[rank]! }));
+    return coordinator.consumers.map(({ rank, place }) => ({ place, receipts: receipts[rank]! }));
   };
   serve(
     [undefined, ...serve([], steps).slice(1)],

@@ -1,185 +1,188 @@
 import type { Table } from "apache-arrow";
 import { tableBytes } from "../../data/convert/table.ts";
 import type { ServeSpec } from "../../spec/schema/serve.ts";
-import { comparePlaces, keepReceipt, type Place, type Progress, type Receipt } from "../protocol.ts";
-import { type Parcel, Seat } from "./consumer-state.ts";
-import { Pool, rowsOfTask } from "./epoch-buffer.ts";
-import { decodeRuns, eachRun, encodeRuns, rowsByTask, type Runs } from "./row-ranges.ts";
+import { comparePositions, keepReceipt, type Position, type Progress, type Receipt } from "../protocol.ts";
+import { type Batch, ConsumerState } from "./consumer-state.ts";
+import { EpochBuffer, rowsOfTask } from "./epoch-buffer.ts";
+import { decodeRanges, eachRange, encodeRanges, rowsByTask, type RowRanges } from "./row-ranges.ts";
 
 const DEFAULT_BATCH_ROWS = 1024;
 /** Epochs that are held without any consumer asking for them. */
-const MAX_POOLS = 2;
+const MAX_BUFFERED_EPOCHS = 2;
 
-export interface DealerOptions extends ServeSpec {
+export interface CoordinatorOptions extends ServeSpec {
   stage: string;
-  /** The epoch of this hub's first task. */
+  /** The epoch of this server's first task. */
   firstEpoch: number;
-  /** An earlier hub may have given out rows, so nothing is dealt until every consumer has said which it had. */
+  /** An earlier server may have delivered rows, so nothing is assigned until every consumer has reported its progress. */
   isRecovering: boolean;
-  /** Bytes to keep ready. */
-  stockBytes: number;
+  /** How many bytes of rows to keep buffered. */
+  readyBytes: number;
   /** With `equal`, how far one consumer may run ahead of the slowest. */
-  reserveBytes: number;
+  maxLeadBytes: number;
   /** These rows of a task will not be needed again. A task that ends an epoch is retired once, with no rows. */
   onRetired(task: number, rows: number, wereServed: boolean): void;
 }
 
-/** Decides which consumer gets which rows. It reads no clock and does no I/O. Call `deal` after any change. */
-export class Dealer {
-  readonly seats: Seat[];
+/** Decides which consumer gets which rows. It reads no clock and does no I/O. Call `assign` after any change. */
+export class SplitCoordinator {
+  readonly consumers: ConsumerState[];
   oldestTask = 0;
   isOpen = false;
-  /** Consumers that wait because the slowest is a whole reserve behind. */
-  isHeldBack = false;
-  readonly #options: DealerOptions;
+  /** Whether consumers are waiting because the slowest is `maxLeadBytes` behind. */
+  isWaitingForSlowest = false;
+  readonly #options: CoordinatorOptions;
   readonly #batchRows: number;
-  readonly #pools = new Map<number, Pool>();
-  /** What consumers had from earlier hubs: rows by task, and each one's share of the epochs that any has ended. */
-  readonly #had = new Map<number, [first: number, count: number][]>();
+  readonly #buffers = new Map<number, EpochBuffer>();
+  /** The rows that earlier servers delivered, by task. */
+  readonly #delivered = new Map<number, [first: number, count: number][]>();
+  /** Each consumer's share of rows in the epochs that some consumer ended under an earlier server. */
   readonly #shares = new Map<number, number>();
-  readonly #resumed = new Set<Seat>();
-  #isStarving = false;
-  /** What each receipt says of the time at which it was dealt. */
-  #stamp: Pick<Receipt, "isEarly"> = {};
+  readonly #resumed = new Set<ConsumerState>();
+  #isStarved = false;
+  /** Added to each receipt that this call of `assign` makes. */
+  #receiptFlags: Pick<Receipt, "isEarly"> = {};
 
-  constructor(options: DealerOptions) {
+  constructor(options: CoordinatorOptions) {
     this.#options = options;
     this.#batchRows = options.batchSize ?? DEFAULT_BATCH_ROWS;
-    this.seats = Array.from({ length: options.consumers }, (_, rank) => new Seat(rank));
+    this.consumers = Array.from({ length: options.consumers }, (_, rank) => new ConsumerState(rank));
   }
 
-  /** Whether it should be given the next task. */
-  get isHungry(): boolean {
-    const { stockBytes, consumers, shuffle } = this.#options;
-    if (this.#isStarving) return true;
-    if (this.#pools.size > MAX_POOLS) return false;
+  /** Whether the coordinator is ready for the next task. */
+  get needsInput(): boolean {
+    const { readyBytes, consumers, shuffle } = this.#options;
+    if (this.#isStarved) return true;
+    if (this.#buffers.size > MAX_BUFFERED_EPOCHS) return false;
     let [rows, bytes] = [0, 0];
-    for (const pool of this.#pools.values()) [rows, bytes] = [rows + pool.rows, bytes + pool.bytes];
-    return bytes < stockBytes || rows < Math.max(consumers * this.#batchRows, shuffle?.bufferRows ?? 0);
+    for (const buffer of this.#buffers.values()) [rows, bytes] = [rows + buffer.rows, bytes + buffer.bytes];
+    return bytes < readyBytes || rows < Math.max(consumers * this.#batchRows, shuffle?.bufferRows ?? 0);
   }
 
-  /** A consumer without `progress` has restarted, and goes back to the first parcel that is not retired. */
-  join(seat: Seat, window: number, progress: Progress | undefined): void {
-    if (!this.isOpen && progress && this.#options.isRecovering) this.#resume(seat, progress);
-    else if (progress) seat.ack(progress.place);
-    else seat.acked = 0;
-    seat.sent = seat.acked;
-    seat.window = window;
-    seat.isKnown = true;
+  /** A consumer without `progress` has restarted, and goes back to the first batch that is not retired. */
+  join(consumer: ConsumerState, window: number, progress: Progress | undefined): void {
+    if (!this.isOpen && progress && this.#options.isRecovering) this.#resume(consumer, progress);
+    else if (progress) consumer.ack(progress.place);
+    else consumer.acked = 0;
+    consumer.sent = consumer.acked;
+    consumer.window = window;
+    consumer.isKnown = true;
   }
 
-  /** The consumer wants no more. What it was dealt and has not finished is left over. */
-  stop(seat: Seat): void {
-    this.#retireParcels(seat, seat.retire(seat.place));
-    for (const parcel of seat.parcels.splice(0)) if ("runs" in parcel) this.#retireRows(parcel.runs, false);
-    seat.sent = seat.bytes = seat.window = 0;
-    seat.isStopped = true;
+  /** The consumer wants no more rows. Those that it was assigned and has not finished are dropped. */
+  stop(consumer: ConsumerState): void {
+    this.#retireBatches(consumer, consumer.retire(consumer.place));
+    for (const batch of consumer.batches.splice(0))
+      if ("ranges" in batch) this.#retireRows(batch.ranges, false);
+    consumer.sent = consumer.bytes = consumer.window = 0;
+    consumer.isStopped = true;
   }
 
-  /** Only once it `isOpen`. */
+  /** Adds the rows of a task. Call it only once `isOpen` is true. */
   add(task: number, epoch: number, table: Table, keys?: Uint32Array): void {
-    const rows = rowsOfTask(task, table, keys, this.#had.get(task) ?? []);
-    this.#had.delete(task);
-    this.#pool(epoch).add(rows);
+    const rows = rowsOfTask(task, table, keys, this.#delivered.get(task) ?? []);
+    this.#delivered.delete(task);
+    this.#buffer(epoch).add(rows);
     if (rows.tasks.length < table.numRows)
       this.#options.onRetired(task, table.numRows - rows.tasks.length, true);
   }
 
   endEpoch(task: number, epoch: number): void {
-    this.#pool(epoch).end(task);
+    this.#buffer(epoch).end(task);
   }
 
-  deal(): void {
+  assign(): void {
     if (!this.isOpen && !this.#open()) return;
-    const active = this.seats.filter(({ isStopped }) => !isStopped);
+    const active = this.consumers.filter(({ isStopped }) => !isStopped);
     const slowest = earliest(active.map(({ place }) => place));
     // Ranks that restart together must all go back to the same batch, or their counts would differ.
-    for (const seat of active)
-      this.#retireParcels(seat, seat.retire(this.#options.equal ? slowest : seat.place));
-    this.#isStarving = this.isHeldBack = false;
-    this.#stamp = this.#options.equal && slowest.epoch === 0 && slowest.rows === 0 ? { isEarly: true } : {};
+    for (const consumer of active)
+      this.#retireBatches(consumer, consumer.retire(this.#options.equal ? slowest : consumer.place));
+    this.#isStarved = this.isWaitingForSlowest = false;
+    this.#receiptFlags =
+      this.#options.equal && slowest.epoch === 0 && slowest.rows === 0 ? { isEarly: true } : {};
     this.#closeEpochsBefore(slowest.epoch);
-    if (this.#options.equal) while (this.#dealRound(active));
-    else while (active.filter((seat) => this.#dealOne(seat)).length > 0);
+    if (this.#options.equal) while (this.#assignRound(active));
+    else while (active.filter((consumer) => this.#assignOne(consumer)).length > 0);
   }
 
-  #resume(seat: Seat, { place, receipts }: Progress): void {
-    this.#resumed.add(seat);
-    seat.retired = place;
-    seat.receipts = receipts;
+  #resume(consumer: ConsumerState, { place, receipts }: Progress): void {
+    this.#resumed.add(consumer);
+    consumer.retired = place;
+    consumer.receipts = receipts;
   }
 
   #open(): boolean {
-    if (this.#options.isRecovering && !this.seats.every(({ isKnown }) => isKnown)) return false;
+    if (this.#options.isRecovering && !this.consumers.every(({ isKnown }) => isKnown)) return false;
     const start = this.#startWithoutProgress();
-    for (const seat of this.seats) if (!this.#resumed.has(seat)) seat.retired = start;
-    for (const { runs = "", last } of this.seats.flatMap(({ receipts }) => receipts)) {
+    for (const consumer of this.consumers) if (!this.#resumed.has(consumer)) consumer.retired = start;
+    for (const { runs = "", last } of this.consumers.flatMap(({ receipts }) => receipts)) {
       if (last) this.#shares.set(last.epoch, last.rows);
-      for (const [task, first, count] of eachRun(decodeRuns(runs))) {
-        if (!this.#had.has(task)) this.#had.set(task, []);
-        this.#had.get(task)!.push([first, count]);
+      for (const [task, first, count] of eachRange(decodeRanges(runs))) {
+        if (!this.#delivered.has(task)) this.#delivered.set(task, []);
+        this.#delivered.get(task)!.push([first, count]);
       }
     }
     return (this.isOpen = true);
   }
 
   /**
-   * Where a consumer that brings no progress begins. With `equal`, one that restarted joins the slowest of the
-   * others, but never passes over an epoch that is still open. One that may be new is owed its whole share.
+   * Where a consumer that reports no progress begins. With `equal`, one that restarted joins the slowest of the
+   * others, but never skips an epoch that is still open. One that may be new must get its whole share.
    */
-  #startWithoutProgress(): Place {
+  #startWithoutProgress(): Position {
     const { equal, firstEpoch } = this.#options;
     const resumed = [...this.#resumed];
     const slowest = earliest(resumed.filter(({ isStopped }) => !isStopped).map(({ place }) => place));
-    const receipts = resumed.flatMap((seat) => seat.receipts);
+    const receipts = resumed.flatMap((consumer) => consumer.receipts);
     const mayBeNew = receipts.length > 0 && receipts.every(({ isEarly }) => isEarly);
     return equal && !mayBeNew && slowest.epoch === firstEpoch ? slowest : { epoch: firstEpoch, rows: 0 };
   }
 
-  #pool(epoch: number): Pool {
+  #buffer(epoch: number): EpochBuffer {
     const { stage, shuffle } = this.#options;
-    if (!this.#pools.has(epoch)) this.#pools.set(epoch, new Pool(stage, shuffle?.bufferRows));
-    return this.#pools.get(epoch)!;
+    if (!this.#buffers.has(epoch)) this.#buffers.set(epoch, new EpochBuffer(stage, shuffle?.bufferRows));
+    return this.#buffers.get(epoch)!;
   }
 
-  /** Leftover rows stay until every consumer has passed them, so that a later hub counts the same number. */
+  /** Leftover rows stay until every consumer has passed them, so that a later server counts the same number. */
   #closeEpochsBefore(epoch: number): void {
-    for (const [number, pool] of this.#pools) {
+    for (const [number, buffer] of this.#buffers) {
       if (number >= epoch) continue;
-      this.#retireRows(pool.discard(), false);
-      if (pool.endTask === undefined) this.#isStarving = true;
+      this.#retireRows(buffer.discard(), false);
+      if (buffer.endTask === undefined) this.#isStarved = true;
       else {
-        this.#pools.delete(number);
-        this.#options.onRetired(pool.endTask, 0, true);
+        this.#buffers.delete(number);
+        this.#options.onRetired(buffer.endTask, 0, true);
       }
     }
   }
 
-  #dealOne(seat: Seat): boolean {
+  #assignOne(consumer: ConsumerState): boolean {
     const { epochs, batchSize = 1 } = this.#options;
-    if (!seat.wantsMore || seat.dealt.epoch >= epochs) return false;
-    const pool = this.#pool(seat.dealt.epoch);
-    if (pool.rows < batchSize && pool.endTask === undefined) return this.#starve();
-    if (pool.rows > 0) this.#giveRows(seat, pool, this.#batchRows);
-    else this.#giveEnd(seat, pool);
+    if (!consumer.wantsMore || consumer.assigned.epoch >= epochs) return false;
+    const buffer = this.#buffer(consumer.assigned.epoch);
+    if (buffer.rows < batchSize && buffer.endTask === undefined) return this.#awaitInput();
+    if (buffer.rows > 0) this.#assignRows(consumer, buffer, this.#batchRows);
+    else this.#assignEpochEnd(consumer, buffer);
     return true;
   }
 
-  /** A batch for each consumer, or for none. An epoch's last round shares out what it can. */
-  #dealRound(active: Seat[]): boolean {
-    const { epoch, rows: least } = earliest(active.map(({ dealt }) => dealt));
+  /** Assigns a batch to every consumer or to none. An epoch's last round divides the remaining rows evenly. */
+  #assignRound(active: ConsumerState[]): boolean {
+    const { epoch, rows: least } = earliest(active.map(({ assigned }) => assigned));
     if (epoch >= this.#options.epochs) return false;
-    const pool = this.#pool(epoch);
-    const seats = active.filter(({ dealt }) => dealt.epoch === epoch);
-    const hasEnded = pool.endTask !== undefined;
-    const most = Math.max(this.#shares.get(epoch) ?? 0, ...seats.map(({ dealt }) => dealt.rows));
-    if (least < most && (pool.rows > 0 || !hasEnded)) {
-      // Only after a restart: some had batches from the earlier hub that others had not reached.
+    const buffer = this.#buffer(epoch);
+    const consumers = active.filter(({ assigned }) => assigned.epoch === epoch);
+    const hasEnded = buffer.endTask !== undefined;
+    const most = Math.max(this.#shares.get(epoch) ?? 0, ...consumers.map(({ assigned }) => assigned.rows));
+    if (least < most && (buffer.rows > 0 || !hasEnded)) {
+      // This happens only after a restart, when the earlier server delivered more batches to some consumers than to others.
       const owed = Math.min(this.#batchRows, most - least);
-      if (pool.rows < owed && !hasEnded) return this.#starve();
-      this.#giveRows(
-        seats.find(({ dealt }) => dealt.rows === least)!,
-        pool,
+      if (buffer.rows < owed && !hasEnded) return this.#awaitInput();
+      this.#assignRows(
+        consumers.find(({ assigned }) => assigned.rows === least)!,
+        buffer,
         owed,
       );
       return true;
@@ -187,55 +190,59 @@ export class Dealer {
     if (!active.some(({ wantsMore }) => wantsMore)) return false;
     // Rows beyond the shares were a stopped rank's, which go to nobody, or a restarted rank's, which must not be lost.
     const isSharedOut =
-      this.#shares.has(epoch) && (pool.rows < active.length || active.length < this.seats.length);
-    const share = isSharedOut ? 0 : Math.min(this.#batchRows, Math.floor(pool.rows / seats.length));
-    if (share < this.#batchRows && !hasEnded) return this.#starve();
-    this.isHeldBack =
+      this.#shares.has(epoch) && (buffer.rows < active.length || active.length < this.consumers.length);
+    const share = isSharedOut ? 0 : Math.min(this.#batchRows, Math.floor(buffer.rows / consumers.length));
+    if (share < this.#batchRows && !hasEnded) return this.#awaitInput();
+    this.isWaitingForSlowest =
       share > 0 &&
-      seats.some(({ parcels, bytes }) => parcels.length > 1 && bytes >= this.#options.reserveBytes);
-    if (this.isHeldBack) return false;
-    for (const seat of seats) {
-      if (share > 0) this.#giveRows(seat, pool, share);
-      else this.#giveEnd(seat, pool);
+      consumers.some(({ batches, bytes }) => batches.length > 1 && bytes >= this.#options.maxLeadBytes);
+    if (this.isWaitingForSlowest) return false;
+    for (const consumer of consumers) {
+      if (share > 0) this.#assignRows(consumer, buffer, share);
+      else this.#assignEpochEnd(consumer, buffer);
     }
     return true;
   }
 
-  #starve(): false {
-    this.#isStarving = true;
+  #awaitInput(): false {
+    this.#isStarved = true;
     return false;
   }
 
-  #giveRows(seat: Seat, pool: Pool, most: number): void {
-    const { table, runs } = pool.take(Math.min(most, pool.rows));
-    const place = { epoch: seat.dealt.epoch, rows: seat.dealt.rows + table.numRows };
-    const receipt = { task: Math.max(...rowsByTask(runs).keys()), runs: encodeRuns(runs), ...this.#stamp };
-    seat.push({ place, receipt, bytes: tableBytes(table) + receipt.runs.length, table, runs });
+  #assignRows(consumer: ConsumerState, buffer: EpochBuffer, most: number): void {
+    const { table, ranges } = buffer.take(Math.min(most, buffer.rows));
+    const place = { epoch: consumer.assigned.epoch, rows: consumer.assigned.rows + table.numRows };
+    const receipt = {
+      task: Math.max(...rowsByTask(ranges).keys()),
+      runs: encodeRanges(ranges),
+      ...this.#receiptFlags,
+    };
+    consumer.push({ place, receipt, bytes: tableBytes(table) + receipt.runs.length, table, ranges });
   }
 
-  #giveEnd(seat: Seat, pool: Pool): void {
-    const receipt = { task: pool.endTask!, last: seat.dealt, ...this.#stamp };
-    seat.push({
-      place: { epoch: seat.dealt.epoch + 1, rows: 0 },
+  #assignEpochEnd(consumer: ConsumerState, buffer: EpochBuffer): void {
+    const receipt = { task: buffer.endTask!, last: consumer.assigned, ...this.#receiptFlags };
+    consumer.push({
+      place: { epoch: consumer.assigned.epoch + 1, rows: 0 },
       receipt,
       bytes: 0,
-      leftoverRows: pool.rows,
+      leftoverRows: buffer.rows,
     });
   }
 
-  #retireParcels(seat: Seat, parcels: Parcel[]): void {
-    for (const parcel of parcels) {
-      keepReceipt(seat.receipts, parcel.receipt, this.oldestTask);
-      if ("runs" in parcel) this.#retireRows(parcel.runs, true);
+  #retireBatches(consumer: ConsumerState, batches: Batch[]): void {
+    for (const batch of batches) {
+      keepReceipt(consumer.receipts, batch.receipt, this.oldestTask);
+      if ("ranges" in batch) this.#retireRows(batch.ranges, true);
     }
   }
 
-  #retireRows(runs: Runs, wereServed: boolean): void {
-    for (const [task, rows] of rowsByTask(runs)) this.#options.onRetired(task, rows, wereServed);
+  #retireRows(ranges: RowRanges, wereServed: boolean): void {
+    for (const [task, rows] of rowsByTask(ranges)) this.#options.onRetired(task, rows, wereServed);
   }
 }
 
-/** Of no places, one beyond every epoch. */
-function earliest(places: Place[]): Place {
-  return places.reduce((a, b) => (comparePlaces(a, b) <= 0 ? a : b), { epoch: Infinity, rows: 0 });
+/** The earliest of the positions. For an empty list it is a position after every epoch. */
+function earliest(positions: Position[]): Position {
+  return positions.reduce((a, b) => (comparePositions(a, b) <= 0 ? a : b), { epoch: Infinity, rows: 0 });
 }

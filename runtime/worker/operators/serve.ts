@@ -5,14 +5,14 @@ import type { Columns } from "../../data/types/model.ts";
 import { POD_IP_ENV } from "../../protocol/executor-env.ts";
 import type { ServeStep } from "../../protocol/plan.ts";
 import type { StagedFile } from "../../protocol/work.ts";
-import { Hub } from "../../serve/server/server.ts";
+import { BatchServer } from "../../serve/server/server.ts";
 import { mix, mixInteger, mixText } from "../../support/hash.ts";
 import { type Chunk, declaredColumns, locateValueError, tableOf } from "../chunk.ts";
 import type { OriginFile } from "../origins.ts";
 import type { Scope } from "./scope.ts";
 
-/** A worker that serves does nothing else, and ends with its hub. */
-let hub: Hub | undefined;
+/** A worker that serves does nothing else, and ends with its server. */
+let server: BatchServer | undefined;
 /** Of all that it has served. Types may widen from batch to batch, but never narrow again. */
 let columns: Columns = [];
 
@@ -31,7 +31,7 @@ export async function serve(
   // The attempt stays open for as long as any of its rows, and must not keep them all in memory.
   chunks.length = 0;
   counts.rowsIn = table?.numRows ?? 0;
-  const open = (hub ??= await startHub(scope, step));
+  const open = (server ??= await startServer(scope, step));
   scope.onStop(() => open.end(scope.signal.reason));
   scope.signal.throwIfAborted();
   const served = open.serve({
@@ -52,10 +52,10 @@ export async function serve(
   return served.then(() => ({ files: [] }));
 }
 
-async function startHub({ host, attempt }: Scope, step: ServeStep): Promise<Hub> {
+async function startServer({ host, attempt }: Scope, step: ServeStep): Promise<BatchServer> {
   const { scratchUrl, plan } = host.context;
   const address = process.env[POD_IP_ENV] || "127.0.0.1";
-  const started = new Hub({
+  const started = new BatchServer({
     step,
     host: address,
     scratchUrl,

@@ -1,8 +1,8 @@
 import { type ConsumerMessage, keepReceipt, type Progress } from "../../../runtime/serve/protocol.ts";
-import type { Parcel } from "../../../runtime/serve/server/consumer-state.ts";
+import type { Batch } from "../../../runtime/serve/server/consumer-state.ts";
 import { pipe } from "../link.ts";
 import type { World } from "../world.ts";
-import type { SimHub } from "./server.ts";
+import type { SimServer } from "./server.ts";
 
 const RETRY_SECONDS = 0.2;
 
@@ -15,24 +15,24 @@ export interface ConsumerModel {
   stopAfter?: number;
 }
 
-type Delivery = { kind: "parcel"; parcel: Parcel; oldestTask: number };
-type HubMessage = Delivery | { kind: "welcome"; progress: Progress } | { kind: "bye" };
+type Delivery = { kind: "batch"; batch: Batch; oldestTask: number };
+type ServerMessage = Delivery | { kind: "welcome"; progress: Progress } | { kind: "bye" };
 
-/** The hub's end of a consumer's connection. */
-export interface Connection {
+/** The server's end of a consumer's connection. */
+export interface Peer {
   rank: number;
-  send(message: HubMessage): void;
+  send(message: ServerMessage): void;
   close(): void;
 }
 
-/** A trainer with its client, as in runtime/serve/feed.ts and client.ts. */
+/** A trainer with its client, as in runtime/serve/client. */
 export class SimConsumer {
   /** The rows of each batch that it took, by epoch. */
   readonly batches: number[][][];
   /** What it was told at the end of each epoch. */
   readonly leftovers: number[] = [];
-  /** For one that will stop: the most rows that a hub has dealt it, by epoch. */
-  readonly dealtRows: number[] = [];
+  /** For one that will stop: the most rows that a server has assigned it, by epoch. */
+  readonly assignedRows: number[] = [];
   isStopped = false;
   restarts = 0;
   readonly #world: World;
@@ -58,28 +58,28 @@ export class SimConsumer {
     return this.leftovers.length;
   }
 
-  noteDealt(parcels: Parcel[]): void {
+  noteAssigned(batches: Batch[]): void {
     if (this.#model.stopAfter === undefined) return;
-    for (const { epoch, rows } of parcels.map(({ place }) => place))
-      this.dealtRows[epoch] = Math.max(this.dealtRows[epoch] ?? 0, rows);
+    for (const { epoch, rows } of batches.map(({ place }) => place))
+      this.assignedRows[epoch] = Math.max(this.assignedRows[epoch] ?? 0, rows);
   }
 
   #locate(): void {
     if (this.#hasLeft) return;
-    const hub = this.#world.serving!.locate();
-    if (hub) this.#connect(hub);
+    const server = this.#world.serving!.locate();
+    if (server) this.#connect(server);
     else this.#world.clock.after(RETRY_SECONDS, () => this.#locate());
   }
 
-  #connect(hub: SimHub): void {
-    const send = pipe(this.#world, (message: HubMessage | "close") => {
+  #connect(server: SimServer): void {
+    const send = pipe(this.#world, (message: ServerMessage | "close") => {
       if (this.#socket !== socket) return;
       if (message === "close") this.#disconnect();
       else this.#receive(message);
     });
-    const peer: Connection = { rank: this.#rank, send, close: () => send("close") };
+    const peer: Peer = { rank: this.#rank, send, close: () => send("close") };
     const socket = pipe(this.#world, (message: ConsumerMessage | "close") =>
-      message === "close" ? hub.onClose(peer) : hub.onMessage(peer, message),
+      message === "close" ? server.onClose(peer) : server.onMessage(peer, message),
     );
     this.#socket = socket;
     const progress = structuredClone(this.#progress);
@@ -87,7 +87,7 @@ export class SimConsumer {
     if (this.isStopped) socket({ kind: "stop" });
   }
 
-  /** The next hub deals what it had prefetched again, perhaps to another consumer. */
+  /** The next server assigns what it had prefetched again, perhaps to another consumer. */
   #disconnect(): void {
     this.#socket!("close");
     this.#socket = undefined;
@@ -96,8 +96,8 @@ export class SimConsumer {
     clock.after(RETRY_SECONDS + scenario.latency, () => this.#locate());
   }
 
-  #receive(message: HubMessage): void {
-    if (message.kind === "parcel") this.#inbox.push(message);
+  #receive(message: ServerMessage): void {
+    if (message.kind === "batch") this.#inbox.push(message);
     else if (message.kind === "welcome") this.#progress = message.progress;
     else this.#hasLeft = true;
     if (this.#hasLeft || this.#world.strikes("consumerDisconnected", 0.03)) this.#disconnect();
@@ -112,14 +112,14 @@ export class SimConsumer {
     }
     const delivery = this.#inbox.shift();
     if (!delivery) return;
-    const { parcel, oldestTask } = delivery;
-    this.#progress.place = parcel.place;
-    keepReceipt(this.#progress.receipts, parcel.receipt, oldestTask);
-    if (!("table" in parcel)) {
-      this.leftovers[parcel.place.epoch - 1] = parcel.leftoverRows;
+    const { batch, oldestTask } = delivery;
+    this.#progress.place = batch.place;
+    keepReceipt(this.#progress.receipts, batch.receipt, oldestTask);
+    if (!("table" in batch)) {
+      this.leftovers[batch.place.epoch - 1] = batch.leftoverRows;
       return this.#finishBatch();
     }
-    this.batches[parcel.place.epoch]!.push([...parcel.table.getChild("row")!.toArray()]);
+    this.batches[batch.place.epoch]!.push([...batch.table.getChild("row")!.toArray()]);
     this.#taken++;
     this.#isBusy = true;
     this.#world.clock.after(this.#model.seconds, () => this.#finishBatch());

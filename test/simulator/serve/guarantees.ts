@@ -20,8 +20,8 @@ export function checkEpoch({ spec, consumers }: Serving, epoch: number, rows: nu
   if (finished.length === 0) return;
 
   const missing = offered.size - distinct.size;
-  const prefetched = sumOf(unfinished, ({ dealtRows, batches }) =>
-    Math.max(0, (dealtRows[epoch] ?? 0) - (hasRestarts ? 0 : batches[epoch]!.flat().length)),
+  const prefetched = sumOf(unfinished, ({ assignedRows, batches }) =>
+    Math.max(0, (assignedRows[epoch] ?? 0) - (hasRestarts ? 0 : batches[epoch]!.flat().length)),
   );
   const leftover = spec.equal ? consumers.length - 1 : 0;
   assert(missing <= prefetched + leftover, `epoch ${epoch} lost ${missing} of ${offered.size} rows`);

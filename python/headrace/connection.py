@@ -15,34 +15,34 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .discovery import VERSION, DiscoveryClient
 from .errors import JobError
 from .frames import Message, read_frame, write_frame
-from .locate import VERSION, Locator
 
 RETRY_SECONDS = 0.2
 WARN_SECONDS = 20
-# The hub speaks every second.
+# The server sends a ping every second.
 MAX_SILENT_SECONDS = 20
 
 Delivery = tuple[Message, NDArray[np.uint8]]
 
 
-class Feed:
+class ServerConnection:
     """`changed` guards all of its state, and is notified of every change."""
 
-    def __init__(self, locator: Locator, rank: int, prefetch: int, timeout_seconds: float) -> None:
+    def __init__(self, discovery: DiscoveryClient, rank: int, prefetch: int, timeout_seconds: float) -> None:
         self.changed = threading.Condition()
-        # Both are known once a hub has welcomed the consumer.
+        # Both are known once a server has welcomed the consumer.
         self.place: dict[str, int] | None = None
         self.epochs: float = float("inf")
         # Why nothing more will come.
         self.ended: Exception | None = None
-        self._locator = locator
+        self._discovery = discovery
         self._join = {"kind": "join", "rank": rank, "prefetch": prefetch}
         self._timeout_seconds = timeout_seconds
         self._receipts: deque[Message] = deque()
         self._inbox: deque[Delivery] = deque()
-        self._connection: socket.socket | None = None
+        self._socket: socket.socket | None = None
         self._thread: threading.Thread | None = None
         self._is_stopping = False
         self._contact_at = 0.0
@@ -54,7 +54,7 @@ class Feed:
             self._thread.start()
 
     def take(self) -> Delivery | None:
-        """From here on the consumer counts as having had it."""
+        """The next delivery. Once taken, it counts as received, and no later server sends it again."""
         with self.changed:
             if not self._inbox:
                 return None
@@ -80,24 +80,24 @@ class Feed:
         with self.changed:
             self.ended = self.ended or reason
             self._inbox.clear()
-            if self._connection:
+            if self._socket:
                 with contextlib.suppress(OSError):
-                    self._connection.shutdown(socket.SHUT_RDWR)
+                    self._socket.shutdown(socket.SHUT_RDWR)
             self.changed.notify_all()
 
     def _send(self, message: Message) -> None:
         # The thread that reads notices a connection that has failed.
         with self.changed, contextlib.suppress(OSError):
-            if self._connection:
-                write_frame(self._connection, message)
+            if self._socket:
+                write_frame(self._socket, message)
 
     def _run(self) -> None:
         self._contact_at = time.monotonic()
         while not self.ended:
             try:
-                hub = self._locator.locate()
-                if hub:
-                    self._attend(hub)
+                server = self._discovery.locate()
+                if server:
+                    self._receive_from(server)
                 self._contact_at = time.monotonic()
             except (OSError, ValueError, http.client.HTTPException) as error:
                 self._retry_after(error)
@@ -118,21 +118,21 @@ class Feed:
         )
         self.end(JobError("JobUnreachable", message))
 
-    def _attend(self, hub: dict[str, Any]) -> None:
-        with _connect(hub["host"], hub["port"]) as connection:
+    def _receive_from(self, server: dict[str, Any]) -> None:
+        with _connect(server["host"], server["port"]) as connection:
             try:
-                self._greet(connection, hub["key"])
+                self._send_hello(connection, server["key"])
                 while not self.ended:
                     self._receive(*read_frame(connection))
             finally:
                 with self.changed:
-                    self._connection = None
-                    # The next hub deals these again, perhaps to another consumer.
+                    self._socket = None
+                    # The next server assigns these again, perhaps to another consumer.
                     self._inbox.clear()
 
-    def _greet(self, connection: socket.socket, key: str) -> None:
+    def _send_hello(self, connection: socket.socket, key: str) -> None:
         with self.changed:
-            self._connection = connection
+            self._socket = connection
             progress = {"progress": {"place": self.place, "receipts": list(self._receipts)}}
             self._send({"kind": "hello", "version": VERSION, "key": key})
             self._send({**self._join, **progress} if self.place else self._join)

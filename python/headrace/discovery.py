@@ -1,4 +1,4 @@
-"""Asks the job's driver where its hub is. runtime/serve/protocol.ts describes the protocol."""
+"""Asks the job's driver where its server is. runtime/serve/protocol.ts describes the protocol."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ TOKEN_ENV = "HEADRACE_SERVE_TOKEN"
 ANSWER_SECONDS = 10
 
 
-class Locator:
+class DiscoveryClient:
     """Raises `JobError` when asking again would not help."""
 
     def __init__(self, endpoint: str, token: str | None) -> None:
@@ -30,7 +30,7 @@ class Locator:
             raise JobError("Unauthorized", f"A consumer needs the job's token. Pass it, or set {TOKEN_ENV}.")
 
     def locate(self) -> dict[str, Any] | None:
-        """Nothing while the job has no hub yet."""
+        """Returns None while the job has no server."""
         answer = self._ask(*self._driver())
         self._has_answered = True
         if answer.get("version") != VERSION:
@@ -41,14 +41,14 @@ class Locator:
             )
         if "ended" in answer:
             raise JobError(**answer["ended"])
-        hub: dict[str, Any] | None = answer.get("hub")
-        if hub:
-            self._run = self._run or hub["run"]
-            if hub["run"] != self._run:
+        server: dict[str, Any] | None = answer.get("hub")
+        if server:
+            self._run = self._run or server["run"]
+            if server["run"] != self._run:
                 raise JobError(
                     "JobRestarted", "The job has started again from its beginning. Restart the consumer too."
                 )
-        return hub
+        return server
 
     def _driver(self) -> tuple[str, str]:
         if self._is_url:
