@@ -1,7 +1,7 @@
 // The operator's start-up delay, memory and idle writes, on a cluster that test/kubernetes/install.sh has readied.
 // `test/kubernetes/run.sh node bench/operator.ts` runs it on the test cluster.
 import { setTimeout as sleep } from "node:timers/promises";
-import { JOB, type JobResource, POD } from "../operator/api/objects.ts";
+import { JOB, type JobResource, POD } from "../operator/api/resources.ts";
 import { LABEL } from "../operator/objects/names.ts";
 import { forEachConcurrently } from "../runtime/support/async.ts";
 import { readRows } from "../test/kubernetes/support/bucket.ts";

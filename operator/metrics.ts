@@ -5,7 +5,7 @@ import {
   type Registry,
 } from "../runtime/monitor/prometheus.ts";
 import { statusSchema } from "../runtime/spec/schema/status.ts";
-import type { JobResource } from "./api/objects.ts";
+import type { JobResource } from "./api/resources.ts";
 
 export interface OperatorMetrics {
   registry: Registry;

@@ -4,13 +4,13 @@ import { messageOf } from "../runtime/support/errors.ts";
 import type { Logger } from "../runtime/support/log.ts";
 import { ApiClient, hasCode } from "./api/client.ts";
 import { kubeConfigConnection } from "./api/connection.ts";
-import { Election } from "./api/leader.ts";
-import { mirror } from "./api/mirror.ts";
-import { JOB, type JobResource, POD, type Pod } from "./api/objects.ts";
+import { mirror } from "./api/informer.ts";
+import { Election } from "./api/leader-election.ts";
+import { JOB, type JobResource, POD, type Pod } from "./api/resources.ts";
 import { Store } from "./api/store.ts";
+import { WorkQueue } from "./api/work-queue.ts";
 import { type OperatorMetrics, operatorMetrics } from "./metrics.ts";
 import { jobKey, LABEL, ownerKey } from "./objects/names.ts";
-import { WorkQueue } from "./queue.ts";
 import { type Cache, Reconciler } from "./reconciler.ts";
 import type { Settings } from "./settings.ts";
 

@@ -2,13 +2,13 @@ import { randomBytes } from "node:crypto";
 import { truncate } from "../runtime/support/errors.ts";
 import type { Logger } from "../runtime/support/log.ts";
 import { type ApiClient, ApiError, ignoring } from "./api/client.ts";
-import { EVENT, JOB, type JobResource, type KubeObject, type Pod, POD, timestamp } from "./api/objects.ts";
+import { EVENT, JOB, type JobResource, type KubeObject, POD, type Pod, timestamp } from "./api/resources.ts";
 import type { Store } from "./api/store.ts";
-import { desiredState } from "./desired-state.ts";
 import { baseName, LABEL } from "./objects/names.ts";
+import { desiredState } from "./policy/desired-state.ts";
 import { type Creation, type Desired, earliest, type JobEvent, type Refusal } from "./policy/model.ts";
+import { isMalformed } from "./policy/pod-problems.ts";
 import { isDeleted, SLOW_START_MS, slowFrom, timeOf } from "./policy/pod-state.ts";
-import { isMalformed } from "./policy/trouble.ts";
 import type { Settings } from "./settings.ts";
 
 const FIELD_MANAGER = "headrace-operator";

@@ -2,7 +2,7 @@ import { type IncomingMessage, request as httpRequest } from "node:http";
 import { request as httpsRequest } from "node:https";
 import { text } from "node:stream/consumers";
 import type { Connection } from "./connection.ts";
-import { collectionPath, type Kind, type KubeObject, objectPath } from "./objects.ts";
+import { collectionPath, type Kind, type KubeObject, objectPath } from "./resources.ts";
 
 const PAGE_SIZE = 100;
 

@@ -1,4 +1,4 @@
-import type { KubeObject } from "./objects.ts";
+import type { KubeObject } from "./resources.ts";
 
 const version = (object: KubeObject) => BigInt(object.metadata.resourceVersion ?? 0);
 

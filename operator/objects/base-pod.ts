@@ -2,7 +2,7 @@ import type { V1Container, V1EnvFromSource, V1PodSpec } from "@kubernetes/client
 import { POD_IP_ENV, TOKEN_ENV } from "../../runtime/protocol/executor-env.ts";
 import { isMapping } from "../../runtime/spec/validate/errors.ts";
 import { secretEnvPrefix } from "../../runtime/support/environment.ts";
-import type { JobResource, Pod, Wire } from "../api/objects.ts";
+import type { JobResource, Pod, Wire } from "../api/resources.ts";
 import { CODE_DIR, POD_NAME_ENV, POD_SETTINGS_ENV, RUNTIME_DIR } from "../pod-contract.ts";
 import type { Settings } from "../settings.ts";
 import { baseName, childMetadata, type Component, LABEL } from "./names.ts";

@@ -1,6 +1,6 @@
 import { createHash } from "node:crypto";
 import { GROUP } from "../../runtime/spec/schema/job.ts";
-import type { JobResource, KubeObject } from "../api/objects.ts";
+import type { JobResource, KubeObject } from "../api/resources.ts";
 
 export const LABEL = {
   component: "app.kubernetes.io/component",

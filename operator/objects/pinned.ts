@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { GROUP } from "../../runtime/spec/schema/job.ts";
 import { joinUrl } from "../../runtime/storage/url.ts";
-import type { JobResource } from "../api/objects.ts";
+import type { JobResource } from "../api/resources.ts";
 import type { Settings } from "../settings.ts";
 
 export const PINNED_ANNOTATION = `${GROUP}/pinned`;

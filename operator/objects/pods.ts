@@ -4,7 +4,7 @@ import type { JobSpec } from "../../runtime/spec/schema/job.ts";
 import { transformOf } from "../../runtime/spec/schema/stage.ts";
 import { valueAt } from "../../runtime/spec/validate/errors.ts";
 import { SERVICE_ACCOUNT_DIR } from "../api/connection.ts";
-import type { JobResource, Pod } from "../api/objects.ts";
+import type { JobResource, Pod } from "../api/resources.ts";
 import {
   type CleanupPodSettings,
   CONFIG_MAP_DIR,

@@ -1,5 +1,5 @@
 import { createHmac } from "node:crypto";
-import type { JobResource } from "../api/objects.ts";
+import type { JobResource } from "../api/resources.ts";
 import { HTTP_PORT } from "../pod-contract.ts";
 import { baseName } from "./names.ts";
 

@@ -1,6 +1,6 @@
 import { GROUP, PLURAL } from "../../runtime/spec/schema/job.ts";
 import { valueAt } from "../../runtime/spec/validate/errors.ts";
-import type { JobResource, KubeObject } from "../api/objects.ts";
+import type { JobResource, KubeObject } from "../api/resources.ts";
 import { HTTP_PORT } from "../pod-contract.ts";
 import type { Settings } from "../settings.ts";
 import { TOKEN_KEY } from "./base-pod.ts";

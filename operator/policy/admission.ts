@@ -5,7 +5,7 @@ import { describeMistakes, quote, valueAt } from "../../runtime/spec/validate/er
 import { validateJob } from "../../runtime/spec/validate/validate.ts";
 import { hasScheme, isInside } from "../../runtime/storage/url.ts";
 import { type Failure, toFailure } from "../../runtime/support/errors.ts";
-import type { JobResource } from "../api/objects.ts";
+import type { JobResource } from "../api/resources.ts";
 import { pinnedOf, storageUrlOf } from "../objects/pinned.ts";
 import type { Settings } from "../settings.ts";
 

@@ -1,5 +1,5 @@
 import type { Failure } from "../../runtime/support/errors.ts";
-import type { JobResource, Pod } from "../api/objects.ts";
+import type { JobResource, Pod } from "../api/resources.ts";
 import type { PodContext } from "../objects/base-pod.ts";
 import { componentOf, FINALIZER } from "../objects/names.ts";
 import { pinnedOf } from "../objects/pinned.ts";
@@ -13,8 +13,8 @@ import {
   type Refusal,
   RETRY_REFUSAL_MS,
 } from "./model.ts";
+import { isMalformed, podTrouble, refusalTrouble } from "./pod-problems.ts";
 import { activeUntil, hasEnded, isDeleted, mainContainer, timeOf } from "./pod-state.ts";
-import { isMalformed, podTrouble, refusalTrouble } from "./trouble.ts";
 
 const SUBJECT = "the clean-up";
 

@@ -1,11 +1,11 @@
 import type { JobStatus } from "../../runtime/spec/schema/status.ts";
 import type { Failure } from "../../runtime/support/errors.ts";
-import { type JobResource, type Pod, timestamp } from "../api/objects.ts";
+import { type JobResource, type Pod, timestamp } from "../api/resources.ts";
 import { componentOf, LABEL } from "../objects/names.ts";
 import { parseReport, type Report } from "../pod-contract.ts";
 import { DRIVER_SUBJECT, type Observed } from "./model.ts";
+import { crashOf, podFailure } from "./pod-problems.ts";
 import { hasEnded, isDeleted, isReady, isRunning, mainContainer, timeOf } from "./pod-state.ts";
-import { crashOf, podFailure } from "./trouble.ts";
 
 const MAX_BACKOFF_MS = 300_000;
 

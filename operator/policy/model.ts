@@ -1,5 +1,5 @@
 import type { JobStatus } from "../../runtime/spec/schema/status.ts";
-import type { KubeObject, Pod } from "../api/objects.ts";
+import type { KubeObject, Pod } from "../api/resources.ts";
 import type { Settings } from "../settings.ts";
 
 /** An object that the API server would not create. */

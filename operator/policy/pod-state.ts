@@ -1,5 +1,5 @@
 import type { V1ContainerStatus } from "@kubernetes/client-node";
-import type { Pod, Wire } from "../api/objects.ts";
+import type { Pod, Wire } from "../api/resources.ts";
 import { componentOf } from "../objects/names.ts";
 
 export type ContainerStatus = Wire<V1ContainerStatus>;

@@ -1,11 +1,11 @@
 import type { ClusterPool } from "../../runtime/spec/pools.ts";
 import type { PoolStatus } from "../../runtime/spec/schema/status.ts";
 import type { Failure } from "../../runtime/support/errors.ts";
-import type { Pod } from "../api/objects.ts";
+import type { Pod } from "../api/resources.ts";
 import { LABEL } from "../objects/names.ts";
 import { earliest, type Observed, poolSubject, RETRY_REFUSAL_MS } from "./model.ts";
+import { podTrouble, RECENT_CRASH_MS, refusalTrouble } from "./pod-problems.ts";
 import { hasEnded, isDeleted, isReady, isRunning, mainContainer, timeOf } from "./pod-state.ts";
-import { podTrouble, RECENT_CRASH_MS, refusalTrouble } from "./trouble.ts";
 
 /** Keeps one large pool from holding up the other jobs. The next pass follows at once. */
 const MAX_CREATIONS_PER_PASS = 25;

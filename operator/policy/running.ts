@@ -1,7 +1,7 @@
 import { clusterPools } from "../../runtime/spec/pools.ts";
 import type { JobStatus } from "../../runtime/spec/schema/status.ts";
 import type { Failure } from "../../runtime/support/errors.ts";
-import { type Pod, timestamp } from "../api/objects.ts";
+import { type Pod, timestamp } from "../api/resources.ts";
 import type { PodContext } from "../objects/base-pod.ts";
 import { componentOf, LABEL } from "../objects/names.ts";
 import { driverPod, executorPod } from "../objects/pods.ts";
@@ -16,10 +16,10 @@ import {
   poolSubject,
   RETRY_REFUSAL_MS,
 } from "./model.ts";
+import { podTrouble, refusalTrouble } from "./pod-problems.ts";
 import { hasEnded, hasRunningContainer, isDeleted, isRunning } from "./pod-state.ts";
 import { planPool, type PoolPlan } from "./pools.ts";
 import { conditionOf, nextStatus, type Verdict } from "./status.ts";
-import { podTrouble, refusalTrouble } from "./trouble.ts";
 
 /** A job that should have a driver and executors. */
 export function running(context: PodContext, observed: Observed, driver: DriverState): Desired {

@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import type { JobCondition, JobStatus } from "../../runtime/spec/schema/status.ts";
 import { type Failure, truncate } from "../../runtime/support/errors.ts";
-import { type JobResource, timestamp } from "../api/objects.ts";
+import { type JobResource, timestamp } from "../api/resources.ts";
 import type { Observed } from "./model.ts";
 
 const MAX_MESSAGE_CHARS = 4096;

@@ -2,7 +2,7 @@ import { existsSync, readFileSync } from "node:fs";
 import { JobError } from "../support/errors.ts";
 import { suggestion } from "../support/suggest.ts";
 import { EXIT, exitCodeOf, HelpWanted } from "./options.ts";
-import { printable } from "./progress/text.ts";
+import { printable } from "./terminal/text.ts";
 
 interface Command {
   /** A command without one is started by pods, and is left out of the help. */
@@ -15,27 +15,36 @@ interface Command {
 const KUBERNETES_NODE = 22;
 
 const COMMANDS = new Map<string, Command>([
-  ["run", { summary: "Run a job on this machine, or resume it", load: () => import("./run.ts") }],
-  ["validate", { summary: "Report every mistake in a manifest", load: () => import("./validate.ts") }],
-  ["explain", { summary: "Print a job's physical plan", load: () => import("./explain.ts") }],
-  ["builtins", { summary: "List the built-in stages, or describe one", load: () => import("./builtins.ts") }],
-  ["lineage", { summary: "Show where an output file came from", load: () => import("./lineage.ts") }],
+  ["run", { summary: "Run a job on this machine, or resume it", load: () => import("./commands/run.ts") }],
+  [
+    "validate",
+    { summary: "Report every mistake in a manifest", load: () => import("./commands/validate.ts") },
+  ],
+  ["explain", { summary: "Print a job's physical plan", load: () => import("./commands/explain.ts") }],
+  [
+    "builtins",
+    { summary: "List the built-in stages, or describe one", load: () => import("./commands/builtins.ts") },
+  ],
+  [
+    "lineage",
+    { summary: "Show where an output file came from", load: () => import("./commands/lineage.ts") },
+  ],
   [
     "submit",
     {
       summary: "Run a job on a cluster, with its local modules",
       needsKubernetes: true,
-      load: () => import("./submit.ts"),
+      load: () => import("./commands/submit.ts"),
     },
   ],
   [
     "status",
-    { summary: "Show a job on a cluster", needsKubernetes: true, load: () => import("./status.ts") },
+    { summary: "Show a job on a cluster", needsKubernetes: true, load: () => import("./commands/status.ts") },
   ],
-  ["operator", { needsKubernetes: true, load: () => import("./operator.ts") }],
-  ["driver", { needsKubernetes: true, load: () => import("./driver-pod.ts") }],
-  ["executor-pod", { load: () => import("./executor-pod.ts") }],
-  ["cleanup-pod", { load: () => import("./cleanup-pod.ts") }],
+  ["operator", { needsKubernetes: true, load: () => import("../../operator/main.ts") }],
+  ["driver", { needsKubernetes: true, load: () => import("../../operator/pods/driver.ts") }],
+  ["executor-pod", { load: () => import("../../operator/pods/executor.ts") }],
+  ["cleanup-pod", { load: () => import("../../operator/pods/cleanup.ts") }],
   ["executor", { load: () => import("../executor/main.ts") }],
 ]);
 

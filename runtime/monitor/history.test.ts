@@ -2,11 +2,11 @@ import * as fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { resources, snapshot, span, stage, step } from "../../test/support/monitoring/snapshots.ts";
 import { BufferHistory, MAX_POINTS } from "./buffer-history.ts";
+import { MAX_SPANS, SlotHistory } from "./history.ts";
 import { Lanes } from "./lanes.ts";
 import { LastScrape } from "./last-scrape.ts";
 import { PaceMeter } from "./pace.ts";
 import { layOut } from "./page/layout.js";
-import { MAX_SPANS, SlotHistory } from "./slot-history.ts";
 
 const job = snapshot([stage(0, "a")]);
 

@@ -3,8 +3,8 @@ import { type Bottleneck, findBottleneck } from "../driver/report/bottleneck.ts"
 import { computingSeconds, type Snapshot, type StageSnapshot } from "../driver/snapshot.ts";
 import type { Failure } from "../support/errors.ts";
 import type { BufferPoint } from "./buffer-history.ts";
+import type { Timeline } from "./history.ts";
 import type { Pace } from "./pace.ts";
-import type { Timeline } from "./slot-history.ts";
 import { slotsInUse, type StageState, stageState, visibleStages } from "./stage-state.ts";
 
 const MAX_EXECUTORS = 100;

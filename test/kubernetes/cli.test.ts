@@ -1,6 +1,6 @@
 import { randomBytes } from "node:crypto";
 import { expect, test, type TestContext } from "vitest";
-import { JOB } from "../../operator/api/objects.ts";
+import { JOB } from "../../operator/api/resources.ts";
 import type { JobSpecInput } from "../../runtime/spec/schema/job.ts";
 import { runCli, startCli, tempDir } from "../support/jobs.ts";
 import { freshFolder, list, readRows } from "./support/bucket.ts";

@@ -1,7 +1,7 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { basename, join } from "node:path";
 import { expect, test, type TestContext } from "vitest";
-import { JOB } from "../../operator/api/objects.ts";
+import { JOB } from "../../operator/api/resources.ts";
 import { readManifest } from "../../runtime/spec/load/manifest.ts";
 import { PYTHON, ROOT, runJob, tempDir } from "../support/jobs.ts";
 import { freshFolder, get, list, put } from "./support/bucket.ts";

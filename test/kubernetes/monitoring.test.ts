@@ -5,7 +5,7 @@ import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
 import { expect, onTestFinished, test } from "vitest";
 import { parse, parseAllDocuments } from "yaml";
-import { POD, type Pod } from "../../operator/api/objects.ts";
+import { POD, type Pod } from "../../operator/api/resources.ts";
 import { promtool, type Series, startPrometheus } from "../support/monitoring/prometheus.ts";
 import { pageStates } from "../support/monitoring/watched-job.ts";
 import { freshFolder, put, readRows } from "./support/bucket.ts";

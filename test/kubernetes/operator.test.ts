@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import type { IncomingMessage } from "node:http";
 import { expect, test, type TestContext } from "vitest";
-import type { KubeObject } from "../../operator/api/objects.ts";
+import type { KubeObject } from "../../operator/api/resources.ts";
 import { LABEL } from "../../operator/objects/names.ts";
 import { startOperator } from "../../operator/operator.ts";
 import { parseSettings } from "../../operator/settings.ts";

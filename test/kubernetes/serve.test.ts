@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { POD, type Pod } from "../../operator/api/objects.ts";
+import { POD, type Pod } from "../../operator/api/resources.ts";
 import { LABEL } from "../../operator/objects/names.ts";
 import { api, IMAGE, kubectl, NAMESPACE } from "./support/cluster.ts";
 import { createJob, SMALL } from "./support/job.ts";

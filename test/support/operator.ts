@@ -1,6 +1,6 @@
-import { JOB, type JobResource, type Pod, timestamp } from "../../operator/api/objects.ts";
-import { desiredState } from "../../operator/desired-state.ts";
+import { JOB, type JobResource, type Pod, timestamp } from "../../operator/api/resources.ts";
 import { formatReport, type Report } from "../../operator/pod-contract.ts";
+import { desiredState } from "../../operator/policy/desired-state.ts";
 import type { Desired, Observed, Refusal } from "../../operator/policy/model.ts";
 import { parseSettings } from "../../operator/settings.ts";
 import { type JobSpecInput, jobSpecSchema } from "../../runtime/spec/schema/job.ts";

@@ -3,9 +3,9 @@ import { join } from "node:path";
 import { buffer } from "node:stream/consumers";
 import { Pack } from "tar";
 import { expect, test } from "vitest";
+import { pack, unpack, writeFiles } from "../../../operator/pods/code-bundle.ts";
 import { runCli, tempDir } from "../../../test/support/jobs.ts";
 import { jobResource } from "../../../test/support/operator.ts";
-import { pack, unpack, writeFiles } from "./bundle.ts";
 import { describeJob } from "./describe.ts";
 import { collectCode } from "./local-code.ts";
 

@@ -1,9 +1,9 @@
-import type { JobResource } from "../../../operator/api/objects.ts";
+import type { JobResource } from "../../../operator/api/resources.ts";
 import { conditionOf } from "../../../operator/policy/status.ts";
 import type { JobStatus } from "../../spec/schema/status.ts";
 import { count, formatBytes, formatDuration } from "../../support/units.ts";
-import { type Column, tableLines } from "../progress/table.ts";
-import { oneLine, type Paint, printable } from "../progress/text.ts";
+import { type Column, tableLines } from "../terminal/table.ts";
+import { oneLine, type Paint, printable } from "../terminal/text.ts";
 
 const COLUMNS: Column[] = [
   { title: "STAGE", align: "left" },

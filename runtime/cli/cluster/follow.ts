@@ -1,11 +1,11 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { hasCode } from "../../../operator/api/client.ts";
-import type { JobResource } from "../../../operator/api/objects.ts";
+import type { JobResource } from "../../../operator/api/resources.ts";
 import { isFinished } from "../../../operator/policy/status.ts";
 import { JobError } from "../../support/errors.ts";
 import { EXIT } from "../options.ts";
-import { LiveRegion } from "../progress/live-region.ts";
-import { isTerminal, type Output, painterFor } from "../progress/text.ts";
+import { LiveRegion } from "../terminal/live-region.ts";
+import { isTerminal, type Output, painterFor } from "../terminal/text.ts";
 import { describeJob, headline, troubleOf } from "./describe.ts";
 import { clusterError, type Session } from "./session.ts";
 

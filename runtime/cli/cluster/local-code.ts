@@ -1,12 +1,12 @@
 import { isUtf8 } from "node:buffer";
 import { existsSync, readdirSync, readFileSync, statSync } from "node:fs";
 import { dirname, join, relative, resolve } from "node:path";
+import { MAX_BUNDLE_BYTES, tooLarge } from "../../../operator/pods/code-bundle.ts";
 import { scanCode } from "../../plan/code/scan.ts";
 import type { JobSpec } from "../../spec/schema/job.ts";
 import { isInside } from "../../storage/url.ts";
 import { KiB } from "../../support/units.ts";
 import { usageError } from "../options.ts";
-import { MAX_BUNDLE_BYTES, tooLarge } from "./bundle.ts";
 
 /** The job is read and rewritten at each change of its status, so it must stay small. */
 const MAX_INLINE_BYTES = 256 * KiB;

@@ -1,5 +1,5 @@
 /** @import { PageState } from "../page-state.ts" */
-/** @import { Bar } from "../slot-history.ts" */
+/** @import { Bar } from "../history.ts" */
 import { AXIS_HEIGHT, timeAxis } from "./axis.js";
 import { byId, fill, html, inColourOf, svg } from "./dom.js";
 

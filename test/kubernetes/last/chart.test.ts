@@ -1,7 +1,7 @@
 import { cpSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { JOB } from "../../../operator/api/objects.ts";
+import { JOB } from "../../../operator/api/resources.ts";
 import { ROOT, tempDir } from "../../support/jobs.ts";
 import { FOREIGN_IMAGE, kubectl, NAMESPACE, run, SYSTEM_NAMESPACE } from "../support/cluster.ts";
 import { gatedJob } from "../support/gated.ts";

@@ -3,7 +3,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { KubeConfig } from "@kubernetes/client-node";
 import { ApiClient } from "../../../operator/api/client.ts";
 import { kubeConfigConnection } from "../../../operator/api/connection.ts";
-import type { Kind, KubeObject } from "../../../operator/api/objects.ts";
+import type { Kind, KubeObject } from "../../../operator/api/resources.ts";
 
 export const NAMESPACE = "headrace-test";
 export const SYSTEM_NAMESPACE = "headrace-system";

@@ -7,7 +7,7 @@ import {
   type KubeObject,
   POD,
   type Pod,
-} from "../../../operator/api/objects.ts";
+} from "../../../operator/api/resources.ts";
 import { componentOf, LABEL } from "../../../operator/objects/names.ts";
 import { pinnedOf } from "../../../operator/objects/pinned.ts";
 import type { JobEvent } from "../../../operator/policy/model.ts";

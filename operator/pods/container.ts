@@ -1,6 +1,6 @@
 import { writeFileSync } from "node:fs";
-import { formatReport, type Report, REPORT_FILE } from "../../../operator/pod-contract.ts";
-import { InvalidJobError } from "../../support/errors.ts";
+import { InvalidJobError } from "../../runtime/support/errors.ts";
+import { formatReport, type Report, REPORT_FILE } from "../pod-contract.ts";
 
 /** Reads what the chart or the operator put in a variable. */
 export function settingsFrom<T>(variable: string): T {

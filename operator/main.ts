@@ -1,11 +1,11 @@
 import { createServer } from "node:http";
 import { hostname } from "node:os";
 import { KubeConfig } from "@kubernetes/client-node";
-import { startOperator } from "../../operator/operator.ts";
-import { HEALTH_PATH } from "../../operator/pod-contract.ts";
-import { parseSettings, SETTINGS_ENV } from "../../operator/settings.ts";
-import { jsonSink, Logger } from "../support/log.ts";
-import { settingsFrom } from "./cluster/pod.ts";
+import { jsonSink, Logger } from "../runtime/support/log.ts";
+import { startOperator } from "./operator.ts";
+import { HEALTH_PATH } from "./pod-contract.ts";
+import { settingsFrom } from "./pods/container.ts";
+import { parseSettings, SETTINGS_ENV } from "./settings.ts";
 
 /** The operator's pod. */
 export async function main(): Promise<number> {

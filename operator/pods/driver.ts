@@ -1,10 +1,20 @@
 import type { IncomingMessage, ServerResponse } from "node:http";
 import { setTimeout as sleep } from "node:timers/promises";
-import { ApiClient } from "../../operator/api/client.ts";
-import { serviceAccountConnection } from "../../operator/api/connection.ts";
-import type { JobResource } from "../../operator/api/objects.ts";
-import { baseName } from "../../operator/objects/names.ts";
-import { serveEndpoint, serves, serveTokenOf } from "../../operator/objects/serving.ts";
+import type { Driver, DriverOptions } from "../../runtime/driver/api.ts";
+import { chooseCaches } from "../../runtime/driver/cache/choose.ts";
+import { startDriver } from "../../runtime/driver/driver.ts";
+import { driverStatus } from "../../runtime/driver/report/status.ts";
+import { createMonitor } from "../../runtime/monitor/monitor.ts";
+import { prepareJob } from "../../runtime/plan/prepare.ts";
+import { SERVE_TOKEN_ENV, TOKEN_ENV } from "../../runtime/protocol/executor-env.ts";
+import { completionMessage } from "../../runtime/spec/completion.ts";
+import { CLUSTER_BUFFER_LIMIT, clusterPools } from "../../runtime/spec/pools.ts";
+import { jsonSink, Logger } from "../../runtime/support/log.ts";
+import { ApiClient } from "../api/client.ts";
+import { serviceAccountConnection } from "../api/connection.ts";
+import type { JobResource } from "../api/resources.ts";
+import { baseName } from "../objects/names.ts";
+import { serveEndpoint, serves, serveTokenOf } from "../objects/serving.ts";
 import {
   CODE_DIR,
   CODE_PATH,
@@ -14,22 +24,12 @@ import {
   IMAGE_CODE_DIR,
   POD_SETTINGS_ENV,
   type Report,
-} from "../../operator/pod-contract.ts";
-import type { Driver, DriverOptions } from "../driver/api.ts";
-import { chooseCaches } from "../driver/cache/choose.ts";
-import { startDriver } from "../driver/driver.ts";
-import { driverStatus } from "../driver/report/status.ts";
-import { createMonitor } from "../monitor/monitor.ts";
-import { prepareJob } from "../plan/prepare.ts";
-import { SERVE_TOKEN_ENV, TOKEN_ENV } from "../protocol/executor-env.ts";
-import { completionMessage } from "../spec/completion.ts";
-import { CLUSTER_BUFFER_LIMIT, clusterPools } from "../spec/pools.ts";
-import { jsonSink, Logger } from "../support/log.ts";
-import { fetchCode, serveCode } from "./cluster/code-server.ts";
-import { driverSource, specOf } from "./cluster/driver-source.ts";
-import { exitWith, settingsFrom } from "./cluster/pod.ts";
-import { reportOfError, reportOfOutcome } from "./cluster/report.ts";
-import { StatusLink } from "./cluster/status-link.ts";
+} from "../pod-contract.ts";
+import { fetchCode, serveCode } from "./code-server.ts";
+import { exitWith, settingsFrom } from "./container.ts";
+import { driverSource, specOf } from "./driver-source.ts";
+import { reportOfError, reportOfOutcome } from "./report.ts";
+import { StatusLink } from "./status-reporter.ts";
 
 /** The Service must turn to this pod, and executors dial every two seconds at worst. */
 const REJOIN_SECONDS = 8;

@@ -4,7 +4,7 @@ import { deferred } from "../../runtime/support/async.ts";
 import { messageOf } from "../../runtime/support/errors.ts";
 import type { Logger } from "../../runtime/support/log.ts";
 import { type ApiClient, ApiError, hasCode } from "./client.ts";
-import { collectionPath, type Kind, type KubeObject } from "./objects.ts";
+import { collectionPath, type Kind, type KubeObject } from "./resources.ts";
 import { slim, type Store } from "./store.ts";
 
 /** The library drops a watch that is silent for 30 s, so the server is asked to end it before that. */

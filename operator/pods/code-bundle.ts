@@ -3,9 +3,9 @@ import { dirname, join } from "node:path";
 import { Readable } from "node:stream";
 import { buffer } from "node:stream/consumers";
 import { pipeline } from "node:stream/promises";
-import { isInside } from "../../storage/url.ts";
-import { InvalidJobError, JobError, messageOf } from "../../support/errors.ts";
-import { formatBytes, MiB } from "../../support/units.ts";
+import { isInside } from "../../runtime/storage/url.ts";
+import { InvalidJobError, JobError, messageOf } from "../../runtime/support/errors.ts";
+import { formatBytes, MiB } from "../../runtime/support/units.ts";
 
 export const MAX_BUNDLE_BYTES = 64 * MiB;
 const MAX_UNPACKED_BYTES = 8 * MAX_BUNDLE_BYTES;

@@ -1,11 +1,11 @@
-import { planJob } from "../plan/planner.ts";
-import { CLUSTER_BUFFER_LIMIT, clusterPools } from "../spec/pools.ts";
-import type { JobSpec } from "../spec/schema/job.ts";
-import { InvalidJobError } from "../support/errors.ts";
-import { count } from "../support/units.ts";
-import { checkManifest, SET_OPTION } from "./job-input.ts";
-import { EXIT, parseCommand } from "./options.ts";
-import { printable } from "./progress/text.ts";
+import { planJob } from "../../plan/planner.ts";
+import { CLUSTER_BUFFER_LIMIT, clusterPools } from "../../spec/pools.ts";
+import type { JobSpec } from "../../spec/schema/job.ts";
+import { InvalidJobError } from "../../support/errors.ts";
+import { count } from "../../support/units.ts";
+import { checkManifest, SET_OPTION } from "../job-input.ts";
+import { EXIT, parseCommand } from "../options.ts";
+import { printable } from "../terminal/text.ts";
 
 const COMMAND = {
   name: "validate",

@@ -1,21 +1,21 @@
 import { randomUUID } from "node:crypto";
 import { relative, resolve } from "node:path";
-import { hasCode } from "../../operator/api/client.ts";
-import type { JobResource, KubeObject } from "../../operator/api/objects.ts";
-import { OWN_BUNDLE_ANNOTATION } from "../../operator/pod-contract.ts";
-import { scanCode } from "../plan/code/scan.ts";
-import { OPERATIONS } from "../spec/schema/stage.ts";
-import { isMapping, valueAt, withFields } from "../spec/validate/errors.ts";
-import { storageFor } from "../storage/registry.ts";
-import { isS3Url, joinUrl } from "../storage/url.ts";
-import { InvalidJobError } from "../support/errors.ts";
-import { count } from "../support/units.ts";
-import { pack } from "./cluster/bundle.ts";
-import { followJob, printJob } from "./cluster/follow.ts";
-import { collectCode, type LocalCode } from "./cluster/local-code.ts";
-import { CLUSTER_OPTIONS, clusterError, openSession, type Session } from "./cluster/session.ts";
-import { type CheckedManifest, checkManifest, SET_OPTION } from "./job-input.ts";
-import { EXIT, parseCommand, usageError } from "./options.ts";
+import { hasCode } from "../../../operator/api/client.ts";
+import type { JobResource, KubeObject } from "../../../operator/api/resources.ts";
+import { OWN_BUNDLE_ANNOTATION } from "../../../operator/pod-contract.ts";
+import { pack } from "../../../operator/pods/code-bundle.ts";
+import { scanCode } from "../../plan/code/scan.ts";
+import { OPERATIONS } from "../../spec/schema/stage.ts";
+import { isMapping, valueAt, withFields } from "../../spec/validate/errors.ts";
+import { storageFor } from "../../storage/registry.ts";
+import { isS3Url, joinUrl } from "../../storage/url.ts";
+import { InvalidJobError } from "../../support/errors.ts";
+import { count } from "../../support/units.ts";
+import { followJob, printJob } from "../cluster/follow.ts";
+import { collectCode, type LocalCode } from "../cluster/local-code.ts";
+import { CLUSTER_OPTIONS, clusterError, openSession, type Session } from "../cluster/session.ts";
+import { type CheckedManifest, checkManifest, SET_OPTION } from "../job-input.ts";
+import { EXIT, parseCommand, usageError } from "../options.ts";
 
 const COMMAND = {
   name: "submit",

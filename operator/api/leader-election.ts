@@ -3,7 +3,7 @@ import type { V1LeaseSpec } from "@kubernetes/client-node";
 import { messageOf } from "../../runtime/support/errors.ts";
 import type { Logger } from "../../runtime/support/log.ts";
 import { type ApiClient, hasCode, ignoring } from "./client.ts";
-import type { KubeObject, Wire } from "./objects.ts";
+import type { KubeObject, Wire } from "./resources.ts";
 
 type Lease = KubeObject & { spec: Wire<V1LeaseSpec> };
 

@@ -2,17 +2,21 @@ import { get, type IncomingMessage } from "node:http";
 import { buffer } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
 import {
+  EXECUTOR_SETTINGS_ENV,
+  type ExecutorSettings,
+  TOKEN_ENV,
+} from "../../runtime/protocol/executor-env.ts";
+import { messageOf } from "../../runtime/support/errors.ts";
+import { jsonSink, Logger } from "../../runtime/support/log.ts";
+import {
   CODE_DIR,
   CODE_PATH,
   type ExecutorPodSettings,
   POD_NAME_ENV,
   POD_SETTINGS_ENV,
-} from "../../operator/pod-contract.ts";
-import { EXECUTOR_SETTINGS_ENV, type ExecutorSettings, TOKEN_ENV } from "../protocol/executor-env.ts";
-import { messageOf } from "../support/errors.ts";
-import { jsonSink, Logger } from "../support/log.ts";
-import { unpack } from "./cluster/bundle.ts";
-import { settingsFrom } from "./cluster/pod.ts";
+} from "../pod-contract.ts";
+import { unpack } from "./code-bundle.ts";
+import { settingsFrom } from "./container.ts";
 
 const RETRY_MS = 500;
 const IDLE_MS = 5000;
@@ -39,7 +43,7 @@ export async function main(): Promise<number> {
     exitWithParent: false,
   };
   process.env[EXECUTOR_SETTINGS_ENV] = JSON.stringify(settings);
-  const executor = await import("../executor/main.ts");
+  const executor = await import("../../runtime/executor/main.ts");
   process.off("SIGTERM", leave);
   return executor.main([]);
 }

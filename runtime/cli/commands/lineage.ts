@@ -1,14 +1,14 @@
-import { peekSuccess, streamSuccess, type SuccessFile } from "../connectors/files/layout/success.ts";
-import { type LineageFile, readLineage } from "../driver/commit/lineage-file.ts";
-import type { Split } from "../protocol/work.ts";
-import { formatRanges, type Ranges } from "../scheduler/ranges.ts";
-import { relativeUrl, resolveUrl } from "../storage/url.ts";
-import { JobError } from "../support/errors.ts";
-import type { Sequence } from "../support/packed-list.ts";
-import { inPieces } from "../support/text-stream.ts";
-import { count, formatBytes } from "../support/units.ts";
-import { EXIT, parseCommand } from "./options.ts";
-import { printable } from "./progress/text.ts";
+import { peekSuccess, streamSuccess, type SuccessFile } from "../../connectors/files/layout/success.ts";
+import { type LineageFile, readLineage } from "../../driver/commit/lineage-file.ts";
+import type { Split } from "../../protocol/work.ts";
+import { formatRanges, type Ranges } from "../../scheduler/ranges.ts";
+import { relativeUrl, resolveUrl } from "../../storage/url.ts";
+import { JobError } from "../../support/errors.ts";
+import type { Sequence } from "../../support/packed-list.ts";
+import { inPieces } from "../../support/text-stream.ts";
+import { count, formatBytes } from "../../support/units.ts";
+import { EXIT, parseCommand } from "../options.ts";
+import { printable } from "../terminal/text.ts";
 
 const MAX_INPUTS_SHOWN = 20;
 /** A file, its sources, one source, and its splits. */

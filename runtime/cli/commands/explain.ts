@@ -1,12 +1,12 @@
-import { defaultBufferLimit, thisMachine } from "../local/machine.ts";
-import { placeLocally, type SlotOptions } from "../local/slots.ts";
-import { describePlan } from "../plan/physical/describe.ts";
-import { planJob, reasonsForCuts } from "../plan/planner.ts";
-import type { Plan, Pool } from "../protocol/plan.ts";
-import { CLUSTER_BUFFER_LIMIT, clusterPools } from "../spec/pools.ts";
-import { type CheckedManifest, checkManifest, SET_OPTION, SLOT_OPTIONS, slotOptions } from "./job-input.ts";
-import { EXIT, parseCommand, usageError } from "./options.ts";
-import { printable } from "./progress/text.ts";
+import { defaultBufferLimit, thisMachine } from "../../local/machine.ts";
+import { placeLocally, type SlotOptions } from "../../local/slots.ts";
+import { describePlan } from "../../plan/physical/describe.ts";
+import { planJob, reasonsForCuts } from "../../plan/planner.ts";
+import type { Plan, Pool } from "../../protocol/plan.ts";
+import { CLUSTER_BUFFER_LIMIT, clusterPools } from "../../spec/pools.ts";
+import { type CheckedManifest, checkManifest, SET_OPTION, SLOT_OPTIONS, slotOptions } from "../job-input.ts";
+import { EXIT, parseCommand, usageError } from "../options.ts";
+import { printable } from "../terminal/text.ts";
 
 const COMMAND = {
   name: "explain",

@@ -1,6 +1,6 @@
 import type { V1ContainerStateTerminated } from "@kubernetes/client-node";
 import { type Failure, truncate } from "../../runtime/support/errors.ts";
-import type { Pod, Wire } from "../api/objects.ts";
+import type { Pod, Wire } from "../api/resources.ts";
 import type { Observed, Refusal } from "./model.ts";
 import { type ContainerStatus, slowFrom, timeOf } from "./pod-state.ts";
 

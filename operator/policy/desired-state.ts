@@ -1,19 +1,19 @@
-import { completionMessage } from "../runtime/spec/completion.ts";
-import type { Failure } from "../runtime/support/errors.ts";
-import { count } from "../runtime/support/units.ts";
-import { type JobResource, timestamp } from "./api/objects.ts";
-import { FINALIZER } from "./objects/names.ts";
-import { pin, PINNED_ANNOTATION, pinnedOf } from "./objects/pinned.ts";
-import { driverService } from "./objects/support.ts";
-import { specProblem } from "./policy/admission.ts";
-import { deleting } from "./policy/deletion.ts";
-import { driversOf, type DriverState, driverState, withoutPod } from "./policy/driver.ts";
-import { statusEvents } from "./policy/events.ts";
-import { type Desired, earliest, type Observed } from "./policy/model.ts";
-import { hasEnded, hasRunningContainer, isDeleted, isRunning, timeOf } from "./policy/pod-state.ts";
-import { running } from "./policy/running.ts";
-import { isFinished, nextStatus, type Verdict, writeDueAt } from "./policy/status.ts";
-import { isMalformed, refusalTrouble } from "./policy/trouble.ts";
+import { completionMessage } from "../../runtime/spec/completion.ts";
+import type { Failure } from "../../runtime/support/errors.ts";
+import { count } from "../../runtime/support/units.ts";
+import { type JobResource, timestamp } from "../api/resources.ts";
+import { FINALIZER } from "../objects/names.ts";
+import { pin, PINNED_ANNOTATION, pinnedOf } from "../objects/pinned.ts";
+import { driverService } from "../objects/support.ts";
+import { specProblem } from "./admission.ts";
+import { deleting } from "./deletion.ts";
+import { driversOf, type DriverState, driverState, withoutPod } from "./driver.ts";
+import { statusEvents } from "./events.ts";
+import { type Desired, earliest, type Observed } from "./model.ts";
+import { isMalformed, refusalTrouble } from "./pod-problems.ts";
+import { hasEnded, hasRunningContainer, isDeleted, isRunning, timeOf } from "./pod-state.ts";
+import { running } from "./running.ts";
+import { isFinished, nextStatus, type Verdict, writeDueAt } from "./status.ts";
 
 /** What to write so that the cluster matches a job. Pure: the same inputs give the same writes. */
 export function desiredState(job: JobResource, observed: Observed): Desired {

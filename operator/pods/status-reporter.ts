@@ -1,10 +1,10 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { type ApiClient, ApiError } from "../../../operator/api/client.ts";
-import { JOB, type JobResource } from "../../../operator/api/objects.ts";
-import type { DriverPodSettings } from "../../../operator/pod-contract.ts";
-import type { JobStatus } from "../../spec/schema/status.ts";
-import { messageOf } from "../../support/errors.ts";
-import type { Logger } from "../../support/log.ts";
+import type { JobStatus } from "../../runtime/spec/schema/status.ts";
+import { messageOf } from "../../runtime/support/errors.ts";
+import type { Logger } from "../../runtime/support/log.ts";
+import { type ApiClient, ApiError } from "../api/client.ts";
+import { JOB, type JobResource } from "../api/resources.ts";
+import type { DriverPodSettings } from "../pod-contract.ts";
 
 const FIELD_MANAGER = "headrace-driver";
 const TICK_MS = 200;

@@ -1,8 +1,8 @@
-import { type CleanupPodSettings, POD_SETTINGS_ENV } from "../../operator/pod-contract.ts";
-import { discardRun } from "../driver/commit/discard.ts";
-import { storageFor } from "../storage/registry.ts";
-import { toFailure } from "../support/errors.ts";
-import { exitWith, settingsFrom } from "./cluster/pod.ts";
+import { discardRun } from "../../runtime/driver/commit/discard.ts";
+import { storageFor } from "../../runtime/storage/registry.ts";
+import { toFailure } from "../../runtime/support/errors.ts";
+import { type CleanupPodSettings, POD_SETTINGS_ENV } from "../pod-contract.ts";
+import { exitWith, settingsFrom } from "./container.ts";
 
 /** The pod that removes a deleted job's journal, partitions and staged files. The output of a job that succeeded stays. */
 export async function main(): Promise<number> {

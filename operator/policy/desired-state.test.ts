@@ -1,7 +1,7 @@
 import { describe, expect, test } from "vitest";
-import { World } from "../test/support/operator.ts";
-import { timestamp } from "./api/objects.ts";
-import { FINALIZER } from "./objects/names.ts";
+import { World } from "../../test/support/operator.ts";
+import { timestamp } from "../api/resources.ts";
+import { FINALIZER } from "../objects/names.ts";
 
 const elastic = { executors: [{ name: "cpu", replicas: { min: 0, max: 4 } }] };
 const names = (pods: { metadata: { name?: string } }[]) => pods.map(({ metadata }) => metadata.name!);

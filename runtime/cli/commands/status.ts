@@ -1,9 +1,9 @@
-import { hasCode } from "../../operator/api/client.ts";
-import { JOB, type JobResource } from "../../operator/api/objects.ts";
-import { JobError } from "../support/errors.ts";
-import { followJob, printJob } from "./cluster/follow.ts";
-import { CLUSTER_OPTIONS, clusterError, openSession } from "./cluster/session.ts";
-import { parseCommand } from "./options.ts";
+import { hasCode } from "../../../operator/api/client.ts";
+import { JOB, type JobResource } from "../../../operator/api/resources.ts";
+import { JobError } from "../../support/errors.ts";
+import { followJob, printJob } from "../cluster/follow.ts";
+import { CLUSTER_OPTIONS, clusterError, openSession } from "../cluster/session.ts";
+import { parseCommand } from "../options.ts";
 
 const COMMAND = {
   name: "status",

@@ -1,10 +1,10 @@
 import { createHash, timingSafeEqual } from "node:crypto";
 import { readdir } from "node:fs/promises";
 import type { IncomingMessage, ServerResponse } from "node:http";
-import { CODE_DIR, CONFIG_MAP_DIR } from "../../../operator/pod-contract.ts";
-import type { JobSpec } from "../../spec/schema/job.ts";
-import { storageFor } from "../../storage/registry.ts";
-import { MAX_BUNDLE_BYTES, pack, readConfigMap, tooLarge, unpack, writeFiles } from "./bundle.ts";
+import type { JobSpec } from "../../runtime/spec/schema/job.ts";
+import { storageFor } from "../../runtime/storage/registry.ts";
+import { CODE_DIR, CONFIG_MAP_DIR } from "../pod-contract.ts";
+import { MAX_BUNDLE_BYTES, pack, readConfigMap, tooLarge, unpack, writeFiles } from "./code-bundle.ts";
 
 /** Fills the driver's `CODE_DIR`, and resolves to the same files as a bundle for executors. */
 export async function fetchCode({ files, url }: NonNullable<JobSpec["code"]>): Promise<Uint8Array> {

@@ -1,7 +1,7 @@
-import { type Builtin, BUILTINS } from "../spec/builtins/catalog.ts";
-import { fieldEntries, jsonSchemaOf } from "../spec/schema/json-schema.ts";
-import { suggestion } from "../support/suggest.ts";
-import { EXIT, parseCommand, usageError } from "./options.ts";
+import { type Builtin, BUILTINS } from "../../spec/builtins/catalog.ts";
+import { fieldEntries, jsonSchemaOf } from "../../spec/schema/json-schema.ts";
+import { suggestion } from "../../support/suggest.ts";
+import { EXIT, parseCommand, usageError } from "../options.ts";
 
 const WIDTH = 100;
 

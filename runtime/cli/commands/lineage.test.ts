@@ -1,5 +1,5 @@
 import { afterAll, expect, test, vi } from "vitest";
-import { folderWith, removeFolders } from "../../test/support/data/formats.ts";
+import { folderWith, removeFolders } from "../../../test/support/data/formats.ts";
 import { main } from "./lineage.ts";
 
 afterAll(removeFolders);

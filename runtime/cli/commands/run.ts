@@ -1,15 +1,15 @@
-import type { Outcome } from "../driver/api.ts";
-import { type LocalRun, startLocal } from "../local/launch.ts";
-import { createMonitor } from "../monitor/monitor.ts";
-import type { JobStatus } from "../spec/schema/status.ts";
-import { resolveUrl } from "../storage/url.ts";
-import { InvalidJobError, toFailure } from "../support/errors.ts";
-import { Logger } from "../support/log.ts";
-import { finalStatus } from "./final-status.ts";
-import { checkManifest, SET_OPTION, SLOT_OPTIONS, slotOptions } from "./job-input.ts";
-import { EXIT, numberOption, parseCommand } from "./options.ts";
-import { plainSink } from "./progress/log-line.ts";
-import { showProgress } from "./progress/progress.ts";
+import type { Outcome } from "../../driver/api.ts";
+import { type LocalRun, startLocal } from "../../local/launch.ts";
+import { createMonitor } from "../../monitor/monitor.ts";
+import type { JobStatus } from "../../spec/schema/status.ts";
+import { resolveUrl } from "../../storage/url.ts";
+import { InvalidJobError, toFailure } from "../../support/errors.ts";
+import { Logger } from "../../support/log.ts";
+import { finalStatus } from "../final-status.ts";
+import { checkManifest, SET_OPTION, SLOT_OPTIONS, slotOptions } from "../job-input.ts";
+import { EXIT, numberOption, parseCommand } from "../options.ts";
+import { plainSink } from "../terminal/log-line.ts";
+import { showProgress } from "../terminal/progress.ts";
 
 const COMMAND = {
   name: "run",
@@ -109,7 +109,7 @@ function interruption(): Promise<void> {
 }
 
 async function statusOf({ driver }: LocalRun): Promise<JobStatus> {
-  const { driverStatus } = await import("../driver/report/status.ts");
+  const { driverStatus } = await import("../../driver/report/status.ts");
   const { snapshot, lineage } = await driver
     .committed()
     .catch(() => ({ snapshot: driver.snapshot(), lineage: undefined }));

@@ -1,6 +1,6 @@
-import type { Report } from "../../../operator/pod-contract.ts";
-import type { Outcome } from "../../driver/api.ts";
-import { type Failure, toFailure } from "../../support/errors.ts";
+import type { Outcome } from "../../runtime/driver/api.ts";
+import { type Failure, toFailure } from "../../runtime/support/errors.ts";
+import type { Report } from "../pod-contract.ts";
 
 /** Faults that may have passed by the time of the next driver. `backoffLimit` bounds the tries. */
 const PASSING = new Set(["StorageUnavailable", "StorageUnreachable", "InternalError"]);

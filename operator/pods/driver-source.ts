@@ -1,13 +1,13 @@
-import type { JobResource } from "../../../operator/api/objects.ts";
-import type { Driver } from "../../driver/api.ts";
-import { driverStatus } from "../../driver/report/status.ts";
-import { planJob } from "../../plan/planner.ts";
-import { CLUSTER_BUFFER_LIMIT, clusterPools } from "../../spec/pools.ts";
-import type { JobSpec } from "../../spec/schema/job.ts";
-import { parseJob } from "../../spec/validate/validate.ts";
-import { messageOf } from "../../support/errors.ts";
-import type { Logger } from "../../support/log.ts";
-import type { StatusSource } from "./status-link.ts";
+import type { Driver } from "../../runtime/driver/api.ts";
+import { driverStatus } from "../../runtime/driver/report/status.ts";
+import { planJob } from "../../runtime/plan/planner.ts";
+import { CLUSTER_BUFFER_LIMIT, clusterPools } from "../../runtime/spec/pools.ts";
+import type { JobSpec } from "../../runtime/spec/schema/job.ts";
+import { parseJob } from "../../runtime/spec/validate/validate.ts";
+import { messageOf } from "../../runtime/support/errors.ts";
+import type { Logger } from "../../runtime/support/log.ts";
+import type { JobResource } from "../api/resources.ts";
+import type { StatusSource } from "./status-reporter.ts";
 
 export function specOf({ apiVersion, kind, metadata, spec }: JobResource): JobSpec {
   return parseJob({ apiVersion, kind, metadata: { name: metadata.name }, spec }).spec;
