@@ -1,11 +1,12 @@
+// Wires the operator together: leader election, an informer for jobs and one for pods, and a work queue that hands each
+// changed job to the reconciler.
 import { type KubeConfig, Watch } from "@kubernetes/client-node";
 import type { Registry } from "../runtime/monitor/prometheus.ts";
 import { messageOf } from "../runtime/support/errors.ts";
 import type { Logger } from "../runtime/support/log.ts";
-import { ApiClient, hasCode } from "./api/client.ts";
-import { kubeConfigConnection } from "./api/connection.ts";
-import { mirror } from "./api/informer.ts";
-import { Election } from "./api/leader-election.ts";
+import { ApiClient, hasCode, kubeConfigConnection } from "./api/client.ts";
+import { startInformer } from "./api/informer.ts";
+import { LeaderElection } from "./api/leader-election.ts";
 import { JOB, type JobResource, POD, type Pod } from "./api/resources.ts";
 import { Store } from "./api/store.ts";
 import { WorkQueue } from "./api/work-queue.ts";
@@ -52,8 +53,8 @@ export async function startOperator(options: OperatorOptions): Promise<Operator>
   const cacheOf = (key: string) => (caches.get(undefined) ?? caches.get(key.split("/")[0]))!;
   const queue: WorkQueue = retryingQueue((key) => reconciler.reconcile(key, cacheOf(key)), metrics, log);
 
-  /** Each namespace starts when its own lists are in, so one that we may not read holds up no other. */
-  async function follow(namespace: string | undefined, until: AbortSignal): Promise<void> {
+  /** Each namespace starts when its own lists are in, so one that the operator may not read blocks no other. */
+  async function watchNamespace(namespace: string | undefined, until: AbortSignal): Promise<void> {
     let early: Set<string> | undefined = new Set();
     const onChange = (key: string) => (early ?? queue).add(key);
     const cache = {
@@ -63,8 +64,8 @@ export async function startOperator(options: OperatorOptions): Promise<Operator>
     caches.set(namespace, cache);
     const common = { api, watch: new Watch(config), namespace, log, signal: until };
     await Promise.all([
-      mirror({ ...common, kind: JOB, store: cache.jobs }),
-      mirror({ ...common, kind: POD, labelSelector: LABEL.uid, store: cache.pods }),
+      startInformer({ ...common, kind: JOB, store: cache.jobs }),
+      startInformer({ ...common, kind: POD, labelSelector: LABEL.uid, store: cache.pods }),
     ]);
     for (const key of early) queue.add(key);
     early = undefined;
@@ -72,7 +73,7 @@ export async function startOperator(options: OperatorOptions): Promise<Operator>
 
   async function lead(): Promise<"stopped" | "lost"> {
     const { namespace, name, seconds: leaseSeconds } = settings.lease;
-    const election = new Election({
+    const election = new LeaderElection({
       api: new ApiClient(connection),
       namespace,
       name,
@@ -80,24 +81,24 @@ export async function startOperator(options: OperatorOptions): Promise<Operator>
       leaseSeconds,
       log,
     });
-    await election.win(signal);
+    await election.acquire(signal);
     const watching = new AbortController();
     if (!signal.aborted) {
       isLeader = true;
       log.info("This replica leads.", { identity });
       const namespaces =
         settings.watchNamespaces.length > 0 ? new Set(settings.watchNamespaces) : [undefined];
-      for (const watched of namespaces) void follow(watched, watching.signal);
+      for (const watched of namespaces) void watchNamespace(watched, watching.signal);
       queue.start();
     }
-    const end = await election.hold(signal);
+    const end = await election.renew(signal);
     isLeader = false;
     watching.abort();
     const idle = queue.stop();
     if (end === "lost") return end;
     await idle;
     await election
-      .resign()
+      .release()
       .catch((error: unknown) => log.warn(`Could not give up the lease: ${messageOf(error)}`));
     return end;
   }

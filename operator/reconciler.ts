@@ -6,7 +6,13 @@ import { EVENT, JOB, type JobResource, type KubeObject, POD, type Pod, timestamp
 import type { Store } from "./api/store.ts";
 import { baseName, LABEL } from "./objects/names.ts";
 import { desiredState } from "./policy/desired-state.ts";
-import { type Creation, type Desired, earliest, type JobEvent, type Refusal } from "./policy/model.ts";
+import {
+  type Creation,
+  type Desired,
+  earliest,
+  type JobEvent,
+  type ObservedApiError,
+} from "./policy/model.ts";
 import { isMalformed } from "./policy/pod-problems.ts";
 import { isDeleted, SLOW_START_MS, slowFrom, timeOf } from "./policy/pod-state.ts";
 import type { Settings } from "./settings.ts";
@@ -18,11 +24,11 @@ export interface Cache {
   pods: Store<Pod>;
 }
 
-/** What a pass leaves for the next. Losing it costs a repeated request and nothing more. */
-interface Memory {
+/** What the reconciler keeps about a job between passes. Losing it costs a repeated request and nothing more. */
+interface JobState {
   /** The job's UID and generation. */
   of: string;
-  refusals: Map<string, Refusal>;
+  apiErrors: Map<string, ObservedApiError>;
   warnings: Map<string, string>;
   warningsReadAt: number;
   statusWrittenAt: number;
@@ -33,7 +39,7 @@ export class Reconciler {
   readonly #api: ApiClient;
   readonly #settings: Settings;
   readonly #log: Logger;
-  readonly #memories = new Map<string, Memory>();
+  readonly #states = new Map<string, JobState>();
 
   constructor(api: ApiClient, settings: Settings, log: Logger) {
     this.#api = api;
@@ -49,45 +55,45 @@ export class Reconciler {
     for (const stray of all.filter((pod) => !isOurs(pod) && !isDeleted(pod)))
       await this.#remove(stray, cache);
     if (!job) {
-      this.#memories.delete(key);
+      this.#states.delete(key);
       return Infinity;
     }
     const pods = all.filter(isOurs);
-    const memory = this.#memoryOf(key, job);
-    const warningsDueAt = await this.#readWarnings(pods, memory);
+    const state = this.#stateOf(key, job);
+    const warningsDueAt = await this.#readWarnings(pods, state);
     const now = Date.now();
     const desired = desiredState(job, {
       now,
       settings: this.#settings,
       pods,
-      refusals: [...memory.refusals.values()],
-      warnings: memory.warnings,
-      statusWrittenAt: memory.statusWrittenAt,
+      apiErrors: [...state.apiErrors.values()],
+      warnings: state.warnings,
+      statusWrittenAt: state.statusWrittenAt,
       token: randomBytes(32).toString("base64url"),
     });
-    const createdAll = await this.#write(job, desired, memory, cache);
+    const createdAll = await this.#write(job, desired, state, cache);
     return createdAll ? Math.min(desired.wakeAt ?? Infinity, warningsDueAt) : now;
   }
 
-  #memoryOf(key: string, { metadata }: JobResource): Memory {
+  #stateOf(key: string, { metadata }: JobResource): JobState {
     const of = `${metadata.uid}/${metadata.generation}`;
-    let memory = this.#memories.get(key);
-    if (memory?.of !== of) {
-      memory = { of, refusals: new Map(), warnings: new Map(), warningsReadAt: 0, statusWrittenAt: 0 };
-      this.#memories.set(key, memory);
+    let state = this.#states.get(key);
+    if (state?.of !== of) {
+      state = { of, apiErrors: new Map(), warnings: new Map(), warningsReadAt: 0, statusWrittenAt: 0 };
+      this.#states.set(key, state);
     }
-    return memory;
+    return state;
   }
 
   /** A volume or sandbox that cannot be set up shows only in events. Resolves to when to read them next. */
-  async #readWarnings(pods: Pod[], memory: Memory): Promise<number> {
+  async #readWarnings(pods: Pod[], state: JobState): Promise<number> {
     const now = Date.now();
     const slow = pods.filter((pod) => (slowFrom(pod) ?? Infinity) <= now);
     if (slow.length === 0) return earliest(now, pods.map(slowFrom));
-    if (now < memory.warningsReadAt + SLOW_START_MS) return memory.warningsReadAt + SLOW_START_MS;
-    memory.warningsReadAt = now;
-    memory.warnings.clear();
-    // The pods of a pool are alike, so one speaks for all.
+    if (now < state.warningsReadAt + SLOW_START_MS) return state.warningsReadAt + SLOW_START_MS;
+    state.warningsReadAt = now;
+    state.warnings.clear();
+    // The pods of a pool are alike, so one of them is read.
     for (const { metadata } of new Map(slow.map((pod) => [pod.metadata.generateName, pod])).values()) {
       const query = { fieldSelector: `involvedObject.uid=${metadata.uid},type=Warning,source=kubelet` };
       for await (const page of this.#api.list<KubeObject & JobEvent & { lastTimestamp?: string }>(
@@ -96,14 +102,14 @@ export class Reconciler {
         query,
       )) {
         const latest = page.items.sort((a, b) => timeOf(a.lastTimestamp) - timeOf(b.lastTimestamp)).at(-1);
-        if (latest) memory.warnings.set(metadata.name ?? "", latest.message);
+        if (latest) state.warnings.set(metadata.name ?? "", latest.message);
       }
     }
     return now + SLOW_START_MS;
   }
 
-  /** Resolves to false if a creation was refused, which the next pass must hear of. */
-  async #write(job: JobResource, desired: Desired, memory: Memory, cache: Cache): Promise<boolean> {
+  /** Resolves to false if a creation was refused, so that the next pass comes at once and reports it. */
+  async #write(job: JobResource, desired: Desired, state: JobState, cache: Cache): Promise<boolean> {
     const { namespace, name, uid, resourceVersion } = job.metadata;
     let createdAll = true;
     if (desired.metadata) {
@@ -111,34 +117,34 @@ export class Reconciler {
       cache.jobs.written(await this.#api.merge(job, { metadata: { ...desired.metadata, resourceVersion } }));
     }
     for (const sequence of desired.create ?? []) {
-      if (!(await this.#create(sequence, memory, cache))) createdAll = false;
+      if (!(await this.#create(sequence, state, cache))) createdAll = false;
     }
     if (desired.status) {
       const applied = { ...JOB, metadata: { namespace, name, uid }, status: desired.status };
       cache.jobs.written(await this.#api.apply(applied, FIELD_MANAGER, "status"));
-      memory.statusWrittenAt = Date.now();
+      state.statusWrittenAt = Date.now();
     }
     for (const pod of desired.stop ?? []) {
       if (pod.spec?.activeDeadlineSeconds === 1) continue;
       cache.pods.written(await this.#api.merge(pod, { spec: { activeDeadlineSeconds: 1 } }));
     }
     for (const object of desired.remove ?? []) await this.#remove(object, cache);
-    for (const event of desired.events ?? []) await this.#tell(job, event);
+    for (const event of desired.events ?? []) await this.#recordEvent(job, event);
     return createdAll;
   }
 
-  async #create(sequence: Creation[], memory: Memory, cache: Cache): Promise<boolean> {
+  async #create(sequence: Creation[], state: JobState, cache: Cache): Promise<boolean> {
     for (const { subject, object, dryRun } of sequence) {
-      memory.refusals.delete(subject);
+      state.apiErrors.delete(subject);
       try {
         const created = await this.#api.create(object, { dryRun });
         if (created.kind === POD.kind && !dryRun) cache.pods.written(created);
       } catch (error) {
         if (!(error instanceof ApiError)) throw error;
-        const refusal = { subject, code: error.code, message: error.message, at: Date.now() };
-        const isHarmless = dryRun ? !isMalformed(refusal) : error.code === 409;
+        const apiError = { subject, code: error.code, message: error.message, at: Date.now() };
+        const isHarmless = dryRun ? !isMalformed(apiError) : error.code === 409;
         if (isHarmless) continue;
-        memory.refusals.set(subject, refusal);
+        state.apiErrors.set(subject, apiError);
         return false;
       }
     }
@@ -150,8 +156,8 @@ export class Reconciler {
     if (answer?.kind === POD.kind) cache.pods.written(answer);
   }
 
-  /** Events are a courtesy: a namespace that is being deleted, for one, refuses them. */
-  async #tell(job: JobResource, { type, reason, message }: JobEvent): Promise<void> {
+  /** Events are best effort: a namespace that is being deleted, for example, refuses them. */
+  async #recordEvent(job: JobResource, { type, reason, message }: JobEvent): Promise<void> {
     const { namespace, name, uid } = job.metadata;
     this.#log.write(type === "Warning" ? "warn" : "info", message, { namespace, job: name, reason });
     const time = timestamp(Date.now());

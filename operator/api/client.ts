@@ -1,8 +1,46 @@
+// A small client for the Kubernetes API, and the two ways to connect it: a kubeconfig, or a service account.
+import { readFile } from "node:fs/promises";
 import { type IncomingMessage, request as httpRequest } from "node:http";
-import { request as httpsRequest } from "node:https";
+import { request as httpsRequest, type RequestOptions } from "node:https";
+import { isIPv6 } from "node:net";
 import { text } from "node:stream/consumers";
-import type { Connection } from "./connection.ts";
+import type { KubeConfig } from "@kubernetes/client-node";
 import { collectionPath, type Kind, type KubeObject, objectPath } from "./resources.ts";
+
+export const SERVICE_ACCOUNT_DIR = "/var/run/secrets/kubernetes.io/serviceaccount";
+
+/** Where the API server is, and who we are to it. Credentials expire, so they are asked for each time. */
+export interface Connection {
+  server: string;
+  credentials(): Promise<RequestOptions>;
+}
+
+export function kubeConfigConnection(config: KubeConfig): Connection {
+  const { server, proxyUrl } = config.getCurrentCluster() ?? {};
+  if (!server) throw new Error("The kubeconfig has no current cluster. Run `kubectl config use-context`.");
+  return {
+    server,
+    async credentials() {
+      const options: RequestOptions = {};
+      await config.applyToHTTPSOptions(options);
+      // The library makes an agent for each request, which costs both ends a TLS handshake.
+      return proxyUrl ? options : { ...options, agent: undefined };
+    },
+  };
+}
+
+/** For a driver, which would pay most of a second and 80 MB to load the client library. */
+export function serviceAccountConnection(): Connection {
+  const { KUBERNETES_SERVICE_HOST: host = "", KUBERNETES_SERVICE_PORT: port } = process.env;
+  const read = (name: string) => readFile(`${SERVICE_ACCOUNT_DIR}/${name}`, "utf8");
+  return {
+    server: `https://${isIPv6(host) ? `[${host}]` : host}:${port}`,
+    async credentials() {
+      const [ca, token] = await Promise.all([read("ca.crt"), read("token")]);
+      return { ca, headers: { authorization: `Bearer ${token.trim()}` } };
+    },
+  };
+}
 
 const PAGE_SIZE = 100;
 
@@ -13,7 +51,7 @@ interface ClientOptions {
   timeoutSeconds?: number;
 }
 
-/** The API server's refusal, in its own words. */
+/** An error status from the API server, with the server's own message. */
 export class ApiError extends Error {
   override readonly name = "ApiError";
   readonly code: number;
@@ -28,7 +66,7 @@ export function hasCode(error: unknown, ...codes: number[]): error is ApiError {
   return error instanceof ApiError && codes.includes(error.code);
 }
 
-/** A `catch` handler for the refusals that are as good as success, such as 404 for a deletion. */
+/** A `catch` handler for the errors that count as success, such as 404 for a deletion. */
 export function ignoring(...codes: number[]): (error: unknown) => undefined {
   return (error) => {
     if (!hasCode(error, ...codes)) throw error;
@@ -119,13 +157,13 @@ export class ApiClient {
     }).catch(explain);
     const answer = await text(response).catch(explain);
     const code = response.statusCode ?? 0;
-    if (code >= 300) throw new ApiError(code, refusalMessage(answer) ?? `${method} ${path} got HTTP ${code}`);
+    if (code >= 300) throw new ApiError(code, errorMessage(answer) ?? `${method} ${path} got HTTP ${code}`);
     return JSON.parse(answer) as T;
   }
 }
 
 /** A proxy in the way may answer in something other than JSON. */
-function refusalMessage(answer: string): string | undefined {
+function errorMessage(answer: string): string | undefined {
   try {
     return (JSON.parse(answer) as { message?: string }).message;
   } catch {

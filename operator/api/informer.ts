@@ -11,7 +11,7 @@ import { slim, type Store } from "./store.ts";
 const WATCH_SECONDS = 25;
 const PAUSE_MS = { least: 200, most: 5000 };
 
-export interface MirrorOptions<T extends KubeObject> {
+export interface InformerOptions<T extends KubeObject> {
   api: ApiClient;
   watch: Watch;
   kind: Kind;
@@ -23,16 +23,19 @@ export interface MirrorOptions<T extends KubeObject> {
 }
 
 /**
- * Keeps a store in step with the cluster until `signal` ends it, and resolves once the store is first full.
+ * Keeps a store in step with the cluster until `signal` ends it, and resolves once the first list is in it.
  * The library's informer gives up after a reset or a 500.
  */
-export function mirror<T extends KubeObject>(options: MirrorOptions<T>): Promise<void> {
-  const full = deferred();
-  void follow(options, full.resolve);
-  return full.promise;
+export function startInformer<T extends KubeObject>(options: InformerOptions<T>): Promise<void> {
+  const synced = deferred();
+  void follow(options, synced.resolve);
+  return synced.promise;
 }
 
-async function follow<T extends KubeObject>(options: MirrorOptions<T>, onListed: () => void): Promise<void> {
+async function follow<T extends KubeObject>(
+  options: InformerOptions<T>,
+  onListed: () => void,
+): Promise<void> {
   const cursor: { version?: string } = {};
   let pause = PAUSE_MS.least;
   while (!options.signal.aborted) {
@@ -51,7 +54,7 @@ async function follow<T extends KubeObject>(options: MirrorOptions<T>, onListed:
   }
 }
 
-async function list<T extends KubeObject>(options: MirrorOptions<T>): Promise<string> {
+async function list<T extends KubeObject>(options: InformerOptions<T>): Promise<string> {
   const { api, kind, namespace, labelSelector, store } = options;
   const objects: T[] = [];
   let version = "0";
@@ -64,7 +67,7 @@ async function list<T extends KubeObject>(options: MirrorOptions<T>): Promise<st
 }
 
 async function watchOnce<T extends KubeObject>(
-  { watch, kind, namespace, labelSelector, store, signal }: MirrorOptions<T>,
+  { watch, kind, namespace, labelSelector, store, signal }: InformerOptions<T>,
   cursor: { version?: string },
 ): Promise<void> {
   const ended = deferred<unknown>();

@@ -20,7 +20,7 @@ export interface ElectionOptions {
 const microTime = () => new Date().toISOString().replace("Z", "000Z");
 
 /** Leader election on a Lease. Expiry is judged on this process's clock, so clocks need not agree. */
-export class Election {
+export class LeaderElection {
   readonly #options: ElectionOptions;
   readonly #empty: Lease;
   readonly #periodMs: number;
@@ -39,18 +39,18 @@ export class Election {
   }
 
   /** Resolves when this replica leads, or when `signal` ends the wait. */
-  async win(signal: AbortSignal): Promise<void> {
-    while (!signal.aborted && !(await this.#claim())) await this.#pause(signal);
+  async acquire(signal: AbortSignal): Promise<void> {
+    while (!signal.aborted && !(await this.#tryAcquire())) await this.#pause(signal);
   }
 
   /** Renews until `signal` ends it, or until another replica could soon take over. */
-  async hold(signal: AbortSignal): Promise<"stopped" | "lost"> {
+  async renew(signal: AbortSignal): Promise<"stopped" | "lost"> {
     const lost = new AbortController();
     const deadline = setTimeout(() => lost.abort(), (this.#options.leaseSeconds * 1000 * 2) / 3);
     const either = AbortSignal.any([signal, lost.signal]);
     const ended = new Promise((resolve) => either.addEventListener("abort", resolve));
     while (!either.aborted) {
-      if ((await Promise.race([this.#claim(), ended])) === true) deadline.refresh();
+      if ((await Promise.race([this.#tryAcquire(), ended])) === true) deadline.refresh();
       await this.#pause(either);
     }
     clearTimeout(deadline);
@@ -58,14 +58,14 @@ export class Election {
   }
 
   /** Lets another replica take over at once. */
-  async resign(): Promise<void> {
+  async release(): Promise<void> {
     const { api, identity } = this.#options;
     const lease = await api.get<Lease>(this.#empty);
     if (lease.spec.holderIdentity !== identity) return;
     await api.replace({ ...lease, spec: { ...lease.spec, holderIdentity: undefined } });
   }
 
-  async #claim(): Promise<boolean> {
+  async #tryAcquire(): Promise<boolean> {
     const { api, identity, leaseSeconds, log } = this.#options;
     try {
       const lease = await api.get<Lease>(this.#empty).catch(ignoring(404));

@@ -6,7 +6,7 @@ const MIN_GAP_MS = 100;
 export class WorkQueue {
   readonly #work: (key: string) => Promise<void>;
   readonly #waiting = new Set<string>();
-  /** Running, or resting after a run. */
+  /** Keys that are being worked on, or were less than `MIN_GAP_MS` ago. */
   readonly #held = new Set<string>();
   readonly #running = new Set<Promise<void>>();
   readonly #timers = new Map<string, NodeJS.Timeout>();
@@ -26,12 +26,12 @@ export class WorkQueue {
     this.#dispatch();
   }
 
-  /** Replaces the key's alarm. `Infinity` leaves it with none. */
+  /** Replaces the key's timer. `Infinity` leaves it with none. */
   addAfter(key: string, delayMs: number): void {
     clearTimeout(this.#timers.get(key));
     this.#timers.delete(key);
     if (delayMs === Infinity) return;
-    // A longer delay would overflow the timer. The pass that comes early sets the alarm again.
+    // A longer delay would overflow the timer. The pass that comes early sets the timer again.
     const timer = setTimeout(() => this.add(key), Math.min(Math.max(0, delayMs), 2 ** 31 - 1));
     this.#timers.set(key, timer.unref());
   }

@@ -3,7 +3,7 @@ import { type ClusterPool, GPU_RESOURCE, podRequests } from "../../runtime/spec/
 import type { JobSpec } from "../../runtime/spec/schema/job.ts";
 import { transformOf } from "../../runtime/spec/schema/stage.ts";
 import { valueAt } from "../../runtime/spec/validate/errors.ts";
-import { SERVICE_ACCOUNT_DIR } from "../api/connection.ts";
+import { SERVICE_ACCOUNT_DIR } from "../api/client.ts";
 import type { JobResource, Pod } from "../api/resources.ts";
 import {
   type CleanupPodSettings,

@@ -1,3 +1,5 @@
+// The objects that a job's pods depend on: its account and role, its Secret, its Service and its NetworkPolicy.
+import { createHmac } from "node:crypto";
 import { GROUP, PLURAL } from "../../runtime/spec/schema/job.ts";
 import { valueAt } from "../../runtime/spec/validate/errors.ts";
 import type { JobResource, KubeObject } from "../api/resources.ts";
@@ -5,9 +7,10 @@ import { HTTP_PORT } from "../pod-contract.ts";
 import type { Settings } from "../settings.ts";
 import { TOKEN_KEY } from "./base-pod.ts";
 import { apiTokenName, baseName, childMetadata, LABEL } from "./names.ts";
-import { SERVE_TOKEN_KEY, serves, serveTokenOf } from "./serving.ts";
 
 const RBAC = "rbac.authorization.k8s.io";
+/** In the job's Secret. */
+const SERVE_TOKEN_KEY = "serveToken";
 
 function child(job: JobResource, apiVersion: string, kind: string, fields: object): KubeObject {
   return { apiVersion, kind, metadata: { ...childMetadata(job), name: baseName(job) }, ...fields };
@@ -82,4 +85,18 @@ function networkPolicy(job: JobResource, driverPeers: unknown[]): KubeObject {
       ingress: [{ from: [{ podSelector }, ...consumers] }, ...fromPeers],
     },
   });
+}
+
+export function serves({ spec }: JobResource): boolean {
+  return spec.stages.some(({ serve }) => serve);
+}
+
+/** The consumers' token. The executors' own cannot be worked out from it. */
+export function serveTokenOf(token: string): string {
+  return createHmac("sha256", token).update("serve").digest("base64url");
+}
+
+/** The driver's Service, which outlives its pods. */
+export function serveEndpoint(job: JobResource): string {
+  return `http://${baseName(job)}.${job.metadata.namespace}.svc:${HTTP_PORT}`;
 }

@@ -25,7 +25,7 @@ export function containerIn(template: unknown, name: string): Fields {
 
 /**
  * Lays a user's partial template over ours, much as `kubectl patch` would: mappings merge, named entries
- * merge by name, `null` removes, and anything else replaces. Nonsense passes, for the API server to refuse.
+ * merge by name, `null` removes, and anything else replaces. The API server validates the result.
  */
 export function mergeTemplate<T>(base: T, template: unknown): T {
   return merge(base, template, "") as T;

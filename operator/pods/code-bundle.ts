@@ -1,11 +1,18 @@
+// A job's code on a cluster. The driver gets it from the manifest, a ConfigMap or a bucket, and serves it to the
+// executors as one gzipped tar.
 import { mkdir, readdir, readFile, writeFile } from "node:fs/promises";
+import type { IncomingMessage, ServerResponse } from "node:http";
 import { dirname, join } from "node:path";
 import { Readable } from "node:stream";
 import { buffer } from "node:stream/consumers";
 import { pipeline } from "node:stream/promises";
+import type { JobSpec } from "../../runtime/spec/schema/job.ts";
+import { storageFor } from "../../runtime/storage/registry.ts";
 import { isInside } from "../../runtime/storage/url.ts";
 import { InvalidJobError, JobError, messageOf } from "../../runtime/support/errors.ts";
+import { isSameSecret } from "../../runtime/support/same-secret.ts";
 import { formatBytes, MiB } from "../../runtime/support/units.ts";
+import { CODE_DIR, CONFIG_MAP_DIR } from "../pod-contract.ts";
 
 export const MAX_BUNDLE_BYTES = 64 * MiB;
 const MAX_UNPACKED_BYTES = 8 * MAX_BUNDLE_BYTES;
@@ -53,9 +60,34 @@ export async function writeFiles(files: Record<string, string | Uint8Array>, fol
 }
 
 /** The keys of a mounted ConfigMap, without the kubelet's own `..data` entries. */
-export async function readConfigMap(folder: string): Promise<Record<string, Uint8Array>> {
+async function readConfigMap(folder: string): Promise<Record<string, Uint8Array>> {
   const names = (await readdir(folder)).filter((name) => !name.startsWith(".."));
   return Object.fromEntries(
     await Promise.all(names.map(async (name) => [name, await readFile(join(folder, name))])),
   );
+}
+
+/** Fills the driver's `CODE_DIR`, and resolves to the same files as a bundle for executors. */
+export async function fetchCode({ files, url }: NonNullable<JobSpec["code"]>): Promise<Uint8Array> {
+  if (url === undefined) {
+    await writeFiles(files ?? (await readConfigMap(CONFIG_MAP_DIR)), CODE_DIR);
+    return pack(CODE_DIR, await readdir(CODE_DIR));
+  }
+  const storage = storageFor(url);
+  const size = (await storage.stat(url))?.size ?? 0;
+  if (size > MAX_BUNDLE_BYTES) throw tooLarge(size, MAX_BUNDLE_BYTES);
+  const bundle = await storage.read(url);
+  await unpack(bundle, CODE_DIR);
+  return bundle;
+}
+
+export function serveCode(
+  bundle: Uint8Array,
+  token: string,
+  request: IncomingMessage,
+  response: ServerResponse,
+): void {
+  const isExecutor = isSameSecret(request.headers.authorization, `Bearer ${token}`);
+  if (isExecutor) response.writeHead(200, { "content-type": "application/gzip" }).end(bundle);
+  else response.writeHead(401).end();
 }

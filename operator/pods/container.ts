@@ -1,8 +1,9 @@
+// How a container's process gets its settings, and how it reports its outcome.
 import { writeFileSync } from "node:fs";
 import { InvalidJobError } from "../../runtime/support/errors.ts";
 import { formatReport, type Report, REPORT_FILE } from "../pod-contract.ts";
 
-/** Reads what the chart or the operator put in a variable. */
+/** Reads the JSON settings that the chart or the operator put in an environment variable. */
 export function settingsFrom<T>(variable: string): T {
   const text = process.env[variable];
   if (text !== undefined) return JSON.parse(text) as T;

@@ -1,6 +1,5 @@
 import type { IncomingMessage, ServerResponse } from "node:http";
-import { setTimeout as sleep } from "node:timers/promises";
-import type { Driver, DriverOptions } from "../../runtime/driver/api.ts";
+import type { Driver, DriverOptions, Outcome } from "../../runtime/driver/api.ts";
 import { chooseCaches } from "../../runtime/driver/cache/choose.ts";
 import { startDriver } from "../../runtime/driver/driver.ts";
 import { driverStatus } from "../../runtime/driver/report/status.ts";
@@ -9,12 +8,12 @@ import { prepareJob } from "../../runtime/plan/prepare.ts";
 import { SERVE_TOKEN_ENV, TOKEN_ENV } from "../../runtime/protocol/executor-env.ts";
 import { completionMessage } from "../../runtime/spec/completion.ts";
 import { CLUSTER_BUFFER_LIMIT, clusterPools } from "../../runtime/spec/pools.ts";
+import { type Failure, toFailure } from "../../runtime/support/errors.ts";
 import { jsonSink, Logger } from "../../runtime/support/log.ts";
-import { ApiClient } from "../api/client.ts";
-import { serviceAccountConnection } from "../api/connection.ts";
+import { ApiClient, serviceAccountConnection } from "../api/client.ts";
 import type { JobResource } from "../api/resources.ts";
 import { baseName } from "../objects/names.ts";
-import { serveEndpoint, serves, serveTokenOf } from "../objects/serving.ts";
+import { serveEndpoint, serves, serveTokenOf } from "../objects/support.ts";
 import {
   CODE_DIR,
   CODE_PATH,
@@ -25,17 +24,16 @@ import {
   POD_SETTINGS_ENV,
   type Report,
 } from "../pod-contract.ts";
-import { fetchCode, serveCode } from "./code-server.ts";
+import { fetchCode, serveCode } from "./code-bundle.ts";
 import { exitWith, settingsFrom } from "./container.ts";
-import { driverSource, specOf } from "./driver-source.ts";
-import { reportOfError, reportOfOutcome } from "./report.ts";
-import { StatusLink } from "./status-reporter.ts";
+import { specOf, StatusReporter } from "./status-reporter.ts";
 
 /** The Service must turn to this pod, and executors dial every two seconds at worst. */
 const REJOIN_SECONDS = 8;
 
 const LAST_SCRAPE_SECONDS = 15;
-const FINAL_STATUS_ATTEMPTS = 5;
+/** Failures that the next driver may not meet. `backoffLimit` bounds the restarts. */
+const TRANSIENT = new Set(["StorageUnavailable", "StorageUnreachable", "InternalError"]);
 
 /** The driver's pod. The operator learns the outcome from the report that it leaves. */
 export async function main(): Promise<number> {
@@ -46,7 +44,9 @@ export async function main(): Promise<number> {
     driver ? driver.interrupt() : exitWith(reportOfOutcome({ kind: "interrupted" })),
   );
 
-  const report = await drive(settings, log, (started) => (driver = started)).catch(reportOfError);
+  const report = await drive(settings, log, (started) => (driver = started)).catch((error: unknown) =>
+    reportOfFailure(toFailure(error)),
+  );
   if (report.outcome === "Succeeded") log.info(`The job has succeeded. ${report.message}`);
   else log.error(report.message, { reason: report.reason });
   return exitWith(report);
@@ -64,8 +64,8 @@ async function drive(
   log: Logger,
   onStart: (driver: Driver) => void,
 ): Promise<Report> {
-  const link = new StatusLink(new ApiClient(serviceAccountConnection()), settings.job, log);
-  const job = await link.read();
+  const reporter = new StatusReporter(new ApiClient(serviceAccountConnection()), settings.job, log);
+  const job = await reporter.readJob();
   const spec = specOf(job);
   const bundle = spec.code && (await fetchCode(spec.code));
   const codeDir = bundle ? CODE_DIR : IMAGE_CODE_DIR;
@@ -111,18 +111,26 @@ async function drive(
   onStart(driver);
   monitor.attach(driver);
 
-  const source = driverSource(driver, job, log);
-  const ended = new AbortController();
-  const following = link.follow(source, ended.signal);
-  const outcome = await driver.outcome;
-  ended.abort();
-  await following;
-  for (let attempt = 1; attempt <= FINAL_STATUS_ATTEMPTS; attempt++) {
-    if ((await link.sync(source)) !== "failed" || outcome.kind === "interrupted") break;
-    await sleep(attempt * 500);
-  }
+  const outcome = await reporter.report(driver, job);
   if (outcome.kind !== "interrupted") await monitor.close();
   await driver.close();
   if (outcome.kind !== "succeeded") return reportOfOutcome(outcome);
   return { outcome: "Succeeded", message: completionMessage(driverStatus(driver.snapshot())) };
+}
+
+function reportOfFailure(failure: Failure): Report {
+  return { outcome: TRANSIENT.has(failure.reason) ? "Crashed" : "Failed", ...failure };
+}
+
+function reportOfOutcome(outcome: Outcome): Report {
+  switch (outcome.kind) {
+    case "succeeded":
+      return { outcome: "Succeeded" };
+    case "failed":
+      return reportOfFailure(outcome.failure);
+    case "interrupted":
+      return { outcome: "Crashed", reason: "DriverStopped", message: "The driver was told to stop." };
+    case "fenced":
+      return { outcome: "Crashed", reason: "DriverFenced", message: "Another driver took the journal over." };
+  }
 }

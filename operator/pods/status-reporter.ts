@@ -1,5 +1,10 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import type { JobStatus } from "../../runtime/spec/schema/status.ts";
+import type { Driver, Outcome } from "../../runtime/driver/api.ts";
+import { driverStatus } from "../../runtime/driver/report/status.ts";
+import { planJob } from "../../runtime/plan/planner.ts";
+import { CLUSTER_BUFFER_LIMIT, clusterPools } from "../../runtime/spec/pools.ts";
+import type { JobSpec } from "../../runtime/spec/schema/job.ts";
+import { parseJob } from "../../runtime/spec/validate/validate.ts";
 import { messageOf } from "../../runtime/support/errors.ts";
 import type { Logger } from "../../runtime/support/log.ts";
 import { type ApiClient, ApiError } from "../api/client.ts";
@@ -11,23 +16,19 @@ const TICK_MS = 200;
 /** The least time between writes: when pods are to come or go, and when only counts have changed. */
 const GAP_MS = { pools: 500, counts: 3000 };
 const READ_ATTEMPTS = 20;
+const FINAL_STATUS_ATTEMPTS = 5;
 
-export interface StatusSource {
-  /** Changes when the operator has something to do. It is asked often, so it must be cheap. */
-  wantedPools(): string;
-  /** Nothing while there is nothing to say. */
-  status(): Promise<JobStatus | undefined>;
-  /** Gets the job as it now is, with any edits. */
-  onJob(job: JobResource): void;
-}
-
-/** The driver's side of its job's resource. The job goes on while the API server is away. */
-export class StatusLink {
+/**
+ * Writes the driver's half of the job's status, and passes edited pools on to the driver. The job goes on while the
+ * API server is unreachable.
+ */
+export class StatusReporter {
   readonly #api: ApiClient;
   readonly #job: { apiVersion: string; kind: string; metadata: DriverPodSettings["job"] };
   readonly #log: Logger;
   #written = "";
-  #lastFault = "";
+  #lastError = "";
+  #specGeneration?: number;
 
   constructor(api: ApiClient, job: DriverPodSettings["job"], log: Logger) {
     this.#api = api;
@@ -37,7 +38,7 @@ export class StatusLink {
   }
 
   /** Tries for a while, since a new role takes a moment to reach every API server. */
-  async read(): Promise<JobResource> {
+  async readJob(): Promise<JobResource> {
     for (let attempt = 1; ; attempt++) {
       try {
         const job = await this.#api.get<JobResource>(this.#job);
@@ -50,37 +51,70 @@ export class StatusLink {
     }
   }
 
-  /** Keeps the status current until `signal` ends it. */
-  async follow(source: StatusSource, signal: AbortSignal): Promise<void> {
+  /** Keeps the status of `job` current until the driver has ended, and then writes the final one. */
+  async report(driver: Driver, job: JobResource): Promise<Outcome> {
+    this.#specGeneration = job.metadata.generation;
+    const ended = new AbortController();
+    const following = this.#follow(driver, ended.signal);
+    const outcome = await driver.outcome;
+    ended.abort();
+    await following;
+    for (let attempt = 1; attempt <= FINAL_STATUS_ATTEMPTS; attempt++) {
+      if ((await this.#sync(driver)) !== "failed" || outcome.kind === "interrupted") break;
+      await sleep(attempt * 500);
+    }
+    return outcome;
+  }
+
+  async #follow(driver: Driver, signal: AbortSignal): Promise<void> {
     let last = { at: -Infinity, pools: "" };
     while (!signal.aborted) {
-      const pools = source.wantedPools();
+      const pools = JSON.stringify(driver.snapshot().pools.map(({ desired, surplus }) => [desired, surplus]));
       if (performance.now() - last.at >= (pools === last.pools ? GAP_MS.counts : GAP_MS.pools)) {
-        if ((await this.sync(source)) !== "idle") last = { at: performance.now(), pools };
+        if ((await this.#sync(driver)) !== "idle") last = { at: performance.now(), pools };
       }
       await sleep(TICK_MS, undefined, { signal }).catch(() => {});
     }
   }
 
   /** Writes the status if it has changed, and otherwise only reads the job. */
-  async sync(source: StatusSource): Promise<"done" | "idle" | "failed"> {
+  async #sync(driver: Driver): Promise<"done" | "idle" | "failed"> {
     try {
-      const status = await source.status();
-      if (!status) return "idle";
+      const { snapshot, lineage } = await driver.committed();
+      // Until it has read the journal, the driver knows less than the status that an earlier one left.
+      if (!lineage) return "idle";
+      const status = driverStatus(snapshot, lineage);
       const text = JSON.stringify(status);
       const applied = { ...this.#job, status };
       const job = await (text === this.#written
         ? this.#api.get<JobResource>(this.#job)
         : this.#api.apply<JobResource>(applied, FIELD_MANAGER, "status"));
       this.#written = text;
-      this.#lastFault = "";
-      source.onJob(job);
+      this.#lastError = "";
+      this.#applyEdits(driver, job);
       return "done";
     } catch (error) {
-      const fault = messageOf(error);
-      if (fault !== this.#lastFault) this.#log.warn(`Could not update the job's status: ${fault}`);
-      this.#lastFault = fault;
+      const message = messageOf(error);
+      if (message !== this.#lastError) this.#log.warn(`Could not update the job's status: ${message}`);
+      this.#lastError = message;
       return "failed";
     }
   }
+
+  #applyEdits(driver: Driver, job: JobResource): void {
+    if (job.metadata.generation === this.#specGeneration) return;
+    this.#specGeneration = job.metadata.generation;
+    try {
+      const spec = specOf(job);
+      const pools = clusterPools(spec);
+      planJob(spec, { baseDir: "/", pools, bufferLimit: CLUSTER_BUFFER_LIMIT });
+      driver.setPools(pools);
+    } catch (error) {
+      this.#log.warn(`The edit to the job is ignored: ${messageOf(error)}`);
+    }
+  }
+}
+
+export function specOf({ apiVersion, kind, metadata, spec }: JobResource): JobSpec {
+  return parseJob({ apiVersion, kind, metadata: { name: metadata.name }, spec }).spec;
 }

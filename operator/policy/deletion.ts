@@ -10,15 +10,15 @@ import {
   earliest,
   type JobEvent,
   type Observed,
-  type Refusal,
-  RETRY_REFUSAL_MS,
+  type ObservedApiError,
+  RETRY_CREATION_MS,
 } from "./model.ts";
-import { isMalformed, podTrouble, refusalTrouble } from "./pod-problems.ts";
+import { creationProblem, isMalformed, podProblem } from "./pod-problems.ts";
 import { activeUntil, hasEnded, isDeleted, mainContainer, timeOf } from "./pod-state.ts";
 
 const SUBJECT = "the clean-up";
 
-/** Ends a deleted job's pods, then removes its scratch data. Every wait here has an end. */
+/** Ends a deleted job's pods, then removes its scratch data. Every wait here has a deadline. */
 export function deleting(job: JobResource, observed: Observed): Desired {
   const { now, settings } = observed;
   if (!job.metadata.finalizers?.includes(FINALIZER)) return {};
@@ -39,33 +39,33 @@ function cleaningUp(context: PodContext, observed: Observed): Desired {
   if (pod && mainContainer(pod)?.state?.terminated?.exitCode === 0) {
     return released(job, { type: "Normal", reason: "CleanedUp", message: `Removed ${pinned.stateUrl}.` });
   }
-  const refusal = observed.refusals.find(({ subject }) => subject === SUBJECT);
-  const trouble = pod ? cleanupTrouble(pod, observed) : refusal && refusalTrouble(refusal);
+  const apiError = observed.apiErrors.find(({ subject }) => subject === SUBJECT);
+  const problem = pod ? cleanupProblem(pod, observed) : apiError && creationProblem(apiError);
   const deadline =
     timeOf(pod?.metadata.creationTimestamp ?? job.metadata.deletionTimestamp) +
     settings.cleanupSeconds * 1000;
-  // It gets one try however late the operator comes.
-  const isLate = now >= deadline && (pod ?? refusal) !== undefined;
-  if (isLate || isHopeless(pod, refusal, trouble)) {
-    const cause = trouble?.message ?? `It did not finish in ${settings.cleanupSeconds} seconds.`;
+  // The clean-up gets one attempt even if the operator first sees the job after the deadline.
+  const isLate = now >= deadline && (pod ?? apiError) !== undefined;
+  if (isLate || isPermanent(pod, apiError, problem)) {
+    const cause = problem?.message ?? `It did not finish in ${settings.cleanupSeconds} seconds.`;
     const message = `Scratch data may be left in ${pinned.stateUrl}: remove it by hand. ${cause}`;
     return released(job, { type: "Warning", reason: "CleanupFailed", message });
   }
-  const retryAt = refusal ? refusal.at + RETRY_REFUSAL_MS : 0;
+  const retryAt = apiError ? apiError.at + RETRY_CREATION_MS : 0;
   const create = pod || now < retryAt ? [] : [[{ subject: SUBJECT, object: cleanupPod(context) }]];
   return { create, wakeAt: earliest(now, [deadline, retryAt]) };
 }
 
-/** Most troubles can pass. With these, as in a namespace that is being deleted, waiting only holds the job. */
-function isHopeless(
+/** Whether waiting would only block the deletion, as it would in a namespace that is itself being deleted. */
+function isPermanent(
   pod: Pod | undefined,
-  refusal: Refusal | undefined,
-  trouble: Failure | undefined,
+  apiError: ObservedApiError | undefined,
+  problem: Failure | undefined,
 ): boolean {
-  if (pod) return hasEnded(pod) || trouble?.reason === "SecretNotFound";
+  if (pod) return hasEnded(pod) || problem?.reason === "SecretNotFound";
   return (
-    refusal !== undefined &&
-    (isMalformed(refusal) || (refusal.code === 403 && trouble?.reason !== "QuotaExceeded"))
+    apiError !== undefined &&
+    (isMalformed(apiError) || (apiError.code === 403 && problem?.reason !== "QuotaExceeded"))
   );
 }
 
@@ -73,9 +73,9 @@ function released({ metadata }: JobResource, ...events: JobEvent[]): Desired {
   return { metadata: { finalizers: metadata.finalizers?.filter((name) => name !== FINALIZER) }, events };
 }
 
-function cleanupTrouble(pod: Pod, observed: Observed): Failure | undefined {
+function cleanupProblem(pod: Pod, observed: Observed): Failure | undefined {
   const report = parseReport(mainContainer(pod)?.state?.terminated?.message);
   if (report && report.outcome !== "Succeeded") return report;
   const ended = hasEnded(pod) ? { reason: "PodFailed", message: "Its pod failed." } : undefined;
-  return podTrouble(pod, SUBJECT, observed) ?? ended;
+  return podProblem(pod, SUBJECT, observed) ?? ended;
 }

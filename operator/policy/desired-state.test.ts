@@ -15,7 +15,7 @@ describe("the driver", () => {
     world.settle().reap();
     expect(world.condition("Complete")).toMatchObject({ status: "True" });
     expect(names(world.pods)).toEqual([world.job.status!.driver!.pod]);
-    expect(world.told).toEqual(["DriverCreated", "Running", "Succeeded"]);
+    expect(world.eventReasons).toEqual(["DriverCreated", "Running", "Succeeded"]);
     world.job.spec.suspend = true;
     expect(world.settle().job.status!.phase).toBe("Succeeded");
   });
@@ -102,7 +102,7 @@ describe("pools", () => {
       world.run([pod]);
       world.settle(5);
     }
-    expect(world.told.filter((reason) => reason === "ScaledUp")).toHaveLength(5);
+    expect(world.eventReasons.filter((reason) => reason === "ScaledUp")).toHaveLength(5);
   });
 
   test("lose a running pod only once it is drained, and a pending one first", () => {
@@ -140,11 +140,11 @@ describe("pools", () => {
     expect(world.statusWrites - before).toBeLessThanOrEqual((world.now - began) / 2000);
   });
 
-  test("a quota's refusal is shown without the pod's name, and tried again later", () => {
+  test("a quota's API error is shown without the pod's name, and tried again later", () => {
     const world = new World(elastic).start().ask({ name: "cpu", desired: 1 });
     world.run(world.live("executor"));
     const message = 'pods "job-cpu-x1" is forbidden: exceeded quota: pods';
-    world.refusals = [{ subject: 'pool "cpu"', code: 403, message, at: world.now }];
+    world.apiErrors = [{ subject: 'pool "cpu"', code: 403, message, at: world.now }];
     world.ask({ name: "cpu", desired: 2 });
     expect(world.condition("Progressing")).toMatchObject({
       status: "True",
@@ -218,7 +218,10 @@ describe("deletion", () => {
     const world = deleted();
     expect(world.live("cleanup")).toEqual([]);
     world.end(world.reap().settle().live("cleanup")[0]!, { outcome: "Succeeded" });
-    expect([world.settle().job.metadata.finalizers, world.told.at(-1)]).toEqual([["other"], "CleanedUp"]);
+    expect([world.settle().job.metadata.finalizers, world.eventReasons.at(-1)]).toEqual([
+      ["other"],
+      "CleanedUp",
+    ]);
   });
 
   test("ends even if no pod ever answers", () => {
@@ -227,10 +230,10 @@ describe("deletion", () => {
       expect(world.desired().wakeAt).toBeLessThan(Infinity);
       world.settle((world.desired().wakeAt! - world.now) / 1000);
     }
-    expect(world.told.at(-1)).toBe("CleanupFailed");
+    expect(world.eventReasons.at(-1)).toBe("CleanupFailed");
   });
 
-  test("waits through troubles that can pass", () => {
+  test("waits through transient problems", () => {
     const world = deleted().reap().settle();
     for (const waiting of [
       { reason: "CreateContainerConfigError", message: "failed to sync secret cache: timed out" },
@@ -243,7 +246,7 @@ describe("deletion", () => {
 
   test("ends at once in a namespace that is going away", () => {
     const world = deleted().reap();
-    world.refusals = [
+    world.apiErrors = [
       { subject: "the clean-up", code: 403, message: "namespace team is being terminated", at: world.now },
     ];
     expect(world.settle().job.metadata.finalizers).toEqual(["other"]);

@@ -1,3 +1,5 @@
+// The operator's decisions. A job is being deleted, finished, suspended, invalid, new or running, and each case gives
+// the writes that bring the cluster to match it.
 import { completionMessage } from "../../runtime/spec/completion.ts";
 import type { Failure } from "../../runtime/support/errors.ts";
 import { count } from "../../runtime/support/units.ts";
@@ -8,12 +10,11 @@ import { driverService } from "../objects/support.ts";
 import { specProblem } from "./admission.ts";
 import { deleting } from "./deletion.ts";
 import { driversOf, type DriverState, driverState, withoutPod } from "./driver.ts";
-import { statusEvents } from "./events.ts";
 import { type Desired, earliest, type Observed } from "./model.ts";
-import { isMalformed, refusalTrouble } from "./pod-problems.ts";
+import { creationProblem, isMalformed } from "./pod-problems.ts";
 import { hasEnded, hasRunningContainer, isDeleted, isRunning, timeOf } from "./pod-state.ts";
 import { running } from "./running.ts";
-import { isFinished, nextStatus, type Verdict, writeDueAt } from "./status.ts";
+import { type Condition, isFinished, nextStatus, statusEvents, writeDueAt } from "./status.ts";
 
 /** What to write so that the cluster matches a job. Pure: the same inputs give the same writes. */
 export function desiredState(job: JobResource, observed: Observed): Desired {
@@ -53,9 +54,9 @@ function outcomeOf(
   observed: Observed,
   driver: DriverState,
   problem?: Failure,
-): Verdict | undefined {
+): Condition | undefined {
   const { report, record } = driver;
-  const failed = ({ reason, message }: Failure): Verdict => ({
+  const failed = ({ reason, message }: Failure): Condition => ({
     type: "Failed",
     holds: true,
     reason,
@@ -68,8 +69,8 @@ function outcomeOf(
   }
   if (report?.outcome === "Failed") return failed(report);
   if (record.starts === 0) {
-    const malformed = observed.refusals.find(isMalformed);
-    const invalid = problem ?? (malformed && refusalTrouble(malformed));
+    const malformed = observed.apiErrors.find(isMalformed);
+    const invalid = problem ?? (malformed && creationProblem(malformed));
     if (invalid) return failed(invalid);
   }
   const { backoffLimit, activeDeadlineSeconds = 0, suspend } = job.spec;
@@ -82,9 +83,9 @@ function outcomeOf(
   return failed({ reason: "DeadlineExceeded", message });
 }
 
-function ending(job: JobResource, { now }: Observed, { record }: DriverState, outcome: Verdict): Desired {
+function ending(job: JobResource, { now }: Observed, { record }: DriverState, outcome: Condition): Desired {
   const phase = outcome.type === "Complete" ? "Succeeded" : "Failed";
-  const over: Verdict = {
+  const over: Condition = {
     type: "Progressing",
     holds: false,
     reason: phase,
@@ -124,12 +125,14 @@ function suspended(job: JobResource, { now, pods }: Observed, { record }: Driver
 }
 
 function frozen(job: JobResource, { now }: Observed, { reason, message }: Failure): Desired {
-  const verdict = {
+  const condition = {
     reason,
     message: `The job's pods are left as they are until its spec is corrected. ${message}`,
   };
   const { executors } = job.status ?? {};
-  return { status: nextStatus(job, now, { executors }, [{ type: "Progressing", holds: false, ...verdict }]) };
+  return {
+    status: nextStatus(job, now, { executors }, [{ type: "Progressing", holds: false, ...condition }]),
+  };
 }
 
 /** Recorded before anything is made, so that whatever is made can be found and removed. */

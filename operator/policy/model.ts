@@ -1,9 +1,10 @@
+// The input and the output of `desiredState`: what a pass observes, and the writes that it asks for.
 import type { JobStatus } from "../../runtime/spec/schema/status.ts";
 import type { KubeObject, Pod } from "../api/resources.ts";
 import type { Settings } from "../settings.ts";
 
-/** An object that the API server would not create. */
-export interface Refusal {
+/** The API server's error for an object that it would not create. */
+export interface ObservedApiError {
   /** What it was for: `the driver`, `pool "cpu"`. */
   subject: string;
   code: number;
@@ -18,7 +19,7 @@ export interface Observed {
   settings: Settings;
   pods: Pod[];
   /** The latest for each subject, since the spec last changed. */
-  refusals: Refusal[];
+  apiErrors: ObservedApiError[];
   /** The kubelet's latest warning about each pod that is slow to start, by pod name. */
   warnings: Map<string, string>;
   /** When this operator last wrote the job's status. */
@@ -46,7 +47,7 @@ export interface JobEvent {
  */
 export interface Desired {
   metadata?: Pick<KubeObject["metadata"], "finalizers" | "annotations">;
-  /** Each sequence ends at its first refusal. */
+  /** Each sequence ends at its first API error. */
   create?: Creation[][];
   /** The operator's fields, when they have changed. */
   status?: JobStatus;
@@ -62,7 +63,7 @@ export const DRIVER_SUBJECT = "the driver";
 export const poolSubject = (pool: string): string => `pool "${pool}"`;
 
 /** How long a refused creation waits before it is tried again. */
-export const RETRY_REFUSAL_MS = 3000;
+export const RETRY_CREATION_MS = 3000;
 
 /** The first of these times that is still to come. */
 export function earliest(now: number, times: (number | undefined)[]): number {

@@ -1,7 +1,8 @@
+// Turns what Kubernetes says about a pod, or about a failed attempt to create one, into a reason and a message.
 import type { V1ContainerStateTerminated } from "@kubernetes/client-node";
 import { type Failure, truncate } from "../../runtime/support/errors.ts";
 import type { Pod, Wire } from "../api/resources.ts";
-import type { Observed, Refusal } from "./model.ts";
+import type { Observed, ObservedApiError } from "./model.ts";
 import { type ContainerStatus, slowFrom, timeOf } from "./pod-state.ts";
 
 /** A container that has restarted is mentioned for this long. */
@@ -14,7 +15,7 @@ const KUBELET_LAG = /failed to sync \w+ cache/;
 const START_FAILURES = /^(CreateContainerError|RunContainerError)$/;
 
 /** Why a pod is not doing its work, if the cluster says. No message names the pod, so equal pods agree. */
-export function podTrouble(pod: Pod, subject: string, observed: Observed): Failure | undefined {
+export function podProblem(pod: Pod, subject: string, observed: Observed): Failure | undefined {
   const { conditions = [], initContainerStatuses = [], containerStatuses = [], phase } = pod.status ?? {};
   const scheduled = conditions.find(({ type }) => type === "PodScheduled");
   if (scheduled?.status === "False") {
@@ -25,8 +26,8 @@ export function podTrouble(pod: Pod, subject: string, observed: Observed): Failu
   }
   if (phase === "Failed" && pod.status?.reason) return podFailure(pod, subject);
   for (const container of [...initContainerStatuses, ...containerStatuses]) {
-    const trouble = waitingTrouble(container, subject) ?? recentCrash(container, subject, observed.now);
-    if (trouble) return trouble;
+    const problem = waitingProblem(container, subject) ?? recentCrash(container, subject, observed.now);
+    if (problem) return problem;
   }
   const warning = slowFrom(pod) === undefined ? undefined : observed.warnings.get(pod.metadata.name ?? "");
   return warning && !KUBELET_LAG.test(warning)
@@ -34,7 +35,7 @@ export function podTrouble(pod: Pod, subject: string, observed: Observed): Failu
     : undefined;
 }
 
-function waitingTrouble({ state, image }: ContainerStatus, subject: string): Failure | undefined {
+function waitingProblem({ state, image }: ContainerStatus, subject: string): Failure | undefined {
   const { reason = "", message = "" } = state?.waiting ?? {};
   if (PULL_FAILURES.test(reason)) {
     return {
@@ -72,10 +73,10 @@ export function crashOf(
         "limit in its template, or lower scheduling.partitionSize and batch sizes.",
     };
   }
-  const lastWords = ended.message?.trim() ? `: ${truncate(ended.message.trim(), 2048)}` : ".";
+  const detail = ended.message?.trim() ? `: ${truncate(ended.message.trim(), 2048)}` : ".";
   return {
     reason: "ContainerCrashed",
-    message: `Container "${container}" of ${subject} exited with code ${ended.exitCode}${lastWords}`,
+    message: `Container "${container}" of ${subject} exited with code ${ended.exitCode}${detail}`,
   };
 }
 
@@ -87,15 +88,15 @@ export function podFailure({ status }: Pod, subject: string): Failure {
   };
 }
 
-export function isMalformed({ code }: Refusal): boolean {
+export function isMalformed({ code }: ObservedApiError): boolean {
   return code === 400 || code === 422;
 }
 
-export function refusalTrouble(refusal: Refusal): Failure {
+export function creationProblem(apiError: ObservedApiError): Failure {
   // The pod's name differs at each try, and would make each a change of status.
-  const message = refusal.message.replace(/^pods? "[^"]*" is (forbidden|invalid): /i, "");
-  const { subject } = refusal;
-  if (isMalformed(refusal)) {
+  const message = apiError.message.replace(/^pods? "[^"]*" is (forbidden|invalid): /i, "");
+  const { subject } = apiError;
+  if (isMalformed(apiError)) {
     return {
       reason: "InvalidPod",
       message:

@@ -3,29 +3,29 @@ import type { PoolStatus } from "../../runtime/spec/schema/status.ts";
 import type { Failure } from "../../runtime/support/errors.ts";
 import type { Pod } from "../api/resources.ts";
 import { LABEL } from "../objects/names.ts";
-import { earliest, type Observed, poolSubject, RETRY_REFUSAL_MS } from "./model.ts";
-import { podTrouble, RECENT_CRASH_MS, refusalTrouble } from "./pod-problems.ts";
+import { earliest, type Observed, poolSubject, RETRY_CREATION_MS } from "./model.ts";
+import { creationProblem, podProblem, RECENT_CRASH_MS } from "./pod-problems.ts";
 import { hasEnded, isDeleted, isReady, isRunning, mainContainer, timeOf } from "./pod-state.ts";
 
 /** Keeps one large pool from holding up the other jobs. The next pass follows at once. */
 const MAX_CREATIONS_PER_PASS = 25;
 
 /**
- * An ended pod keeps its place this long. So a node that rejects every pod causes no storm of them, and
+ * An ended pod is replaced only after this long, so that a node that rejects every pod causes no flood of them, and
  * executors that leave at the job's end are not replaced while the driver waits for a last scrape.
  */
-export const COOL_DOWN_MS = 20_000;
+export const REPLACE_AFTER_MS = 20_000;
 
 export interface PoolPlan {
   pool: ClusterPool;
   ready: number;
   toCreate: number;
   remove: Pod[];
-  trouble?: Failure;
+  problem?: Failure;
   wakeAt: number;
 }
 
-/** Brings one pool to the size that the driver wants. A pod that runs goes only when the driver has drained it. */
+/** Brings one pool to the size that the driver wants. A running pod is deleted only when the driver has drained it. */
 export function planPool(pool: ClusterPool, asked: PoolStatus | undefined, observed: Observed): PoolPlan {
   const { now } = observed;
   const subject = poolSubject(pool.name);
@@ -34,25 +34,25 @@ export function planPool(pool: ClusterPool, asked: PoolStatus | undefined, obser
   const pods = observed.pods.filter(
     (pod) => pod.metadata.labels?.[LABEL.pool] === pool.name && !isDeleted(pod),
   );
-  const isSpent = (pod: Pod) =>
-    surplus.has(pod.metadata.name ?? "") || (hasEnded(pod) && now >= coolsAt(pod));
-  const members = pods.filter((pod) => !isSpent(pod)).sort((a, b) => usefulness(b) - usefulness(a));
+  const isObsolete = (pod: Pod) =>
+    surplus.has(pod.metadata.name ?? "") || (hasEnded(pod) && now >= replaceableAt(pod));
+  const members = pods.filter((pod) => !isObsolete(pod)).sort((a, b) => usefulness(b) - usefulness(a));
   const unwanted = new Set(members.slice(wanted).filter((pod) => !isRunning(pod)));
   const kept = members.filter((pod) => !unwanted.has(pod));
 
   const missing = Math.max(0, wanted - kept.length);
-  const refusal = missing > 0 ? observed.refusals.find((other) => other.subject === subject) : undefined;
-  const retryAt = refusal ? refusal.at + RETRY_REFUSAL_MS : 0;
-  const troubles = kept.flatMap((pod) => podTrouble(pod, subject, observed) ?? []);
+  const apiError = missing > 0 ? observed.apiErrors.find((other) => other.subject === subject) : undefined;
+  const retryAt = apiError ? apiError.at + RETRY_CREATION_MS : 0;
+  const problems = kept.flatMap((pod) => podProblem(pod, subject, observed) ?? []);
   return {
     pool,
     ready: kept.filter(isReady).length,
     toCreate: now >= retryAt ? Math.min(missing, MAX_CREATIONS_PER_PASS) : 0,
-    remove: [...pods.filter(isSpent), ...unwanted],
-    trouble: troubles[0] ?? (refusal && refusalTrouble(refusal)),
+    remove: [...pods.filter(isObsolete), ...unwanted],
+    problem: problems[0] ?? (apiError && creationProblem(apiError)),
     wakeAt: earliest(now, [
       retryAt,
-      ...kept.map((pod) => (hasEnded(pod) ? coolsAt(pod) : crashForgottenAt(pod))),
+      ...kept.map((pod) => (hasEnded(pod) ? replaceableAt(pod) : crashForgottenAt(pod))),
     ]),
   };
 }
@@ -63,9 +63,10 @@ function usefulness(pod: Pod): number {
   return pod.spec?.nodeName ? 2 : 1;
 }
 
-function coolsAt(pod: Pod): number {
+function replaceableAt(pod: Pod): number {
   return (
-    timeOf(mainContainer(pod)?.state?.terminated?.finishedAt ?? pod.metadata.creationTimestamp) + COOL_DOWN_MS
+    timeOf(mainContainer(pod)?.state?.terminated?.finishedAt ?? pod.metadata.creationTimestamp) +
+    REPLACE_AFTER_MS
   );
 }
 

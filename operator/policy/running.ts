@@ -14,12 +14,12 @@ import {
   earliest,
   type Observed,
   poolSubject,
-  RETRY_REFUSAL_MS,
+  RETRY_CREATION_MS,
 } from "./model.ts";
-import { podTrouble, refusalTrouble } from "./pod-problems.ts";
+import { creationProblem, podProblem } from "./pod-problems.ts";
 import { hasEnded, hasRunningContainer, isDeleted, isRunning } from "./pod-state.ts";
 import { planPool, type PoolPlan } from "./pools.ts";
-import { conditionOf, nextStatus, type Verdict } from "./status.ts";
+import { type Condition, conditionOf, nextStatus } from "./status.ts";
 
 /** A job that should have a driver and executors. */
 export function running(context: PodContext, observed: Observed, driver: DriverState): Desired {
@@ -41,11 +41,11 @@ export function running(context: PodContext, observed: Observed, driver: DriverS
   };
   const remove = [...plans.flatMap((plan) => plan.remove), ...leftovers(observed, driver, plans)];
   const wakeAts = plans.map((plan) => plan.wakeAt);
-  const resumed: Verdict[] = conditionOf(job.status, "Suspended")
+  const resumed: Condition[] = conditionOf(job.status, "Suspended")
     ? [{ type: "Suspended", holds: false, reason: "Resumed", message: "The job was resumed." }]
     : [];
-  const status = (more: JobStatus, verdict: Verdict) =>
-    nextStatus(job, now, { ...changes, ...more }, [...resumed, verdict]);
+  const status = (more: JobStatus, condition: Condition) =>
+    nextStatus(job, now, { ...changes, ...more }, [...resumed, condition]);
 
   if (driver.report?.outcome === "Crashed") {
     const failed = {
@@ -58,9 +58,9 @@ export function running(context: PodContext, observed: Observed, driver: DriverS
     const start = startDriver(context, observed, driver, plans);
     const stop = driver.former.filter((pod) => hasEnded(pod) && hasRunningContainer(pod));
     const wakeAt = earliest(now, [start.at, ...wakeAts]);
-    return { create: start.create, status: status({}, start.verdict), stop, remove, wakeAt };
+    return { create: start.create, status: status({}, start.condition), stop, remove, wakeAt };
   }
-  // Executors wait until the driver has a node, or they could take the last room that it fits in.
+  // Executors wait until the driver has a node, or they could take the last capacity that it fits in.
   const create = (driver.pod.spec?.nodeName ? plans : []).map(({ pool, toCreate }) =>
     Array.from({ length: toCreate }, () => ({
       subject: poolSubject(pool.name),
@@ -80,14 +80,14 @@ function startDriver(
   observed: Observed,
   driver: DriverState,
   plans: PoolPlan[],
-): { create: Creation[][]; at: number; verdict: Verdict } {
+): { create: Creation[][]; at: number; condition: Condition } {
   const { job, settings } = context;
   const { starts, lastFailure } = driver.record;
-  // The first driver also waits for the rehearsal of every pool's pod, so that a bad template starts nothing.
-  const refusal = observed.refusals.find(({ subject }) => subject === DRIVER_SUBJECT || starts === 0);
+  // The first driver also waits for a dry run of every pool's pod, so that a bad template starts nothing.
+  const apiError = observed.apiErrors.find(({ subject }) => subject === DRIVER_SUBJECT || starts === 0);
   const at = Math.max(
     nextStartAt(driver, job.status?.driverRestarts ?? 0),
-    refusal ? refusal.at + RETRY_REFUSAL_MS : 0,
+    apiError ? apiError.at + RETRY_CREATION_MS : 0,
   );
   const creations = (): Creation[] => [
     ...(starts === 0 ? plans : []).map(({ pool }) => ({
@@ -101,22 +101,22 @@ function startDriver(
     })),
   ];
   const isReplacing = lastFailure && conditionOf(job.status, "Progressing")?.reason === lastFailure.reason;
-  const trouble = refusal ? refusalTrouble(refusal) : isReplacing && replacing(lastFailure);
+  const problem = apiError ? creationProblem(apiError) : isReplacing && replacing(lastFailure);
   return {
     create: observed.now >= at ? [creations()] : [],
     at,
-    verdict: trouble ? blocked(trouble) : STARTING,
+    condition: problem ? blocked(problem) : STARTING,
   };
 }
 
-const STARTING: Verdict = {
+const STARTING: Condition = {
   type: "Progressing",
   holds: true,
   reason: "Starting",
   message: "The driver is starting.",
 };
 
-function blocked({ reason, message }: Failure): Verdict {
+function blocked({ reason, message }: Failure): Condition {
   return { type: "Progressing", holds: false, reason, message };
 }
 
@@ -124,13 +124,13 @@ function replacing({ reason, message }: Failure): Failure {
   return { reason, message: `A new driver will resume the job. ${message}` };
 }
 
-function progress(driver: Pod, plans: PoolPlan[], observed: Observed): Verdict {
-  const trouble = isRunning(driver) ? undefined : podTrouble(driver, DRIVER_SUBJECT, observed);
-  if (trouble) return blocked(trouble);
+function progress(driver: Pod, plans: PoolPlan[], observed: Observed): Condition {
+  const problem = isRunning(driver) ? undefined : podProblem(driver, DRIVER_SUBJECT, observed);
+  if (problem) return blocked(problem);
   if (!isRunning(driver)) return STARTING;
-  const starved = plans.find((plan) => plan.trouble && plan.ready === 0)?.trouble;
+  const starved = plans.find((plan) => plan.problem && plan.ready === 0)?.problem;
   if (starved) return blocked(starved);
-  const short = plans.find((plan) => plan.trouble)?.trouble;
+  const short = plans.find((plan) => plan.problem)?.problem;
   if (!short) return { type: "Progressing", holds: true, reason: "Running", message: "The job is running." };
   return {
     ...blocked(short),

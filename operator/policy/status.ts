@@ -1,14 +1,18 @@
+// The operator's half of a job's status: how it changes, when it is written, and the events that a change causes.
 import { isDeepStrictEqual } from "node:util";
 import type { JobCondition, JobStatus } from "../../runtime/spec/schema/status.ts";
 import { type Failure, truncate } from "../../runtime/support/errors.ts";
+import { count } from "../../runtime/support/units.ts";
 import { type JobResource, timestamp } from "../api/resources.ts";
-import type { Observed } from "./model.ts";
+import type { JobEvent, Observed } from "./model.ts";
 
 const MAX_MESSAGE_CHARS = 4096;
 /** A large pool's count of ready pods changes many times a second. */
 const COUNTS_GAP_MS = 2000;
+const NORMAL_REASONS = new Set(["Starting", "Running", "Suspended", "Succeeded"]);
 
-export type Verdict = Failure & { type: JobCondition["type"]; holds: boolean };
+/** A condition as a policy decides it. `nextStatus` adds its time and generation. */
+export type Condition = Failure & { type: JobCondition["type"]; holds: boolean };
 
 /** The fields that the operator owns, in a form that can be compared. The rest are the driver's. */
 export function ownFields(status: JobStatus = {}): JobStatus {
@@ -32,16 +36,16 @@ export function ownFields(status: JobStatus = {}): JobStatus {
   return JSON.parse(JSON.stringify(own)) as JobStatus;
 }
 
-/** The job's status with `changes` and `verdicts` laid over it. Other conditions stay as they are. */
+/** The job's status with `changes` and the conditions in `updates` laid over it. Other conditions stay as they are. */
 export function nextStatus(
   job: JobResource,
   now: number,
   changes: JobStatus,
-  verdicts: Verdict[],
+  updates: Condition[],
 ): JobStatus {
   const { generation } = job.metadata;
   const conditions = new Map(job.status?.conditions?.map((condition) => [condition.type, condition]));
-  for (const { type, holds, reason, message } of verdicts) {
+  for (const { type, holds, reason, message } of updates) {
     const old = conditions.get(type);
     const status = holds ? "True" : "False";
     conditions.set(type, {
@@ -83,4 +87,39 @@ export function conditionOf(
   type: JobCondition["type"],
 ): JobCondition | undefined {
   return status?.conditions?.find((condition) => condition.type === type);
+}
+
+/** Events derive from changes of the status, so each is recorded once, by the pass that writes the change. */
+export function statusEvents(previous: JobStatus | undefined, next: JobStatus): JobEvent[] {
+  const events: JobEvent[] = [];
+  const suspension = conditionOf(next, "Suspended");
+  if (suspension?.status === "False" && conditionOf(previous, "Suspended")?.status === "True") {
+    events.push({ type: "Normal", reason: suspension.reason, message: suspension.message });
+  }
+  if (next.driver && next.driver.starts > (previous?.driver?.starts ?? 0)) {
+    events.push({
+      type: "Normal",
+      reason: "DriverCreated",
+      message: `Created driver ${next.driver.starts}.`,
+    });
+  }
+  const progress = conditionOf(next, "Progressing");
+  const restarted = (next.driverRestarts ?? 0) > (previous?.driverRestarts ?? 0);
+  if (progress && (restarted || progress.reason !== conditionOf(previous, "Progressing")?.reason)) {
+    const { reason, message } = conditionOf(next, "Failed") ?? progress;
+    if (reason !== "Starting")
+      events.push({ type: NORMAL_REASONS.has(reason) ? "Normal" : "Warning", reason, message });
+  }
+  return [...events, ...scalingEvents(previous, next)];
+}
+
+/** Recorded only when a pool doubles or halves, so that a large one does not flood the namespace. */
+function scalingEvents(previous: JobStatus | undefined, next: JobStatus): JobEvent[] {
+  if (next.phase !== "Running") return [];
+  return (next.executors ?? []).flatMap(({ name, ready = 0 }) => {
+    const before = previous?.executors?.find((pool) => pool.name === name)?.ready ?? 0;
+    if (Math.clz32(before) === Math.clz32(ready)) return [];
+    const message = `Pool "${name}" has ${count(ready, "ready executor")}.`;
+    return [{ type: "Normal", reason: ready > before ? "ScaledUp" : "ScaledDown", message }];
+  });
 }

@@ -1,7 +1,7 @@
 import { JOB, type JobResource, type Pod, timestamp } from "../../operator/api/resources.ts";
 import { formatReport, type Report } from "../../operator/pod-contract.ts";
 import { desiredState } from "../../operator/policy/desired-state.ts";
-import type { Desired, Observed, Refusal } from "../../operator/policy/model.ts";
+import type { Desired, Observed, ObservedApiError } from "../../operator/policy/model.ts";
 import { parseSettings } from "../../operator/settings.ts";
 import { type JobSpecInput, jobSpecSchema } from "../../runtime/spec/schema/job.ts";
 import type { PoolStatus } from "../../runtime/spec/schema/status.ts";
@@ -24,13 +24,13 @@ export class World {
   job: JobResource;
   pods: Pod[] = [];
   now = Date.parse("2030-01-01T00:00:00Z");
-  refusals: Refusal[] = [];
+  apiErrors: ObservedApiError[] = [];
   settings = parseSettings({
     defaults: { image: "headrace:1", gpuImage: "headrace:1-cuda", storage: { url: "s3://scratch" } },
     lease: { namespace: "system", name: "headrace" },
   });
   /** The reasons of the events so far. */
-  told: string[] = [];
+  eventReasons: string[] = [];
   statusWrites = 0;
   #statusWrittenAt = 0;
   #made = 0;
@@ -40,12 +40,12 @@ export class World {
   }
 
   desired(): Desired {
-    const { now, settings, pods, refusals } = this;
+    const { now, settings, pods, apiErrors } = this;
     const observed: Observed = {
       now,
       settings,
       pods,
-      refusals,
+      apiErrors,
       warnings: new Map(),
       statusWrittenAt: this.#statusWrittenAt,
       token: "token",
@@ -72,7 +72,7 @@ export class World {
       ...events.map(
         ({ reason }) =>
           () =>
-            this.told.push(reason),
+            this.eventReasons.push(reason),
       ),
     ].slice(0, limit);
     for (const write of writes) write();

@@ -1,6 +1,5 @@
 import { KubeConfig } from "@kubernetes/client-node";
-import { ApiClient, ApiError } from "../../../operator/api/client.ts";
-import { kubeConfigConnection } from "../../../operator/api/connection.ts";
+import { ApiClient, ApiError, kubeConfigConnection } from "../../../operator/api/client.ts";
 import { JobError, messageOf } from "../../support/errors.ts";
 import { suggestion } from "../../support/suggest.ts";
 import { usageError } from "../options.ts";

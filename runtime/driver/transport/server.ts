@@ -1,5 +1,4 @@
 import { AsyncLocalStorage } from "node:async_hooks";
-import { createHash, timingSafeEqual } from "node:crypto";
 import { once } from "node:events";
 import { createServer, type IncomingMessage, type Server } from "node:http";
 import type { AddressInfo } from "node:net";
@@ -14,6 +13,7 @@ import {
 } from "../../protocol/messages.ts";
 import { parseExecutorFrame } from "../../protocol/parse.ts";
 import { errorCode, InvalidJobError, messageOf } from "../../support/errors.ts";
+import { isSameSecret } from "../../support/same-secret.ts";
 import { type DriverOptions, leaseSeconds } from "../api.ts";
 import { Link } from "./link.ts";
 
@@ -96,11 +96,7 @@ export class ExecutorServer {
 
   #upgrade(request: IncomingMessage, socket: Duplex, head: Buffer): void {
     socket.on("error", () => {});
-    const digest = (text = "") => createHash("sha256").update(text).digest();
-    const isKnown = timingSafeEqual(
-      digest(request.headers.authorization),
-      digest(`Bearer ${this.#options.token}`),
-    );
+    const isKnown = isSameSecret(request.headers.authorization, `Bearer ${this.#options.token}`);
     if (isKnown && request.url === EXECUTOR_PATH) {
       return this.#sockets.handleUpgrade(request, socket, head, (webSocket) => this.#accept(webSocket));
     }

@@ -1,8 +1,8 @@
 import type { RequestListener, ServerResponse } from "node:http";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Failure } from "../../support/errors.ts";
-import { type DiscoveryResponse, type ServerAddress, SERVE_PATH, SERVE_VERSION } from "../protocol.ts";
-import { isSameSecret } from "./secret.ts";
+import { isSameSecret } from "../../support/same-secret.ts";
+import { type DiscoveryResponse, SERVE_PATH, SERVE_VERSION, type ServerAddress } from "../protocol.ts";
 
 /** A request is held this long while there is no server. */
 const HOLD_MS = 2000;

@@ -2,10 +2,10 @@ import { randomBytes } from "node:crypto";
 import { once } from "node:events";
 import { type AddressInfo, createServer, type Socket } from "node:net";
 import { z } from "zod";
+import { isSameSecret } from "../../support/same-secret.ts";
 import { MiB } from "../../support/units.ts";
 import { readFrames, writeFrame } from "../frames.ts";
-import { type ConsumerMessage, type ServerMessage, SERVE_VERSION } from "../protocol.ts";
-import { isSameSecret } from "./secret.ts";
+import { type ConsumerMessage, SERVE_VERSION, type ServerMessage } from "../protocol.ts";
 
 const MAX_HELLO_BYTES = 1024;
 /** Receipts for three shuffle windows of the largest size. */

@@ -3,7 +3,7 @@ import { createServer, type IncomingMessage, type ServerResponse } from "node:ht
 import { request as httpsRequest } from "node:https";
 import type { AddressInfo } from "node:net";
 import { KubeConfig } from "@kubernetes/client-node";
-import { kubeConfigConnection } from "../../../operator/api/connection.ts";
+import { kubeConfigConnection } from "../../../operator/api/client.ts";
 import { config } from "./cluster.ts";
 
 export interface ProxyHooks {

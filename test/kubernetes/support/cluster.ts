@@ -1,8 +1,7 @@
 import { execFile } from "node:child_process";
 import { setTimeout as sleep } from "node:timers/promises";
 import { KubeConfig } from "@kubernetes/client-node";
-import { ApiClient } from "../../../operator/api/client.ts";
-import { kubeConfigConnection } from "../../../operator/api/connection.ts";
+import { ApiClient, kubeConfigConnection } from "../../../operator/api/client.ts";
 import type { Kind, KubeObject } from "../../../operator/api/resources.ts";
 
 export const NAMESPACE = "headrace-test";
