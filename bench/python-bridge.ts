@@ -7,7 +7,7 @@ import { tensor } from "../runtime/data/convert/tensor.ts";
 import type { TransformStep } from "../runtime/protocol/plan.ts";
 import type { EngineContext } from "../runtime/protocol/stage-function.ts";
 import { loadPython } from "../runtime/python-bridge/bridge.ts";
-import { interpreterOf } from "../runtime/python-bridge/interpreter.ts";
+import { interpreterOf } from "../runtime/python-bridge/process.ts";
 
 const CODE_DIR = join(import.meta.dirname, "python-bridge");
 const SHAPE = [64, 224, 224, 3];

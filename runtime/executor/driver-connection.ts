@@ -31,7 +31,7 @@ const DRIVER_KINDS: Record<DriverMessage["kind"], true> = {
   shutdown: true,
 };
 
-export interface LinkListener {
+export interface ConnectionListener {
   opened(): void;
   received(message: DriverMessage): void;
   closed(): void;
@@ -49,12 +49,12 @@ function parseFrame(text: string): DriverMessage[] | undefined {
 }
 
 /** The connection to the driver. It dials until it is closed, and sends one turn's messages as one frame. */
-export class Link {
+export class DriverConnection {
   /** The address from which it last reached the driver, and so one that the job's other pods can reach. */
   localAddress = "127.0.0.1";
   readonly #url: string;
   readonly #token: string;
-  readonly #listener: LinkListener;
+  readonly #listener: ConnectionListener;
   readonly #log: Logger;
   #socket: WebSocket | undefined;
   #isOpen = false;
@@ -62,7 +62,7 @@ export class Link {
   #failures = 0;
   #outgoing: ExecutorMessage[] = [];
 
-  constructor(driverUrl: string, token: string, listener: LinkListener, log: Logger) {
+  constructor(driverUrl: string, token: string, listener: ConnectionListener, log: Logger) {
     this.#url = driverUrl.replace(/\/$/, "") + EXECUTOR_PATH;
     this.#token = token;
     this.#listener = listener;

@@ -5,9 +5,9 @@ import { takeStorageUsage } from "../storage/usage.ts";
 import { deferred } from "../support/async.ts";
 import { messageOf } from "../support/errors.ts";
 import type { Logger } from "../support/log.ts";
-import { visibleDevices } from "./devices.ts";
-import { Link, type LinkListener } from "./driver-connection.ts";
+import { type ConnectionListener, DriverConnection } from "./driver-connection.ts";
 import { ObjectStore, type ObjectStoreHost } from "./object-store/object-store.ts";
+import { visibleDevices } from "./workers/launch.ts";
 import { Pool } from "./workers/pool.ts";
 import type { Instance, SupervisedWorker, Supervisor } from "./workers/supervised-worker.ts";
 
@@ -19,10 +19,10 @@ const MIN_WORKER_LEASE_SECONDS = 3;
 const LATE_CLOSE_MS = 2000;
 
 /** Runs what the driver sends on worker processes. It decides nothing: slots and retries are the driver's. */
-export class Executor implements LinkListener, Supervisor, ObjectStoreHost {
+export class Executor implements ConnectionListener, Supervisor, ObjectStoreHost {
   log: Logger;
   readonly #settings: ExecutorSettings;
-  readonly #link: Link;
+  readonly #connection: DriverConnection;
   readonly #token: string;
   readonly #pool: Pool;
   readonly #attempts = new Map<string, SupervisedWorker>();
@@ -43,14 +43,14 @@ export class Executor implements LinkListener, Supervisor, ObjectStoreHost {
     this.#settings = settings;
     this.#token = token;
     this.#pool = new Pool(settings.slots, this);
-    this.#link = new Link(settings.driverUrl, token, this, log);
+    this.#connection = new DriverConnection(settings.driverUrl, token, this, log);
   }
 
   /** Resolves with the exit code, once every worker is gone. */
   async run(): Promise<number> {
     this.#pool.prewarm();
     this.#startTicker();
-    await this.#link.dial();
+    await this.#connection.dial();
     return this.#exitCode.promise;
   }
 
@@ -136,7 +136,7 @@ export class Executor implements LinkListener, Supervisor, ObjectStoreHost {
   }
 
   send(message: ExecutorMessage): void {
-    this.#link.send(
+    this.#connection.send(
       this.#objectStore && message.kind === "published" ? this.#objectStore.claim(message) : message,
     );
   }
@@ -175,7 +175,7 @@ export class Executor implements LinkListener, Supervisor, ObjectStoreHost {
     if (context.plan.transport !== "direct") return;
     this.#objectStore = new ObjectStore(context, this.#settings.slots, this.#token, this);
     this.#listening = this.#objectStore
-      .listen(this.#link.localAddress)
+      .listen(this.#connection.localAddress)
       .catch((error: unknown) => this.refused(`Cannot listen for the direct transport: ${messageOf(error)}`))
       .finally(() => (this.#listening = undefined));
   }
@@ -230,12 +230,12 @@ export class Executor implements LinkListener, Supervisor, ObjectStoreHost {
     for (const worker of this.#pool.workers) worker.process.checkLease(seconds, workerLease);
     if (this.#context) this.#pool.closeSurplus();
     else if (++this.#ticksUnjoined === 1 && !this.#isLeaving) this.#pool.prewarm(Infinity);
-    if (!this.#link.isOpen) return;
+    if (!this.#connection.isOpen) return;
     this.#heartbeat();
     this.#silentSeconds += seconds;
     if (this.#silentSeconds <= this.#leaseSeconds) return;
     this.log.warn(`The driver has been silent for ${this.#leaseSeconds} s. Dialling again.`);
-    this.#link.redial();
+    this.#connection.redial();
   }
 
   #heartbeat(): void {
@@ -260,7 +260,7 @@ export class Executor implements LinkListener, Supervisor, ObjectStoreHost {
     this.#objectStore?.close();
     clearInterval(this.#ticker);
     this.#heartbeat();
-    await this.#link.close();
+    await this.#connection.close();
     this.#exitCode.resolve(exitCode);
   }
 }

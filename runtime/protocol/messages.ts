@@ -5,13 +5,13 @@ import type { Warning } from "../support/warnings.ts";
 import type { Resources } from "./plan.ts";
 import type {
   Attempt,
+  CrashedCall,
   Cut,
-  ResidentPartition,
   PartitionRef,
+  ResidentPartition,
   RunContext,
   SkippedRow,
   StagedFile,
-  CrashedCall,
   Usage,
 } from "./work.ts";
 
@@ -66,7 +66,7 @@ export type AttemptFailure =
 
 export type AttemptMessage =
   /**
-   * Asks for room for the next new output. The attempt computes nothing until `credit` arrives, and has one
+   * Asks for credit for the next new output. The attempt computes nothing until `credit` arrives, and has one
    * request open at most. `last` says that it has nothing left to compute. A stage that is not
    * deterministic publishes without asking.
    */

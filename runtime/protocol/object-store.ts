@@ -1,5 +1,4 @@
 import { createHmac, timingSafeEqual } from "node:crypto";
-import type { OnReadOpts } from "node:net";
 
 // A connection carries one request at a time. A request is a header, followed for a `put` by the partition.
 // Its reply is a size, or `REFUSED`, followed for a `get` by the partition.
@@ -58,20 +57,4 @@ export function encodeReply(size: number): Buffer {
 
 export function decodeReply(reply: Buffer): number {
   return reply.readDoubleLE();
-}
-
-/** Yields the memory that the next bytes belong in, and is resumed when that is full. */
-export type Reader = Generator<Uint8Array, never, void>;
-
-/** Has the kernel copy straight to where the bytes will stay. A stream would allocate for every 64 KiB. */
-export function readInto(reader: Reader): OnReadOpts {
-  let target = reader.next().value;
-  return {
-    buffer: () => target,
-    callback(length) {
-      target = target.subarray(length);
-      while (target.length === 0) target = reader.next().value;
-      return true;
-    },
-  };
 }

@@ -52,7 +52,7 @@ export interface StageFunction<Input = unknown, Args = Record<string, unknown>> 
   close?(): unknown;
   /** Calls to keep in flight, if more than `concurrency`, for a function that queues them. It may change. */
   readonly window?: number;
-  /** The function enforces `timeoutSeconds` itself, since only it knows when a queued call begins. */
+  /** The function starts the timer of `timeoutSeconds` itself, since only it knows when a queued call begins. */
   readonly timesItself?: boolean;
   /** Its generators may give `RESTARTED`. */
   readonly mayRestart?: boolean;

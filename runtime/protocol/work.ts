@@ -153,7 +153,7 @@ export interface Compaction {
   schema: Columns;
 }
 
-/** One execution of a task. */
+/** One try at a task. */
 export interface Attempt {
   /** Unique in the run, across drivers, and safe in an object name. */
   id: string;
@@ -182,7 +182,7 @@ export interface Attempt {
   /** Those of `recorded`. */
   shortBatches: ShortBatch[];
   /**
-   * The indexes of the recorded outputs to publish again, whose room is already granted. With any, the attempt stops
+   * The indexes of the recorded outputs to publish again, whose credit is already granted. With any, the attempt stops
    * after `recorded`. With none, it goes on to new outputs.
    */
   rebuild: number[];

@@ -14,6 +14,9 @@ export const COMMAND_FD = 3;
 export const REPORT_FD = 4;
 export const WATCHDOG_FD = 5;
 
+/** The longest log message. */
+export const MAX_LOG_CHARS = 16_384;
+
 export type WorkerCommand =
   | { kind: "join"; context: RunContext }
   /** Makes the worker an instance of the stage. `devices` is its `CUDA_VISIBLE_DEVICES`. */
@@ -36,9 +39,14 @@ export interface CallRange {
   print?: number;
 }
 
+/** The `key` of a `CrashedCall`. */
+export function callKey({ first, emitted }: Pick<CallRange, "first" | "emitted">): string {
+  return emitted > 0 ? `${first}+${emitted}` : String(first);
+}
+
 export type WorkerReport =
   | AttemptMessage
-  /** Says who is to blame should the worker die now. */
+  /** Names the attempt and the calls that a crash from here on is attributed to. */
   | { kind: "computing"; attempt: string; calls?: CallRange }
   | { kind: "ready"; setupSeconds: number }
   /** The last report before an orderly exit. */

@@ -25,6 +25,10 @@ export class Call {
   crashes = 0;
   seconds = 0;
   bytes = 0;
+  /** Present while Python runs a step of it under a time-out. */
+  cancelTimer: (() => void) | undefined;
+  /** That step has timed out, and Python has been asked to cancel it. */
+  isLate = false;
 
   readonly #owner: CallOwner;
   #result: Deferred<unknown> | undefined;
@@ -61,6 +65,12 @@ export class Call {
         return items.return();
       },
     };
+  }
+
+  stopTimer(): void {
+    this.cancelTimer?.();
+    this.cancelTimer = undefined;
+    this.isLate = false;
   }
 
   resolve(value: unknown): void {

@@ -1,11 +1,14 @@
 import type { Duplex } from "node:stream";
+import { copyInto, type Reader } from "../protocol/framing.ts";
 import type { FromPython, ToPython } from "../protocol/python-channel.ts";
-import { Payload } from "./payload.ts";
+import { MiB } from "../support/units.ts";
 import { type Extent, SharedMemory } from "./shared-memory.ts";
 
 /** A frame is the length of its JSON (u32), its slot (i32), the length of its payload (u64), and then both. */
 const PREFIX_BYTES = 16;
 const INLINE = -1;
+const ALIGNMENT = 64;
+const PADDING = new Uint8Array(ALIGNMENT);
 
 export type Receiver = (message: FromPython, payload: Uint8Array) => void;
 
@@ -17,18 +20,16 @@ export class Channel {
   readonly #receive: Receiver;
   #messages: ToPython[] = [];
   #memory: SharedMemory | undefined;
-  #reader = this.#readFrames();
-  #target = this.#reader.next().value;
-  #filled = 0;
 
   constructor(socket: Duplex, receive: Receiver, onDamage: (error: unknown) => void) {
     this.#socket = socket;
     this.#receive = receive;
     // A broken socket means that the process has died, and its exit tells more.
     socket.on("error", () => {});
+    const fill = copyInto(this.#readFrames(), socket);
     socket.on("data", (chunk: Buffer) => {
       try {
-        this.#fill(chunk);
+        fill(chunk);
       } catch (error) {
         this.close();
         onDamage(error);
@@ -70,20 +71,7 @@ export class Channel {
     this.#memory = undefined;
   }
 
-  #fill(chunk: Buffer): void {
-    for (let offset = 0; offset < chunk.length && !this.#socket.destroyed;) {
-      const copied = chunk.copy(this.#target, this.#filled, offset);
-      offset += copied;
-      this.#filled += copied;
-      while (this.#filled === this.#target.length) {
-        this.#filled = 0;
-        this.#target = this.#reader.next().value;
-      }
-    }
-  }
-
-  /** Yields each buffer that must be filled before it can go on. */
-  *#readFrames(): Generator<Buffer, never> {
+  *#readFrames(): Reader {
     const prefix = Buffer.alloc(PREFIX_BYTES);
     for (;;) {
       yield prefix;
@@ -102,5 +90,35 @@ export class Channel {
       this.#memory?.reclaim(frame.free);
       for (const message of frame.messages) this.#receive(message, payload);
     }
+  }
+}
+
+/** The bytes that travel beside a frame's JSON. Nothing is copied until the frame is written. */
+export class Payload {
+  readonly parts: Uint8Array[] = [];
+  size = 0;
+  /** Roughly the size of the JSON. */
+  textSize = 0;
+
+  /** Adds `pieces` as one run of bytes, aligned for any type of array. */
+  add(pieces: Uint8Array[]): { at: number; size: number } {
+    this.#append(PADDING.subarray(0, (ALIGNMENT - (this.size % ALIGNMENT)) % ALIGNMENT));
+    const at = this.size;
+    for (const piece of pieces) this.#append(piece);
+    return { at, size: this.size - at };
+  }
+
+  get bytes(): number {
+    return this.size + this.textSize;
+  }
+
+  get isLarge(): boolean {
+    return this.bytes >= MiB;
+  }
+
+  #append(part: Uint8Array): void {
+    if (part.length === 0) return;
+    this.parts.push(part);
+    this.size += part.length;
   }
 }

@@ -1,31 +1,31 @@
 import { expect, test } from "vitest";
-import { Blame } from "./crash-attribution.ts";
+import { CrashAttribution } from "./crash-attribution.ts";
 
 test("a call is blamed only when it crashes alone, during a search", () => {
-  const blame = new Blame(false);
+  const attribution = new CrashAttribution(false);
   const [good, bad] = [{ crashes: 0 }, { crashes: 0 }];
-  expect([blame.crashed([good, bad]), blame.isSearching]).toEqual([undefined, false]);
-  expect([blame.crashed([good, bad]), blame.isSearching]).toEqual([undefined, true]);
-  blame.forget(good);
-  expect(blame.crashed([bad])).toBe(bad);
-  blame.forget(bad);
-  expect(blame.isSearching).toBe(false);
+  expect([attribution.crashed([good, bad]), attribution.isSearching]).toEqual([undefined, false]);
+  expect([attribution.crashed([good, bad]), attribution.isSearching]).toEqual([undefined, true]);
+  attribution.forget(good);
+  expect(attribution.crashed([bad])).toBe(bad);
+  attribution.forget(bad);
+  expect(attribution.isSearching).toBe(false);
 });
 
-test("kills that hit different calls blame none", () => {
-  const blame = new Blame(true);
-  for (let kill = 0; kill < 10; kill++) expect(blame.crashed([{ crashes: 0 }])).toBeUndefined();
-  expect(blame.isSearching).toBe(false);
+test("kills that hit different calls attribution none", () => {
+  const attribution = new CrashAttribution(true);
+  for (let kill = 0; kill < 10; kill++) expect(attribution.crashed([{ crashes: 0 }])).toBeUndefined();
+  expect(attribution.isSearching).toBe(false);
 });
 
 test("the halves of a bad batch are blamed at their first crash, for a while", () => {
-  const blame = new Blame(true);
+  const attribution = new CrashAttribution(true);
   const [batch, half] = [{ crashes: 0 }, { crashes: 0 }];
-  blame.suspect([batch]);
+  attribution.isolate([batch]);
   for (const call of [batch, half]) {
-    expect(blame.crashed([call])).toBe(call);
-    blame.forget(call);
+    expect(attribution.crashed([call])).toBe(call);
+    attribution.forget(call);
   }
-  for (let call = 0; call < 32; call++) blame.acquit();
-  expect(blame.isSearching).toBe(false);
+  for (let call = 0; call < 32; call++) attribution.survived();
+  expect(attribution.isSearching).toBe(false);
 });

@@ -1,9 +1,9 @@
 /** A first crash may be anyone's doing, such as the kernel's. The second starts a search. */
-const CRASHES_TO_SUSPECT = 2;
+const CRASHES_TO_ISOLATE = 2;
 /** Enough for the halves of a bad batch, which the worker tries next. */
-const WARY_CALLS = 32;
+const SEARCH_CALLS = 32;
 
-interface Accused {
+interface Candidate {
   crashes: number;
 }
 
@@ -11,10 +11,10 @@ interface Accused {
  * Decides which call killed Python. Replies travel in groups, so a crash alone does not say.
  * While there is a search, the bridge runs one step at a time, and the next crash names its cause.
  */
-export class Blame {
+export class CrashAttribution {
   readonly #narrows: boolean;
-  readonly #suspects = new Set<Accused>();
-  #waryCalls = 0;
+  readonly #isolated = new Set<Candidate>();
+  #searchCallsLeft = 0;
 
   /** `narrows`: a call that fails is followed by parts of its input, which will crash too. */
   constructor(narrows: boolean) {
@@ -22,31 +22,31 @@ export class Blame {
   }
 
   get isSearching(): boolean {
-    return this.#suspects.size > 0 || this.#waryCalls > 0;
+    return this.#isolated.size > 0 || this.#searchCallsLeft > 0;
   }
 
   /** Takes the calls that were waiting for a reply, and gives the culprit once that is certain. */
-  crashed<T extends Accused>(calls: T[]): T | undefined {
+  crashed<T extends Candidate>(calls: T[]): T | undefined {
     const [only] = calls;
     if (only && calls.length === 1 && this.isSearching) {
-      if (this.#narrows) this.#waryCalls = WARY_CALLS;
+      if (this.#narrows) this.#searchCallsLeft = SEARCH_CALLS;
       return only;
     }
     for (const call of calls) call.crashes++;
-    this.suspect(calls.filter((call) => call.crashes >= CRASHES_TO_SUSPECT));
+    this.isolate(calls.filter((call) => call.crashes >= CRASHES_TO_ISOLATE));
     return undefined;
   }
 
-  suspect(calls: Accused[]): void {
-    for (const call of calls) this.#suspects.add(call);
+  isolate(calls: Candidate[]): void {
+    for (const call of calls) this.#isolated.add(call);
   }
 
   /** A call has ended without a crash. */
-  acquit(): void {
-    this.#waryCalls = Math.max(0, this.#waryCalls - 1);
+  survived(): void {
+    this.#searchCallsLeft = Math.max(0, this.#searchCallsLeft - 1);
   }
 
-  forget(call: Accused): void {
-    this.#suspects.delete(call);
+  forget(call: Candidate): void {
+    this.#isolated.delete(call);
   }
 }

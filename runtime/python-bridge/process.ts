@@ -1,19 +1,34 @@
 import { type ChildProcess, spawn } from "node:child_process";
 import { randomUUID } from "node:crypto";
+import { constants } from "node:os";
 import type { Duplex } from "node:stream";
 import { fileURLToPath } from "node:url";
-import type { FromPython, Ready, Start } from "../protocol/python-channel.ts";
+import {
+  EXIT_NO_NUMPY,
+  EXIT_TOO_OLD,
+  type FromPython,
+  type Ready,
+  type Start,
+} from "../protocol/python-channel.ts";
 import { deferred } from "../support/async.ts";
-import { JobError, messageOf } from "../support/errors.ts";
+import { errorCode, JobError, messageOf } from "../support/errors.ts";
 import { Channel, type Receiver } from "./channel.ts";
-import { describeExit, interpreterOf, refusal, spawnFailure } from "./interpreter.ts";
 
 const SCRIPT = fileURLToPath(new URL("../../python/start.py", import.meta.url));
 const TAIL_CHARS = 16_384;
-/** How long to wait for last words, when a child of the dead process still holds its pipes. */
+/** How long to wait for its last output, when a child of the dead process still holds its pipes. */
 const DRAIN_MS = 200;
 /** How long exit handlers and the user's own threads may take after `close`. */
 const EXIT_MS = 3000;
+const THREAD_VARIABLES = [
+  "OMP_NUM_THREADS",
+  "MKL_NUM_THREADS",
+  "OPENBLAS_NUM_THREADS",
+  "VECLIB_MAXIMUM_THREADS",
+  "NUMEXPR_NUM_THREADS",
+  "RAYON_NUM_THREADS",
+  "POLARS_MAX_THREADS",
+];
 
 /** One Python process, from its start to its end. */
 export class PythonProcess {
@@ -52,9 +67,9 @@ export class PythonProcess {
     child.on("error", (error) => this.#ready.reject(spawnFailure(error, env)));
     this.ended = exitOf(child).then(([code, signal]) => {
       this.channel.close();
-      const cause = `${this.#damage ?? describeExit(code, signal)}.${this.#lastWords()}`;
+      const cause = `${this.#damage ?? describeExit(code, signal)}.${this.#lastOutput()}`;
       const crash = (when: string) => new JobError("PythonCrashed", `${when}, ${interpreter} ${cause}`);
-      this.#ready.reject(refusal(code, interpreter) ?? crash("During the set-up"));
+      this.#ready.reject(unusableInterpreter(code, interpreter) ?? crash("During the set-up"));
       this.#closed.reject(crash("While the stage was closed"));
       return cause;
     });
@@ -109,7 +124,7 @@ export class PythonProcess {
   }
 
   /** The stack that `faulthandler` printed, without our frames, or why the interpreter would not start. */
-  #lastWords(): string {
+  #lastOutput(): string {
     const fault = this.#stderr.lastIndexOf("Fatal Python error");
     const lines = this.#stderr.slice(Math.max(0, fault)).split("\n").filter(Boolean);
     if (fault < 0) return this.#isReady ? "" : ["", ...lines.slice(-5)].join("\n");
@@ -129,4 +144,48 @@ function exitOf(child: ChildProcess): Promise<[number | null, NodeJS.Signals | n
       resolve([code, signal]);
     });
   });
+}
+
+export function interpreterOf(env: NodeJS.ProcessEnv): string {
+  return env.HEADRACE_PYTHON || "python3";
+}
+
+/** Left alone, each library in each instance would start a thread for every core of the machine. */
+export function withThreadLimits(env: NodeJS.ProcessEnv, cpus: number): NodeJS.ProcessEnv {
+  const threads = env.OMP_NUM_THREADS ?? String(Math.max(1, Math.floor(cpus)));
+  return { ...env, ...Object.fromEntries(THREAD_VARIABLES.map((name) => [name, env[name] ?? threads])) };
+}
+
+function spawnFailure(error: unknown, env: NodeJS.ProcessEnv): JobError {
+  const isMissing = errorCode(error) === "ENOENT";
+  const problem = isMissing ? "does not exist" : `cannot be run (${errorCode(error) ?? messageOf(error)})`;
+  const message = env.HEADRACE_PYTHON
+    ? `HEADRACE_PYTHON names ${env.HEADRACE_PYTHON}, which ${problem}. ` +
+      "Set it to the path of an interpreter, such as .venv/bin/python."
+    : `python3 ${isMissing ? "is not on the PATH" : problem}. Install Python, or set HEADRACE_PYTHON to ` +
+      "an interpreter. On a cluster, give the stage's pool an image that has one.";
+  return new JobError("PythonNotFound", message);
+}
+
+/** Explains the exit codes by which `start.py` refuses an interpreter. */
+function unusableInterpreter(code: number | null, interpreter: string): JobError | undefined {
+  if (code === EXIT_TOO_OLD) {
+    return new JobError(
+      "PythonTooOld",
+      `${interpreter} is older than Python 3.9. Set HEADRACE_PYTHON to a newer one.`,
+    );
+  }
+  if (code !== EXIT_NO_NUMPY) return undefined;
+  return new JobError(
+    "PythonPackageMissing",
+    `${interpreter} has no numpy. Install it with \`${interpreter} -m pip install numpy pyarrow\`, ` +
+      "or set HEADRACE_PYTHON to an interpreter that has them.",
+  );
+}
+
+function describeExit(code: number | null, signal: NodeJS.Signals | null): string {
+  // A wrapper script reports its child's signal as 128 more than its number.
+  const isKilled = signal === "SIGKILL" || code === 128 + constants.signals.SIGKILL;
+  if (isKilled) return "was killed by SIGKILL, probably out of memory";
+  return signal ? `was killed by ${signal}` : `exited with code ${code}`;
 }

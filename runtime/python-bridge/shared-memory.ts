@@ -1,6 +1,5 @@
 import { closeSync, openSync, readlinkSync, readSync, writevSync } from "node:fs";
 import { KiB, MiB } from "../support/units.ts";
-import type { Payload } from "./payload.ts";
 
 const SLOT_BYTES = 512 * MiB;
 const SLOTS_EACH_WAY = 8;
@@ -31,7 +30,7 @@ export class SharedMemory {
   }
 
   /** Gives the slot, or nothing if the payload had better go through the socket. */
-  write(payload: Payload): number | undefined {
+  write(payload: { parts: Uint8Array[]; size: number }): number | undefined {
     if (this.#ours.length === 0 || payload.size < MIN_SHARED_BYTES || payload.size > SLOT_BYTES)
       return undefined;
     // The lowest slot is the likeliest to have its pages already.

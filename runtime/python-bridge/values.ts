@@ -10,7 +10,7 @@ import {
 import type { Columns, NumericArray, Row, Tensor } from "../data/types/model.ts";
 import { bytesOf, DAY_MS, elementOf } from "../data/types/scalars.ts";
 import { TypedValue } from "../data/types/typed-value.ts";
-import type { Payload } from "./payload.ts";
+import type { Payload } from "./channel.ts";
 
 /**
  * Rows cross as JSON, in which a whole number is an `int` and any other a `float`.

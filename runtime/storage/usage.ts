@@ -27,3 +27,12 @@ export function takeStorageUsage(): StorageUsage[] {
   counters.clear();
   return taken;
 }
+
+/** Adds counters that another thread or process took. */
+export function addStorageUsage(usages: StorageUsage[]): void {
+  for (const usage of usages) {
+    const total = usageOf(usage.operation);
+    for (const key of ["requests", "bytes", "seconds", "throttled", "errors"] as const)
+      total[key] += usage[key];
+  }
+}

@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { ReadStep, WriteStep } from "../../protocol/plan.ts";
+import { startCallTimer } from "../../support/call-timeout.ts";
 import { JobError } from "../../support/errors.ts";
-import { importUserModule } from "../../support/user-code.ts";
-import { describeThrown } from "../../support/user-code.ts";
+import { describeThrown, importUserModule } from "../../support/user-code.ts";
 import type { CustomOptions } from "./context.ts";
 
 type CustomStep = ReadStep | WriteStep;
@@ -41,7 +41,7 @@ async function inTime<T>(
   const stop = () => controller.abort(outer?.reason);
   const { timeoutSeconds } = step;
   const expire = () => controller.abort(new Error(`no result after timeoutSeconds (${timeoutSeconds})`));
-  const timer = timeoutSeconds === undefined ? undefined : setTimeout(expire, timeoutSeconds * 1000);
+  const cancelTimer = timeoutSeconds === undefined ? undefined : startCallTimer(timeoutSeconds, expire);
   const aborted = new Promise<never>((_, reject) =>
     signal.addEventListener("abort", () => reject(signal.reason)),
   );
@@ -49,7 +49,7 @@ async function inTime<T>(
   try {
     return await Promise.race([call(signal), aborted]);
   } finally {
-    clearTimeout(timer);
+    cancelTimer?.();
     outer?.removeEventListener("abort", stop);
   }
 }

@@ -5,11 +5,11 @@ const MAX_SPARE_BLOCKS = 512;
 /** An executor names them all in one message to a new driver. */
 const MAX_PARTITIONS = 50_000;
 
-/** A partition's bytes. They go back to the pool when the last user has let go. */
+/** A partition's bytes. They go back to the pool when the last reference is released. */
 export interface Blocks {
   readonly pieces: Uint8Array[];
   readonly size: number;
-  users: number;
+  references: number;
 }
 
 /** Memory up to a limit, in blocks that are used again: faulting in fresh pages costs more than filling them. */
@@ -23,7 +23,7 @@ export class Memory {
     this.#limit = limit;
   }
 
-  /** With one user, or nothing if there is no room. */
+  /** Blocks with one reference, or nothing if they would pass the limit. */
   take(size: number): Blocks | undefined {
     if (this.#bytes + size > this.#limit || this.#partitions >= MAX_PARTITIONS) return undefined;
     this.#bytes += size;
@@ -34,11 +34,11 @@ export class Memory {
       pieces.push(spare ?? Buffer.allocUnsafeSlow(Math.min(left, BLOCK_BYTES)));
     }
     this.#trim();
-    return { pieces, size, users: 1 };
+    return { pieces, size, references: 1 };
   }
 
   release(blocks: Blocks): void {
-    if (--blocks.users > 0) return;
+    if (--blocks.references > 0) return;
     this.#bytes -= blocks.size;
     this.#partitions--;
     for (const piece of blocks.pieces) if (piece.length === BLOCK_BYTES) this.#spare.push(piece);
@@ -47,7 +47,7 @@ export class Memory {
 
   /** Spare blocks count against the limit too. */
   #trim(): void {
-    const room = Math.floor((this.#limit - this.#bytes) / BLOCK_BYTES);
-    this.#spare.length = Math.min(this.#spare.length, room, MAX_SPARE_BLOCKS);
+    const capacity = Math.floor((this.#limit - this.#bytes) / BLOCK_BYTES);
+    this.#spare.length = Math.min(this.#spare.length, capacity, MAX_SPARE_BLOCKS);
   }
 }

@@ -9,7 +9,7 @@ import { messageOf } from "../../support/errors.ts";
 import type { Logger } from "../../support/log.ts";
 import { GiB } from "../../support/units.ts";
 import { type Blocks, Memory } from "./memory.ts";
-import { PartitionServer, type Shelf } from "./server.ts";
+import { ObjectStoreServer, type ServedPartitions } from "./server.ts";
 
 const SHARE_OF_MEMORY = 0.25;
 /** For an executor whose memory is not stated. */
@@ -27,17 +27,17 @@ export interface ObjectStoreHost {
 
 interface Entry {
   blocks: Blocks;
-  held: ResidentPartition;
+  resident: ResidentPartition;
   /** Set from when it may be in storage too. Never rejects. */
   written?: Promise<unknown>;
 }
 
 /** The partitions in this executor's memory. They are in its own heap, so no way of dying leaves any behind. */
-export class ObjectStore implements Shelf {
+export class ObjectStore implements ServedPartitions {
   readonly memory: Memory;
   readonly #host: ObjectStoreHost;
   readonly #key: string;
-  readonly #server: PartitionServer;
+  readonly #server: ObjectStoreServer;
   readonly #closed = new AbortController();
   /** Received from a worker, but not yet told to the driver. */
   readonly #unreported = new Map<string, Blocks>();
@@ -51,7 +51,7 @@ export class ObjectStore implements Shelf {
     this.memory = new Memory(plan.memoryLimit ?? (memory > 0 ? memory * SHARE_OF_MEMORY : DEFAULT_LIMIT));
     this.#host = host;
     this.#key = partitionKey(token);
-    this.#server = new PartitionServer(this, this.#key);
+    this.#server = new ObjectStoreServer(this, this.#key);
   }
 
   get access(): ObjectStoreAccess {
@@ -59,7 +59,10 @@ export class ObjectStore implements Shelf {
   }
 
   get inventory(): Inventory {
-    return { address: this.#address, partitions: Array.from(this.#entries.values(), ({ held }) => held) };
+    return {
+      address: this.#address,
+      partitions: Array.from(this.#entries.values(), ({ resident }) => resident),
+    };
   }
 
   async listen(host: string): Promise<void> {
@@ -76,7 +79,7 @@ export class ObjectStore implements Shelf {
   }
 
   keep(name: string, blocks: Blocks): void {
-    blocks.users++;
+    blocks.references++;
     this.#unreported.set(name, blocks);
   }
 
@@ -86,8 +89,8 @@ export class ObjectStore implements Shelf {
     const [blocks, attempt] = [this.#unreported.get(name), this.#host.attempt(message.attempt)];
     if (!blocks || !attempt) return message;
     this.#unreported.delete(name);
-    const held = { task: attempt.task, index: message.index, ref: message.partition };
-    this.#entries.set(name, { blocks, held });
+    const resident = { task: attempt.task, index: message.index, ref: message.partition };
+    this.#entries.set(name, { blocks, resident });
     if (!this.#takesMore) void this.spill();
     return { ...message, objectStore: this.#address };
   }
@@ -144,9 +147,9 @@ export class ObjectStore implements Shelf {
   async #spillOne(name: string): Promise<void> {
     const entry = this.#entries.get(name);
     if (!entry) return;
-    const { blocks, held } = entry;
-    const { location } = held.ref;
-    blocks.users++;
+    const { blocks, resident } = entry;
+    const { location } = resident.ref;
+    blocks.references++;
     const writing = storageFor(location).write(location, blocks.pieces, { signal: this.#closed.signal });
     entry.written = Promise.allSettled([entry.written, writing]);
     await writing.finally(() => this.memory.release(blocks));

@@ -4,9 +4,9 @@ import { type AddressInfo, connect, createServer } from "node:net";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { encodeRequest, partitionKey } from "../../protocol/object-store.ts";
 import { MiB } from "../../support/units.ts";
-import { PartitionClient } from "../../worker/partitions/object-store-client.ts";
+import { ObjectStoreClient } from "../../worker/partitions/object-store-client.ts";
 import { type Blocks, Memory } from "./memory.ts";
-import { PartitionServer } from "./server.ts";
+import { ObjectStoreServer } from "./server.ts";
 
 const KEY = partitionKey("token");
 const { signal } = new AbortController();
@@ -14,8 +14,8 @@ const { signal } = new AbortController();
 async function startServer(limit = 32 * MiB) {
   const memory = new Memory(limit);
   const kept = new Map<string, Blocks>();
-  const keep = (name: string, blocks: Blocks) => kept.set(name, blocks).get(name)!.users++;
-  const server = new PartitionServer(
+  const keep = (name: string, blocks: Blocks) => kept.set(name, blocks).get(name)!.references++;
+  const server = new ObjectStoreServer(
     { memory, find: (name) => kept.get(name), wants: () => true, keep },
     KEY,
   );
@@ -23,7 +23,7 @@ async function startServer(limit = 32 * MiB) {
   const address = await server.listen("127.0.0.1");
   const dial = () => connect(Number(address.split(":")[1]), "127.0.0.1");
   const drop = (name: string) => (memory.release(kept.get(name)!), kept.delete(name));
-  return { server, address, kept, dial, drop, client: new PartitionClient(KEY) };
+  return { server, address, kept, dial, drop, client: new ObjectStoreClient(KEY) };
 }
 
 test.each([1, 1000, MiB, MiB + 1, 9 * MiB - 7])("a partition of %i bytes comes back whole", async (size) => {
@@ -59,7 +59,7 @@ test("a partition that is being sent keeps its memory until its reader has gone"
   await vi.waitUntil(() => put("b"), { timeout: 30_000 });
 });
 
-test("a writer that dies part-way gives its room back", async () => {
+test("a writer that dies part-way gives its memory back", async () => {
   const { address, client, kept, dial } = await startServer(MiB);
   const writer = dial().resume();
   writer.end(Buffer.concat([encodeRequest({ operation: "put", name: "a", size: MiB }, KEY), randomBytes(9)]));
@@ -71,7 +71,7 @@ test("a writer that dies part-way gives its room back", async () => {
 test("another job's key can neither read nor write", async () => {
   const { address, client, kept } = await startServer();
   await client.put(address, "a", [randomBytes(8)], signal);
-  const stranger = new PartitionClient(partitionKey("another token"));
+  const stranger = new ObjectStoreClient(partitionKey("another token"));
   await expect(stranger.get(address, "a", 8, signal)).rejects.toThrow(/ended|ECONNRESET/);
   await expect(stranger.put(address, "b", [randomBytes(8)], signal)).rejects.toThrow(
     /ended|ECONNRESET|EPIPE/,
@@ -79,7 +79,7 @@ test("another job's key can neither read nor write", async () => {
   expect([...kept.keys()]).toEqual(["a"]);
 });
 
-test("a objectStore that is gone, silent or wrong about a size is an error", async () => {
+test("an object store that is gone, silent or wrong about a size is an error", async () => {
   const { address, client, server } = await startServer();
   await client.put(address, "a", [randomBytes(8)], signal);
   await expect(client.get(address, "a", 9, signal)).rejects.toThrow("made no sense");
@@ -90,5 +90,7 @@ test("a objectStore that is gone, silent or wrong about a size is an error", asy
   onTestFinished(() => void silent.close());
   await once(silent, "listening");
   const silentAddress = `127.0.0.1:${(silent.address() as AddressInfo).port}`;
-  await expect(new PartitionClient(KEY, 0.05).get(silentAddress, "a", 8, signal)).rejects.toThrow("no data");
+  await expect(new ObjectStoreClient(KEY, 0.05).get(silentAddress, "a", 8, signal)).rejects.toThrow(
+    "no data",
+  );
 });

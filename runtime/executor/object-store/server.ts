@@ -1,40 +1,34 @@
 import { once } from "node:events";
-import { type AddressInfo, createServer, type OnReadOpts, Socket } from "node:net";
-import {
-  decodeRequest,
-  encodeReply,
-  type Reader,
-  readInto,
-  REFUSED,
-  REQUEST_BYTES,
-} from "../../protocol/object-store.ts";
+import { type AddressInfo, createServer, type Socket } from "node:net";
+import { copyInto, type Reader } from "../../protocol/framing.ts";
+import { decodeRequest, encodeReply, REFUSED, REQUEST_BYTES } from "../../protocol/object-store.ts";
 import { MiB } from "../../support/units.ts";
 import type { Blocks, Memory } from "./memory.ts";
 
-/** A worker may be in a long blocking call between connecting and asking. */
-const STRANGER_MS = 60_000;
+/** A connection must send a signed request within this time. A worker may be in a long blocking call between connecting and asking. */
+const FIRST_REQUEST_MS = 60_000;
 const KEEP_ALIVE_MS = 30_000;
-/** Takes the bytes of partitions for which there is no room. */
+/** Takes the bytes of partitions that are refused. */
 const DISCARD = Buffer.allocUnsafeSlow(MiB);
 
 /** The partitions that a server offers. */
-export interface Shelf {
+export interface ServedPartitions {
   readonly memory: Memory;
   find(name: string): Blocks | undefined;
   wants(name: string): boolean;
-  /** The shelf becomes a user of the blocks. */
+  /** Takes a reference to the blocks. */
   keep(name: string, blocks: Blocks): void;
 }
 
 /** Takes partitions from an executor's workers, and gives them to any worker of the job. */
-export class PartitionServer {
-  readonly #shelf: Shelf;
+export class ObjectStoreServer {
+  readonly #store: ServedPartitions;
   readonly #key: string;
   readonly #sockets = new Set<Socket>();
-  readonly #server = createServer({ pauseOnConnect: true, noDelay: true }, (socket) => this.#accept(socket));
+  readonly #server = createServer({ noDelay: true }, (socket) => this.#accept(socket));
 
-  constructor(shelf: Shelf, key: string) {
-    this.#shelf = shelf;
+  constructor(store: ServedPartitions, key: string) {
+    this.#store = store;
     this.#key = key;
   }
 
@@ -51,71 +45,60 @@ export class PartitionServer {
     for (const socket of this.#sockets) socket.destroy();
   }
 
-  #accept(accepted: Socket): void {
-    const reader = this.#serve(
-      () => socket,
-      () => clearTimeout(stranger),
-    );
-    const socket = withReader(accepted, readInto(reader)).setKeepAlive(true, KEEP_ALIVE_MS);
-    const stranger = setTimeout(() => socket.destroy(), STRANGER_MS).unref();
+  #accept(socket: Socket): void {
+    const unsigned = setTimeout(() => socket.destroy(), FIRST_REQUEST_MS).unref();
+    const reader = this.#serve(socket, () => clearTimeout(unsigned));
+    socket.setKeepAlive(true, KEEP_ALIVE_MS).on("data", copyInto(reader, socket));
     this.#sockets.add(socket);
     socket.on("error", () => {});
     socket.on("close", () => {
-      clearTimeout(stranger);
+      clearTimeout(unsigned);
       this.#sockets.delete(socket);
       (reader as Generator).return(undefined);
     });
   }
 
-  *#serve(socket: () => Socket, onKnown: () => void): Reader {
+  *#serve(socket: Socket, onSigned: () => void): Reader {
     const header = Buffer.alloc(REQUEST_BYTES);
     for (;;) {
       yield header;
       const request = decodeRequest(header, this.#key);
       if (!request) {
-        socket().destroy();
+        socket.destroy();
         continue;
       }
-      onKnown();
-      if (request.operation === "get") this.#give(socket(), request.name);
-      else socket().write(encodeReply(yield* this.#take(request.name, request.size)));
+      onSigned();
+      if (request.operation === "get") this.#give(socket, request.name);
+      else socket.write(encodeReply(yield* this.#take(request.name, request.size)));
     }
   }
 
   #give(socket: Socket, name: string): void {
-    const blocks = this.#shelf.find(name);
+    const blocks = this.#store.find(name);
     if (!blocks) return void socket.write(encodeReply(REFUSED));
     const pieces = [encodeReply(blocks.size), ...blocks.pieces];
     const last = pieces.pop()!;
-    blocks.users++;
+    blocks.references++;
     socket.cork();
     for (const piece of pieces) socket.write(piece);
-    socket.write(last, () => this.#shelf.memory.release(blocks));
+    socket.write(last, () => this.#store.memory.release(blocks));
     socket.uncork();
   }
 
   *#take(name: string, size: number): Generator<Uint8Array, number, void> {
-    const shelf = this.#shelf;
-    const blocks = shelf.wants(name) ? shelf.memory.take(size) : undefined;
+    const store = this.#store;
+    const blocks = store.wants(name) ? store.memory.take(size) : undefined;
     if (!blocks) {
       for (let left = size; left > 0; left -= DISCARD.length) yield DISCARD.subarray(0, left);
       return REFUSED;
     }
     try {
       yield* blocks.pieces;
-      if (!shelf.wants(name)) return REFUSED;
-      shelf.keep(name, blocks);
+      if (!store.wants(name)) return REFUSED;
+      store.keep(name, blocks);
       return size;
     } finally {
-      shelf.memory.release(blocks);
+      store.memory.release(blocks);
     }
   }
-}
-
-/** Node offers `onread` only to a socket's maker, so the accepted connection moves to a socket of our own. */
-function withReader(accepted: Socket, onread: OnReadOpts): Socket {
-  const options = { handle: Reflect.get(accepted, "_handle") as unknown, onread };
-  Reflect.set(accepted, "_handle", null);
-  accepted.destroy();
-  return new Socket(options).resume();
 }

@@ -1,13 +1,12 @@
 import type { AttemptFailure, ExecutorMessage } from "../../protocol/messages.ts";
 import { isCpuOnly, type PhysicalStage } from "../../protocol/plan.ts";
 import type { Attempt, RunContext } from "../../protocol/work.ts";
-import type { CallRange, WorkerReport } from "../../protocol/worker-channel.ts";
+import { callKey, type CallRange, type WorkerReport } from "../../protocol/worker-channel.ts";
+import { addStorageUsage } from "../../storage/usage.ts";
 import type { Failure } from "../../support/errors.ts";
 import type { Logger } from "../../support/log.ts";
-import { suspectKey } from "../../worker/failures/crash-attribution.ts";
-import { addStorageUsage } from "../../worker/storage-usage.ts";
 import type { Launch } from "./launch.ts";
-import { type Death, WorkerProcess } from "./worker-process.ts";
+import { type WorkerExit, WorkerProcess } from "./worker-process.ts";
 
 /** A worker that blocks in a call cannot hear `abort`. An instance gets longer, since it holds a model. */
 const ABORT_MS = 2000;
@@ -27,7 +26,7 @@ export interface Instance {
   gpus: number[];
 }
 
-interface Running {
+interface AssignedAttempt {
   attempt: Attempt;
   /** No driver is waiting to hear of it. */
   isDisowned?: boolean;
@@ -42,7 +41,7 @@ function isWorthKeeping({ steps, resources }: PhysicalStage): boolean {
   return steps.at(-1)!.kind === "write" && !runsUserCode && isCpuOnly(resources);
 }
 
-/** One worker as the driver sees it: turns its reports, and its death, into the protocol's messages. */
+/** One worker as the driver sees it: turns its reports, and its exit, into the protocol's messages. */
 export class SupervisedWorker {
   readonly process: WorkerProcess;
   instance: Instance | undefined;
@@ -52,7 +51,7 @@ export class SupervisedWorker {
   stage: PhysicalStage | undefined;
   idleSince = performance.now();
   readonly #supervisor: Supervisor;
-  readonly #running = new Map<string, Running>();
+  readonly #attempts = new Map<string, AssignedAttempt>();
   #context: RunContext | undefined;
   #computing: { attempt: string; calls?: CallRange } | undefined;
   #closed: { failure?: Failure } | undefined;
@@ -63,12 +62,12 @@ export class SupervisedWorker {
     this.process = new WorkerProcess(launch, {
       reported: (report) => this.#reported(report),
       printed: (line) => supervisor.log.info(line, { stage: this.stage?.name, task: this.#lastTask }),
-      exited: (death) => this.#exited(death),
+      exited: (exit) => this.#exited(exit),
     });
   }
 
   get isIdle(): boolean {
-    return this.#running.size === 0 && !this.instance && !this.isClosing;
+    return this.#attempts.size === 0 && !this.instance && !this.isClosing;
   }
 
   setUp(context: RunContext, instance: Instance, devices: string): void {
@@ -79,30 +78,30 @@ export class SupervisedWorker {
 
   start(context: RunContext, attempt: Attempt): void {
     this.#join(context, attempt.stage);
-    if (this.#running.size === 0) {
+    if (this.#attempts.size === 0) {
       this.#computing = { attempt: attempt.id };
       this.#lastTask = attempt.task;
     }
-    this.#running.set(attempt.id, { attempt });
+    this.#attempts.set(attempt.id, { attempt });
     this.process.send({ kind: "start", attempt });
   }
 
   attempt(id: string): Attempt | undefined {
-    return this.#running.get(id)?.attempt;
+    return this.#attempts.get(id)?.attempt;
   }
 
   abort(id: string): void {
-    const running = this.#running.get(id);
-    if (!running || running.abortTimer) return;
+    const assigned = this.#attempts.get(id);
+    if (!assigned || assigned.abortTimer) return;
     this.process.send({ kind: "abort", attempt: id });
     const graceMs = this.instance ? INSTANCE_ABORT_MS : ABORT_MS;
-    running.abortTimer = setTimeout(() => this.process.kill("did not stop an aborted task"), graceMs);
+    assigned.abortTimer = setTimeout(() => this.process.kill("did not stop an aborted task"), graceMs);
   }
 
   /** Aborts its attempts, of which nothing more is reported. */
   disown(): void {
-    for (const [id, running] of this.#running) {
-      running.isDisowned = true;
+    for (const [id, assigned] of this.#attempts) {
+      assigned.isDisowned = true;
       this.abort(id);
     }
   }
@@ -111,7 +110,7 @@ export class SupervisedWorker {
   close(withinMs = CLOSE_MS): void {
     const wasClosing = this.isClosing;
     this.isClosing = true;
-    if (this.instance ? !this.isReady : !this.stage || this.#running.size > 0) {
+    if (this.instance ? !this.isReady : !this.stage || this.#attempts.size > 0) {
       this.#closed = {};
       return this.process.kill();
     }
@@ -121,7 +120,7 @@ export class SupervisedWorker {
 
   /** Ends its instance. The process stays if it may soon be wanted, and holds nothing that needs its exit. */
   stopInstance(): void {
-    const isSettled = this.isReady && !this.isClosing && this.#running.size === 0;
+    const isSettled = this.isReady && !this.isClosing && this.#attempts.size === 0;
     if (!isSettled || !isWorthKeeping(this.stage!)) return this.close();
     this.process.send({ kind: "unload" });
     this.#supervisor.send({ kind: "instanceEnded", instance: this.instance!.instance });
@@ -129,7 +128,7 @@ export class SupervisedWorker {
     this.idleSince = performance.now();
   }
 
-  /** Closes it without a word to the driver. */
+  /** Closes it without telling the driver. */
   retire(): void {
     this.disown();
     this.close();
@@ -147,7 +146,7 @@ export class SupervisedWorker {
     switch (report.kind) {
       case "computing":
         this.#computing = report;
-        this.#lastTask = this.#running.get(report.attempt)?.attempt.task;
+        this.#lastTask = this.#attempts.get(report.attempt)?.attempt.task;
         return;
       case "ready":
         this.isReady = true;
@@ -170,35 +169,35 @@ export class SupervisedWorker {
       case "warnings":
         return supervisor.send(report);
       default: {
-        const running = this.#running.get(report.attempt);
-        if (running && !running.isDisowned) supervisor.send(report);
-        if (running && (report.kind === "finished" || report.kind === "failed")) this.#ended(running);
+        const assigned = this.#attempts.get(report.attempt);
+        if (assigned && !assigned.isDisowned) supervisor.send(report);
+        if (assigned && (report.kind === "finished" || report.kind === "failed")) this.#ended(assigned);
       }
     }
   }
 
-  #ended({ attempt, abortTimer }: Running): void {
+  #ended({ attempt, abortTimer }: AssignedAttempt): void {
     clearTimeout(abortTimer);
-    this.#running.delete(attempt.id);
-    const [next] = this.#running.keys();
+    this.#attempts.delete(attempt.id);
+    const [next] = this.#attempts.keys();
     if (next && this.#computing?.attempt === attempt.id) this.#computing = { attempt: next };
     this.idleSince = performance.now();
     this.#supervisor.attemptEnded(attempt.id);
   }
 
-  #exited(death: Death): void {
+  #exited(exit: WorkerExit): void {
     const supervisor = this.#supervisor;
-    const timeout = death.timedOut && this.stage?.steps[death.timedOut.step]?.timeoutSeconds;
-    const cause = timeout ? `timed out after ${timeout} s (timeoutSeconds)` : death.cause;
+    const timeout = exit.timedOut && this.stage?.steps[exit.timedOut.step]?.timeoutSeconds;
+    const cause = timeout ? `timed out after ${timeout} s (timeoutSeconds)` : exit.cause;
     if (this.isIdle) supervisor.log.warn(`An idle worker ${cause}.`, { stage: this.stage?.name });
     this.isClosing = true;
-    const failures = [...this.#running.values()].map((running) => ({
-      running,
-      failure: this.#failureOf(running, cause, death.timedOut),
+    const failures = [...this.#attempts.values()].map((assigned) => ({
+      assigned,
+      failure: this.#failureOf(assigned, cause, exit.timedOut),
     }));
-    for (const { running, failure } of failures) {
-      if (!running.isDisowned) supervisor.send({ kind: "failed", attempt: running.attempt.id, failure });
-      this.#ended(running);
+    for (const { assigned, failure } of failures) {
+      if (!assigned.isDisowned) supervisor.send({ kind: "failed", attempt: assigned.attempt.id, failure });
+      this.#ended(assigned);
     }
     if (this.instance) {
       const outcome = this.#closed ? { failure: this.#closed.failure } : { crash: cause };
@@ -210,19 +209,19 @@ export class SupervisedWorker {
   }
 
   #failureOf(
-    { attempt, abortTimer }: Running,
+    { attempt, abortTimer }: AssignedAttempt,
     cause: string,
     timedOut: CallRange | undefined,
   ): AttemptFailure {
     if (abortTimer || this.#closed || this.#computing?.attempt !== attempt.id) return { type: "aborted" };
     const calls = timedOut ?? this.#computing.calls;
     const stage = calls && this.stage?.steps[calls.step]?.name;
-    // A suspect of no rows still tells the next attempt to report its calls as it goes.
+    // A crashed call of no rows still tells the next attempt to report its calls as it goes.
     if (!stage)
       return { type: "crash", cause, call: { stage: "", key: "", rows: 0, cause, timedOut: false } };
     const call = {
       stage,
-      key: suspectKey(calls),
+      key: callKey(calls),
       rows: calls.rows,
       cause,
       timedOut: timedOut !== undefined,

@@ -3,6 +3,7 @@ import type { Readable, Writable } from "node:stream";
 import {
   type CallRange,
   COMMAND_FD,
+  MAX_LOG_CHARS,
   readLines,
   REPORT_FD,
   toLine,
@@ -14,8 +15,6 @@ import {
 import { deferred } from "../../support/async.ts";
 import { messageOf } from "../../support/errors.ts";
 import { type Redact, redactor } from "../../support/redact.ts";
-import { MAX_LOG_CHARS } from "../../worker/user-output.ts";
-import { redactReport } from "../redact-report.ts";
 import type { Launch } from "./launch.ts";
 
 /** A worker may start slowly on a busy machine, before its first heartbeat. */
@@ -23,7 +22,7 @@ const START_SECONDS = 60;
 /** A process that left the worker's group may hold its pipes open. */
 const PIPES_MS = 500;
 
-export interface Death {
+export interface WorkerExit {
   /** Completes "The worker ...". */
   cause: string;
   /** The call that the watchdog found past its time-out. */
@@ -34,7 +33,7 @@ export interface ProcessListener {
   reported(report: Exclude<WorkerReport, { kind: "dying" }>): void;
   printed(line: string): void;
   /** Comes after everything that it reported. */
-  exited(death: Death): void;
+  exited(exit: WorkerExit): void;
 }
 
 function describeExit(code: number | null, signal: string | null): string {
@@ -69,7 +68,7 @@ export class WorkerProcess {
       this.#parse<WorkerReport>(line, (r) => this.#reported(r)),
     );
     readLines(pipes[WATCHDOG_FD] as Readable, (line) =>
-      this.#parse<WatchdogReport>(line, (r) => this.#barked(r)),
+      this.#parse<WatchdogReport>(line, (r) => this.#onWatchdogReport(r)),
     );
     for (const pipe of [child.stdout!, child.stderr!])
       readLines(pipe, (line) => this.#printed(line), MAX_LOG_CHARS);
@@ -125,7 +124,7 @@ export class WorkerProcess {
     else this.#listener.reported(report);
   }
 
-  #barked(report: WatchdogReport): void {
+  #onWatchdogReport(report: WatchdogReport): void {
     this.#silentSeconds = 0;
     if (report.kind === "timedOut") this.#timedOut = report.calls;
   }
@@ -143,4 +142,18 @@ export class WorkerProcess {
     this.#listener.exited({ cause: this.#cause ?? exit, timedOut: this.#timedOut });
     this.#exited.resolve();
   }
+}
+
+/** Changes, in place, the free text of a report: all that can reach a log or the status. */
+function redactReport(report: WorkerReport, redact: Redact): void {
+  const inMessage = (part?: { message: string }) => part && (part.message = redact(part.message));
+  if (report.kind === "log") inMessage(report.entry);
+  else if (report.kind === "notice") inMessage(report);
+  else if (report.kind === "warnings")
+    for (const one of report.warnings) one.examples &&= one.examples.map(redact);
+  else if (report.kind === "closed") inMessage(report.failure);
+  else if (report.kind === "failed" && report.failure.type === "error") inMessage(report.failure.failure);
+  else if (report.kind === "failed" && report.failure.type === "crash") {
+    for (const part of [report.failure, report.failure.call]) if (part) part.cause = redact(part.cause);
+  } else if (report.kind === "dying") report.cause = redact(report.cause);
 }

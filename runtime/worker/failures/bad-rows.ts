@@ -1,18 +1,16 @@
 import type { SourcePosition } from "../../connectors/source.ts";
 import { tableToRows } from "../../data/convert/rows.ts";
 import { mayMoveRows } from "../../plan/physical/row-order.ts";
-import type { Plan, ReadStep, Step } from "../../protocol/plan.ts";
+import type { PhysicalStage, Plan, ReadStep, Step } from "../../protocol/plan.ts";
 import type { SkippedRow } from "../../protocol/work.ts";
-import { JobError, truncate } from "../../support/errors.ts";
+import { type Failure, JobError, truncate } from "../../support/errors.ts";
 import { type Redact, redactor } from "../../support/redact.ts";
 import { count } from "../../support/units.ts";
 import { describeThrown } from "../../support/user-code.ts";
-import type { Scope } from "../operators/scope.ts";
 import type { Origin } from "../origins.ts";
 import { Diverged } from "../resume/compare.ts";
 import { fingerprintOf } from "../resume/fingerprint.ts";
-import type { Verdict } from "./crash-attribution.ts";
-import { type Content, deadLetter } from "./dead-letters.ts";
+import { type Content, deadLetter, type SkipLog, type SkipScope } from "./dead-letters.ts";
 
 const MAX_ERROR_CHARS = 2048;
 const CRASHES = new Set(["WorkerCrashed", "PythonCrashed"]);
@@ -20,15 +18,7 @@ const CRASHES = new Set(["WorkerCrashed", "PythonCrashed"]);
 /** The executor redacts reports, but dead letters go straight to storage. */
 let redact: Redact | undefined;
 
-/** Why a row or a batch failed. */
-export interface Fault {
-  reason: string;
-  message: string;
-}
-
-export function faultOfVerdict({ error, timedOut }: Verdict): Fault {
-  return { reason: timedOut ? "Timeout" : "WorkerCrashed", message: error };
-}
+type Scope = SkipScope & { readonly stage: PhysicalStage; readonly skips: SkipLog };
 
 function readStepOf(plan: Plan, name: string): ReadStep | undefined {
   const steps = plan.stages.flatMap((stage) => stage.steps);
@@ -88,13 +78,13 @@ export class BadRows {
     throw new Diverged(`another row in the place of one that stage "${this.#step.name}" had skipped`);
   }
 
-  faultOf(thrown: unknown): Fault {
+  faultOf(thrown: unknown): Failure {
     const reason = thrown instanceof JobError ? thrown.reason : "StageFailed";
     return { reason, message: describeThrown(thrown, this.#scope.host.context.codeDir) };
   }
 
   /** Reports the row as skipped, or fails the job. */
-  async reject(key: number, origin: Origin, fault: Fault, content: Content, emitted = 0): Promise<void> {
+  async reject(key: number, origin: Origin, fault: Failure, content: Content, emitted = 0): Promise<void> {
     // A function that could not be set up again is no fault of the row.
     if (!this.#step.skip || fault.reason === "SetupFailed") throw await this.failure(origin, 1, fault);
     const { host, signal, skips } = this.#scope;
@@ -117,7 +107,7 @@ export class BadRows {
     await skips.add(skipped, this.#step.skip.deadLetter ? deadLetter(skipped, content) : undefined);
   }
 
-  async failure(origin: Origin, rows: number, { reason, message }: Fault): Promise<JobError> {
+  async failure(origin: Origin, rows: number, { reason, message }: Failure): Promise<JobError> {
     const place = await describeOrigin(this.#scope.host.context.plan, origin);
     const subject = rows === 1 ? place : `a batch of ${count(rows, "row")}, from ${place}`;
     const stage = `Stage "${this.#step.name}"`;

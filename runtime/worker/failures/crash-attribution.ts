@@ -1,17 +1,11 @@
 import type { CrashedCall } from "../../protocol/work.ts";
-import type { CallRange } from "../../protocol/worker-channel.ts";
+import type { Failure } from "../../support/errors.ts";
 
-/** Whatever `retries` says: the driver remembers a bounded number of suspects. */
+/** Whatever `retries` says: the driver remembers a bounded number of crashed calls. */
 const MAX_CRASHES_PER_ROW = 50;
 
-export function suspectKey({ first, emitted }: CallRange): string {
-  return emitted > 0 ? `${first}+${emitted}` : String(first);
-}
-
-export interface Verdict {
-  /** What to tell the user. */
-  error: string;
-  timedOut: boolean;
+/** The failure of a row or a batch that has used up its tries by ending the worker. */
+export interface CrashFailure extends Failure {
   /** What a generator had given when the worker died. */
   emitted: number;
 }
@@ -21,18 +15,18 @@ interface Crash extends CrashedCall {
   emitted: number;
 }
 
-/** What earlier crashes of a task say about the rows of one step. */
-export class Suspects {
+/** Decides, from the calls in flight at a task's earlier crashes, which rows of one step are their cause. */
+export class CrashAttribution {
   readonly #crashes: Crash[];
   readonly #retries: number;
 
-  constructor(suspects: CrashedCall[], step: { name: string; retries: number }) {
+  constructor(crashedCalls: CrashedCall[], step: { name: string; retries: number }) {
     this.#retries = step.retries;
-    this.#crashes = suspects
+    this.#crashes = crashedCalls
       .filter(({ stage }) => stage === step.name)
-      .map((suspect) => {
-        const [first = 0, emitted = 0] = suspect.key.split("+").map(Number);
-        return { ...suspect, first, emitted };
+      .map((call) => {
+        const [first = 0, emitted = 0] = call.key.split("+").map(Number);
+        return { ...call, first, emitted };
       });
   }
 
@@ -52,36 +46,37 @@ export class Suspects {
   }
 
   /** Present once a call on this row alone has used up its tries. With `print`, it may have been in other places. */
-  rowVerdict(key: number, print?: number): Verdict | undefined {
+  rowFailure(key: number, print?: number): CrashFailure | undefined {
     const here = this.#at(key, 1);
     // Rows whose values differ in each attempt can only be known by their place.
     const isNew = (crash: Crash) => this.#crashes.filter((other) => other.print === crash.print).length === 1;
     const byPlace = here.filter((crash) => crash.print === undefined || isNew(crash));
     const byValue = print === undefined ? [] : this.#crashes.filter((crash) => crash.print === print);
-    return this.#verdict(byValue, () => 0) ?? this.#verdict(byPlace, () => 0);
+    return this.#failure(byValue, () => 0) ?? this.#failure(byPlace, () => 0);
   }
 
   /** Present once a batch has used up its tries, apart from those that led to a search for its bad rows. */
-  batchVerdict(first: number, rows: number, skipsRows: boolean): Verdict | undefined {
-    const verdict = this.#verdict(this.#at(first, rows), ({ timedOut }) =>
+  batchFailure(first: number, rows: number, skipsRows: boolean): CrashFailure | undefined {
+    const failure = this.#failure(this.#at(first, rows), ({ timedOut }) =>
       timedOut ? Number(skipsRows) : 2,
     );
-    const fix = verdict?.timedOut ? "Lower batchSize, or raise timeoutSeconds." : "Lower batchSize.";
-    return verdict && { ...verdict, error: `${verdict.error}. ${fix}` };
+    const fix =
+      failure?.reason === "Timeout" ? "Lower batchSize, or raise timeoutSeconds." : "Lower batchSize.";
+    return failure && { ...failure, message: `${failure.message}. ${fix}` };
   }
 
   #at(first: number, rows: number): Crash[] {
     return this.#crashes.filter((crash) => crash.first === first && crash.rows === rows);
   }
 
-  #verdict(own: Crash[], spareTries: (crash: Crash) => number): Verdict | undefined {
+  #failure(own: Crash[], spareTries: (crash: Crash) => number): CrashFailure | undefined {
     const last = own.at(-1);
     if (!last || own.length < this.#tries(last) + spareTries(last)) return undefined;
     return {
-      error: last.timedOut
+      reason: last.timedOut ? "Timeout" : "WorkerCrashed",
+      message: last.timedOut
         ? `The call ${last.cause}`
         : `Each of ${own.length} tries ended the worker: it ${last.cause}`,
-      timedOut: last.timedOut,
       emitted: Math.max(...own.map((crash) => crash.emitted)),
     };
   }

@@ -1,10 +1,9 @@
 import type { Table } from "apache-arrow";
 import { columnsOf, sliceTable, tableBytes, takeRows, toTable } from "../../data/convert/table.ts";
 import type { Columns, Row } from "../../data/types/model.ts";
+import type { Failure } from "../../support/errors.ts";
 import { MiB } from "../../support/units.ts";
-import { Backlog } from "../backlog.ts";
-import { type Chunk, declaredColumns, type TableChunk } from "../chunk.ts";
-import { type Fault, faultOfVerdict } from "../failures/bad-rows.ts";
+import { Backlog, type Chunk, declaredColumns, type TableChunk } from "../chunk.ts";
 import { Origins } from "../origins.ts";
 import { BatchSizer } from "../resume/batch-sizer.ts";
 import { Call } from "./call.ts";
@@ -45,7 +44,7 @@ function halves(batch: Batch): Batch[] {
  * `mapBatches`. A batch that fails is searched for its bad rows and then called again without them, which is
  * the very call that a replay makes.
  */
-export class BatchStep extends Transform<Batch, Table> {
+export class BatchTransform extends Transform<Batch, Table> {
   readonly slack = 0;
   readonly #size = this.step.batchSize ?? DEFAULT_BATCH_SIZE;
   readonly #sizer = new BatchSizer(this.scope, this.index, this.#size);
@@ -142,14 +141,14 @@ export class BatchStep extends Transform<Batch, Table> {
     const whole = { ...this.#backlog.take(rows), keys, end: first + rows };
     if (this.scope.attempt.skipped.length > 0)
       for (const [at, key] of keys.entries()) this.badRows.checkRecorded(key, () => part(whole, at, at + 1));
-    const isSuspect = this.suspects.shouldIsolate(first, rows, rows > 1 || this.step.concurrency > 1);
-    if (isSuspect) await this.#skipCrashingRows(whole);
+    const mustIsolate = this.crashes.shouldIsolate(first, rows, rows > 1 || this.step.concurrency > 1);
+    if (mustIsolate) await this.#skipCrashingRows(whole);
     const emitted = this.badRows.recorded.get(first);
     const batch = emitted ? whole : this.#withoutSkipped(whole);
     if (!batch) return;
     const call = this.#callOn(batch);
     if (emitted) call.maxItems = emitted;
-    await (isSuspect ? this.isolate(() => this.submit(call)) : this.submit(call));
+    await (mustIsolate ? this.isolate(() => this.submit(call)) : this.submit(call));
   }
 
   #callOn(batch: Batch): BatchCall {
@@ -178,7 +177,7 @@ export class BatchStep extends Transform<Batch, Table> {
   }
 
   /** Only a single row is worth the wait for its retries. */
-  async #faultOn(batch: Batch): Promise<Fault | undefined> {
+  async #faultOn(batch: Batch): Promise<Failure | undefined> {
     const call = this.#callOn(batch);
     if (batch.keys.length > 1 || !this.step.skip) call.retries = 0;
     await this.probe(call);
@@ -197,19 +196,19 @@ export class BatchStep extends Transform<Batch, Table> {
     const { keys } = batch;
     const rest = this.#withoutSkipped(batch)?.keys ?? [];
     const span = rest.length > 1 ? rest.at(-1)! - rest[0]! + 1 : 0;
-    const ofBatch = span > 0 && this.suspects.batchVerdict(rest[0]!, span, this.step.skip !== undefined);
-    if (ofBatch) throw await this.badRows.failure(batch.origins.at(0), rest.length, faultOfVerdict(ofBatch));
+    const ofBatch = span > 0 && this.crashes.batchFailure(rest[0]!, span, this.step.skip !== undefined);
+    if (ofBatch) throw await this.badRows.failure(batch.origins.at(0), rest.length, ofBatch);
     for (const key of rest) {
       const row = part(batch, key - keys[0]!, key - keys[0]! + 1);
       const print = this.badRows.printOf(row);
-      const verdict = this.suspects.rowVerdict(key, print);
-      if (verdict) await this.#reject(row, faultOfVerdict(verdict), this.#size === 1 ? verdict.emitted : 0);
+      const crash = this.crashes.rowFailure(key, print);
+      if (crash) await this.#reject(row, crash, this.#size === 1 ? crash.emitted : 0);
       else if (rest.length > 1) await this.isolate(() => this.#skipBadRows(row), print);
     }
   }
 
   /** Names the row, if one alone fails in the same way. */
-  async #explain(batch: Batch, fault: Fault): Promise<Error> {
+  async #explain(batch: Batch, fault: Failure): Promise<Error> {
     let culprit = batch;
     while (culprit.keys.length > 1 && fault.reason !== "Timeout") {
       let found: Batch | undefined;
@@ -223,7 +222,7 @@ export class BatchStep extends Transform<Batch, Table> {
     return this.badRows.failure(subject.origins.at(0), subject.keys.length, fault);
   }
 
-  #reject({ keys, origins, table }: Batch, fault: Fault, emitted = 0): Promise<void> {
+  #reject({ keys, origins, table }: Batch, fault: Failure, emitted = 0): Promise<void> {
     return this.badRows.reject(keys[0]!, origins.at(0), fault, { table }, emitted);
   }
 }

@@ -2,15 +2,16 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { Columns } from "../../data/types/model.ts";
 import type { TransformStep } from "../../protocol/plan.ts";
 import { RESTARTED, type StageFunction } from "../../protocol/stage-function.ts";
-import { JobError, messageOf, truncate } from "../../support/errors.ts";
+import { callKey } from "../../protocol/worker-channel.ts";
+import { startCallTimer, timeoutError } from "../../support/call-timeout.ts";
+import { messageOf, truncate } from "../../support/errors.ts";
 import { MiB } from "../../support/units.ts";
-import type { Watched } from "../failures/call-monitor.ts";
-import { suspectKey } from "../failures/crash-attribution.ts";
+import type { MonitoredStep } from "../failures/call-monitor.ts";
 import type { Origin, Origins } from "../origins.ts";
 import { MustRestart } from "../resume/compare.ts";
 import { Fingerprint } from "../resume/fingerprint.ts";
 import { CallContext, type SharedContext } from "./context.ts";
-import { type Scope, SLICE_MS } from "./scope.ts";
+import { type AttemptScope, SLICE_MS } from "./scope.ts";
 
 const FIRST_BACKOFF_MS = 100;
 const MAX_BACKOFF_MS = 10_000;
@@ -26,8 +27,8 @@ const REPLAY_RETRIES = 4;
 type AnyIterator = Iterator<unknown> | AsyncIterator<unknown>;
 
 /** The step that a call belongs to. */
-export interface Caller<Input, Item> extends Watched {
-  readonly scope: Scope;
+export interface Caller<Input, Item> extends MonitoredStep {
+  readonly scope: AttemptScope;
   readonly step: TransformStep;
   readonly fn: StageFunction;
   readonly shared: SharedContext;
@@ -44,10 +45,6 @@ export interface Caller<Input, Item> extends Watched {
 
 export function backoffMs(failures: number): number {
   return Math.min(MAX_BACKOFF_MS, FIRST_BACKOFF_MS * 2 ** (failures - 1)) * (0.75 + Math.random() / 2);
-}
-
-export function timeoutError(seconds: number): JobError {
-  return new JobError("Timeout", `The call timed out after ${seconds} s (timeoutSeconds)`);
 }
 
 function isThenable(value: unknown): value is PromiseLike<unknown> {
@@ -175,17 +172,17 @@ export class Call<Input, Item> {
 
   #invoke(): void {
     const caller = this.#caller;
-    const { watch } = caller.scope.host;
+    const { monitor } = caller.scope.host;
     this.#context = new CallContext(caller.shared, this, caller.timeoutMs !== undefined);
     let result: unknown;
-    watch.enter(caller, this);
+    monitor.enter(caller, this);
     try {
       result = caller.fn.call(caller.argumentOf(this.input), this.#context);
     } catch (error) {
-      watch.leave();
+      monitor.leave();
       return this.#fail(error);
     }
-    watch.leave();
+    monitor.leave();
     if (isThenable(result)) this.#await(result, (value) => this.#returned(value));
     else this.#returned(result);
   }
@@ -226,13 +223,10 @@ export class Call<Input, Item> {
   }
 
   #giveUp(): void {
-    const { scope, name, index } = this.#caller;
-    const { first, rows, emitted } = this;
+    const { scope, name } = this.#caller;
     const why = this.#failures > 0 ? `"${truncate(messageOf(this.error), 200)}"` : "its process died";
     const cause = `started a generator of stage "${name}" again after ${why}, and got other rows from it`;
-    scope.stop(
-      new MustRestart(cause, { stage: name, key: suspectKey({ step: index, first, rows, emitted }), rows }),
-    );
+    scope.stop(new MustRestart(cause, { stage: name, key: callKey(this), rows: this.rows }));
   }
 
   #receive(value: unknown): void {
@@ -250,17 +244,17 @@ export class Call<Input, Item> {
 
   #pull(): void {
     const caller = this.#caller;
-    const { watch } = caller.scope.host;
+    const { monitor } = caller.scope.host;
     for (const until = performance.now() + SLICE_MS; ;) {
       let next: ReturnType<AnyIterator["next"]>;
-      watch.enter(caller, this);
+      monitor.enter(caller, this);
       try {
         next = this.#iterator!.next();
       } catch (error) {
-        watch.leave();
+        monitor.leave();
         return this.#fail(error);
       }
-      watch.leave();
+      monitor.leave();
       if (isThenable(next)) return this.#await(next, (result) => this.#pulledAsync(result));
       if (!this.#pulled(next)) return;
       if (performance.now() > until) return this.#stop("paused");
@@ -301,7 +295,7 @@ export class Call<Input, Item> {
     const cancelTimer =
       timeoutMs === undefined
         ? undefined
-        : scope.host.watch.startTimer(timeoutMs, () => {
+        : startCallTimer(timeoutMs / 1000, () => {
             isOpen = false;
             const error = timeoutError(timeoutMs / 1000);
             CallContext.timeOut(this.#context!, error);

@@ -1,20 +1,27 @@
+// Builds the `ctx` that users' functions, sources and sinks get.
+
+import { format } from "node:util";
 import type { Columns } from "../../data/types/model.ts";
 import type { PhysicalStage, Step } from "../../protocol/plan.ts";
 import type { EngineContext, OpenedObject, StageLog } from "../../protocol/stage-function.ts";
+import { MAX_LOG_CHARS } from "../../protocol/worker-channel.ts";
 import { objectNotFound } from "../../storage/errors.ts";
 import { storageFor } from "../../storage/registry.ts";
 import { resolveUrl } from "../../storage/url.ts";
-import type { LogLevel } from "../../support/log.ts";
+import { truncate } from "../../support/errors.ts";
+import type { LogEntry, LogFields, LogLevel } from "../../support/log.ts";
 import type { Origin } from "../origins.ts";
-import { seededRandom } from "../random.ts";
-import { logEntry } from "../user-output.ts";
-import type { Host, Scope } from "./scope.ts";
+import type { AttemptScope, Host } from "./scope.ts";
 
 /** The part of `ctx` that all calls of a step share. */
 export type SharedContext = Omit<EngineContext, "random" | "inputColumns"> & {
   /** Sets the random numbers of each later epoch apart. */
   readonly salt: string;
 };
+
+export function logEntry(level: LogLevel, parts: unknown[], fields: LogFields): LogEntry {
+  return { level, message: truncate(format(...parts), MAX_LOG_CHARS), fields };
+}
 
 function argsOf(step: Step): Record<string, unknown> {
   if ("args" in step) return step.args;
@@ -69,7 +76,7 @@ export function setupContext(shared: SharedContext): EngineContext {
 }
 
 /** The `ctx` of a custom source or sink. */
-export function taskContext({ host, stage, attempt, signal }: Scope, step: Step): EngineContext {
+export function taskContext({ host, stage, attempt, signal }: AttemptScope, step: Step): EngineContext {
   const { task, split, epoch } = attempt;
   const shared = sharedContext(host, stage, step, { signal, task, epoch });
   // A split is the same in every run, while a task's number depends on timing.
@@ -133,4 +140,31 @@ export class CallContext implements EngineContext {
     const label = `${this.stage}/${file.stage}/${file.source}/${file.afterByte}${this.#salt}`;
     return (this.#random = seededRandom(label, row, branch));
   }
+}
+
+/** The finaliser of MurmurHash3: each input bit reaches every output bit. */
+function scramble(value: number): number {
+  let bits = Math.imul(value ^ (value >>> 16), 0x85ebca6b);
+  bits = Math.imul(bits ^ (bits >>> 13), 0xc2b2ae35);
+  return bits ^ (bits >>> 16);
+}
+
+/** Numbers from 0 up to 1 that depend only on the arguments. Replays rely on it: the sequence must never change. */
+function seededRandom(label: string, row: number, branch: number): () => number {
+  let high = 0x243f6a88;
+  let low = 0x13198a2e;
+  const absorb = (word: number) => {
+    high = scramble(high ^ word) + low;
+    low = scramble(low + high + 0x9e3779b9);
+  };
+  for (let at = 0; at < label.length; at++) absorb(label.charCodeAt(at));
+  for (const value of [row, branch]) {
+    absorb(value >>> 0);
+    absorb(Math.floor(value / 2 ** 32));
+  }
+  let draws = 0;
+  return () => {
+    absorb(++draws);
+    return ((scramble(high) >>> 5) * 2 ** 26 + (low >>> 6)) / 2 ** 53;
+  };
 }

@@ -2,28 +2,35 @@ import { estimateRowBytes, tableToRows, type TypeHints } from "../../data/conver
 import { columnsOf, rowsWithin } from "../../data/convert/table.ts";
 import { sameColumns } from "../../data/types/merge.ts";
 import type { Columns, Row } from "../../data/types/model.ts";
-import { type Chunk, declaredColumns, type RowChunk, sliceChunk, tableOf } from "../chunk.ts";
-import { faultOfVerdict } from "../failures/bad-rows.ts";
+import { MiB } from "../../support/units.ts";
+import { type Chunk, declaredColumns, type Operator, type RowChunk, sliceChunk, tableOf } from "../chunk.ts";
 import type { Content } from "../failures/dead-letters.ts";
-import { Outbox } from "../outbox.ts";
+import { type Origin, Origins } from "../origins.ts";
 import { Call } from "./call.ts";
 import { checkRow, checkSequence } from "./results.ts";
+import { type AttemptScope, SLICE_MS } from "./scope.ts";
 import { Transform } from "./transform.ts";
 
 /** A table becomes objects this many rows at a time. */
 const SLICE_ROWS = 2048;
-const SLICE_BYTES = 4 * 2 ** 20;
-/** Rows to blame at once for a crash of a step that runs one call at a time. */
-const BLAME_ROWS = 1024;
+const SLICE_BYTES = 4 * MiB;
+/** The rows that one report covers, for crash attribution, in a step that runs one call at a time. */
+const REPORTED_ROWS = 1024;
+/** Output rows go on at the latest when there are this many. */
+const MAX_ROWS = 2048;
+const MAX_BYTES = 2 * MiB;
+/** While rows are smaller than this, only one in `SAMPLE_EVERY` is measured. */
+const SMALL_ROW_BYTES = 1024;
+const SAMPLE_EVERY = 16;
 
-/** A filter's outputs are its verdicts. */
+/** A filter's outputs say whether to keep the row. */
 type Item = Row | boolean;
 type RowCall = Call<Row, Item>;
 
 /** `map`, `flatMap` and `filter`. */
-export class RowStep extends Transform<Row, Item> {
-  readonly slack = this.step.concurrency > 1 ? this.step.concurrency : BLAME_ROWS;
-  readonly #outbox = new Outbox(this.scope, this.next);
+export class RowTransform extends Transform<Row, Item> {
+  readonly slack = this.step.concurrency > 1 ? this.step.concurrency : REPORTED_ROWS;
+  readonly #output = new ChunkBuilder(this.scope, this.next);
   readonly #declared = declaredColumns(this.step.schema) && this.step.schema;
   readonly #mayRepeat = this.step.retries > 0 || this.step.skip !== undefined;
   #hints: TypeHints = { stage: this.name, declared: this.#declared };
@@ -65,25 +72,25 @@ export class RowStep extends Transform<Row, Item> {
   }
 
   protected collect(call: RowCall): boolean {
-    const outbox = this.#outbox;
+    const output = this.#output;
     const { items } = call;
     if (items.length > 0) {
       const hints =
         call.columns === this.#hints.input ? this.#hints : this.#hintsByColumns.get(call.columns!)!;
       if (this.step.kind === "flatMap") {
         this.rowsGiven += items.length;
-        outbox.addChildren(call.take() as Row[], hints, call.origin, call.emitted - items.length);
+        output.addChildren(call.take() as Row[], hints, call.origin, call.emitted - items.length);
       } else if (items[0] !== false) {
         this.rowsGiven++;
-        outbox.add(items[0] === true ? call.input : items[0]!, hints, call.origins, call.index);
+        output.add(items[0] === true ? call.input : items[0]!, hints, call.origins, call.index);
       }
     }
-    if (call.state === "running" && !this.isolated) outbox.flushSoon();
-    return outbox.isDue;
+    if (call.state === "running" && !this.isolated) output.flushSoon();
+    return output.isDue;
   }
 
   protected flush(): Promise<void> {
-    return this.#outbox.flush();
+    return this.#output.flush();
   }
 
   protected recover(call: RowCall): Promise<void> {
@@ -108,7 +115,7 @@ export class RowStep extends Transform<Row, Item> {
 
   async #pushRows({ rows, hints, origins }: RowChunk): Promise<void> {
     const columns = this.#useColumns(hints.input ?? []);
-    const hasHistory = this.badRows.recorded.size > 0 || !this.suspects.isEmpty;
+    const hasHistory = this.badRows.recorded.size > 0 || !this.crashes.isEmpty;
     for (let index = 0; index < rows.length; index++) {
       const call = new Call<Row, Item>(this, rows[index]!, this.rowsSeen++, 1, origins, index, columns);
       const waiting = hasHistory ? this.#submitAgain(call) : this.submit(call);
@@ -124,19 +131,111 @@ export class RowStep extends Transform<Row, Item> {
     return input;
   }
 
-  /** Submits a row of which earlier attempts may have something to say. */
+  /** Submits a row that an earlier attempt may have skipped or crashed on. */
   async #submitAgain(call: RowCall): Promise<void> {
-    const { badRows, suspects } = this;
+    const { badRows, crashes } = this;
     badRows.checkRecorded(call.first, () => this.#contentOf(call));
-    const print = suspects.isEmpty ? undefined : badRows.printOf(this.#contentOf(call));
-    const verdict = badRows.recorded.has(call.first) ? undefined : suspects.rowVerdict(call.first, print);
-    if (verdict) {
-      const fault = faultOfVerdict(verdict);
-      await badRows.reject(call.first, call.origin, fault, this.#contentOf(call), verdict.emitted);
-    }
+    const print = crashes.isEmpty ? undefined : badRows.printOf(this.#contentOf(call));
+    const crash = badRows.recorded.has(call.first) ? undefined : crashes.rowFailure(call.first, print);
+    if (crash) await badRows.reject(call.first, call.origin, crash, this.#contentOf(call), crash.emitted);
     call.maxItems = badRows.recorded.get(call.first) ?? Infinity;
     if (call.maxItems === 0) return;
-    if (!suspects.shouldIsolate(call.first, 1, this.step.concurrency > 1)) return this.submit(call);
+    if (!crashes.shouldIsolate(call.first, 1, this.step.concurrency > 1)) return this.submit(call);
     await this.isolate(() => this.submit(call), print);
+  }
+}
+
+/** Gathers a step's output rows into chunks. They go on when there are enough, or when they have waited. */
+class ChunkBuilder {
+  readonly #scope: AttemptScope;
+  readonly #next: Operator;
+  #chunks: RowChunk[] = [];
+  #open: RowChunk | undefined;
+  /** The latest rows are `from` up to `to` of these input origins, and are not yet in the open chunk's. */
+  #source: Origins | undefined;
+  #from = 0;
+  #to = 0;
+  #rows = 0;
+  #bytes = 0;
+  #rowBytes = 0;
+  #dueAt = performance.now() + SLICE_MS;
+  #timer: NodeJS.Timeout | undefined;
+  #sending: Promise<void> | undefined;
+
+  constructor(scope: AttemptScope, next: Operator) {
+    this.#scope = scope;
+    this.#next = next;
+  }
+
+  get isDue(): boolean {
+    if (this.#sending || this.#rows >= MAX_ROWS || this.#bytes >= MAX_BYTES) return true;
+    return performance.now() > this.#dueAt;
+  }
+
+  /** Adds the one output of row `index` of `origins`. */
+  add(row: Row, hints: TypeHints, origins: Origins, index: number): void {
+    const chunk = this.#chunkFor(hints);
+    if (origins !== this.#source || index !== this.#to) {
+      this.#settleOrigins();
+      this.#source = origins;
+      this.#from = index;
+    }
+    this.#to = index + 1;
+    this.#addRow(chunk, row);
+  }
+
+  /** Adds outputs of one row, of which `before` came earlier. */
+  addChildren(rows: Row[], hints: TypeHints, parent: Origin, before: number): void {
+    const chunk = this.#chunkFor(hints);
+    chunk.origins.appendChildren(parent, before, rows.length);
+    for (const row of rows) this.#addRow(chunk, row);
+  }
+
+  /** Sends the rows soon even if the step is then waiting for a call. */
+  flushSoon(): void {
+    if (this.#rows === 0) return;
+    this.#timer ??= setTimeout(() => {
+      this.flush().catch((error: unknown) => this.#scope.stop(error));
+    }, SLICE_MS);
+  }
+
+  async flush(): Promise<void> {
+    clearTimeout(this.#timer);
+    this.#timer = undefined;
+    while (this.#sending) await this.#sending;
+    this.#settleOrigins();
+    const chunks = this.#chunks;
+    this.#chunks = [];
+    this.#open = undefined;
+    this.#rows = this.#bytes = 0;
+    await (this.#sending = this.#send(chunks));
+  }
+
+  async #send(chunks: RowChunk[]): Promise<void> {
+    for (const chunk of chunks) await this.#next.push(chunk);
+    await this.#scope.yieldTurn();
+    this.#dueAt = performance.now() + SLICE_MS;
+    this.#sending = undefined;
+  }
+
+  #chunkFor(hints: TypeHints): RowChunk {
+    if (this.#open?.hints === hints) return this.#open;
+    this.#settleOrigins();
+    this.#open = { rows: [], hints, origins: new Origins() };
+    this.#chunks.push(this.#open);
+    return this.#open;
+  }
+
+  #addRow(chunk: RowChunk, row: Row): void {
+    chunk.rows.push(row);
+    if (this.#rows++ % SAMPLE_EVERY === 0 || this.#rowBytes > SMALL_ROW_BYTES) {
+      this.#rowBytes = estimateRowBytes(row);
+    }
+    this.#bytes += this.#rowBytes;
+  }
+
+  #settleOrigins(): void {
+    if (this.#source) this.#open!.origins.append(this.#source, this.#from, this.#to);
+    this.#source = undefined;
   }
 }

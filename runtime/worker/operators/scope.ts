@@ -1,14 +1,14 @@
+// The state that the operators of one attempt share: its stop signal, its credit, its checkpoints and its counters.
+
 import { setMaxListeners } from "node:events";
 import { setImmediate } from "node:timers/promises";
 import type { PhysicalStage } from "../../protocol/plan.ts";
-import type { Attempt, RunContext } from "../../protocol/work.ts";
+import type { Attempt, RunContext, Usage } from "../../protocol/work.ts";
 import type { WorkerReport } from "../../protocol/worker-channel.ts";
 import { type Deferred, deferred } from "../../support/async.ts";
-import type { Watch } from "../failures/call-monitor.ts";
-import type { PartitionStore } from "../partitions/store.ts";
+import type { CallMonitor } from "../failures/call-monitor.ts";
+import { SkipLog } from "../failures/dead-letters.ts";
 import { Checkpoints } from "../resume/checkpoints.ts";
-import { SkipLog } from "../skip-log.ts";
-import { Meter } from "./meter.ts";
 
 /** How long a task computes before it passes on its rows and lets messages and I/O through. */
 export const SLICE_MS = 10;
@@ -16,16 +16,88 @@ export const SLICE_MS = 10;
 /** The next attempt may block the thread, so it waits this long for the last write of this one to get under way. */
 const HANDOVER_MS = 5;
 
+class Stopwatch {
+  #totalMs = 0;
+  #since = 0;
+  #depth = 0;
+
+  get seconds(): number {
+    return (this.#totalMs + (this.#depth > 0 ? performance.now() - this.#since : 0)) / 1000;
+  }
+
+  start(): void {
+    if (this.#depth++ === 0) this.#since = performance.now();
+  }
+
+  stop(): void {
+    if (--this.#depth === 0) this.#totalMs += performance.now() - this.#since;
+  }
+
+  async during<T>(action: () => Promise<T>): Promise<T> {
+    this.start();
+    try {
+      return await action();
+    } finally {
+      this.stop();
+    }
+  }
+
+  /** Counts only the time in which the thread had nothing to do: waiting for a file, but not decoding it. */
+  async whileIdle<T>(action: () => Promise<T>): Promise<T> {
+    const idleBefore = performance.nodeTiming.idleTime;
+    try {
+      return await action();
+    } finally {
+      this.#totalMs += performance.nodeTiming.idleTime - idleBefore;
+    }
+  }
+}
+
+export class StepMeter {
+  rowsIn = 0;
+  rowsOut = 0;
+  retries = 0;
+  /** Time in this step and in those after it. */
+  readonly inside = new Stopwatch();
+}
+
+/** Counts what an attempt does and where its time goes. */
+class Meter {
+  readonly steps: StepMeter[];
+  calls = 0;
+  bytesIn = 0;
+  readonly running = new Stopwatch();
+  readonly fetching = new Stopwatch();
+  readonly publishing = new Stopwatch();
+  readonly paused = new Stopwatch();
+
+  constructor(steps: number) {
+    this.steps = Array.from({ length: steps }, () => new StepMeter());
+  }
+
+  usage(): Usage {
+    const fetchSeconds = this.fetching.seconds;
+    const publishSeconds = this.publishing.seconds;
+    const pausedSeconds = this.paused.seconds;
+    const steps = this.steps.map(({ rowsIn, rowsOut, retries, inside }, index) => {
+      const after = this.steps[index + 1]?.inside.seconds ?? publishSeconds + pausedSeconds;
+      const computeSeconds = Math.max(0, inside.seconds - after - (index === 0 ? fetchSeconds : 0));
+      return { rowsIn, rowsOut, retries, computeSeconds };
+    });
+    const busySeconds = Math.max(0, this.running.seconds - pausedSeconds);
+    const { calls, bytesIn } = this;
+    return { steps, calls, bytesIn, fetchSeconds, publishSeconds, pausedSeconds, busySeconds };
+  }
+}
+
 /** What a worker offers to its attempts. */
 export interface Host {
   readonly context: RunContext;
-  readonly store: PartitionStore;
-  readonly watch: Watch;
+  readonly monitor: CallMonitor;
   report(...reports: WorkerReport[]): void;
 }
 
-/** What the steps of one attempt share. */
-export class Scope {
+export class AttemptScope {
   readonly host: Host;
   readonly attempt: Attempt;
   readonly stage: PhysicalStage;
@@ -48,7 +120,7 @@ export class Scope {
     this.stage = host.context.plan.stages[attempt.stage]!;
     this.meter = new Meter(this.stage.steps.length);
     this.checkpoints = new Checkpoints(this.stage.steps, attempt.from);
-    this.skips = new SkipLog(host, attempt.id, this.signal, (error) => this.stop(error));
+    this.skips = new SkipLog(this);
     setMaxListeners(0, this.signal);
   }
 
@@ -73,7 +145,7 @@ export class Scope {
     this.#stopListeners.push(listener);
   }
 
-  /** Pauses until the driver has room for an output. */
+  /** Pauses until the driver grants credit for an output. */
   async askCredit(bytes: number, last: boolean): Promise<void> {
     this.signal.throwIfAborted();
     const { promise } = (this.#credit = deferred());

@@ -9,7 +9,7 @@ import { BatchServer } from "../../serve/server/server.ts";
 import { mix, mixInteger, mixText } from "../../support/hash.ts";
 import { type Chunk, declaredColumns, locateValueError, tableOf } from "../chunk.ts";
 import type { OriginFile } from "../origins.ts";
-import type { Scope } from "./scope.ts";
+import type { AttemptScope } from "./scope.ts";
 
 /** A worker that serves does nothing else, and ends with its server. */
 let server: BatchServer | undefined;
@@ -18,7 +18,7 @@ let columns: Columns = [];
 
 /** Runs a task of a `serve` stage, which ends when consumers have finished with its rows. */
 export async function serve(
-  scope: Scope,
+  scope: AttemptScope,
   step: ServeStep,
   inputs: Promise<Chunk[]>,
 ): Promise<{ files: StagedFile[] }> {
@@ -52,7 +52,7 @@ export async function serve(
   return served.then(() => ({ files: [] }));
 }
 
-async function startServer({ host, attempt }: Scope, step: ServeStep): Promise<BatchServer> {
+async function startServer({ host, attempt }: AttemptScope, step: ServeStep): Promise<BatchServer> {
   const { scratchUrl, plan } = host.context;
   const address = process.env[POD_IP_ENV] || "127.0.0.1";
   const started = new BatchServer({
@@ -85,7 +85,7 @@ function joinChunks(chunks: Chunk[], { name, schema }: ServeStep): Table {
 }
 
 /** Two words for each row, which depend only on the seed and on where the row came from. */
-function shuffleKeys({ attempt }: Scope, chunks: Chunk[], seed: number): Uint32Array {
+function shuffleKeys({ attempt }: AttemptScope, chunks: Chunk[], seed: number): Uint32Array {
   const keys = new Uint32Array(2 * chunks.reduce((rows, { origins }) => rows + origins.length, 0));
   let at = 0;
   for (const [input, { origins }] of chunks.entries()) {

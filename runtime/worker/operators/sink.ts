@@ -8,10 +8,16 @@ import type { Columns } from "../../data/types/model.ts";
 import type { CompactStep, WriteStep } from "../../protocol/plan.ts";
 import type { Compaction, StagedFile } from "../../protocol/work.ts";
 import { MiB } from "../../support/units.ts";
-import { Backlog } from "../backlog.ts";
-import { type Chunk, declaredColumns, locateValueError, type Operator, type TableChunk } from "../chunk.ts";
+import {
+  Backlog,
+  type Chunk,
+  declaredColumns,
+  locateValueError,
+  type Operator,
+  type TableChunk,
+} from "../chunk.ts";
 import { taskContext } from "./context.ts";
-import type { Scope } from "./scope.ts";
+import type { AttemptScope } from "./scope.ts";
 
 /** Rows reach the writer in blocks that do not depend on timing, so that a custom sink's batches do not. */
 const BLOCK_ROWS = 8192;
@@ -19,7 +25,7 @@ const BLOCK_BYTES = 4 * MiB;
 
 let writers: Promise<typeof import("../../connectors/write.ts")> | undefined;
 
-function optionsOf(scope: Scope, step: WriteStep | CompactStep): SinkOptions {
+function optionsOf(scope: AttemptScope, step: WriteStep | CompactStep): SinkOptions {
   const { host, attempt, signal } = scope;
   const { run, codeDir } = host.context;
   const context = step.write.module ? taskContext(scope, step) : undefined;
@@ -27,7 +33,7 @@ function optionsOf(scope: Scope, step: WriteStep | CompactStep): SinkOptions {
   return { run, attempt: attempt.id, task: attempt.task, codeDir, signal, context, onCall };
 }
 
-export async function rewrite(scope: Scope, step: CompactStep): Promise<StagedFile[]> {
+export async function rewrite(scope: AttemptScope, step: CompactStep): Promise<StagedFile[]> {
   const { compactFiles } = await import("../../connectors/files/write/compact.ts");
   const work = scope.attempt.split!.part as Compaction;
   const files = await compactFiles(step, work, optionsOf(scope, step));
@@ -41,14 +47,14 @@ export async function rewrite(scope: Scope, step: CompactStep): Promise<StagedFi
 export class Sink implements Operator {
   files: StagedFile[] = [];
   schema: Columns | undefined;
-  readonly #scope: Scope;
+  readonly #scope: AttemptScope;
   readonly #step: WriteStep;
   readonly #backlog: Backlog;
   #writer: Promise<SinkWriter> | undefined;
   #rows = 0;
   #bytes = 0;
 
-  constructor(scope: Scope, step: WriteStep) {
+  constructor(scope: AttemptScope, step: WriteStep) {
     this.#scope = scope;
     this.#step = step;
     this.#backlog = new Backlog(step.name);

@@ -5,6 +5,7 @@ import { columnsOf, toTable } from "../../data/convert/table.ts";
 import { sameColumns } from "../../data/types/merge.ts";
 import type { Columns } from "../../data/types/model.ts";
 import type { ReadStep } from "../../protocol/plan.ts";
+import { startCallTimer, timeoutError } from "../../support/call-timeout.ts";
 import { JobError } from "../../support/errors.ts";
 import { type Chunk, declaredColumns, locateValueError, type Operator, sliceChunk } from "../chunk.ts";
 import { BadRows } from "../failures/bad-rows.ts";
@@ -12,9 +13,9 @@ import { Origins } from "../origins.ts";
 import { Diverged, MustRestart } from "../resume/compare.ts";
 import { fingerprintOf } from "../resume/fingerprint.ts";
 import { type GoodItem, rowsOf, SourceHistory } from "../resume/source-history.ts";
-import { backoffMs, timeoutError } from "./call.ts";
+import { backoffMs } from "./call.ts";
 import { taskContext } from "./context.ts";
-import type { Scope } from "./scope.ts";
+import type { AttemptScope } from "./scope.ts";
 
 let reader: Promise<typeof import("../../connectors/read.ts")> | undefined;
 
@@ -22,7 +23,7 @@ let reader: Promise<typeof import("../../connectors/read.ts")> | undefined;
 export class Source {
   /** For a custom source that may be read twice. */
   readonly history: SourceHistory | undefined;
-  readonly #scope: Scope;
+  readonly #scope: AttemptScope;
   readonly #step: ReadStep;
   readonly #badRows: BadRows;
   #items: AsyncGenerator<SourceItem> | undefined;
@@ -38,7 +39,7 @@ export class Source {
   #hints: TypeHints | undefined;
   #columns: Columns | undefined;
 
-  constructor(scope: Scope, step: ReadStep) {
+  constructor(scope: AttemptScope, step: ReadStep) {
     this.#scope = scope;
     this.#step = step;
     this.#badRows = new BadRows(scope, step);
@@ -90,7 +91,7 @@ export class Source {
     const chunk = this.#chunkOf(item);
     const [from, to] = [this.#position - start, Math.min(rows, (attempt.until ?? Infinity) - start)];
     if (from >= to) {
-      // Shows that the task is getting on.
+      // Shows that the task is making progress.
       meter.calls++;
       return;
     }
@@ -179,8 +180,8 @@ export class Source {
     const { read, timeoutSeconds } = this.#step;
     if (!read.module || !timeoutSeconds) return promise;
     return new Promise((resolve, reject) => {
-      const timer = setTimeout(() => reject(timeoutError(timeoutSeconds)), timeoutSeconds * 1000);
-      void promise.then(resolve, reject).finally(() => clearTimeout(timer));
+      const cancelTimer = startCallTimer(timeoutSeconds, () => reject(timeoutError(timeoutSeconds)));
+      void promise.then(resolve, reject).finally(cancelTimer);
     });
   }
 

@@ -191,9 +191,9 @@ describe("ctx", () => {
         await new Promise(() => {});
       }
     }
-    const { execution, outcome } = startAttempt([{ kind: "flatMap", call }], { inputs: [inputOf(ids(1))] });
+    const { runner, outcome } = startAttempt([{ kind: "flatMap", call }], { inputs: [inputOf(ids(1))] });
     const signal = await started.promise;
-    execution.abort();
+    runner.abort();
     await closed.promise;
     expect(signal.aborted).toBe(true);
     expect((await outcome).last).toMatchObject({ kind: "failed", failure: { type: "aborted" } });

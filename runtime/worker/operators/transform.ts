@@ -4,19 +4,19 @@ import type { TransformStep } from "../../protocol/plan.ts";
 import type { StageFunction } from "../../protocol/stage-function.ts";
 import type { Chunk, Operator } from "../chunk.ts";
 import { BadRows } from "../failures/bad-rows.ts";
-import { Suspects } from "../failures/crash-attribution.ts";
-import type { CallLog } from "../resume/call-log.ts";
-import { type ReuseGuard, reuseGuardOf } from "../reuse-guard.ts";
+import { CrashAttribution } from "../failures/crash-attribution.ts";
+import type { CallLog } from "../resume/checkpoints.ts";
 import type { Call, Caller } from "./call.ts";
 import { type SharedContext, sharedContext } from "./context.ts";
-import type { Scope } from "./scope.ts";
+import { type ReuseGuard, reuseGuardOf } from "./results.ts";
+import type { AttemptScope } from "./scope.ts";
 
 /** Finished calls may queue behind a slow one, up to this many times `concurrency`. */
 const REORDER_FACTOR = 4;
 
 /** What row and batch steps share: keeps calls in flight, and hands on their outputs in input order. */
 export abstract class Transform<Input, Item> implements Operator, Caller<Input, Item> {
-  readonly scope: Scope;
+  readonly scope: AttemptScope;
   readonly index: number;
   readonly step: TransformStep;
   readonly name: string;
@@ -29,7 +29,7 @@ export abstract class Transform<Input, Item> implements Operator, Caller<Input, 
   isolatedPrint: number | undefined;
   protected readonly next: Operator;
   protected readonly badRows: BadRows;
-  protected readonly suspects: Suspects;
+  protected readonly crashes: CrashAttribution;
   protected readonly guard: ReuseGuard;
   /** The task's rows so far, those before the attempt's checkpoint included. */
   protected rowsSeen: number;
@@ -41,7 +41,7 @@ export abstract class Transform<Input, Item> implements Operator, Caller<Input, 
   #probe: Call<Input, Item> | undefined;
   #wake: (() => void) | undefined;
 
-  constructor(scope: Scope, index: number, fn: StageFunction, next: Operator) {
+  constructor(scope: AttemptScope, index: number, fn: StageFunction, next: Operator) {
     const step = scope.stage.steps[index] as TransformStep;
     this.scope = scope;
     this.index = index;
@@ -61,7 +61,7 @@ export abstract class Transform<Input, Item> implements Operator, Caller<Input, 
     this.timeoutMs = this.runsHere && step.timeoutSeconds ? step.timeoutSeconds * 1000 : undefined;
     this.guard = reuseGuardOf(fn);
     this.badRows = new BadRows(scope, step);
-    this.suspects = new Suspects(scope.attempt.crashedCalls, step);
+    this.crashes = new CrashAttribution(scope.attempt.crashedCalls, step);
     scope.onStop(() => {
       this.#probe?.abandon();
       for (const call of this.#queue) call.abandon();
@@ -97,7 +97,7 @@ export abstract class Transform<Input, Item> implements Operator, Caller<Input, 
   changed(change: number): void {
     this.running += change;
     if (change <= 0) this.scope.meter.calls++;
-    if (change < 0) this.scope.host.watch.callStopped();
+    if (change < 0) this.scope.host.monitor.callStopped();
     const wake = this.#wake;
     this.#wake = undefined;
     wake?.();
@@ -132,7 +132,7 @@ export abstract class Transform<Input, Item> implements Operator, Caller<Input, 
     this.isolatedPrint = print;
     await action();
     await this.#advance(true);
-    // A rejection that the call left unhandled must not be blamed on the next one.
+    // A rejection that the call left unhandled must not be attributed to the next one.
     await setImmediate();
     this.isolated = false;
     this.isolatedPrint = undefined;
@@ -155,7 +155,7 @@ export abstract class Transform<Input, Item> implements Operator, Caller<Input, 
     this.#queue.splice(1, 0, ...calls);
   }
 
-  #hasRoom(): boolean {
+  #hasCapacity(): boolean {
     const { concurrency } = this.step;
     const window = this.fn.window ?? 0;
     if (window > concurrency || concurrency === 1) return this.#queue.length < Math.max(1, window);
@@ -165,7 +165,7 @@ export abstract class Transform<Input, Item> implements Operator, Caller<Input, 
     return this.#queue.filter((call) => !call.isOver).length < concurrency;
   }
 
-  /** Hands on outputs until there is room for another call, or until none is left. */
+  /** Hands on outputs until there is capacity for another call, or until none is left. */
   async #advance(toEnd: boolean): Promise<void> {
     for (let call = this.#queue[0]; call; call = this.#queue[0]) {
       if (this.scope.isStopped) this.scope.signal.throwIfAborted();
@@ -181,7 +181,7 @@ export abstract class Transform<Input, Item> implements Operator, Caller<Input, 
       else if (state === "paused") await this.scope.yieldTurn();
       if (state === "paused") call.run();
       if (state !== "running" || isDue) continue;
-      if (!toEnd && this.#hasRoom()) return;
+      if (!toEnd && this.#hasCapacity()) return;
       await this.#change();
     }
   }

@@ -3,8 +3,7 @@ import { columnsOf, rowsWithin, tableBytes } from "../../data/convert/table.ts";
 import { partitionOverhead } from "../../data/ipc/ipc.ts";
 import type { Attempt } from "../../protocol/work.ts";
 import { MiB } from "../../support/units.ts";
-import { Backlog, joinRowChunks } from "../backlog.ts";
-import { type Chunk, type RowChunk, type TableChunk, tableOf } from "../chunk.ts";
+import { Backlog, type Chunk, joinRowChunks, type RowChunk, type TableChunk, tableOf } from "../chunk.ts";
 import { originBytes } from "./file.ts";
 
 /** Rows are packed into Arrow in blocks, since as objects they take many times the memory. */
@@ -47,7 +46,7 @@ export class PartitionBuffer {
     this.#backlog.add(chunk);
   }
 
-  /** A partition that has no room for another row. */
+  /** The next partition, once another row would not fit in it. */
   takeFull(): TableChunk | undefined {
     const maxRows = this.#cut.rows ?? Infinity;
     const overflows = this.#measure(maxRows, this.#cut.bytes);
@@ -100,11 +99,11 @@ export class PartitionBuffer {
   }
 
   #rowsThatFit({ table, origins }: TableChunk): number {
-    const room = this.#cut.bytes - partitionOverhead(columnsOf(table));
+    const capacity = this.#cut.bytes - partitionOverhead(columnsOf(table));
     const data = tableBytes(table);
-    if (data > room) return rowsWithin(table, room);
+    if (data > capacity) return rowsWithin(table, capacity);
     const total = data + originBytes(origins);
-    return total <= room ? origins.length : Math.floor((origins.length * room) / total);
+    return total <= capacity ? origins.length : Math.floor((origins.length * capacity) / total);
   }
 
   #remove(rows: number): void {

@@ -1,9 +1,8 @@
 import { connect, type Socket } from "node:net";
+import { type Reader, readInto } from "../../protocol/framing.ts";
 import {
   decodeReply,
   encodeRequest,
-  type Reader,
-  readInto,
   REFUSED,
   REPLY_BYTES,
   type Request,
@@ -68,7 +67,7 @@ class Connection {
 }
 
 /** Talks to the executors that hold partitions, over connections that it keeps. Their faults are thrown. */
-export class PartitionClient {
+export class ObjectStoreClient {
   readonly #key: string;
   readonly #stallSeconds: number;
   /** The longest unused comes first. */

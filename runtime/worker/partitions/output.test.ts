@@ -102,7 +102,7 @@ describe("credits", () => {
       for (; ; made++) yield { bytes: new Uint8Array(MiB / 4) };
     }
     const asked = deferred();
-    const { execution, outcome } = startAttempt(
+    const { runner, outcome } = startAttempt(
       [{ kind: "flatMap", call }, same],
       { inputs: [inputOf(ids(1))], cut: { bytes: MiB, alignRows: 1 } },
       { onCredit: () => asked.resolve() },
@@ -111,7 +111,7 @@ describe("credits", () => {
     const before = made;
     for (let turn = 0; turn < 50; turn++) await setImmediate();
     expect([made, before < 32]).toEqual([before, true]);
-    execution.abort();
+    runner.abort();
     expect((await outcome).partitions).toEqual([]);
   });
 

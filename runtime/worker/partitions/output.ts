@@ -6,11 +6,12 @@ import { servingStage } from "../../protocol/plan.ts";
 import type { Cut } from "../../protocol/work.ts";
 import { count } from "../../support/units.ts";
 import type { Chunk, Operator, TableChunk } from "../chunk.ts";
-import type { Scope } from "../operators/scope.ts";
+import type { AttemptScope } from "../operators/scope.ts";
 import { differenceOf, Diverged, type Evidence, keysDigestOf } from "../resume/compare.ts";
 import type { SourceHistory } from "../resume/source-history.ts";
 import { PartitionBuffer } from "./buffer.ts";
-import { encodeFile, type PartitionFile } from "./file.ts";
+import { encodeFile, type PartitionFile, rowsDigestOf } from "./file.ts";
+import type { PartitionStore } from "./store.ts";
 
 /** This long after the last cut, output is published short, so that the next stage can begin. It doubles each time. */
 const FIRST_LINGER_MS = 200;
@@ -19,7 +20,7 @@ const MAX_LINGER_MS = 1000;
 /** Stops a replay that has published the last output that it was asked for. */
 export const REPLAY_COMPLETE = new DOMException("The task has rebuilt what was lost.", "AbortError");
 
-function evidenceFor({ stage, attempt, host }: Scope): Evidence {
+function evidenceFor({ stage, attempt, host }: AttemptScope): Evidence {
   const [first] = stage.steps;
   // A run of journal version 1 has no history of its custom sources.
   const isSourceKnown = first!.kind !== "read" || !first!.read.module || attempt.history.length > 0;
@@ -32,7 +33,8 @@ function evidenceFor({ stage, attempt, host }: Scope): Evidence {
 /** The end of a chain that feeds other stages: cuts partitions, checks replays, and publishes on credit. */
 export class Output implements Operator {
   schema: Columns | undefined;
-  readonly #scope: Scope;
+  readonly #scope: AttemptScope;
+  readonly #store: PartitionStore;
   readonly #name: string;
   readonly #buffer: PartitionBuffer;
   readonly #history: SourceHistory | undefined;
@@ -50,9 +52,10 @@ export class Output implements Operator {
   /** A cut that the timer began. */
   #lingering: Promise<void> | undefined;
 
-  constructor(scope: Scope, history?: SourceHistory) {
+  constructor(scope: AttemptScope, store: PartitionStore, history?: SourceHistory) {
     const { attempt, checkpoints, stage } = scope;
     this.#scope = scope;
+    this.#store = store;
     this.#history = history;
     this.#name = stage.steps.at(-1)!.name;
     this.#index = attempt.firstIndex;
@@ -64,7 +67,7 @@ export class Output implements Operator {
   }
 
   /** The recorded outputs that the replay has yet to reach. */
-  get #ahead(): Scope["attempt"]["recorded"] {
+  get #ahead(): AttemptScope["attempt"]["recorded"] {
     const { recorded, firstIndex } = this.#scope.attempt;
     return recorded.slice(this.#index - firstIndex);
   }
@@ -144,7 +147,12 @@ export class Output implements Operator {
     for (let next; (next = recorded[this.#index - firstIndex]);) {
       const partition = this.#buffer.takeExactly(next.rows);
       if (!partition) return;
-      const difference = differenceOf(partition, next, evidenceFor(this.#scope));
+      const difference = differenceOf(
+        partition.table,
+        rowsDigestOf(partition.origins),
+        next,
+        evidenceFor(this.#scope),
+      );
       if (difference) throw new Diverged(`${difference} in partition ${this.#index}`, this.#index);
       this.#rows += next.rows;
       const columns = this.#noteSchema(partition);
@@ -187,7 +195,7 @@ export class Output implements Operator {
     const index = this.#index++;
     const options = { signal, durable: !stage.deterministic };
     this.#cutAt = performance.now();
-    const stored = host.store.write(`${attempt.id}-${index}.arrow`, pieces, options);
+    const stored = this.#store.write(`${attempt.id}-${index}.arrow`, pieces, options);
     this.#writing = Promise.all([stored, skips.flush()]).then(([location]) => {
       signal.throwIfAborted();
       this.#scope.unsent.push({

@@ -1,32 +1,59 @@
 import type { InputSlice, RunContext } from "../../protocol/work.ts";
+import { hasReason } from "../../storage/errors.ts";
 import { storageFor } from "../../storage/registry.ts";
 import type { WriteOptions } from "../../storage/storage.ts";
-import { directStore } from "../direct-store.ts";
+import { baseName, joinUrl } from "../../storage/url.ts";
+import { JobError, messageOf } from "../../support/errors.ts";
+import { ObjectStoreClient } from "./object-store-client.ts";
 
-export type Whereabouts = Pick<InputSlice, "location" | "bytes" | "objectStore">;
+export type PartitionLocation = Pick<InputSlice, "location" | "bytes" | "objectStore">;
 export type StoreSettings = Pick<RunContext, "scratchUrl" | "objectStore">;
 
 /** Where partitions wait between stages. */
 export interface PartitionStore {
-  /** Stores a partition under a name that is unique in the run, and returns its location. One that is `durable` cannot be made again. */
+  /**
+   * Stores a partition under a name that is unique in the run, and returns its location. A `durable` one cannot be
+   * computed again, so it always goes to storage.
+   */
   write(name: string, pieces: Uint8Array[], options: Required<WriteOptions>): Promise<string>;
   /** Fails with the reason `ObjectNotFound` or `ObjectStoreUnreachable` when the partition is gone. */
-  read(input: Whereabouts, signal: AbortSignal): Promise<Uint8Array>;
+  read(input: PartitionLocation, signal: AbortSignal): Promise<Uint8Array>;
 }
 
-export function partitionStore({ scratchUrl, objectStore }: StoreSettings): PartitionStore {
-  const storage = scratchStore(scratchUrl);
-  return objectStore ? directStore(scratchUrl, objectStore, storage) : storage;
-}
-
-/** Keeps partitions in a folder or under an S3 prefix. */
-function scratchStore(scratchUrl: string): PartitionStore {
-  const folder = scratchUrl.endsWith("/") ? scratchUrl : `${scratchUrl}/`;
+/**
+ * Under the direct transport, partitions go to the object store of the worker's executor, and are fetched from any
+ * executor's. All others are in storage under the same location, so a reader need not know whether one has been spilled.
+ */
+export function partitionStore({ scratchUrl, objectStore: own }: StoreSettings): PartitionStore {
+  const client = own && new ObjectStoreClient(own.key);
   return {
     async write(name, pieces, options) {
-      await storageFor(folder).write(folder + name, pieces, options);
-      return folder + name;
+      const { durable, signal } = options;
+      const location = joinUrl(scratchUrl, name);
+      const isInMemory =
+        client && !durable && (await client.put(own.address, name, pieces, signal).catch(() => false));
+      signal.throwIfAborted();
+      if (!isInMemory) await storageFor(location).write(location, pieces, options);
+      return location;
     },
-    read: ({ location }, signal) => storageFor(location).read(location, { signal }),
+    async read({ objectStore, location, bytes }, signal) {
+      let problem: string | undefined;
+      try {
+        const file = objectStore && (await client?.get(objectStore, baseName(location), bytes, signal));
+        if (file) return file;
+      } catch (error) {
+        signal.throwIfAborted();
+        problem = messageOf(error);
+      }
+      try {
+        return await storageFor(location).read(location, { signal });
+      } catch (error) {
+        if (problem === undefined || !hasReason(error, "ObjectNotFound")) throw error;
+        throw new JobError(
+          "ObjectStoreUnreachable",
+          `Cannot fetch a partition from ${objectStore}: ${problem}.`,
+        );
+      }
+    },
   };
 }

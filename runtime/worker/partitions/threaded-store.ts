@@ -1,17 +1,18 @@
-import { Worker } from "node:worker_threads";
+import { type MessagePort, parentPort, Worker, workerData } from "node:worker_threads";
+import { totalLength } from "../../storage/bytes.ts";
+import { takeStorageUsage } from "../../storage/registry.ts";
 import type { StorageUsage, WriteOptions } from "../../storage/storage.ts";
+import { addStorageUsage } from "../../storage/usage.ts";
 import { type Deferred, deferred } from "../../support/async.ts";
-import { entryPath } from "../../support/entry.ts";
-import { type Failure, JobError } from "../../support/errors.ts";
-import { addStorageUsage } from "../storage-usage.ts";
-import type { PartitionStore, StoreSettings, Whereabouts } from "./store.ts";
+import { type Failure, JobError, toFailure } from "../../support/errors.ts";
+import { type PartitionLocation, type PartitionStore, partitionStore, type StoreSettings } from "./store.ts";
 
-export type StoreRequest =
-  | { kind: "read"; id: number; input: Whereabouts }
+type StoreRequest =
+  | { kind: "read"; id: number; input: PartitionLocation }
   | { kind: "write"; id: number; name: string; bytes: Uint8Array; durable: boolean }
   | { kind: "abort"; id: number };
 
-export interface StoreReply {
+interface StoreReply {
   id: number;
   result?: Uint8Array | string;
   failure?: Failure;
@@ -19,8 +20,8 @@ export interface StoreReply {
 }
 
 /**
- * The scratch store, on a thread of its own. A socket moves only while its event loop turns, so on the main
- * thread every transfer would stand still during a model's blocking call. Files need none: libuv has threads.
+ * The partition store, on a thread of its own. A socket moves only while its event loop turns, so on the main
+ * thread every transfer would stall during a model's blocking call. Files need none: libuv has threads.
  */
 export class ThreadedStore implements PartitionStore {
   readonly #thread: Worker;
@@ -29,11 +30,11 @@ export class ThreadedStore implements PartitionStore {
 
   constructor(settings: StoreSettings) {
     // An error of the thread itself is left uncaught: it ends the worker, and the task runs again.
-    this.#thread = new Worker(entryPath("worker/store-thread"), { workerData: settings });
+    this.#thread = new Worker(new URL(import.meta.url), { workerData: settings });
     this.#thread.on("message", (reply: StoreReply) => this.#settle(reply));
   }
 
-  async read(input: Whereabouts, signal: AbortSignal): Promise<Uint8Array> {
+  async read(input: PartitionLocation, signal: AbortSignal): Promise<Uint8Array> {
     return (await this.#ask({ kind: "read", id: this.#requests++, input }, [], signal)) as Uint8Array;
   }
 
@@ -43,13 +44,10 @@ export class ThreadedStore implements PartitionStore {
     pieces: Uint8Array[],
     { signal, durable }: Required<WriteOptions>,
   ): Promise<string> {
-    const bytes = Buffer.allocUnsafeSlow(pieces.reduce((sum, piece) => sum + piece.length, 0));
+    const bytes = Buffer.allocUnsafeSlow(totalLength(pieces));
     pieces.reduce((at, piece) => (bytes.set(piece, at), at + piece.length), 0);
-    return (await this.#ask(
-      { kind: "write", id: this.#requests++, name, bytes, durable },
-      [bytes.buffer],
-      signal,
-    )) as string;
+    const request = { kind: "write", id: this.#requests++, name, bytes, durable } as const;
+    return (await this.#ask(request, [bytes.buffer], signal)) as string;
   }
 
   async #ask(
@@ -77,4 +75,35 @@ export class ThreadedStore implements PartitionStore {
     if (failure) reply?.reject(new JobError(failure.reason, failure.message));
     else reply?.resolve(result);
   }
+}
+
+/** What runs on the thread. */
+function serveRequests(port: MessagePort, store: PartitionStore): void {
+  const running = new Map<number, AbortController>();
+  async function serve(request: StoreRequest): Promise<void> {
+    const { id } = request;
+    if (request.kind === "abort") return running.get(id)?.abort();
+    const controller = new AbortController();
+    const { signal } = controller;
+    running.set(id, controller);
+    const work: Promise<StoreReply["result"]> =
+      request.kind === "read"
+        ? store.read(request.input, signal)
+        : store.write(request.name, [request.bytes], { signal, durable: request.durable });
+    const outcome: Pick<StoreReply, "result" | "failure"> = await work.then(
+      (result) => ({ result }),
+      (error: unknown) => ({ failure: toFailure(error) }),
+    );
+    running.delete(id);
+    const transfer = outcome.result instanceof Uint8Array ? [outcome.result.buffer as ArrayBuffer] : [];
+    port.postMessage({ id, ...outcome, usage: takeStorageUsage() } satisfies StoreReply, transfer);
+  }
+  port.on("message", (request: StoreRequest) => void serve(request));
+}
+
+if (parentPort) {
+  const settings = workerData as StoreSettings;
+  serveRequests(parentPort, partitionStore(settings));
+  // The S3 client loads while the main thread sets up its model.
+  if (!settings.objectStore) await import("../../storage/s3/store.ts");
 }

@@ -1,35 +1,62 @@
+// Runs one attempt: fetches its input partitions, links the stage's steps into a chain of operators, pushes the rows
+// through, and gives the message that says how it ended.
+
 import { columnsOf } from "../../data/convert/table.ts";
 import type { Columns } from "../../data/types/model.ts";
 import type { AttemptFailure, AttemptMessage } from "../../protocol/messages.ts";
-import type { Attempt, StagedFile } from "../../protocol/work.ts";
+import type { StageFunction } from "../../protocol/stage-function.ts";
+import type { Attempt, InputSlice, StagedFile } from "../../protocol/work.ts";
 import type { CallRange } from "../../protocol/worker-channel.ts";
-import { JobError, toFailure } from "../../support/errors.ts";
+import { hasReason } from "../../storage/errors.ts";
+import { forEachConcurrently } from "../../support/async.ts";
+import { JobError, messageOf, toFailure } from "../../support/errors.ts";
 import { describeThrown } from "../../support/user-code.ts";
-import { type Chunk, type Operator, RowError, tableOf } from "../chunk.ts";
+import { type Chunk, type Operator, RowError, sliceChunk, tableOf } from "../chunk.ts";
 import { describeOrigin } from "../failures/bad-rows.ts";
-import { type Host, Scope } from "../operators/scope.ts";
+import type { MonitoredStep } from "../failures/call-monitor.ts";
+import { BatchTransform } from "../operators/batch-transform.ts";
+import { RowTransform } from "../operators/row-transform.ts";
+import { AttemptScope, type Host, type StepMeter } from "../operators/scope.ts";
 import { rewrite, Sink } from "../operators/sink.ts";
 import { Source } from "../operators/source.ts";
+import { decodeFile } from "../partitions/file.ts";
 import { Output, REPLAY_COMPLETE } from "../partitions/output.ts";
+import type { PartitionStore } from "../partitions/store.ts";
 import { Diverged, MustRestart } from "../resume/compare.ts";
-import { buildChain } from "./chain.ts";
 import type { Functions } from "./functions.ts";
-import { fetchInputs, InputsLost } from "./inputs.ts";
 
 /** The reason of a signal whose attempt the driver stopped, or that is over. */
 const STOPPED = new DOMException("The task was stopped.", "AbortError");
 
+const READS_IN_FLIGHT = 16;
+/** Storage says `InputChanged` of a file that is cut short or replaced during the read. */
+const LOSSES = ["ObjectNotFound", "PartitionDamaged", "InputChanged"];
+
+class InputsLost extends Error {
+  readonly inputs: number[];
+
+  constructor(inputs: number[]) {
+    super("Input partitions are missing or damaged.");
+    this.inputs = inputs;
+  }
+}
+
+export interface AttemptHost extends Host {
+  readonly store: PartitionStore;
+  readonly functions: Pick<Functions, "of">;
+}
+
 /** One attempt, from its first read to its last message. */
-export class Execution {
-  readonly scope: Scope;
+export class AttemptRunner {
+  readonly scope: AttemptScope;
   isComputing = false;
-  readonly #functions: Pick<Functions, "of">;
+  readonly #host: AttemptHost;
   #source: Source | undefined;
   #sink: Sink | undefined;
 
-  constructor(host: Host, attempt: Attempt, functions: Pick<Functions, "of">) {
-    this.scope = new Scope(host, attempt);
-    this.#functions = functions;
+  constructor(host: AttemptHost, attempt: Attempt) {
+    this.scope = new AttemptScope(host, attempt);
+    this.#host = host;
   }
 
   abort(): void {
@@ -62,10 +89,10 @@ export class Execution {
     const { stage, meter } = scope;
     const first = stage.steps[0]!;
     const last = stage.steps.at(-1)!;
-    const inputs = fetchInputs(scope);
+    const inputs = fetchInputs(scope, this.#host.store);
     inputs.catch((error: unknown) => scope.stop(error));
     if (first.kind === "read") this.#source = new Source(scope, first);
-    const loading = this.#functions.of(stage);
+    const loading = this.#host.functions.of(stage);
     if (turn) this.#source?.prefetch();
     const [functions] = await Promise.all([loading, turn]);
     scope.signal.throwIfAborted();
@@ -77,11 +104,13 @@ export class Execution {
     if (first.kind === "rewrite") return { files: await rewrite(scope, first) };
 
     const end =
-      last.kind === "write" ? (this.#sink = new Sink(scope, last)) : new Output(scope, this.#source?.history);
+      last.kind === "write"
+        ? (this.#sink = new Sink(scope, last))
+        : new Output(scope, this.#host.store, this.#source?.history);
     const { head, transforms } = buildChain(scope, functions, end);
     const { host, attempt } = scope;
-    const blame = (calls?: CallRange) => host.report({ kind: "computing", attempt: attempt.id, calls });
-    host.watch.follow(transforms, blame, attempt.crashedCalls.length > 0);
+    const report = (calls?: CallRange) => host.report({ kind: "computing", attempt: attempt.id, calls });
+    host.monitor.track(transforms, report, attempt.crashedCalls.length > 0);
     if (this.#source) await this.#source.feed(head);
     else await this.#feed(await meter.fetching.during(() => inputs), head);
     await scope.skips.flush();
@@ -117,4 +146,64 @@ export class Execution {
     }
     return { type: "error", failure: toFailure(explained) };
   }
+}
+
+/** Reads and verifies all inputs, so that every lost one is reported at once and before any work is done. */
+async function fetchInputs(scope: AttemptScope, store: PartitionStore): Promise<Chunk[]> {
+  const { attempt, host, meter, signal } = scope;
+  const chunks: Chunk[] = [];
+  const lost: number[] = [];
+  async function fetchOne([index, input]: [number, InputSlice]): Promise<void> {
+    try {
+      const file = await store.read(input, signal);
+      chunks[index] = sliceChunk(decodeFile(file, input), input.from, input.to);
+      meter.bytesIn += Math.round((input.bytes * (input.to - input.from)) / Math.max(1, input.rows));
+    } catch (error) {
+      if (hasReason(error, "ObjectStoreUnreachable"))
+        host.report({ kind: "notice", stage: scope.stage.name, message: messageOf(error) });
+      else if (!LOSSES.some((reason) => hasReason(error, reason))) throw error;
+      lost.push(index);
+    }
+  }
+  await forEachConcurrently(attempt.inputs.entries(), READS_IN_FLIGHT, fetchOne);
+  if (lost.length > 0) throw new InputsLost(lost.sort((a, b) => a - b));
+  return chunks;
+}
+
+/** Counts the rows that pass from one step to the next, and the time spent from there on. */
+function metered(operator: Operator, from: StepMeter | undefined, to: StepMeter | undefined): Operator {
+  const timed = (action: () => Promise<void>) => (to ? to.inside.during(action) : action());
+  return {
+    push(chunk) {
+      if (from) from.rowsOut += chunk.origins.length;
+      if (to) to.rowsIn += chunk.origins.length;
+      return timed(() => operator.push(chunk));
+    },
+    settle: () => timed(() => operator.settle()),
+    end: (columns) => timed(() => operator.end(columns)),
+  };
+}
+
+/** Links the stage's steps, up to `end`: its sink or its output. `head` takes the source's rows or the inputs. */
+function buildChain(
+  scope: AttemptScope,
+  functions: Map<string, StageFunction>,
+  end: Operator,
+): { head: Operator; transforms: MonitoredStep[] } {
+  const { steps } = scope.stage;
+  const meters = scope.meter.steps;
+  const transforms: MonitoredStep[] = [];
+  let head = steps.at(-1)!.kind === "write" ? end : metered(end, meters.at(-1), undefined);
+  for (let index = steps.length - 1; index >= 0; index--) {
+    const step = steps[index]!;
+    if (step.kind === "read") break;
+    if ("fn" in step) {
+      const Kind = step.kind === "mapBatches" ? BatchTransform : RowTransform;
+      const transform = new Kind(scope, index, functions.get(step.name)!, head);
+      transforms.unshift(transform);
+      head = transform;
+    }
+    head = metered(head, meters[index - 1], meters[index]);
+  }
+  return { head, transforms };
 }

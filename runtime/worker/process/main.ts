@@ -1,6 +1,11 @@
+// The entry point of a worker process. It reads its executor's commands from one pipe, runs attempts, and writes
+// reports to another.
+
 import { writeSync } from "node:fs";
 import * as nodeModule from "node:module";
 import { Socket } from "node:net";
+import type { PhysicalStage } from "../../protocol/plan.ts";
+import type { Attempt, RunContext } from "../../protocol/work.ts";
 import {
   COMMAND_FD,
   readLines,
@@ -9,12 +14,124 @@ import {
   type WorkerCommand,
   type WorkerReport,
 } from "../../protocol/worker-channel.ts";
-import { errorCode } from "../../support/errors.ts";
+import { takeStorageUsage } from "../../storage/registry.ts";
+import { isS3Url } from "../../storage/url.ts";
+import { errorCode, type Failure, toFailure } from "../../support/errors.ts";
+import type { LogFields } from "../../support/log.ts";
 import { describeThrown } from "../../support/user-code.ts";
-import { createBoard, Watch } from "../failures/call-monitor.ts";
-import { startWatchdog } from "../failures/watchdog.ts";
-import { captureConsole } from "../user-output.ts";
-import { Worker } from "./worker.ts";
+import { takeWarnings } from "../../support/warnings.ts";
+import { CallMonitor } from "../failures/call-monitor.ts";
+import { logEntry } from "../operators/context.ts";
+import { type PartitionStore, partitionStore } from "../partitions/store.ts";
+import { type AttemptHost, AttemptRunner } from "./attempt.ts";
+import { Functions } from "./functions.ts";
+
+const PROGRESS_MS = 1000;
+const CONSOLE_LEVELS = { debug: "info", info: "info", log: "info", warn: "warn", error: "error" } as const;
+const THREAD_LIMITS = ["OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "RAYON_NUM_THREADS"];
+const UNSET_THREAD_LIMITS = THREAD_LIMITS.filter((name) => process.env[name] === undefined);
+
+function limitThreads({ resources }: PhysicalStage): void {
+  for (const name of UNSET_THREAD_LIMITS) process.env[name] = String(Math.max(1, Math.floor(resources.cpu)));
+}
+
+/** Carries out an executor's commands for one run. Attempts compute one at a time, in the order given. */
+class Worker implements AttemptHost {
+  readonly context: RunContext;
+  readonly monitor = monitor;
+  readonly report = report;
+  store: PartitionStore;
+  readonly functions = new Functions(this);
+  readonly #attempts = new Map<string, AttemptRunner>();
+  readonly #progress = setInterval(() => this.#reportProgress(), PROGRESS_MS).unref();
+  #stage: PhysicalStage | undefined;
+
+  constructor(context: RunContext) {
+    this.context = context;
+    this.store = partitionStore(context);
+  }
+
+  /** The stage and the task whose code is printing. */
+  get logFields(): LogFields {
+    const computing = [...this.#attempts.values()].findLast((runner) => runner.isComputing);
+    const stage = this.functions.loading ?? monitor.stepName ?? this.#stage?.name;
+    return { stage, task: computing?.scope.attempt.task };
+  }
+
+  handle(command: Exclude<WorkerCommand, { kind: "join" }>): void {
+    switch (command.kind) {
+      case "setup":
+        return void this.#setUp(command.stage, command.devices);
+      case "start":
+        return void this.#start(command.attempt);
+      case "credit":
+        return this.#attempts.get(command.attempt)?.scope.grantCredit();
+      case "abort":
+        return this.#attempts.get(command.attempt)?.abort();
+      case "unload":
+        return void this.functions.unload();
+      case "close":
+        return void this.#close();
+    }
+  }
+
+  #useStage(id: number): PhysicalStage {
+    const stage = this.context.plan.stages[id]!;
+    if (stage.resources.cpu !== this.#stage?.resources.cpu) limitThreads(stage);
+    return (this.#stage = stage);
+  }
+
+  async #setUp(id: number, devices: string): Promise<void> {
+    const startedAt = performance.now();
+    process.env.CUDA_VISIBLE_DEVICES = devices;
+    try {
+      const { scratchUrl, objectStore } = this.context;
+      if (objectStore || isS3Url(scratchUrl))
+        this.store = new (await import("../partitions/threaded-store.ts")).ThreadedStore({
+          scratchUrl,
+          objectStore,
+        });
+      await this.functions.of(this.#useStage(id));
+      if (this.#stage!.steps[0]!.kind === "serve") await import("../operators/serve.ts");
+      report({ kind: "ready", setupSeconds: (performance.now() - startedAt) / 1000 });
+    } catch (error) {
+      await this.#close(toFailure(error));
+    }
+  }
+
+  async #start(attempt: Attempt): Promise<void> {
+    this.#useStage(attempt.stage);
+    const earlier = [...this.#attempts.values()].map(({ scope }) => scope.computed.promise);
+    const runner = new AttemptRunner(this, attempt);
+    this.#attempts.set(attempt.id, runner);
+    const outcome = await runner.run(earlier.length > 0 ? Promise.all(earlier).then(() => {}) : undefined);
+    this.#attempts.delete(attempt.id);
+    if (this.#attempts.size === 0) monitor.track([]);
+    report(...runner.scope.unsent, ...counterReports(), outcome);
+  }
+
+  #reportProgress(): void {
+    const reports = counterReports();
+    for (const { isComputing, scope } of this.#attempts.values()) {
+      if (isComputing)
+        reports.push({ kind: "progress", attempt: scope.attempt.id, usage: scope.meter.usage() });
+    }
+    if (reports.length > 0) report(...reports);
+  }
+
+  async #close(failure?: Failure): Promise<void> {
+    clearInterval(this.#progress);
+    for (const runner of this.#attempts.values()) runner.abort();
+    const closeFailure = await this.functions.close().then(() => undefined, toFailure);
+    report(...counterReports(), { kind: "closed", failure: failure ?? closeFailure });
+  }
+}
+
+function counterReports(): WorkerReport[] {
+  const [usage, warnings] = [takeStorageUsage(), takeWarnings()];
+  const reports: WorkerReport[] = usage.length > 0 ? [{ kind: "storage", usage }] : [];
+  return warnings.length > 0 ? [...reports, { kind: "warnings", warnings }] : reports;
+}
 
 /** The worker leads a process group, which holds whatever its stages have started. */
 function endWithChildren(): void {
@@ -40,24 +157,27 @@ function die(error: unknown): void {
   process.exit(1);
 }
 
-const board = createBoard();
-const watch = new Watch(board);
+const monitor = new CallMonitor();
 let worker: Worker | undefined;
 
-startWatchdog(board, Number(process.argv[2]));
-process.on("exit", () => watch.blameNow());
+monitor.startWatchdog(Number(process.argv[2]));
+process.on("exit", () => monitor.reportCalls());
 process.on("uncaughtException", die);
 process.on("unhandledRejection", die);
-captureConsole(
-  () => worker?.logFields ?? {},
-  (entry) => report({ kind: "log", entry }),
-);
+
+// Each use of `console` becomes one log entry with the step that made it. What is written straight to standard
+// output goes through the executor, which knows only the physical stage.
+for (const [method, level] of Object.entries(CONSOLE_LEVELS)) {
+  const write = (...parts: unknown[]) =>
+    report({ kind: "log", entry: logEntry(level, parts, worker?.logFields ?? {}) });
+  Object.assign(console, { [method]: write });
+}
 
 const commands = new Socket({ fd: COMMAND_FD, writable: false });
 commands.on("error", endWithChildren).on("close", endWithChildren);
 readLines(commands, (line) => {
   const command = JSON.parse(line) as WorkerCommand;
-  if (command.kind === "join") worker = new Worker(command.context, watch, report);
+  if (command.kind === "join") worker = new Worker(command.context);
   else worker?.handle(command);
 });
 

@@ -1,8 +1,16 @@
 import { mayMoveRows, tracksRows } from "../../plan/physical/row-order.ts";
-import type { Scope } from "../operators/scope.ts";
+import type { PhysicalStage } from "../../protocol/plan.ts";
+import type { Attempt } from "../../protocol/work.ts";
+import type { Checkpoints } from "./checkpoints.ts";
 
 /** Well under the time for which the driver withholds outputs. */
 const MAX_UNALIGNED_MS = 2000;
+
+interface Scope {
+  readonly attempt: Attempt;
+  readonly stage: PhysicalStage;
+  readonly checkpoints: Checkpoints;
+}
 
 /**
  * Decides where a step's batches end. They are full, unless they have long failed to end where a call of an earlier step

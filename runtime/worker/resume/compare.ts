@@ -4,8 +4,6 @@ import { columnsOf, selectColumns } from "../../data/convert/table.ts";
 import { encodePartition } from "../../data/ipc/ipc.ts";
 import type { Columns } from "../../data/types/model.ts";
 import type { Attempt, CrashedCall } from "../../protocol/work.ts";
-import type { TableChunk } from "../chunk.ts";
-import { rowsDigestOf } from "../partitions/file.ts";
 import { fingerprintOf } from "./fingerprint.ts";
 
 /** A replay has given other rows than an earlier attempt. `index` is the output in which it did. */
@@ -20,7 +18,7 @@ export class Diverged extends Error {
 
 /** The task must run again from its last checkpoint. The message completes "its worker …". */
 export class MustRestart extends Error {
-  /** The call to hold it against, so that one which does this every time uses up its tries. */
+  /** The call that it is attributed to, so that one which does this every time uses up its tries. */
   readonly call: Pick<CrashedCall, "stage" | "key" | "rows"> | undefined;
 
   constructor(message: string, call?: MustRestart["call"]) {
@@ -55,11 +53,12 @@ export function keysDigestOf(table: Table): string | undefined {
 
 /** Says how a replay's partition differs from the recorded one, if that could lose or double a row. */
 export function differenceOf(
-  { table, origins }: TableChunk,
+  table: Table,
+  rowsDigest: string,
   recorded: Attempt["recorded"][number],
   evidence: Evidence,
 ): string | undefined {
-  if (rowsDigestOf(origins) !== recorded.rowsDigest) return "other rows";
+  if (rowsDigest !== recorded.rowsDigest) return "other rows";
   if (evidence === "origins" || encodePartition(table).digest === recorded.digest) return undefined;
   const keys = keysOf(table);
   if (!keys || encodePartition(keys).digest !== recorded.keysDigest) return "other values, or another order,";

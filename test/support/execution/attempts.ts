@@ -6,11 +6,11 @@ import type { EngineContext, StageFunction } from "../../../runtime/protocol/sta
 import type { Attempt, Cut, InputSlice, PartitionRef, SkippedRow } from "../../../runtime/protocol/work.ts";
 import type { WorkerReport } from "../../../runtime/protocol/worker-channel.ts";
 import { objectNotFound } from "../../../runtime/storage/errors.ts";
-import { createBoard, Watch } from "../../../runtime/worker/failures/call-monitor.ts";
+import { CallMonitor } from "../../../runtime/worker/failures/call-monitor.ts";
 import { Origins } from "../../../runtime/worker/origins.ts";
 import { decodeFile, encodeFile } from "../../../runtime/worker/partitions/file.ts";
 import type { PartitionStore } from "../../../runtime/worker/partitions/store.ts";
-import { Execution } from "../../../runtime/worker/process/attempt.ts";
+import { AttemptRunner } from "../../../runtime/worker/process/attempt.ts";
 
 export type TestStep = Partial<TransformStep> &
   Pick<TransformStep, "kind"> & { call(input: never, ctx: EngineContext): unknown };
@@ -118,7 +118,7 @@ export function startAttempt(
   steps: TestStep[],
   attempt: Partial<Attempt>,
   options: { stage?: Partial<PhysicalStage>; onCredit?(grant: () => void): void } = {},
-): { execution: Execution; reports: WorkerReport[]; outcome: Promise<Outcome> } {
+): { runner: AttemptRunner; reports: WorkerReport[]; outcome: Promise<Outcome> } {
   const plan = planOf({ steps: steps.map(transformStep), ...options.stage });
   const context = {
     job: "test",
@@ -131,15 +131,21 @@ export function startAttempt(
   const reports: WorkerReport[] = [];
   const report = (...news: WorkerReport[]) => {
     reports.push(...news);
-    const grant = () => execution.scope.grantCredit();
+    const grant = () => runner.scope.grantCredit();
     if (news[0]?.kind === "needCredit") (options.onCredit ?? setImmediate)(grant);
   };
   const functions = new Map(steps.map((step) => [step.name ?? step.kind, step as StageFunction]));
-  const host = { context, store, watch: new Watch(createBoard()), report };
-  const execution = new Execution(host, attemptOf(attempt), { of: async () => functions });
-  const outcome = execution.run(undefined).then((last) => {
-    host.watch.follow([]);
-    reports.push(...execution.scope.unsent);
+  const host = {
+    context,
+    store,
+    monitor: new CallMonitor(),
+    report,
+    functions: { of: async () => functions },
+  };
+  const runner = new AttemptRunner(host, attemptOf(attempt));
+  const outcome = runner.run(undefined).then((last) => {
+    host.monitor.track([]);
+    reports.push(...runner.scope.unsent);
     const partitions = reports.flatMap((each) => (each.kind === "published" ? each.partition : []));
     return {
       last,
@@ -152,7 +158,7 @@ export function startAttempt(
       skipped: reports.flatMap((each) => (each.kind === "skipped" ? each.rows : [])),
     };
   });
-  return { execution, reports, outcome };
+  return { runner, reports, outcome };
 }
 
 export function runAttempt(...args: Parameters<typeof startAttempt>): Promise<Outcome> {

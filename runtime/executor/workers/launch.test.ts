@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { visibleDevices } from "./devices.ts";
+import { visibleDevices } from "./launch.ts";
 
 test.each([
   [[0, 1], undefined, "0,1"],
