@@ -19,7 +19,11 @@ export type Report = Event | Extract<ExecutorMessage, { kind: "released" }>;
 
 export function ledgerFromJournal({ scheduler, plan, journal }: World): Ledger {
   const ledger = scheduler.createLedger(plan);
-  for (const line of journal) scheduler.applyRecord(ledger, JSON.parse(line));
+  try {
+    for (const line of journal) scheduler.applyRecord(ledger, JSON.parse(line));
+  } catch (cause) {
+    throw new Error("the journal cannot be replayed", { cause });
+  }
   return ledger;
 }
 

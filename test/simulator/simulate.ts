@@ -15,6 +15,8 @@ const MAX_EVENTS = 300_000;
 export interface Options {
   scheduler?: Scheduler;
   checks?: boolean;
+  /** The virtual time after which the job is taken to hang. */
+  maxSeconds?: number;
   /** Called a few times in each virtual second. */
   observe?(state: State, counts: Counts): void;
 }
@@ -95,10 +97,11 @@ class Cluster {
 
   run(): Result {
     const { clock, counts, checks } = this.#world;
+    const { maxSeconds = MAX_SECONDS } = this.#options;
     this.#reconcile();
     while (!this.#driver.hasFinished) {
       clock.runNext();
-      assert(!checks || (clock.now < MAX_SECONDS && counts.events < MAX_EVENTS), "the job does not end");
+      assert(!checks || (clock.now < maxSeconds && counts.events < MAX_EVENTS), "the job does not end");
     }
     if (checks) checkResult(this.#world, ledgerFromJournal(this.#world));
     const seconds = clock.now;
