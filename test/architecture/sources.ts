@@ -23,8 +23,9 @@ const IMPORTING_NODES = new Set([
 /** Finds static, dynamic and type-only imports, and re-exports. It cannot follow an import of a computed name. */
 export function parseSource(path: string, text: string): Source {
   const imports = new Set<string>();
-  const visit = (node: { type?: string; source?: { value?: unknown } | null }) => {
-    const name = IMPORTING_NODES.has(node.type!) && node.source?.value;
+  const visit = (node: object) => {
+    const { type = "", source } = node as { type?: string; source?: { value?: unknown } | null };
+    const name = IMPORTING_NODES.has(type) && source?.value;
     if (typeof name === "string") imports.add(name.startsWith(".") ? posix.join(path, "..", name) : name);
     for (const child of Object.values(node)) if (child && typeof child === "object") visit(child);
   };

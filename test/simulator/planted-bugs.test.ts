@@ -294,34 +294,37 @@ describe("the simulator catches a bug in recovery:", () => {
 });
 
 describe("the simulator catches a bug in serving:", () => {
-  catches([
-    {
-      name: "a new server does not ask the consumers what they have had",
-      bug: changeAttempts(({ serving }) => serving && { serving: { ...serving, isFirst: true } }),
-      faults: FAULTS,
-      caught: /served a row twice/,
-    },
-    {
-      name: "a server gets its tasks out of order",
-      bug: swapsServedTasks,
-      caught: /out of order/,
-    },
-    {
-      name: "a source reads the first epoch's rows in every epoch",
-      bug: changeAttempts(({ split }) => split && { epoch: 0 }),
-      caught: /served a row that is not its own/,
-    },
-    {
-      name: "a limit passes no rows after the first epoch",
-      bug: changeAttempts((attempt, plan) =>
-        isLimit(attempt, plan) && attempt.epoch ? { inputs: [] } : undefined,
-      ),
-      caught: /a limit passed the wrong number of rows/,
-    },
-    {
-      name: "the job ends while consumers still want rows",
-      bug: changeEvents("absorbed", (event) => [event, { kind: "unwanted", attempt: event.attempt }]),
-      caught: /the job ended before a consumer had finished/,
-    },
-  ], randomServeScenario);
+  catches(
+    [
+      {
+        name: "a new server does not ask the consumers what they have had",
+        bug: changeAttempts(({ serving }) => serving && { serving: { ...serving, isFirst: true } }),
+        faults: FAULTS,
+        caught: /served a row twice/,
+      },
+      {
+        name: "a server gets its tasks out of order",
+        bug: swapsServedTasks,
+        caught: /out of order/,
+      },
+      {
+        name: "a source reads the first epoch's rows in every epoch",
+        bug: changeAttempts(({ split }) => split && { epoch: 0 }),
+        caught: /served a row that is not its own/,
+      },
+      {
+        name: "a limit passes no rows after the first epoch",
+        bug: changeAttempts((attempt, plan) =>
+          isLimit(attempt, plan) && attempt.epoch ? { inputs: [] } : undefined,
+        ),
+        caught: /a limit passed the wrong number of rows/,
+      },
+      {
+        name: "the job ends while consumers still want rows",
+        bug: changeEvents("absorbed", (event) => [event, { kind: "unwanted", attempt: event.attempt }]),
+        caught: /the job ended before a consumer had finished/,
+      },
+    ],
+    randomServeScenario,
+  );
 });
