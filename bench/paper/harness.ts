@@ -7,7 +7,7 @@ import type { Driver } from "../../runtime/driver/api.ts";
 import { startDriver } from "../../runtime/driver/driver.ts";
 import type { AttemptSpan, Snapshot } from "../../runtime/driver/snapshot.ts";
 import { ExecutorProcess } from "../../runtime/local/executor-process.ts";
-import { reservePort } from "../../runtime/local/port.ts";
+import { reservePort } from "../../runtime/local/launch.ts";
 import { prepareJob } from "../../runtime/plan/prepare.ts";
 import { API_VERSION, type JobSpecInput, KIND } from "../../runtime/spec/schema/job.ts";
 import { parseJob } from "../../runtime/spec/validate/validate.ts";

@@ -1,7 +1,8 @@
+// The `headrace` command. Each subcommand is loaded only when it is run, so that none pays for another's libraries.
 import { existsSync, readFileSync } from "node:fs";
 import { JobError } from "../support/errors.ts";
 import { suggestion } from "../support/suggest.ts";
-import { EXIT, exitCodeOf, HelpWanted } from "./options.ts";
+import { EXIT, exitCodeOf, HelpRequested } from "./options.ts";
 import { printable } from "./terminal/text.ts";
 
 interface Command {
@@ -16,10 +17,7 @@ const KUBERNETES_NODE = 22;
 
 const COMMANDS = new Map<string, Command>([
   ["run", { summary: "Run a job on this machine, or resume it", load: () => import("./commands/run.ts") }],
-  [
-    "validate",
-    { summary: "Report every mistake in a manifest", load: () => import("./commands/validate.ts") },
-  ],
+  ["validate", { summary: "Report every error in a manifest", load: () => import("./commands/validate.ts") }],
   ["explain", { summary: "Print a job's physical plan", load: () => import("./commands/explain.ts") }],
   [
     "builtins",
@@ -71,10 +69,11 @@ export async function runAndExit(args: string[]): Promise<never> {
 }
 
 async function dispatch([name, ...args]: string[]): Promise<number> {
-  if (name === undefined) return say(process.stderr, USAGE, EXIT.invalid);
+  if (name === undefined) return print(process.stderr, USAGE, EXIT.invalid);
   if (name === "help" && args[0] !== undefined) return dispatch([args[0], "--help"]);
-  if (["--help", "-h", "help"].includes(name)) return say(process.stdout, USAGE, EXIT.done);
-  if (["--version", "-v", "version"].includes(name)) return say(process.stdout, `${version()}\n`, EXIT.done);
+  if (["--help", "-h", "help"].includes(name)) return print(process.stdout, USAGE, EXIT.done);
+  if (["--version", "-v", "version"].includes(name))
+    return print(process.stdout, `${version()}\n`, EXIT.done);
   const command = COMMANDS.get(name);
   if (!command) {
     const fix = /\.(ya?ml|json)$/.test(name)
@@ -83,23 +82,23 @@ async function dispatch([name, ...args]: string[]): Promise<number> {
           name,
           LISTED.map(([known]) => known),
         );
-    return say(process.stderr, `"${name}" is not a command. ${fix}\n`, EXIT.invalid);
+    return print(process.stderr, `"${name}" is not a command. ${fix}\n`, EXIT.invalid);
   }
   if (command.needsKubernetes && Number.parseInt(process.versions.node) < KUBERNETES_NODE) {
     const problem = `"headrace ${name}" needs Node ${KUBERNETES_NODE} or later, and this is ${process.versions.node}.\n`;
-    return say(process.stderr, problem, EXIT.failed);
+    return print(process.stderr, problem, EXIT.failed);
   }
   return (await command.load()).main(args);
 }
 
 function report(error: unknown): number {
-  if (error instanceof HelpWanted) return say(process.stdout, error.message, EXIT.done);
+  if (error instanceof HelpRequested) return print(process.stdout, error.message, EXIT.done);
   const text =
     error instanceof JobError ? error.message : error instanceof Error ? error.stack : String(error);
-  return say(process.stderr, `${text}\n`, exitCodeOf(error));
+  return print(process.stderr, `${text}\n`, exitCodeOf(error));
 }
 
-function say(stream: NodeJS.WriteStream, text: string, code: number): number {
+function print(stream: NodeJS.WriteStream, text: string, code: number): number {
   stream.write(printable(text));
   return code;
 }

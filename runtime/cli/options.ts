@@ -30,7 +30,7 @@ type Values<Options> = {
 };
 
 /** Thrown for `--help`. Its message is the help. */
-export class HelpWanted extends Error {}
+export class HelpRequested extends Error {}
 
 export function exitCodeOf(error: unknown): number {
   return error instanceof InvalidJobError ? EXIT.invalid : EXIT.failed;
@@ -49,7 +49,7 @@ export function parseCommand<const Options extends Record<string, Option>>(
     help: { type: "boolean", short: "h", help: "" },
   };
   const { values, positionals, tokens } = parseArgs({ args, options, strict: false, tokens: true });
-  if (values.help) throw new HelpWanted(helpFor(command));
+  if (values.help) throw new HelpRequested(helpFor(command));
   for (const token of tokens) if (token.kind === "option") checkOption(token, options);
   const missing = command.operands.slice(positionals.length).find((operand) => !operand.startsWith("["));
   const extra = command.operands.at(-1)?.includes("...") ? undefined : positionals[command.operands.length];

@@ -98,7 +98,7 @@ export class ExecutorProcess {
       );
     });
     this.#child = undefined;
-    // A process that a user's code set free may hold the pipes open for ever.
+    // A process that a user's code has detached may hold the pipes open for ever.
     await Promise.race([closed, sleep(LAST_LOGS_MS, undefined, { ref: false })]);
     for (const pipe of child.stdio) pipe?.destroy();
     if (this.#stopping) return;

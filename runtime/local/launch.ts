@@ -1,23 +1,25 @@
+// The launcher behind `headrace run` and the Dataset API. It does on one machine what the operator and the pods' entry
+// points do on a cluster: it plans the job, starts the executors and the driver, and cleans up after them.
 import { AsyncResource } from "node:async_hooks";
 import { randomBytes } from "node:crypto";
+import { once } from "node:events";
+import { type AddressInfo, createServer } from "node:net";
 import { join } from "node:path";
 import { findProgram } from "../builtins/programs.ts";
 import type { Driver, DriverOptions, Outcome } from "../driver/api.ts";
 import { prepareJob } from "../plan/prepare.ts";
 import { type Plan, servingStage } from "../protocol/plan.ts";
 import { BUILTINS } from "../spec/builtins/catalog.ts";
-import type { Job } from "../spec/schema/job.ts";
+import type { Job, JobSpec } from "../spec/schema/job.ts";
 import { isS3Url, joinUrl, resolveUrl } from "../storage/url.ts";
 import { environment, withEnvironment } from "../support/environment.ts";
-import type { Failure } from "../support/errors.ts";
+import { errorCode, type Failure, InvalidJobError } from "../support/errors.ts";
 import { openCodeFolder } from "./code-folder.ts";
 import { type LocalEndpoint, localEndpoint } from "./endpoint.ts";
-import { jobEnvironment } from "./environment.ts";
 import { ExecutorProcess } from "./executor-process.ts";
-import { defaultBufferLimit, thisMachine } from "./machine.ts";
-import { LOOPBACK, reservePort } from "./port.ts";
-import { placeLocally, type SlotOptions } from "./slots.ts";
+import { defaultBufferLimit, placeLocally, type SlotOptions, thisMachine } from "./slots.ts";
 
+const LOOPBACK = "127.0.0.1";
 const EXECUTOR_WAIT_SECONDS = 120;
 /** How long executors get to leave: to run instances' `close`, or to send their last logs. */
 const GRACE_MS: Record<Outcome["kind"], number> = {
@@ -180,4 +182,37 @@ function checkPrograms(plan: Plan): void {
     const program = "fn" in step && "use" in step.fn ? BUILTINS[step.fn.use]?.program : undefined;
     if (program) findProgram(program, step.name);
   }
+}
+
+/** The variables that `spec.env` sets, with `$(NAME)` expanded as Kubernetes does it. */
+export function jobEnvironment({ env = [] }: JobSpec, inherited: NodeJS.ProcessEnv): Record<string, string> {
+  const values = new Map<string, string>();
+  const lookUp = (name: string) =>
+    values.get(name) ?? (Object.hasOwn(inherited, name) ? inherited[name] : undefined);
+  for (const { name, value = "", valueFrom } of env) {
+    if (valueFrom) continue;
+    values.set(
+      name,
+      value.replace(/\$\$|\$\(([^()]+)\)/g, (whole, other?: string) =>
+        other ? (lookUp(other) ?? whole) : "$",
+      ),
+    );
+  }
+  return Object.fromEntries(values);
+}
+
+/** Holds a port until the driver is loaded, so that executors can be told of it before then. */
+export async function reservePort(wanted: number): Promise<{ port: number; release: () => void }> {
+  const server = createServer((socket) => socket.destroy());
+  try {
+    await once(server.listen(wanted, LOOPBACK), "listening");
+  } catch (error) {
+    const why = errorCode(error) === "EADDRINUSE" ? "is in use" : `cannot be opened (${errorCode(error)})`;
+    throw new InvalidJobError(
+      "PortUnavailable",
+      `Port ${wanted} ${why}. Give another with --port, or 0 for any.`,
+      { cause: error },
+    );
+  }
+  return { port: (server.address() as AddressInfo).port, release: () => void server.close() };
 }

@@ -6,9 +6,8 @@ import { planJob } from "../plan/planner.ts";
 import { jobSpecSchema } from "../spec/schema/job.ts";
 import { GiB } from "../support/units.ts";
 import { openCodeFolder } from "./code-folder.ts";
-import { jobEnvironment } from "./environment.ts";
-import { listedDevices } from "./machine.ts";
-import { placeLocally, type SlotOptions } from "./slots.ts";
+import { jobEnvironment } from "./launch.ts";
+import { listedDevices, placeLocally, type SlotOptions } from "./slots.ts";
 
 function specOf(middle: object[], more = {}) {
   const stages = [

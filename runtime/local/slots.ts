@@ -1,3 +1,6 @@
+// Finds what this machine offers, and shares it among the executors of a local run.
+import { readdirSync } from "node:fs";
+import { availableParallelism, totalmem } from "node:os";
 import { checkFit, type HowToGrow, residentStages } from "../plan/physical/fit.ts";
 import { devicesFor } from "../plan/physical/packing.ts";
 import type { Plan, Pool, Resources } from "../protocol/plan.ts";
@@ -5,8 +8,45 @@ import { clusterPools } from "../spec/pools.ts";
 import { combineAmounts, customAmount } from "../spec/resources.ts";
 import type { JobSpec } from "../spec/schema/job.ts";
 import { InvalidJobError } from "../support/errors.ts";
-import { count } from "../support/units.ts";
-import type { Machine } from "./machine.ts";
+import { count, GiB, MiB } from "../support/units.ts";
+
+const MAX_DEFAULT_BUFFER = 8 * GiB;
+
+/** What this machine offers to a local run. */
+export interface Machine {
+  cpus: number;
+  memory: number;
+  /** The visible GPUs, as `CUDA_VISIBLE_DEVICES` names them. */
+  devices: string[];
+}
+
+export function thisMachine(env: NodeJS.ProcessEnv): Machine {
+  return {
+    cpus: availableParallelism(),
+    memory: Math.min(totalmem(), process.constrainedMemory() || Infinity),
+    devices: env.CUDA_VISIBLE_DEVICES === undefined ? deviceFiles() : listedDevices(env.CUDA_VISIBLE_DEVICES),
+  };
+}
+
+/** Partitions in a folder stay in the page cache, so the cap is a share of memory. */
+export function defaultBufferLimit({ memory }: Machine): number {
+  return Math.min(MAX_DEFAULT_BUFFER, Math.floor(memory / 4 / MiB) * MiB);
+}
+
+/** CUDA reads the list up to the first entry that is not a device, such as `-1`. */
+export function listedDevices(list: string): string[] {
+  const entries = list.split(",").map((entry) => entry.trim());
+  const end = entries.findIndex((entry) => !/^(\d+|(GPU|MIG)-.+)$/.test(entry));
+  return end < 0 ? entries : entries.slice(0, end);
+}
+
+/** CUDA numbers the devices that it can open from 0, whatever their files are called. */
+function deviceFiles(): string[] {
+  if (process.platform !== "linux") return [];
+  return readdirSync("/dev")
+    .filter((name) => /^nvidia\d+$/.test(name))
+    .map((_, index) => String(index));
+}
 
 export const LOCAL_POOL = "local";
 
@@ -25,7 +65,7 @@ export interface LocalExecutor {
   devices?: string[];
 }
 
-export interface Placement {
+interface Placement {
   /** Its stages name no pool, since one stands in for all. */
   plan: Plan;
   pool: Pool;
@@ -104,7 +144,7 @@ function split(total: Resources, parts: number, devices: string[]): LocalExecuto
     const whole = Math.floor(amount);
     return Math.floor(whole / parts) + (index < whole % parts ? 1 : 0) + (index === 0 ? amount - whole : 0);
   };
-  // More slots than devices go round them.
+  // With more slots than devices, the slots get the devices in turn.
   const ids = Array.from({ length: total.gpu }, (_, slot) => devices[slot % devices.length] ?? String(slot));
   return Array.from({ length: parts }, (_, index) => {
     const custom = Object.entries(total.custom).map(

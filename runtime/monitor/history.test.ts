@@ -1,10 +1,9 @@
 import * as fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { resources, snapshot, span, stage, step } from "../../test/support/monitoring/snapshots.ts";
-import { BufferHistory, MAX_POINTS } from "./buffer-history.ts";
-import { MAX_SPANS, SlotHistory } from "./history.ts";
+import { BufferHistory, MAX_POINTS, MAX_SPANS, SlotHistory } from "./history.ts";
 import { Lanes } from "./lanes.ts";
-import { LastScrape } from "./last-scrape.ts";
+import { LastScrape } from "./metrics.ts";
 import { PaceMeter } from "./pace.ts";
 import { layOut } from "./page/layout.js";
 
@@ -115,7 +114,7 @@ test.each([
 ])("a finished driver waits up to $patience s when $when", ({ scrapes, patience }) => {
   const last = new LastScrape();
   for (const at of scrapes) last.begin(1000 * at)();
-  expect(last.patienceMs(100_000, 15_000)).toBe(1000 * patience);
+  expect(last.maxWaitMs(100_000, 15_000)).toBe(1000 * patience);
 });
 
 test("an edge that skips a column of the graph gets a passage through it", () => {

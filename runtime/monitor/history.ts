@@ -1,3 +1,4 @@
+// What the page's charts need of the past, in bounded memory: the attempts on each slot, and the size of the buffer.
 import type { AttemptSpan, Snapshot } from "../driver/snapshot.ts";
 import { deviceOf, laneName, Lanes, pausesWithin, slotFreedAt } from "./lanes.ts";
 
@@ -6,6 +7,7 @@ const MAX_BARS = 4000;
 const MAX_EXECUTORS_PER_POOL = 4;
 const MAX_LANES = 96;
 const WINDOW_MS = 120_000;
+export const MAX_POINTS = 300;
 
 /** A stretch in which one task held a slot. */
 export interface Bar {
@@ -40,7 +42,7 @@ export class SlotHistory {
 
   addSpan(span: AttemptSpan): void {
     if (this.#hidden.has(span.executor)) return;
-    // Dropping many at once keeps the lanes still, since they are dealt from the oldest span on.
+    // Dropping many at once keeps the lanes stable, since they are assigned from the oldest span on.
     if (this.#spans.length === MAX_SPANS) {
       this.#completeSince = this.#spans.splice(0, MAX_SPANS / 2).at(-1)!.endedAt;
     }
@@ -74,10 +76,10 @@ function layOut(spans: AttemptSpan[]): Timeline["lanes"] {
   const sorted = [...devices].sort(([a], [b]) => a.localeCompare(b, "en", { numeric: true }));
   return sorted.flatMap(([, { executor, device, bars }]) => {
     const lanes = new Lanes();
-    const dealt: Bar[][] = [];
+    const assigned: Bar[][] = [];
     for (const bar of bars.sort((a, b) => a.from - b.from))
-      (dealt[lanes.place(bar.from, bar.to)] ??= []).push(bar);
-    return dealt.map((bars, lane) => ({ executor, name: laneName(device, lane), bars }));
+      (assigned[lanes.place(bar.from, bar.to)] ??= []).push(bar);
+    return assigned.map((bars, lane) => ({ executor, name: laneName(device, lane), bars }));
   });
 }
 
@@ -91,4 +93,46 @@ function barsOf(span: AttemptSpan): Bar[] {
     if (to > from) bars.push({ stage: span.stage, task: span.task, from, to, mark });
   }
   return bars;
+}
+
+/** `bytes` has each stage's part of the buffer, by stage id. */
+export interface BufferPoint {
+  at: number;
+  total: number;
+  bytes: number[];
+}
+
+/** The buffer over the whole job, in a bounded number of points. Each keeps the peak of the time it covers. */
+export class BufferHistory {
+  #points: BufferPoint[] = [];
+  #samplesPerPoint = 1;
+  #samplesInLast = 1;
+
+  get points(): readonly BufferPoint[] {
+    return this.#points;
+  }
+
+  add({ at, buffer, stages }: Snapshot): void {
+    const point = { at, total: buffer.bytes, bytes: stages.map((stage) => stage.bufferedBytes) };
+    if (this.#samplesInLast < this.#samplesPerPoint) {
+      this.#points.push(merge(this.#points.pop()!, point));
+      this.#samplesInLast++;
+      return;
+    }
+    if (this.#points.length === MAX_POINTS) this.#halve();
+    this.#points.push(point);
+    this.#samplesInLast = 1;
+  }
+
+  #halve(): void {
+    const old = this.#points;
+    this.#points = Array.from({ length: old.length / 2 }, (_, index) =>
+      merge(old[2 * index]!, old[2 * index + 1]!),
+    );
+    this.#samplesPerPoint *= 2;
+  }
+}
+
+function merge(earlier: BufferPoint, later: BufferPoint): BufferPoint {
+  return { ...(earlier.total > later.total ? earlier : later), at: later.at };
 }

@@ -1,6 +1,6 @@
 import type { AttemptSpan } from "../driver/snapshot.ts";
 
-/** The scheduler counts slots without numbering them, so timelines deal intervals into lanes afterwards. */
+/** The scheduler counts slots without numbering them, so timelines assign intervals to lanes afterwards. */
 export class Lanes {
   readonly #ends: number[] = [];
 

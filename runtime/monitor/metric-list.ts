@@ -104,7 +104,11 @@ export const METRICS: MetricDefinition[] = [
     (stage) => stage.bufferedBytes,
   ),
   ofStages("stage_running_tasks", "Tasks that are running.", (stage) => stage.tasks.running),
-  ofStages("stage_paused_tasks", "Tasks that wait for room in the buffer.", (stage) => stage.tasks.paused),
+  ofStages(
+    "stage_paused_tasks",
+    "Tasks that wait for capacity in the buffer.",
+    (stage) => stage.tasks.paused,
+  ),
   ofStages("stage_instances", "Instances of a stateful stage.", (stage) => stage.instances),
   ofStages("stage_finished_tasks_total", "Tasks that have finished.", (stage) => stage.tasks.finished),
   ofStages(
@@ -126,7 +130,7 @@ export const METRICS: MetricDefinition[] = [
   ),
   ofStages(
     "stage_paused_seconds_total",
-    "Task time spent waiting for room, the round trip to the driver included.",
+    "Task time spent waiting for capacity, the round trip to the driver included.",
     (stage) => stage.pausedSeconds,
   ),
   ofStages("stage_starved_seconds_total", "Wall time with a free slot and no input.", starvedSeconds),

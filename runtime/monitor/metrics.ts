@@ -1,9 +1,13 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import type { AttemptSpan, Snapshot } from "../driver/snapshot.ts";
+import { deferred } from "../support/async.ts";
 import { type MetricDefinition, METRICS, TASK_DURATION } from "./metric-list.ts";
 import { type Histogram, loadPrometheus, type Prometheus, type Registry } from "./prometheus.ts";
 
 /** Durations wait for the first scrape, so that a short job never loads the library. */
 const MAX_WAITING_DURATIONS = 10_000;
+/** How late a scrape may come. */
+const SCRAPE_SLACK_MS = 2000;
 
 export interface Exposition {
   contentType: string;
@@ -25,7 +29,7 @@ export class Metrics {
   }
 
   /** Keeps memory bounded in a job that nobody scrapes. */
-  async tidy(snapshot: Snapshot): Promise<void> {
+  async flushIfFull(snapshot: Snapshot): Promise<void> {
     if (this.#durations.length >= MAX_WAITING_DURATIONS) await this.#update(snapshot);
   }
 
@@ -81,7 +85,7 @@ function register(prometheus: Prometheus, snapshot: Snapshot, namespace: string 
       // Until the journal is read, totals are 0, and the step from there would look like a burst of work.
       if (snapshot.phase === "Pending") return;
       for (const [labels, value] of metric.read(snapshot)) {
-        // A lost attempt takes its counts back, and Prometheus would read any fall as a restart from zero.
+        // A lost attempt's counts are rolled back, and Prometheus would read any fall as a restart from zero.
         const key = labels.join();
         highest.set(key, Math.max(value, highest.get(key) ?? 0));
         counter.labels(...labels).inc(highest.get(key));
@@ -92,4 +96,36 @@ function register(prometheus: Prometheus, snapshot: Snapshot, namespace: string 
   const durations = new prometheus.Histogram({ ...optionsOf(TASK_DURATION), buckets: TASK_DURATION.buckets });
   for (const { name } of snapshot.stages) durations.zero({ stage: name });
   return { registry, durations, updates };
+}
+
+/** Keeps a finished driver alive for one more scrape, without which its counters would end short. */
+export class LastScrape {
+  #latest: number | undefined;
+  #intervalMs: number | undefined;
+  #next = deferred();
+
+  /** Call it when a scrape by a Prometheus begins, and its result when the reply has gone. */
+  begin(now: number): () => void {
+    if (this.#latest !== undefined) this.#intervalMs = now - this.#latest;
+    this.#latest = now;
+    const waiting = this.#next;
+    this.#next = deferred();
+    return waiting.resolve;
+  }
+
+  /** Zero when nobody scrapes, or when the next scrape is known to be too far off. */
+  maxWaitMs(now: number, limitMs: number): number {
+    if (this.#latest === undefined) return 0;
+    const dueInMs = this.#latest + (this.#intervalMs ?? 0) - now;
+    if (dueInMs > limitMs) return 0;
+    return this.#intervalMs === undefined ? limitMs : Math.min(limitMs, this.#intervalMs + SCRAPE_SLACK_MS);
+  }
+
+  async wait(limitMs: number): Promise<void> {
+    const maxWaitMs = this.maxWaitMs(Date.now(), limitMs);
+    if (maxWaitMs === 0) return;
+    const timer = new AbortController();
+    await Promise.race([this.#next.promise, sleep(maxWaitMs, undefined, timer)]);
+    timer.abort();
+  }
 }

@@ -7,9 +7,8 @@ import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { scriptedDriver, snapshot, span, stage, step } from "../../test/support/monitoring/snapshots.ts";
 import { Logger } from "../support/log.ts";
-import { refusalOf } from "./access.ts";
 import { createMonitor, type MonitorOptions } from "./monitor.ts";
-import { MAX_VIEWERS } from "./viewers.ts";
+import { checkAccess, MAX_VIEWERS } from "./routes.ts";
 
 const withRows = (rowsOut: number) => snapshot([stage(0, "a", { steps: [step("a", { rowsOut })] })]);
 
@@ -34,7 +33,7 @@ function scratchFile(name: string): string {
   return join(folder, name);
 }
 
-test("a counter holds still while rows that were taken back are done again", async () => {
+test("a counter does not fall while rows that were rolled back are done again", async () => {
   const { driver, scrape } = await serve({ namespace: "ml" });
   const seen = [];
   for (const rows of [10, 4, 12]) {
@@ -112,7 +111,7 @@ test.each([
   { path: "/events", localAddress: "::1", host: "[::1]:8080", status: undefined },
   { path: "/events", localAddress: "127.0.0.1", host: "rebound.example:8080", status: 403 },
 ])("$path at $localAddress as $host: $status", ({ status, ...visit }) => {
-  expect(refusalOf({ method: "GET", ...visit })?.status).toBe(status);
+  expect(checkAccess({ method: "GET", ...visit })?.status).toBe(status);
 });
 
 test("the trace has a named track for each slot, with pauses inside their task", async () => {
@@ -129,7 +128,7 @@ test("the trace has a named track for each slot, with pauses inside their task",
     events.filter(({ ph }) => ph === "X").map(({ name, tid, ts, dur }) => [track(tid), name, ts, dur]),
   ).toEqual([
     ["CPU 0", "a", 1000, 4000],
-    ["CPU 0", "waiting for room", 2000, 3000],
+    ["CPU 0", "waiting for capacity", 2000, 3000],
     ["CPU 1", "a", 2000, 4000],
   ]);
 });

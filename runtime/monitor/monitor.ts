@@ -3,16 +3,12 @@ import type { Driver, Outcome } from "../driver/api.ts";
 import type { AttemptSpan } from "../driver/snapshot.ts";
 import { messageOf } from "../support/errors.ts";
 import { jsonSink, Logger } from "../support/log.ts";
-import { BufferHistory } from "./buffer-history.ts";
-import { SlotHistory } from "./history.ts";
-import { LastScrape } from "./last-scrape.ts";
-import { type Exposition, Metrics } from "./metrics.ts";
+import { BufferHistory, SlotHistory } from "./history.ts";
+import { type Exposition, LastScrape, Metrics } from "./metrics.ts";
 import { PaceMeter } from "./pace.ts";
 import { type PageState, pageState } from "./page-state.ts";
-import { replyText, route, type Site } from "./routes.ts";
-import { TraceLayout } from "./trace.ts";
-import { TraceFile } from "./trace-file.ts";
-import { Viewers } from "./viewers.ts";
+import { replyText, route, type Site, Viewers } from "./routes.ts";
+import { TraceFile, TraceLayout } from "./trace.ts";
 
 const SAMPLE_MS = 500;
 const SAMPLES_PER_PUSH = 2;
@@ -36,7 +32,7 @@ export interface Monitor {
   attach(driver: Watched): void;
   onRequest: (request: IncomingMessage, response: ServerResponse) => void;
   onSpan: (span: AttemptSpan) => void;
-  /** Completes the trace and lets go of open pages. */
+  /** Completes the trace and disconnects open pages. */
   close(): Promise<void>;
 }
 
@@ -50,42 +46,43 @@ export function createMonitor({
   const traceFile = trace === undefined ? undefined : new TraceFile(trace, (message) => log.warn(message));
   const early: AttemptSpan[] = [];
   const lastScrape = new LastScrape();
-  let watch: Watch | undefined;
+  let sampler: Sampler | undefined;
   let warned = false;
 
-  function onFault(error: unknown): void {
+  function onError(error: unknown): void {
     if (!warned) log.warn(`Monitoring has a fault, but the job goes on: ${messageOf(error)}`);
     warned = true;
   }
 
   return {
     attach(driver) {
-      watch = new Watch(driver, new Metrics(namespace), traceFile, onFault);
-      for (const span of early.splice(0)) watch.addSpan(span);
+      sampler = new Sampler(driver, new Metrics(namespace), traceFile, onError);
+      for (const span of early.splice(0)) sampler.addSpan(span);
     },
     onRequest(request, response) {
       if (SCRAPER_HEADER in request.headers) response.once("close", lastScrape.begin(Date.now()));
-      route(request, response, watch).catch((error: unknown) => {
-        onFault(error);
+      route(request, response, sampler).catch((error: unknown) => {
+        onError(error);
         if (response.headersSent) response.destroy();
         else replyText(response, 500, "Internal error: see the driver's log.");
       });
     },
-    onSpan: (span) => (watch ? watch.addSpan(span) : void early.push(span)),
+    onSpan: (span) => (sampler ? sampler.addSpan(span) : void early.push(span)),
     async close() {
-      await watch?.stop();
+      await sampler?.stop();
       traceFile?.close();
       await lastScrape.wait(1000 * lastScrapeSeconds);
     },
   };
 }
 
-class Watch implements Site {
+/** Samples a running driver, and feeds the metrics, the histories, the trace and the open pages. */
+class Sampler implements Site {
   readonly viewers = new Viewers();
   readonly #driver: Watched;
   readonly #metrics: Metrics;
   readonly #trace: { file: TraceFile; layout: TraceLayout } | undefined;
-  readonly #onFault: (error: unknown) => void;
+  readonly #onError: (error: unknown) => void;
   readonly #meter = new PaceMeter();
   readonly #buffer = new BufferHistory();
   readonly #slots = new SlotHistory();
@@ -97,13 +94,13 @@ class Watch implements Site {
     driver: Watched,
     metrics: Metrics,
     file: TraceFile | undefined,
-    onFault: (error: unknown) => void,
+    onError: (error: unknown) => void,
   ) {
     this.#driver = driver;
     this.#metrics = metrics;
     this.#trace = file && { file, layout: new TraceLayout(driver.snapshot(), (event) => file.add(event)) };
-    this.#onFault = onFault;
-    const sample = () => void this.#sample().catch(onFault);
+    this.#onError = onError;
+    const sample = () => void this.#sample().catch(onError);
     this.#timer = setInterval(sample, SAMPLE_MS).unref();
     sample();
     void driver.outcome.then((outcome) => {
@@ -118,7 +115,7 @@ class Watch implements Site {
       this.#slots.addSpan(span);
       this.#trace?.layout.addSpan(span);
     } catch (error) {
-      this.#onFault(error);
+      this.#onError(error);
     }
   }
 
@@ -138,7 +135,7 @@ class Watch implements Site {
 
   async stop(): Promise<void> {
     clearInterval(this.#timer);
-    await this.#sample().catch(this.#onFault);
+    await this.#sample().catch(this.#onError);
     this.viewers.close();
   }
 
@@ -151,6 +148,6 @@ class Watch implements Site {
     this.#trace?.file.flush();
     const isDue = ++this.#samples % SAMPLES_PER_PUSH === 0 || this.#outcome !== undefined;
     if (isDue && this.viewers.size > 0) this.viewers.broadcast(this.pageState());
-    await this.#metrics.tidy(snapshot);
+    await this.#metrics.flushIfFull(snapshot);
   }
 }

@@ -3,7 +3,7 @@ import { type Snapshot, type StageSnapshot, sumOf } from "../driver/snapshot.ts"
 /** Rates are short enough to look live; time left looks further back, so that it does not jump. */
 const RATE_WINDOW_MS = 10_000;
 const ESTIMATE_WINDOW_MS = 60_000;
-const MARK_EVERY_MS = 500;
+const SAMPLE_EVERY_MS = 500;
 
 export interface Pace {
   secondsLeft?: number;
@@ -11,7 +11,7 @@ export interface Pace {
   stages: { progress: number; secondsLeft?: number; rowsPerSecond: number[] }[];
 }
 
-interface Mark {
+interface Sample {
   at: number;
   progress: number;
   stages: { progress: number; rows: number[] }[];
@@ -19,19 +19,19 @@ interface Mark {
 
 /** Turns successive snapshots into rates and estimates of the time left. */
 export class PaceMeter {
-  readonly #marks: Mark[] = [];
+  readonly #samples: Sample[] = [];
   #wasPending = false;
   #since = 0;
 
   measure(snapshot: Snapshot): Pace {
-    const now = markOf(snapshot);
+    const now = sampleOf(snapshot);
     // What a resumed job finds in its journal is not work that it has just done.
-    if (this.#wasPending) this.#marks.length = 0;
+    if (this.#wasPending) this.#samples.length = 0;
     this.#wasPending = snapshot.phase === "Pending";
     this.#remember(now);
-    const recent = this.#marks.findLast(({ at }) => at <= now.at - RATE_WINDOW_MS) ?? this.#marks[0]!;
-    const oldest = this.#marks[0]!;
-    const perSecond = (change: number, since: Mark) =>
+    const recent = this.#samples.findLast(({ at }) => at <= now.at - RATE_WINDOW_MS) ?? this.#samples[0]!;
+    const oldest = this.#samples[0]!;
+    const perSecond = (change: number, since: Sample) =>
       now.at > since.at ? (1000 * Math.max(0, change)) / (now.at - since.at) : 0;
     const secondsLeft = (progress: number, earlier = 0) => {
       const speed = perSecond(progress - earlier, oldest);
@@ -49,19 +49,19 @@ export class PaceMeter {
     };
   }
 
-  #remember(now: Mark): void {
-    const last = this.#marks.at(-1);
+  #remember(now: Sample): void {
+    const last = this.#samples.at(-1);
     if (!last) this.#since = now.at;
-    if (!last || now.at - last.at >= MARK_EVERY_MS) this.#marks.push(now);
-    // Half of a young job's life leaves out its slow start.
+    if (!last || now.at - last.at >= SAMPLE_EVERY_MS) this.#samples.push(now);
+    // Early in a job, the window is its latter half, which leaves out the slow start.
     const windowMs = Math.min(ESTIMATE_WINDOW_MS, Math.max(RATE_WINDOW_MS, (now.at - this.#since) / 2));
-    const isSpent = (next?: Mark) => next && next.at <= now.at - windowMs;
-    while (isSpent(this.#marks[1])) this.#marks.shift();
+    const isTooOld = (next?: Sample) => next && next.at <= now.at - windowMs;
+    while (isTooOld(this.#samples[1])) this.#samples.shift();
   }
 }
 
-function markOf(snapshot: Snapshot): Mark {
-  const stages: Mark["stages"] = [];
+function sampleOf(snapshot: Snapshot): Sample {
+  const stages: Sample["stages"] = [];
   for (const stage of snapshot.stages) {
     const upstream = stage.inputs.map((id) => stages[id]!);
     stages.push({ progress: progressOf(stage, upstream), rows: stage.steps.map((step) => step.rowsOut) });
@@ -70,7 +70,7 @@ function markOf(snapshot: Snapshot): Mark {
 }
 
 /** A stage is as far along as its producers, times the share of their rows that it has taken. */
-function progressOf(stage: StageSnapshot, upstream: Mark["stages"]): number {
+function progressOf(stage: StageSnapshot, upstream: Sample["stages"]): number {
   if (stage.done) return 1;
   if (stage.splits) return stage.splits.listed ? stage.splits.finished / Math.max(1, stage.splits.total) : 0;
   const offered = sumOf(upstream, ({ rows }) => rows.at(-1) ?? 0);

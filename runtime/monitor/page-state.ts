@@ -2,8 +2,7 @@ import type { Outcome } from "../driver/api.ts";
 import { type Bottleneck, findBottleneck } from "../driver/report/bottleneck.ts";
 import { computingSeconds, type Snapshot, type StageSnapshot } from "../driver/snapshot.ts";
 import type { Failure } from "../support/errors.ts";
-import type { BufferPoint } from "./buffer-history.ts";
-import type { Timeline } from "./history.ts";
+import type { BufferPoint, Timeline } from "./history.ts";
 import type { Pace } from "./pace.ts";
 import { slotsInUse, type StageState, stageState, visibleStages } from "./stage-state.ts";
 

@@ -1,10 +1,10 @@
+// The driver's HTTP routes for people and for Prometheus: the page's files, its stream of states, and /metrics.
 import { readFile } from "node:fs/promises";
 import type { IncomingMessage, ServerResponse } from "node:http";
+import { isIP } from "node:net";
 import { errorCode } from "../support/errors.ts";
-import { refusalOf } from "./access.ts";
 import type { Exposition } from "./metrics.ts";
 import type { PageState } from "./page-state.ts";
-import { MAX_VIEWERS, type Viewers } from "./viewers.ts";
 
 const HEADERS = {
   // With Trusted Types required and none allowed, the browser refuses to parse any string as markup.
@@ -24,6 +24,7 @@ const ASSET_TYPES: Record<string, string> = {
   svg: "image/svg+xml",
 };
 const ASSET_PATH = /^\/([a-z-]{1,32}\.(html|css|js|svg))$/;
+export const MAX_VIEWERS = 32;
 
 export interface Site {
   scrape(): Promise<Exposition>;
@@ -35,8 +36,8 @@ export interface Site {
 export async function route(request: IncomingMessage, response: ServerResponse, site?: Site): Promise<void> {
   const { method, headers, socket } = request;
   const path = (request.url ?? "/").split("?")[0]!;
-  const refusal = refusalOf({ method, path, host: headers.host, localAddress: socket.localAddress });
-  if (refusal) return replyText(response, refusal.status, refusal.message);
+  const denial = checkAccess({ method, path, host: headers.host, localAddress: socket.localAddress });
+  if (denial) return replyText(response, denial.status, denial.message);
   if (path !== "/metrics" && path !== "/events")
     return replyAsset(response, path === "/" ? "/index.html" : path);
   if (!site) return replyText(response, 503, "The driver is starting.");
@@ -74,4 +75,81 @@ export function replyText(response: ServerResponse, status: number, message: str
 
 function reply(response: ServerResponse, status: number, contentType: string, body: string | Buffer): void {
   response.writeHead(status, { ...HEADERS, "content-type": contentType, allow: "GET, HEAD" }).end(body);
+}
+
+interface AccessRequest {
+  method: string | undefined;
+  path: string;
+  /** The `Host` header. */
+  host: string | undefined;
+  /** The address of ours that the connection came to. */
+  localAddress: string | undefined;
+}
+
+interface Denial {
+  status: number;
+  message: string;
+}
+
+/**
+ * Anyone who can reach the port may scrape it. The page shows file names and errors and has no login, so it
+ * is served on loopback alone: on a cluster, that takes the right to forward a port.
+ */
+export function checkAccess({ method, path, host, localAddress }: AccessRequest): Denial | undefined {
+  if (method !== "GET" && method !== "HEAD") return { status: 405, message: "This server is read-only." };
+  if (!isLoopback(localAddress)) {
+    if (path === "/metrics") return undefined;
+    return {
+      status: 403,
+      message: "The page is served on loopback only. Reach it with kubectl port-forward.",
+    };
+  }
+  // A web site can point its own name at 127.0.0.1, and then read what is served under that name.
+  if (!isLocalName(host)) return { status: 403, message: "Unknown host name. Use localhost or 127.0.0.1." };
+  return undefined;
+}
+
+function isLoopback(address = ""): boolean {
+  return address === "::1" || /^(::ffff:)?127\./.test(address);
+}
+
+function isLocalName(host = ""): boolean {
+  const name = host.replace(/:\d*$/, "").replace(/^\[(.*)\]$/, "$1");
+  return name.toLowerCase() === "localhost" || isIP(name) !== 0;
+}
+
+/** The open pages. States are pushed to them, so that they see the end of a job whose driver then exits. */
+export class Viewers {
+  readonly #responses = new Set<ServerResponse>();
+
+  get size(): number {
+    return this.#responses.size;
+  }
+
+  add(response: ServerResponse, state: PageState): void {
+    this.#responses.add(response);
+    response.on("close", () => this.#responses.delete(response));
+    send(response, eventOf(state), state.last);
+  }
+
+  broadcast(state: PageState): void {
+    const event = eventOf(state);
+    for (const response of this.#responses) send(response, event, state.last);
+  }
+
+  close(): void {
+    for (const response of this.#responses) response.end();
+    this.#responses.clear();
+  }
+}
+
+function eventOf(state: PageState): string {
+  return `data: ${JSON.stringify(state)}\n\n`;
+}
+
+function send(response: ServerResponse, event: string, last: boolean): void {
+  if (response.writableEnded) return;
+  if (last) response.end(event);
+  // Each state is whole, so a slow reader misses some instead of having them pile up here.
+  else if (!response.writableNeedDrain) response.write(event);
 }

@@ -4,7 +4,7 @@ const WAITS: Record<WaitReason, string> = {
   NoInput: "waiting for input",
   FillingBatch: "filling a batch",
   BufferFull: "buffer full",
-  AdmissionBudget: "paced to the drain",
+  AdmissionBudget: "paced to downstream",
   NoCpu: "waiting for a CPU",
   NoGpu: "waiting for a GPU",
   NoMemory: "waiting for memory",
@@ -31,7 +31,7 @@ export function stageState({ done, tasks, waiting }: StageSnapshot): StageState 
   return { kind: "waiting", text: waiting ? WAITS[waiting.reason] : "waiting" };
 }
 
-/** The stage that tidies a sink appears only once it has work. */
+/** The stage that compacts a sink appears only once it has work. */
 export function visibleStages({ stages }: Snapshot): StageSnapshot[] {
   return stages.filter(({ internal, tasks }) => !internal || tasks.running + tasks.finished > 0);
 }

@@ -1,4 +1,7 @@
+// The file that `headrace run --trace` writes.
+import { appendFileSync, closeSync, openSync } from "node:fs";
 import type { AttemptSpan, Snapshot } from "../driver/snapshot.ts";
+import { InvalidJobError, messageOf } from "../support/errors.ts";
 import { deviceOf, laneName, Lanes, pausesWithin, slotFreedAt } from "./lanes.ts";
 
 /** An event of the Chrome trace format, which Perfetto reads. Times are in microseconds. */
@@ -49,7 +52,13 @@ export class TraceLayout {
       args,
     });
     for (const [from, to] of pausesWithin(span)) {
-      this.#emit({ ph: "X", name: "waiting for room", cat: "pause", ...track, ...this.#interval(from, to) });
+      this.#emit({
+        ph: "X",
+        name: "waiting for capacity",
+        cat: "pause",
+        ...track,
+        ...this.#interval(from, to),
+      });
     }
   }
 
@@ -95,5 +104,53 @@ export class TraceLayout {
 
   #micros(at: number): number {
     return Math.max(0, Math.round(1000 * (at - this.#job.startedAt)));
+  }
+}
+
+/** A JSON array that is written as it grows. The format allows a missing `]`, so a killed run's trace opens. */
+export class TraceFile {
+  readonly #path: string;
+  readonly #warn: (message: string) => void;
+  #descriptor: number | undefined;
+  #unwritten = "[";
+  #separator = "\n";
+
+  constructor(path: string, warn: (message: string) => void) {
+    this.#path = path;
+    this.#warn = warn;
+    try {
+      this.#descriptor = openSync(path, "w");
+    } catch (error) {
+      const message = `Cannot write the trace: ${messageOf(error)}. Give --trace a file in a writable folder.`;
+      throw new InvalidJobError("TraceUnwritable", message, { cause: error });
+    }
+  }
+
+  add(event: TraceEvent): void {
+    if (this.#descriptor === undefined) return;
+    this.#unwritten += this.#separator + JSON.stringify(event);
+    this.#separator = ",\n";
+  }
+
+  flush(): void {
+    if (this.#descriptor === undefined || this.#unwritten === "") return;
+    try {
+      appendFileSync(this.#descriptor, this.#unwritten);
+    } catch (error) {
+      this.#warn(`The trace ${this.#path} ends here, but the job goes on: ${messageOf(error)}`);
+      this.#release();
+    }
+    this.#unwritten = "";
+  }
+
+  close(): void {
+    this.#unwritten += "\n]\n";
+    this.flush();
+    this.#release();
+  }
+
+  #release(): void {
+    if (this.#descriptor !== undefined) closeSync(this.#descriptor);
+    this.#descriptor = undefined;
   }
 }

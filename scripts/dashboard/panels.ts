@@ -88,7 +88,7 @@ const time: Panel[] = [
       query("{{stage}} computing", rate("stage_compute_seconds_total", "stage")),
       query("{{stage}} fetching", rate("stage_fetch_seconds_total", "stage")),
       query("{{stage}} publishing", rate("stage_publish_seconds_total", "stage")),
-      query("{{stage}} waiting for room", rate("stage_paused_seconds_total", "stage")),
+      query("{{stage}} waiting for capacity", rate("stage_paused_seconds_total", "stage")),
     ),
     stacked: true,
   },

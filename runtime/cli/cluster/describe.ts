@@ -24,7 +24,7 @@ const PHASE_STYLES = {
 const number = (amount: number) => amount.toLocaleString("en-US");
 
 /** Why the job failed or is held up, if it did or is. */
-export function troubleOf(status: JobStatus | undefined): string | undefined {
+export function problemOf(status: JobStatus | undefined): string | undefined {
   if (!status?.phase)
     return "No operator has picked the job up yet. Check that one runs and serves this namespace.";
   const { reason = "", message = "" } =
@@ -46,7 +46,7 @@ export function headline({ metadata, status = {} }: JobResource, now: number, pa
   return [`${metadata.name}: ${paint(PHASE_STYLES[phase], phase)}`, ...facts.filter(Boolean)].join(", ");
 }
 
-/** All that a person wants to know about a job, with the verdict last. */
+/** All that a person wants to know about a job, with its phase and any problem last. */
 export function describeJob(job: JobResource, now: number, width: number, paint: Paint): string[] {
   const { status = {}, metadata } = job;
   const { stages = [], executors = [], buffer, bottleneck, phase, driver } = status;
@@ -72,7 +72,7 @@ export function describeJob(job: JobResource, now: number, width: number, paint:
       `Buffer: ${formatBytes(buffer.bytes)} of ${formatBytes(buffer.limitBytes)}, at most ${formatBytes(buffer.peakBytes)}`,
     bottleneck && `Bottleneck: ${oneLine(bottleneck)}`,
     headline(job, now, paint),
-    troubleOf(job.status),
+    problemOf(job.status),
     phase === "Failed" &&
       driver?.pod &&
       `The driver's log: kubectl logs -n ${metadata.namespace} ${oneLine(driver.pod)}`,

@@ -6,12 +6,12 @@ import { JobError } from "../../support/errors.ts";
 import { EXIT } from "../options.ts";
 import { LiveRegion } from "../terminal/live-region.ts";
 import { isTerminal, type Output, painterFor } from "../terminal/text.ts";
-import { describeJob, headline, troubleOf } from "./describe.ts";
+import { describeJob, headline, problemOf } from "./describe.ts";
 import { clusterError, type Session } from "./session.ts";
 
 const POLL_MS = 1000;
 const PLAIN_LINE_MS = 15_000;
-/** The job does not need us, so an outage is only waited out for this long. */
+/** The job goes on without this command, so it waits out an outage of the API server only for this long. */
 const MAX_FAILED_POLLS = 60;
 
 /** Prints a job, and gives the exit code for its phase. */
@@ -71,18 +71,18 @@ type Display = (job: JobResource | undefined) => void;
 function liveDisplay(output: Output): Display {
   const region = new LiveRegion(output);
   const paint = painterFor(output);
-  let told: string | undefined;
+  let printed: string | undefined;
   return (job) => {
     if (!job) return region.draw("", []);
     // A cause can run to many lines, so it scrolls by above the rows, which must fit the screen.
-    const trouble = troubleOf(job.status);
+    const problem = problemOf(job.status);
     const width = (output.columns || 80) - 1;
-    const rows = describeJob(job, Date.now(), width, paint).filter((line) => line !== trouble);
+    const rows = describeJob(job, Date.now(), width, paint).filter((line) => line !== problem);
     region.draw(
-      trouble && trouble !== told ? `${paint("yellow", trouble)}\n` : "",
+      problem && problem !== printed ? `${paint("yellow", problem)}\n` : "",
       rows.slice(1 - (output.rows || 24)),
     );
-    told = trouble;
+    printed = problem;
   };
 }
 
@@ -90,10 +90,10 @@ function plainDisplay(output: Output): Display {
   let last = { state: "", at: 0 };
   return (job) => {
     if (!job) return;
-    const trouble = troubleOf(job.status);
-    const state = `${job.status?.phase} ${trouble}`;
+    const problem = problemOf(job.status);
+    const state = `${job.status?.phase} ${problem}`;
     if (state === last.state && Date.now() - last.at < PLAIN_LINE_MS) return;
-    output.write(`${headline(job, Date.now(), painterFor(output))}${trouble ? `. ${trouble}` : ""}\n`);
+    output.write(`${headline(job, Date.now(), painterFor(output))}${problem ? `. ${problem}` : ""}\n`);
     last = { state, at: Date.now() };
   };
 }

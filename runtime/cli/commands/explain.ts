@@ -1,5 +1,4 @@
-import { defaultBufferLimit, thisMachine } from "../../local/machine.ts";
-import { placeLocally, type SlotOptions } from "../../local/slots.ts";
+import { defaultBufferLimit, placeLocally, type SlotOptions, thisMachine } from "../../local/slots.ts";
 import { describePlan } from "../../plan/physical/describe.ts";
 import { planJob, reasonsForCuts } from "../../plan/planner.ts";
 import type { Plan, Pool } from "../../protocol/plan.ts";

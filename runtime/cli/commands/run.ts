@@ -1,11 +1,11 @@
 import type { Outcome } from "../../driver/api.ts";
 import { type LocalRun, startLocal } from "../../local/launch.ts";
 import { createMonitor } from "../../monitor/monitor.ts";
-import type { JobStatus } from "../../spec/schema/status.ts";
+import { completionMessage } from "../../spec/completion.ts";
+import type { JobCondition, JobStatus } from "../../spec/schema/status.ts";
 import { resolveUrl } from "../../storage/url.ts";
 import { InvalidJobError, toFailure } from "../../support/errors.ts";
 import { Logger } from "../../support/log.ts";
-import { finalStatus } from "../final-status.ts";
 import { checkManifest, SET_OPTION, SLOT_OPTIONS, slotOptions } from "../job-input.ts";
 import { EXIT, numberOption, parseCommand } from "../options.ts";
 import { plainSink } from "../terminal/log-line.ts";
@@ -35,6 +35,7 @@ const COMMAND = {
 } as const;
 
 type Values = ReturnType<typeof parseCommand<typeof COMMAND.options>>["values"];
+type Ending = Pick<JobCondition, "type" | "reason" | "message"> & { phase: JobStatus["phase"] };
 
 export async function main(args: string[]): Promise<number> {
   const { values, operands } = parseCommand(COMMAND, args);
@@ -120,4 +121,45 @@ function exitCodeFor(outcome: Outcome): number {
   if (outcome.kind === "succeeded") return EXIT.done;
   if (outcome.kind === "interrupted") return EXIT.interrupted;
   return outcome.kind === "failed" && outcome.invalid ? EXIT.invalid : EXIT.failed;
+}
+
+/** Adds to the driver's status the fields that the operator owns on a cluster. */
+function finalStatus(fromDriver: JobStatus, outcome: Outcome, start: Date, end: Date): JobStatus {
+  const { phase, ...condition } = endingOf(outcome, fromDriver);
+  return {
+    phase,
+    conditions: [{ ...condition, status: "True", lastTransitionTime: end.toISOString() }],
+    startTime: start.toISOString(),
+    ...(phase !== "Suspended" && { completionTime: end.toISOString() }),
+    ...fromDriver,
+    ...(fromDriver.executors && { executors: fromDriver.executors.map((pool) => ({ ...pool, ready: 0 })) }),
+  };
+}
+
+function endingOf(outcome: Outcome, status: JobStatus): Ending {
+  switch (outcome.kind) {
+    case "succeeded":
+      return {
+        phase: "Succeeded",
+        type: "Complete",
+        reason: "Succeeded",
+        message: completionMessage(status),
+      };
+    case "failed":
+      return { phase: "Failed", type: "Failed", ...outcome.failure };
+    case "interrupted":
+      return {
+        phase: "Suspended",
+        type: "Suspended",
+        reason: "Interrupted",
+        message: "Run the same command again to resume.",
+      };
+    case "fenced":
+      return {
+        phase: "Failed",
+        type: "Failed",
+        reason: "Fenced",
+        message: "A newer run with the same state folder has taken the job over.",
+      };
+  }
 }

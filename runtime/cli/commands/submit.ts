@@ -44,7 +44,7 @@ export async function main(args: string[]): Promise<number> {
   const session = openSession(values.context);
   const namespace = values.namespace ?? manifest.job.metadata.namespace ?? session.namespace;
   const job = await create(session, manifest, namespace, code, companions).catch((error: unknown) => {
-    throw refusalOf(error, session, manifest.job.metadata.name, namespace);
+    throw creationError(error, session, manifest.job.metadata.name, namespace);
   });
   const sent = code ? `, with ${count(code.paths.length, "file")}` : "";
   process.stderr.write(`Created ${job.metadata.name} in the namespace ${namespace}${sent}.\n`);
@@ -135,7 +135,7 @@ async function upload({ root, paths }: LocalCode, { metadata, spec }: JobResourc
   return url;
 }
 
-function refusalOf(error: unknown, session: Session, name: string, namespace: string): Error {
+function creationError(error: unknown, session: Session, name: string, namespace: string): Error {
   if (hasCode(error, 400, 422)) return new InvalidJobError("InvalidSpec", error.message);
   if (!hasCode(error, 409)) return clusterError(error, session);
   return new InvalidJobError(

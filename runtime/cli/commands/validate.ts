@@ -11,7 +11,7 @@ const COMMAND = {
   name: "validate",
   operands: ["JOB.yaml..."],
   about:
-    "Reports every mistake in each manifest, with its line and the fix. It runs no code and reads no data.",
+    "Reports every error in each manifest, with its line and the fix. It runs no code and reads no data.",
   options: {
     ...SET_OPTION,
     "skip-code": { type: "boolean", help: "Do not look for the modules, as when they are only in an image" },

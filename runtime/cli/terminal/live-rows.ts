@@ -65,13 +65,13 @@ function headline(snapshot: Snapshot, pace: Pace, width: number, paint: Paint): 
   const name = clip(oneLine(snapshot.job), Math.floor(width / 3));
   let facts = percent!;
   const barWidth = width >= 60 ? BAR_WIDTH : 0;
-  const room = width - name.length - barWidth - 2;
-  for (const fact of others) if (facts.length + fact.length + 2 <= room) facts += `  ${fact}`;
+  const spare = width - name.length - barWidth - 2;
+  for (const fact of others) if (facts.length + fact.length + 2 <= spare) facts += `  ${fact}`;
   const filled = Math.floor(snapshot.progress * barWidth);
   const bar = barWidth
     ? `${paint("green", "█".repeat(filled))}${paint("dim", "░".repeat(barWidth - filled))} `
     : "";
-  return `${paint("bold", name)} ${bar}${clip(facts, room)}`;
+  return `${paint("bold", name)} ${bar}${clip(facts, spare)}`;
 }
 
 /** Most important first. */
@@ -88,7 +88,7 @@ function jobFacts(snapshot: Snapshot, pace: Pace): string[] {
   ];
 }
 
-/** The same news in one line, for a log file. */
+/** The same facts in one line, for a log file. */
 export function plainLine(snapshot: Snapshot, pace: Pace): string {
   const steps = snapshot.stages
     .filter((stage) => !stage.internal)

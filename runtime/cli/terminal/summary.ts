@@ -13,7 +13,7 @@ const COLUMNS: Column[] = [
   { title: "COMPUTE", align: "right", dropOrder: 1 },
 ];
 
-/** What stays on the screen when the job has ended. The verdict comes last, where the eye lands. */
+/** What stays on the screen when the job has ended. The outcome comes last, where it is seen first. */
 export function summaryLines(snapshot: Snapshot, outcome: Outcome, width: number, paint: Paint): string[] {
   const job = oneLine(snapshot.job);
   if (outcome.kind === "failed" && outcome.invalid) {

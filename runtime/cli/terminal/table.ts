@@ -5,7 +5,7 @@ const GAP = "  ";
 export interface Column {
   title: string;
   align: "left" | "right";
-  /** Keeps the columns still while their numbers change. */
+  /** Keeps the columns from shifting while their numbers change. */
   minWidth?: number;
   /** In a narrow terminal, the columns with the highest of these go first. Without one, it stays. */
   dropOrder?: number;
@@ -13,7 +13,7 @@ export interface Column {
 
 export interface TableRow {
   cells: string[];
-  /** Follows the cells, in whatever room is left. */
+  /** Follows the cells, in whatever width is left. */
   note?: { text: string; style?: Style };
 }
 
@@ -41,12 +41,12 @@ export function tableLines(columns: Column[], rows: TableRow[], width: number, p
     });
     return clip(padded.join(GAP), width);
   };
-  const noteRoom = -excess() - GAP.length;
+  const noteWidth = -excess() - GAP.length;
   return [
     paint("dim", lineOf(columns.map((column) => column.title))),
     ...rows.map(({ cells, note }) =>
-      note?.text && noteRoom >= 4
-        ? lineOf(cells) + GAP + paint(note.style, clip(note.text, noteRoom))
+      note?.text && noteWidth >= 4
+        ? lineOf(cells) + GAP + paint(note.style, clip(note.text, noteWidth))
         : lineOf(cells).trimEnd(),
     ),
   ];

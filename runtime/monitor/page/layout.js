@@ -17,7 +17,7 @@ export function layOut(stages) {
   const edges = [];
 
   for (const { id, inputs, internal } of stages) {
-    // The stage that tidies a sink has no inputs, but it runs last.
+    // The stage that compacts a sink has no inputs, but it runs last.
     const depth = internal ? columns.length : Math.max(-1, ...inputs.map(depthOf)) + 1;
     depths.set(id, depth);
     const ends = [];

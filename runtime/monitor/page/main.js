@@ -1,9 +1,7 @@
 /** @import { PageState } from "../page-state.ts" */
-import { drawBuffer } from "./buffer.js";
-import { drawExecutors, drawProblems } from "./lists.js";
-import { drawOverview, showPhase } from "./overview.js";
+import { drawBuffer, drawTimeline } from "./charts.js";
+import { drawExecutors, drawOverview, drawProblems, showPhase } from "./overview.js";
 import { drawPipeline } from "./pipeline.js";
-import { drawTimeline } from "./timeline.js";
 
 const RECONNECT_MS = 1000;
 

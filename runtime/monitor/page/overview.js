@@ -1,3 +1,4 @@
+// The parts of the page that are text: the header, the notices, the tiles, and the tables of problems and executors.
 /** @import { PageState } from "../page-state.ts" */
 import { byId, fill, html, meter } from "./dom.js";
 import { bytes, compact, count, duration } from "./format.js";
@@ -76,4 +77,55 @@ function slotTile({ slots, slotSeconds, last }, slot) {
 function tile(title, value, note, fraction) {
   const figure = html("dd", html("b", value), html("span.muted", note), meter(1, { amount: fraction }));
   return html("div.tile", html("dt", title), figure);
+}
+
+/** @param {PageState} state */
+export function drawProblems({ problems }) {
+  const rows = problems.toReversed().map(({ at, level, stage, message }) => {
+    const time = html("span.muted", new Date(at).toLocaleTimeString("en-GB"));
+    const origin = html(`span.pill.${level === "error" ? "bad" : "warn"}`, stage ?? "job");
+    origin.title = level === "error" ? "error" : "warning";
+    return row("td", time, origin, html("pre", message));
+  });
+  fill("problems", rows.length > 0 ? html("table", ...rows) : html("p.muted", "None."));
+}
+
+/** @param {PageState} state */
+export function drawExecutors({ executors, executorCount, pools, last }) {
+  const summary = pools.map(({ name, ready, desired }) => `${name}: ${ready} of ${desired} ready`);
+  fill("pools", last ? "" : summary.join(" · "));
+  if (executors.length === 0) return fill("executors", html("p.muted", "None is connected."));
+
+  const rows = executors.map(({ name, pool, draining, slots, busy }) =>
+    row(
+      "td",
+      html("span", `${name} `, draining && html("span.pill.warn", "draining")),
+      pool,
+      usage(busy.cpu, slots.cpu),
+      usage(busy.gpu, slots.gpu),
+    ),
+  );
+  const hidden = executorCount - executors.length;
+  fill(
+    "executors",
+    html("table", row("th", "Name", "Pool", "CPU", "GPU"), ...rows),
+    hidden > 0 && html("p.muted", `and ${count(hidden, "more executor")}`),
+  );
+}
+
+/**
+ * @param {"td" | "th"} tag
+ * @param {(Node | string)[]} cells
+ */
+function row(tag, ...cells) {
+  return html("tr", ...cells.map((cell) => html(tag, cell)));
+}
+
+/**
+ * @param {number} busy
+ * @param {number} total
+ */
+function usage(busy, total) {
+  if (total === 0) return "";
+  return html("div.usage", meter(total, { amount: busy }), `${compact(busy)}/${compact(total)}`);
 }

@@ -80,7 +80,7 @@ function timeSpent({ computeSeconds, fetchSeconds, publishSeconds, pausedSeconds
     { amount: computeSeconds, kind: "time-compute", title: "computing" },
     { amount: fetchSeconds, kind: "time-fetch", title: "fetching" },
     { amount: publishSeconds, kind: "time-publish", title: "publishing" },
-    { amount: pausedSeconds, kind: "time-paused", title: "waiting for room" },
+    { amount: pausedSeconds, kind: "time-paused", title: "waiting for capacity" },
   ];
   const whole = parts.reduce((sum, { amount }) => sum + amount, 0);
   const share = (/** @type {number} */ amount) => Math.round((100 * amount) / (whole || 1));
