@@ -10,7 +10,7 @@ import type { JobSpec } from "../../runtime/spec/schema/job.ts";
 import { storageFor } from "../../runtime/storage/registry.ts";
 import { isInside } from "../../runtime/storage/url.ts";
 import { InvalidJobError, JobError, messageOf } from "../../runtime/support/errors.ts";
-import { isSameSecret } from "../../runtime/support/same-secret.ts";
+import { isSameSecret } from "../../runtime/support/secrets.ts";
 import { formatBytes, MiB } from "../../runtime/support/units.ts";
 import { CODE_DIR, CONFIG_MAP_DIR } from "../pod-contract.ts";
 

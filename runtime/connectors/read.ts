@@ -3,7 +3,7 @@ import { RepeatedName } from "../data/types/errors.ts";
 import type { ReadStep } from "../protocol/plan.ts";
 import type { Context } from "../protocol/stage-function.ts";
 import type { Split } from "../protocol/work.ts";
-import { isS3Url } from "../storage/url.ts";
+import { isRemote } from "../storage/registry.ts";
 import { KiB, MiB } from "../support/units.ts";
 import { countWarning } from "../support/warnings.ts";
 import { type Access, type Input, openAhead } from "./files/input.ts";
@@ -75,7 +75,7 @@ async function* readFiles(read: FileReader, step: ReadStep, split: Split, access
     if (isSmall) await input.load();
     const items = readUntilDamage(read, input, step, part);
     // A file that takes several requests in turn begins them while earlier files are still being read.
-    return { url: input.url, items, first: !isSmall && isS3Url(input.url) ? await items.next() : undefined };
+    return { url: input.url, items, first: !isSmall && isRemote(input.url) ? await items.next() : undefined };
   });
   for await (const { url, items, first } of opened) {
     const constants = constantsOf(step, url, hiveOf(url), part);

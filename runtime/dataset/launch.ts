@@ -6,7 +6,7 @@ import type { Outcome } from "../driver/api.ts";
 import { discardRun } from "../driver/commit/discard.ts";
 import { type LocalRun, localStateUrl, startLocal } from "../local/launch.ts";
 import { parseJob } from "../spec/validate/validate.ts";
-import { isS3Url } from "../storage/url.ts";
+import { isRemote } from "../storage/registry.ts";
 import { environment, withEnvironment } from "../support/environment.ts";
 import { InvalidJobError, JobError, messageOf } from "../support/errors.ts";
 import { type LogEntry, Logger } from "../support/log.ts";
@@ -36,7 +36,7 @@ export async function launchTransient(built: Built): Promise<Launched> {
   const name = `${built.local.name ?? "headrace"}-${randomBytes(6).toString("hex")}`;
   const stateDir = built.local.stateDir ?? ("storage" in built.spec ? undefined : tmpdir());
   const launched = await launch({ ...built, local: { ...built.local, stateDir } }, name, () => true);
-  if (isS3Url(launched.stateUrl)) return launched;
+  if (isRemote(launched.stateUrl)) return launched;
   const removeAtExit = () => rmSync(launched.stateUrl, { recursive: true, force: true, maxRetries: 3 });
   process.once("exit", removeAtExit);
   return { ...launched, ended: launched.ended.finally(() => process.off("exit", removeAtExit)) };

@@ -9,7 +9,7 @@ import { DiscoveryEndpoint } from "../serve/server/discovery.ts";
 import { deferred } from "../support/async.ts";
 import { environment } from "../support/environment.ts";
 import { InvalidJobError, JobError, messageOf, toFailure } from "../support/errors.ts";
-import { redactor } from "../support/redact.ts";
+import { redactor } from "../support/secrets.ts";
 import type { Driver, DriverOptions, Outcome } from "./api.ts";
 import { stopClaims } from "./commit/claims.ts";
 import { writeDeadLetters } from "./commit/dead-letters.ts";

@@ -3,7 +3,7 @@
 import type { PolicyName, Resources } from "../protocol/plan.ts";
 import type { WaitReason } from "../scheduler/events.ts";
 import type { JobStatus } from "../spec/schema/status.ts";
-import type { StorageUsage } from "../storage/storage.ts";
+import type { StorageUsage } from "../storage/usage.ts";
 import type { Warning } from "../support/warnings.ts";
 
 export type { WaitReason };

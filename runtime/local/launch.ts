@@ -11,7 +11,8 @@ import { prepareJob } from "../plan/prepare.ts";
 import { type Plan, servingStage } from "../protocol/plan.ts";
 import { BUILTINS } from "../spec/builtins/catalog.ts";
 import type { Job, JobSpec } from "../spec/schema/job.ts";
-import { isS3Url, joinUrl, resolveUrl } from "../storage/url.ts";
+import { isRemote } from "../storage/registry.ts";
+import { joinUrl, resolveUrl } from "../storage/url.ts";
 import { environment, withEnvironment } from "../support/environment.ts";
 import { errorCode, type Failure, InvalidJobError } from "../support/errors.ts";
 import { openCodeFolder } from "./code-folder.ts";
@@ -165,7 +166,7 @@ async function start(job: Job, options: LocalOptions): Promise<LocalRun> {
 /** It holds a secret, so it stays on this machine even when the job's state is in a bucket. */
 function serveFile(job: Job, options: LocalOptions): string {
   const state = localStateUrl(job, options);
-  return join(isS3Url(state) ? join(options.dir, ".headrace", job.metadata.name) : state, "serve.json");
+  return join(isRemote(state) ? join(options.dir, ".headrace", job.metadata.name) : state, "serve.json");
 }
 
 /** The folder that holds a local job's journal and partitions. */

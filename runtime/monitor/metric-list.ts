@@ -6,7 +6,7 @@ import {
   starvedSeconds,
   type StepSnapshot,
 } from "../driver/snapshot.ts";
-import type { StorageUsage } from "../storage/storage.ts";
+import type { StorageUsage } from "../storage/usage.ts";
 import { slotsInUse } from "./stage-state.ts";
 
 /** A value, after the values of its labels. */

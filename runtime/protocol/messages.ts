@@ -1,5 +1,5 @@
 import type { Columns } from "../data/types/model.ts";
-import type { StorageUsage } from "../storage/storage.ts";
+import type { StorageUsage } from "../storage/usage.ts";
 import type { Failure } from "../support/errors.ts";
 import type { Warning } from "../support/warnings.ts";
 import type { Resources } from "./plan.ts";

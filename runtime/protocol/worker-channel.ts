@@ -1,5 +1,5 @@
 import type { Readable } from "node:stream";
-import type { StorageUsage } from "../storage/storage.ts";
+import type { StorageUsage } from "../storage/usage.ts";
 import type { Failure } from "../support/errors.ts";
 import type { LogEntry } from "../support/log.ts";
 import type { Warning } from "../support/warnings.ts";

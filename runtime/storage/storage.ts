@@ -1,5 +1,7 @@
+// What every store implements: `Store` describes it, and `Storage` holds its operations.
+
 export interface ObjectInfo {
-  /** An `s3://bucket/key` URL, never percent-encoded, or an absolute path. */
+  /** A URL such as `s3://bucket/key`, never percent-encoded, or an absolute path. */
   url: string;
   size: number;
   /** Changes when the content does: an ETag, or a file's size and modification time. */
@@ -33,7 +35,7 @@ export interface ListingOptions {
 export type Body = Uint8Array | Uint8Array[] | AsyncIterable<Uint8Array>;
 
 /**
- * A folder or S3. Transient faults are retried inside; what is thrown is a `JobError` that names the
+ * The operations on one store. Transient faults are retried inside; what is thrown is a `JobError` that names the
  * object and the fix. A missing object has the reason `ObjectNotFound`.
  */
 export interface Storage {
@@ -60,12 +62,16 @@ export interface Storage {
   removeUnfinished(folder: string, matches: (name: string) => boolean): Promise<void>;
 }
 
-/** Requests made since the counters were last taken. */
-export interface StorageUsage {
-  operation: "read" | "write" | "list" | "stat" | "move" | "remove";
-  requests: number;
-  bytes: number;
-  seconds: number;
-  throttled: number;
-  errors: number;
+/** A kind of storage, such as S3. Each has a folder here, a line in the registry, and a run of the storage suite. */
+export interface Store {
+  /** Its requests cross a network, and other machines see the same objects. Otherwise its URLs are local paths. */
+  isRemote: boolean;
+  /** Folders are real, so a file and a folder cannot have the same name. */
+  hasFolders: boolean;
+  /** How a reader should fetch ahead: the size of a range, the ranges of one file and the small files in flight. */
+  readAhead: { chunkBytes: number; chunks: number; files: number };
+  /** Loads the client library before the first request needs it. */
+  preload?(): Promise<unknown>;
+  /** Uses the current job's variables, or those of a stage's own Secret. */
+  open(secretName?: string): Storage;
 }

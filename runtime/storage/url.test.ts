@@ -1,15 +1,28 @@
 import { expect, test } from "vitest";
-import { storageFor } from "./registry.ts";
-import { isInside, joinUrl, parseS3Url, relativeUrl, resolveUrl } from "./url.ts";
+import { findStore, isRemote, storageFor } from "./registry.ts";
+import { locate } from "./s3/location.ts";
+import { isFolderUrl, isInside, joinUrl, relativeUrl, resolveUrl } from "./url.ts";
 
 test("a key is taken as written", () => {
-  expect(parseS3Url("s3://b/a b+%20?#/c")).toEqual({ bucket: "b", key: "a b+%20?#/c" });
-  expect(parseS3Url("s3://b")).toEqual({ bucket: "b", key: "" });
+  expect(locate("s3://b/a b+%20?#/c")).toEqual({ Bucket: "b", Key: "a b+%20?#/c" });
+  expect(locate("s3://b")).toEqual({ Bucket: "b", Key: "" });
 });
 
 test("a bad URL is refused without repeating what may be a password", () => {
-  expect(() => parseS3Url("s3://me:hunter2@b/a")).toThrow(/^(?!.*hunter2).*s3:\/\/bucket\/key/);
+  expect(() => locate("s3://me:hunter2@b/a")).toThrow(/^(?!.*hunter2).*s3:\/\/bucket\/key/);
   expect(() => storageFor("gs://me:hunter2@b/a")).toThrow(/^(?!.*hunter2).*not gs:\/\//);
+});
+
+test.each([
+  { url: "/a/b", hasStore: true, remote: false, folder: false },
+  { url: "/a/b/", hasStore: true, remote: false, folder: true },
+  { url: "s3://b", hasStore: true, remote: true, folder: true },
+  { url: "s3://b/a", hasStore: true, remote: true, folder: false },
+  { url: "https://example.com/a", hasStore: false, remote: false, folder: false },
+  { url: "constructor://b/a", hasStore: false, remote: false, folder: false },
+])("$url is classified by its store", ({ url, ...expected }) => {
+  const hasStore = findStore(url) !== undefined;
+  expect({ hasStore, remote: isRemote(url), folder: isFolderUrl(url) }).toEqual(expected);
 });
 
 test("joins, resolves and compares by whole folders", () => {

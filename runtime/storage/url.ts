@@ -1,33 +1,21 @@
 import { posix } from "node:path";
 import { fileURLToPath } from "node:url";
-import { JobError } from "../support/errors.ts";
 
-const S3_SCHEME = "s3://";
-const ANY_SCHEME = /^[a-z][a-z\d+.-]*:\/\//i;
+const SCHEME = /^([a-z][a-z\d+.-]*):\/\//i;
 
-export function isS3Url(url: string): boolean {
-  return url.startsWith(S3_SCHEME);
+/** The `s3` of `s3://bucket/key`. A path has none. */
+export function schemeOf(url: string): string | undefined {
+  return SCHEME.exec(url)?.[1];
 }
 
 /** Whether `url` starts like `https://`, and so is not a path. */
 export function hasScheme(url: string): boolean {
-  return ANY_SCHEME.test(url);
+  return SCHEME.test(url);
 }
 
-/** A key is taken as written: `%`, `+`, `?` and `#` are ordinary characters in it. */
-export function parseS3Url(url: string): { bucket: string; key: string } {
-  const rest = url.slice(S3_SCHEME.length);
-  const slash = rest.indexOf("/");
-  const bucket = slash < 0 ? rest : rest.slice(0, slash);
-  if (!isS3Url(url) || !/^[\w.-]+$/.test(bucket)) {
-    // The URL is not repeated: `s3://key:secret@bucket` is one way to get here.
-    throw new JobError(
-      "InvalidUrl",
-      "An S3 URL is written s3://bucket/key, and a bucket's name has only letters, digits, dots and hyphens. " +
-        "The endpoint and the keys come from the AWS_* variables, not from the URL.",
-    );
-  }
-  return { bucket, key: slash < 0 ? "" : rest.slice(slash + 1) };
+/** Whether `url` cannot name an object, because it ends in a slash or names a whole bucket. */
+export function isFolderUrl(url: string): boolean {
+  return url.endsWith("/") || (hasScheme(url) && !url.replace(SCHEME, "").includes("/"));
 }
 
 /** `folder` ending in exactly one slash. */

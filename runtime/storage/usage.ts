@@ -1,6 +1,14 @@
-import type { StorageUsage } from "./storage.ts";
+export type Operation = "read" | "write" | "list" | "stat" | "move" | "remove";
 
-export type Operation = StorageUsage["operation"];
+/** Requests made since the counters were last taken. */
+export interface StorageUsage {
+  operation: Operation;
+  requests: number;
+  bytes: number;
+  seconds: number;
+  throttled: number;
+  errors: number;
+}
 
 const counters = new Map<Operation, StorageUsage>();
 

@@ -3,7 +3,7 @@ import type { IncomingHttpHeaders } from "node:http";
 import type { Row } from "../../data/types/model.ts";
 import type { StageFunction } from "../../protocol/stage-function.ts";
 import type { DownloadArgs } from "../../spec/builtins/network.ts";
-import { isS3Url } from "../../storage/url.ts";
+import { isRemote } from "../../storage/registry.ts";
 import { JobError } from "../../support/errors.ts";
 import { formatBytes } from "../../support/units.ts";
 import { collect } from "../collect.ts";
@@ -27,11 +27,11 @@ export function download(): StageFunction<Row, DownloadArgs> {
       const { args, signal } = ctx;
       const url = valueIn(row, args.column);
       if (typeof url !== "string") throw wrongValue(args.column, url, "a URL");
-      const bytes = isS3Url(url)
+      const bytes = isRemote(url)
         ? await collect(ctx.open(url).stream(), args.maxBytes)
         : await withRetries(() => get(client!, url, args, signal), { attempts: args.attempts, signal });
       if (bytes) return { ...row, [args.output]: bytes };
-      const name = isS3Url(url) ? url : shown(new URL(url));
+      const name = isRemote(url) ? url : shown(new URL(url));
       throw new JobError(
         "DownloadTooLarge",
         `${name} is over the limit of ${formatBytes(args.maxBytes)}. Raise with.maxBytes, or skip it with onError.`,

@@ -6,8 +6,8 @@ import type { AddressInfo } from "node:net";
 import { pipeline } from "node:stream/promises";
 import type { Row } from "../../data/types/model.ts";
 import type { EngineContext, OpenedObject } from "../../protocol/stage-function.ts";
-import { folderStorage } from "../../storage/local/store.ts";
-import { hasScheme, isS3Url, resolveUrl } from "../../storage/url.ts";
+import { isRemote, storageFor } from "../../storage/registry.ts";
+import { hasScheme, resolveUrl } from "../../storage/url.ts";
 import { KiB, MiB } from "../../support/units.ts";
 import { fileIn, wrongValue } from "../row.ts";
 
@@ -43,7 +43,7 @@ export async function openSource(
     return serve(bytes, `the bytes in "${column}"`);
   }
   if (typeof value !== "string") throw wrongValue(column, value, "a path, an s3:// URL or bytes");
-  if (isS3Url(value)) return serve(ctx.open(value), value);
+  if (isRemote(value)) return serve(ctx.open(value), value);
   const path = resolveUrl(ctx.codeDir, value);
   if (hasScheme(path))
     throw new Error(`Column "${column}" holds a URL that is not s3://. Fetch it with download first.`);
@@ -53,7 +53,7 @@ export async function openSource(
 function localFile(path: string): Seekable {
   return {
     size: async () => (await stat(path)).size,
-    read: (start, end) => folderStorage.read(path, { start, end }),
+    read: (start, end) => storageFor(path).read(path, { start, end }),
   };
 }
 

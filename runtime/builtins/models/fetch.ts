@@ -1,7 +1,7 @@
 import { stat } from "node:fs/promises";
 import { join, posix, resolve } from "node:path";
 import type { EngineContext } from "../../protocol/stage-function.ts";
-import { storageFor } from "../../storage/registry.ts";
+import { isRemote, storageFor } from "../../storage/registry.ts";
 import { JobError } from "../../support/errors.ts";
 import { cached, type RemoteFile } from "./cache.ts";
 import { hubFile, inHubCache } from "./hub.ts";
@@ -12,14 +12,15 @@ export async function localModelFile(
   ctx: Pick<EngineContext, "codeDir" | "signal">,
   beside: string[] = [],
 ): Promise<string> {
-  if (!/^(s3|hf):\/\//.test(url)) return existingFile(resolve(ctx.codeDir, url));
+  const isOnHub = url.startsWith("hf://");
+  if (!isOnHub && !isRemote(url)) return existingFile(resolve(ctx.codeDir, url));
   // That cache is made of links, through which ONNX Runtime will not read a model's external data.
-  const downloaded = url.startsWith("hf://") && beside.length === 0 ? inHubCache(url) : undefined;
+  const downloaded = isOnHub && beside.length === 0 ? inHubCache(url) : undefined;
   if (downloaded) return downloaded;
 
   const name = posix.basename(url);
   const folder = url.slice(0, url.lastIndexOf("/") + 1);
-  const describe = url.startsWith("hf://") ? hubFile : bucketFile;
+  const describe = isOnHub ? hubFile : bucketFile;
   const files = await Promise.all(
     [name, ...beside].map(async (each) => describe(folder + each, each, ctx.signal)),
   );

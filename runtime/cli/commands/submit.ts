@@ -7,8 +7,8 @@ import { pack } from "../../../operator/pods/code-bundle.ts";
 import { scanCode } from "../../plan/code/scan.ts";
 import { OPERATIONS } from "../../spec/schema/stage.ts";
 import { isMapping, valueAt, withFields } from "../../spec/validate/errors.ts";
-import { storageFor } from "../../storage/registry.ts";
-import { isS3Url, joinUrl } from "../../storage/url.ts";
+import { isRemote, storageFor } from "../../storage/registry.ts";
+import { joinUrl } from "../../storage/url.ts";
 import { InvalidJobError } from "../../support/errors.ts";
 import { count } from "../../support/units.ts";
 import { followJob, printJob } from "../cluster/follow.ts";
@@ -123,7 +123,7 @@ function moveModules({ spec }: JobResource, dir: string, root: string): void {
 
 async function upload({ root, paths }: LocalCode, { metadata, spec }: JobResource): Promise<string> {
   const folder = spec.storage?.url;
-  if (folder === undefined || !isS3Url(folder)) {
+  if (folder === undefined || !isRemote(folder)) {
     throw new InvalidJobError(
       "NoStorage",
       "The job's files are too large, or not text, so they must travel through a bucket. Set spec.storage.url " +

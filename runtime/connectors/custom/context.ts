@@ -6,7 +6,7 @@ import { storageFor } from "../../storage/registry.ts";
 import { resolveUrl } from "../../storage/url.ts";
 import { environment } from "../../support/environment.ts";
 import { jsonSink, Logger } from "../../support/log.ts";
-import { redactor } from "../../support/redact.ts";
+import { redactor } from "../../support/secrets.ts";
 
 export interface CustomOptions {
   codeDir: string;

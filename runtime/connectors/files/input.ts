@@ -1,6 +1,5 @@
-import { storageFor } from "../../storage/registry.ts";
+import { storageFor, storeOf } from "../../storage/registry.ts";
 import type { ObjectInfo } from "../../storage/storage.ts";
-import { isS3Url } from "../../storage/url.ts";
 import { KiB, MiB } from "../../support/units.ts";
 import { readAhead } from "./read-ahead.ts";
 
@@ -12,9 +11,7 @@ export interface Access {
   onBytes?(bytes: number): void;
 }
 
-/** S3 needs many requests in flight to hide its latency. A folder is best read just before use. */
-const REMOTE = { chunkBytes: 4 * MiB, chunks: 4, files: 64 };
-const LOCAL = { chunkBytes: 256 * KiB, chunks: 1, files: 2 };
+const MIN_CHUNK_BYTES = 256 * KiB;
 const AHEAD_BYTES = 32 * MiB;
 
 export function asBuffer(bytes: Uint8Array): Buffer {
@@ -59,8 +56,8 @@ export class Input {
    * Parts of a file that are read side by side each take a `share` of the bytes that are fetched ahead.
    */
   chunks(start = 0, end = this.size, share = 1): AsyncGenerator<Buffer> {
-    const { chunkBytes: most, chunks } = isS3Url(this.url) ? REMOTE : LOCAL;
-    const chunkBytes = Math.max(LOCAL.chunkBytes, Math.ceil(most * share));
+    const { chunkBytes: most, chunks } = storeOf(this.url).readAhead;
+    const chunkBytes = Math.max(MIN_CHUNK_BYTES, Math.ceil(most * share));
     function* starts() {
       for (let at = start; at < end; at += chunkBytes) yield at;
     }
@@ -75,7 +72,7 @@ export function openAhead<T>(
   access: Access,
   open: (input: Input) => Promise<T>,
 ): AsyncGenerator<T> {
-  const width = files.some(({ url }) => isS3Url(url)) ? REMOTE.files : LOCAL.files;
+  const width = files.reduce((most, { url }) => Math.max(most, storeOf(url).readAhead.files), 1);
   const window = { width, bytes: AHEAD_BYTES, sizeOf: ({ size }: InputFile) => size };
   return readAhead(files, window, (file) => open(new Input(file, access)));
 }

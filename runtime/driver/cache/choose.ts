@@ -5,8 +5,8 @@ import { scanCode } from "../../plan/code/scan.ts";
 import { type CacheChoices, cacheKey, isCacheUsed } from "../../plan/passes/caches.ts";
 import type { CacheChoice, ReadStep, Step, TransformStep } from "../../protocol/plan.ts";
 import type { JobSpec, StageSpec } from "../../spec/schema/job.ts";
-import { storageFor } from "../../storage/registry.ts";
-import { folderPrefix, hasScheme, isS3Url, resolveUrl } from "../../storage/url.ts";
+import { findStore, storageFor } from "../../storage/registry.ts";
+import { folderPrefix, resolveUrl } from "../../storage/url.ts";
 import type { DriverOptions } from "../api.ts";
 import { hasSucceeded, peekJournal, runOf } from "../journal/entries.ts";
 import { NO_HISTORY } from "../journal/read.ts";
@@ -80,6 +80,6 @@ function modelVersions({ args }: TransformStep, codeDir: string): Promise<(strin
   const urls = FILE_ARGS.flatMap((name) =>
     typeof args[name] === "string" ? resolveUrl(codeDir, args[name]) : [],
   );
-  const stored = urls.filter((url) => isS3Url(url) || !hasScheme(url));
+  const stored = urls.filter((url) => findStore(url));
   return Promise.all(stored.map(async (url) => (await storageFor(url).stat(url))?.version));
 }

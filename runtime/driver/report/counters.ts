@@ -1,6 +1,5 @@
 import type { SkippedRow } from "../../protocol/work.ts";
-import { takeStorageUsage } from "../../storage/registry.ts";
-import type { StorageUsage } from "../../storage/storage.ts";
+import { type StorageUsage, takeStorageUsage } from "../../storage/usage.ts";
 import { truncate } from "../../support/errors.ts";
 import { Logger } from "../../support/log.ts";
 import { describeWarning, type Warning, Warnings } from "../../support/warnings.ts";

@@ -13,7 +13,7 @@ import {
 } from "../../protocol/messages.ts";
 import { parseExecutorFrame } from "../../protocol/parse.ts";
 import { errorCode, InvalidJobError, messageOf } from "../../support/errors.ts";
-import { isSameSecret } from "../../support/same-secret.ts";
+import { isSameSecret } from "../../support/secrets.ts";
 import { type DriverOptions, leaseSeconds } from "../api.ts";
 import { Link } from "./link.ts";
 

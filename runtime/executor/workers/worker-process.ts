@@ -14,7 +14,7 @@ import {
 } from "../../protocol/worker-channel.ts";
 import { deferred } from "../../support/async.ts";
 import { messageOf } from "../../support/errors.ts";
-import { type Redact, redactor } from "../../support/redact.ts";
+import { type Redact, redactor } from "../../support/secrets.ts";
 import type { Launch } from "./launch.ts";
 
 /** A worker may start slowly on a busy machine, before its first heartbeat. */

@@ -1,7 +1,7 @@
 import type { RequestListener, ServerResponse } from "node:http";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Failure } from "../../support/errors.ts";
-import { isSameSecret } from "../../support/same-secret.ts";
+import { isSameSecret } from "../../support/secrets.ts";
 import { type DiscoveryResponse, SERVE_PATH, SERVE_VERSION, type ServerAddress } from "../protocol.ts";
 
 /** A request is held this long while there is no server. */

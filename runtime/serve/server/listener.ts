@@ -2,7 +2,7 @@ import { randomBytes } from "node:crypto";
 import { once } from "node:events";
 import { type AddressInfo, createServer, type Socket } from "node:net";
 import { z } from "zod";
-import { isSameSecret } from "../../support/same-secret.ts";
+import { isSameSecret } from "../../support/secrets.ts";
 import { MiB } from "../../support/units.ts";
 import { readFrames, writeFrame } from "../frames.ts";
 import { type ConsumerMessage, SERVE_VERSION, type ServerMessage } from "../protocol.ts";

@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { isStoreUrl } from "../schema/fields.ts";
 
 /** What the validator, the planner and the reference know of a built-in stage, without loading it. */
 export interface Builtin {
@@ -50,6 +51,6 @@ const HUB_FILE = /^hf:\/\/[\w.-]+\/[\w.-]+(@[^/]+)?\/.+/;
 export const modelFile = z
   .string()
   .min(1)
-  .refine((url) => !/^[a-z][a-z0-9+.-]*:\/\//i.test(url) || url.startsWith("s3://") || HUB_FILE.test(url), {
+  .refine((url) => !/^[a-z][a-z0-9+.-]*:\/\//i.test(url) || isStoreUrl(url) || HUB_FILE.test(url), {
     message: "must be a path, s3://bucket/key or hf://owner/repo[@revision]/file",
   });

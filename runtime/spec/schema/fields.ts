@@ -28,6 +28,14 @@ export const objectName = z
     "must be lower-case letters, digits, - and dots, and start and end with a letter or digit.",
   );
 
+/** The URL schemes that name a store. The compiler checks that the storage registry has a store for each. */
+const STORE_SCHEMES = ["s3"] as const;
+export type StoreScheme = (typeof STORE_SCHEMES)[number];
+
+export function isStoreUrl(url: string): boolean {
+  return STORE_SCHEMES.some((scheme) => url.startsWith(`${scheme}://`));
+}
+
 /** A file path or an `s3://` URL. */
 export const location = z.string().min(1).max(4096);
 

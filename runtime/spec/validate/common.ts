@@ -1,4 +1,5 @@
 import { fileURLToPath } from "node:url";
+import { isStoreUrl } from "../schema/fields.ts";
 import type { Finding, Path } from "./errors.ts";
 
 /** The same findings, as seen from further out. */
@@ -34,7 +35,7 @@ export function locationFindings(location: string | undefined): Finding[] {
     ];
   }
   if (scheme === undefined || (scheme === "file" && isFileUrl(location!))) return [];
-  if (scheme !== "s3") {
+  if (!isStoreUrl(location!)) {
     return [
       {
         path: [],

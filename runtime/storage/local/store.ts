@@ -1,8 +1,11 @@
+// This machine's file system, where a URL is an absolute path.
+
 import { rm } from "node:fs/promises";
 import { dirname } from "node:path";
 import { setImmediate } from "node:timers/promises";
 import { errorCode } from "../../support/errors.ts";
-import type { ObjectInfo, Storage } from "../storage.ts";
+import { KiB } from "../../support/units.ts";
+import type { ObjectInfo, Storage, Store } from "../storage.ts";
 import { countRequest, type Operation, usageOf } from "../usage.ts";
 import { explainFileError, isMissing } from "./errors.ts";
 import { listFiles, statFile } from "./list.ts";
@@ -10,32 +13,32 @@ import { readFile, streamFile } from "./read.ts";
 import { createFile, moveFile, removeFile, removeTemps, syncPath, writeFile } from "./write.ts";
 
 /** Small operations block, so a run of them lets timers and messages through this often. */
-const TURN_MS = 20;
+const YIELD_EVERY_MS = 20;
 const REMOVE_ATTEMPTS = 10;
 
-let lastTurnAt = 0;
+let lastYieldAt = 0;
 
-async function takeTurn(): Promise<void> {
+async function yieldToEventLoop(): Promise<void> {
   await setImmediate();
-  lastTurnAt = performance.now();
+  lastYieldAt = performance.now();
 }
 
-function turnIsDue(): boolean {
-  return performance.now() - lastTurnAt > TURN_MS;
+function isYieldDue(): boolean {
+  return performance.now() - lastYieldAt > YIELD_EVERY_MS;
 }
 
-function failure(error: unknown, operation: Operation, path: string): unknown {
+function countFailure(error: unknown, operation: Operation, path: string): unknown {
   if (!isMissing(error)) usageOf(operation).errors++;
   return explainFileError(error, operation, path);
 }
 
 async function perform<T>(operation: Operation, path: string, action: () => T | Promise<T>): Promise<T> {
-  if (turnIsDue()) await takeTurn();
+  if (isYieldDue()) await yieldToEventLoop();
   const startedAt = performance.now();
   try {
     return await action();
   } catch (error) {
-    throw failure(error, operation, path);
+    throw countFailure(error, operation, path);
   } finally {
     countRequest(operation, startedAt);
   }
@@ -56,12 +59,12 @@ async function* performEach<T>(
       usageOf(operation).seconds += (performance.now() - startedAt) / 1000;
       if (item instanceof Uint8Array) usageOf(operation).bytes += item.length;
       yield item;
-      if (turnIsDue()) await takeTurn();
+      if (isYieldDue()) await yieldToEventLoop();
       signal?.throwIfAborted();
       startedAt = performance.now();
     }
   } catch (error) {
-    throw failure(error, operation, path);
+    throw countFailure(error, operation, path);
   }
 }
 
@@ -77,7 +80,6 @@ async function removeTree(folder: string): Promise<void> {
   }
 }
 
-/** Storage on this machine's file system, where a URL is an absolute path. */
 export const folderStorage: Storage = {
   read: (path, options = {}) =>
     perform("read", path, async () => {
@@ -101,4 +103,12 @@ export const folderStorage: Storage = {
   },
   removeFolder: (folder) => perform("remove", folder, () => removeTree(folder)),
   removeUnfinished: (folder, matches) => perform("remove", folder, () => removeTemps(folder, matches)),
+};
+
+export const localStore: Store = {
+  isRemote: false,
+  hasFolders: true,
+  // A file is best read just before it is used.
+  readAhead: { chunkBytes: 256 * KiB, chunks: 1, files: 2 },
+  open: () => folderStorage,
 };

@@ -74,11 +74,11 @@ async function writeAll(fd: number, pieces: Uint8Array[]): Promise<void> {
 
 /** Node reports the bytes written as a 32-bit integer, so one call takes at most 1 GiB. */
 async function writeSome(fd: number, pieces: Uint8Array[]): Promise<number> {
-  let room = 2 ** 30;
+  let capacity = 2 ** 30;
   const taken: Uint8Array[] = [];
   for (const piece of pieces) {
-    taken.push(piece.length > room ? piece.subarray(0, room) : piece);
-    if ((room -= piece.length) <= 0) break;
+    taken.push(piece.length > capacity ? piece.subarray(0, capacity) : piece);
+    if ((capacity -= piece.length) <= 0) break;
   }
   return (await writev(fd, taken)).bytesWritten;
 }
@@ -103,8 +103,8 @@ export function removeFile(path: string): void {
   }
 }
 
-/** Writes a temporary file beside `path`, and lets `show` give it its name. */
-async function publish<T>(path: string, body: Body, options: WriteOptions, show: (temp: string) => T) {
+/** Writes a temporary file beside `path`, and lets `install` give it its name. */
+async function publish<T>(path: string, body: Body, options: WriteOptions, install: (temp: string) => T) {
   const temp = tempBeside(path);
   const { fd, newFolders } = openTemp(temp);
   try {
@@ -117,7 +117,7 @@ async function publish<T>(path: string, body: Body, options: WriteOptions, show:
       fs.closeSync(fd);
     }
     options.signal?.throwIfAborted();
-    const result = show(temp);
+    const result = install(temp);
     if (options.durable) await Promise.all([path, ...newFolders].map((entry) => syncPath(dirname(entry))));
     return result;
   } catch (error) {

@@ -1,25 +1,33 @@
 import { createHash } from "node:crypto";
+import { Agent as HttpAgent } from "node:http";
 import { Agent as HttpsAgent } from "node:https";
 import { S3Client, type S3ClientConfig } from "@aws-sdk/client-s3";
-import { LargeReadAgent } from "./agent.ts";
 import { STREAMED_BYTES } from "./payload.ts";
 import type { S3Settings } from "./settings.ts";
 
-export const DEFAULT_REGION = "us-east-1";
+const DEFAULT_REGION = "us-east-1";
 /** No cap on sockets: a request that queued for one would look stalled. Callers bound their own requests. */
 const AGENT = { keepAlive: true, noDelay: true, maxFreeSockets: 64 };
 
 function regionOf({ region, endpoint }: S3Settings): string | (() => Promise<string>) {
   if (region || endpoint) return region ?? DEFAULT_REGION;
   let found: Promise<string> | undefined;
-  return () =>
-    (found ??= quietly(() => new S3Client({}))
-      .config.region()
-      .catch(() => DEFAULT_REGION));
+  return () => (found ??= defaultRegion());
+}
+
+/** What the SDK chooses by itself, from `process.env` and the profiles. */
+export function defaultConfig(): S3Client["config"] {
+  return quietly(() => new S3Client({})).config;
+}
+
+export function defaultRegion(): Promise<string> {
+  return defaultConfig()
+    .region()
+    .catch(() => DEFAULT_REGION);
 }
 
 /** The SDK's version is pinned, so its notice about future releases and Node 20 is nothing a user can act on. */
-export function quietly(create: () => S3Client): S3Client {
+function quietly(create: () => S3Client): S3Client {
   const name = "AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED";
   if (name in process.env) return create();
   process.env[name] = "true";
@@ -40,31 +48,31 @@ export function createClient(settings: S3Settings): S3Client {
     credentials: settings.credentials ? { ...settings.credentials } : settings.findCredentials,
     useFipsEndpoint: settings.fips,
     useDualstackEndpoint: settings.dualStack,
+    endpointProvider: withPathStyle(settings),
     followRegionRedirects: true,
     maxAttempts: 1,
     // The SDK's checksums double the CPU of a transfer, and partitions have their own.
     requestChecksumCalculation: "WHEN_REQUIRED",
     responseChecksumValidation: "WHEN_REQUIRED",
     expectContinueHeader: STREAMED_BYTES,
-    requestHandler: { httpAgent: new LargeReadAgent(AGENT), httpsAgent: new HttpsAgent(AGENT) },
+    requestHandler: { httpAgent: new HttpAgent(AGENT), httpsAgent: new HttpsAgent(AGENT) },
   };
   const client = quietly(() => new S3Client(config));
-  // The SDK's would still log each failed upload to the console. Signing is placed by this name, so it stays.
+  // The SDK's retry middleware would still log each failed upload to the console. Signing is placed by this name, so it stays.
   client.middlewareStack.add((next) => next, {
     name: "retryMiddleware",
     step: "finalizeRequest",
     priority: "high",
     override: true,
   });
-  choosePathStyle(client, settings);
   addDeleteDigest(client);
   return client;
 }
 
 /** Decided for each request, because an endpoint may also come from a profile that only the SDK reads. */
-function choosePathStyle({ config }: S3Client, { pathStyle }: S3Settings): void {
-  const resolve = config.endpointProvider;
-  config.endpointProvider = (params, context) => {
+function withPathStyle({ pathStyle }: S3Settings): S3Client["config"]["endpointProvider"] {
+  const resolve = defaultConfig().endpointProvider;
+  return (params, context) => {
     const custom =
       params.Endpoint !== undefined && !/\.amazonaws\.com(\.cn)?(:\d+)?(\/|$)/.test(params.Endpoint);
     return resolve({ ...params, ForcePathStyle: pathStyle ?? custom }, context);

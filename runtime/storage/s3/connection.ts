@@ -4,15 +4,23 @@ import type { S3Client } from "@aws-sdk/client-s3";
 import { JobError } from "../../support/errors.ts";
 import { jsonSink, Logger } from "../../support/log.ts";
 import { count, formatDuration } from "../../support/units.ts";
-import { parseS3Url } from "../url.ts";
 import { countRequest, type Operation, usageOf } from "../usage.ts";
 import { createClient } from "./client.ts";
-import { describeFault, type Fault, faultOf, gaveUp, isThrottled, isTransient, S3Error } from "./faults.ts";
+import {
+  describeFault,
+  type Fault,
+  faultOf,
+  retriesExhausted,
+  isThrottled,
+  isTransient,
+  S3Error,
+} from "./faults.ts";
+import { locate } from "./location.ts";
 import type { S3Settings } from "./settings.ts";
 
 const FIRST_DELAY_MS = 25;
 const MAX_DELAY_MS = 2000;
-/** A worker that computed for minutes has not used up its patience on one failure. */
+/** The fewest attempts, so that a worker that blocked for minutes does not give up after one failure. */
 const MIN_ATTEMPTS = 4;
 /** An endpoint that has never answered is more likely wrong than down, but may be in a short outage. */
 const FIRST_CONTACT_SECONDS = 30;
@@ -25,36 +33,20 @@ const SLOW_FACTOR = 15;
 
 const log = new Logger(jsonSink);
 
-export interface Attempt {
+export interface RequestAttempt {
   /** The SDK's options for `send`. */
   options: { abortSignal: AbortSignal };
   /** An earlier attempt failed, and may have taken effect all the same. */
   isRetry: boolean;
   /** Bytes moved, so the request is not stalled. */
   moved: () => void;
-  /** Work was done that a retry will not repeat, so the patience for retries starts anew. */
+  /** Work was done that a retry will not repeat, so the time allowed for retries starts again. */
   advanced: () => void;
 }
 
 export interface RequestOptions {
   signal?: AbortSignal;
   slow?: boolean;
-}
-
-export interface Location {
-  Bucket: string;
-  Key: string;
-}
-
-export function locate(url: string): Location {
-  const { bucket, key } = parseS3Url(url);
-  return { Bucket: bucket, Key: key };
-}
-
-export function locateObject(url: string): Location {
-  const location = locate(url);
-  if (location.Key !== "" && !location.Key.endsWith("/")) return location;
-  throw new JobError("NotAFile", `${url} is a folder where an object should be. Name an object in it.`);
 }
 
 /** Between half and all of a delay that doubles, so that throttled clients spread out. */
@@ -82,7 +74,7 @@ export class Connection {
   async request<T>(
     operation: Operation,
     url: string,
-    send: (attempt: Attempt) => Promise<T>,
+    send: (attempt: RequestAttempt) => Promise<T>,
     options: RequestOptions = {},
   ): Promise<T> {
     const { signal } = options;
@@ -106,8 +98,8 @@ export class Connection {
       if (!isTransient(fault)) throw new S3Error(fault, context);
       if (failures++ === 0) failingSince = performance.now();
       const failingMs = performance.now() - failingSince;
-      if (failures >= MIN_ATTEMPTS && failingMs >= this.#patienceMs()) {
-        throw gaveUp(
+      if (failures >= MIN_ATTEMPTS && failingMs >= this.#retryLimitMs()) {
+        throw retriesExhausted(
           fault,
           context,
           `${count(failures, "attempt")} over ${formatDuration(failingMs / 1000)}`,
@@ -118,7 +110,7 @@ export class Connection {
     }
   }
 
-  #patienceMs(): number {
+  #retryLimitMs(): number {
     return 1000 * Math.min(this.#settings.retrySeconds, this.#hasAnswered ? Infinity : FIRST_CONTACT_SECONDS);
   }
 
@@ -131,8 +123,8 @@ export class Connection {
   }
 
   async #attempt<T>(
-    send: (attempt: Attempt) => Promise<T>,
-    history: Pick<Attempt, "isRetry" | "advanced">,
+    send: (attempt: RequestAttempt) => Promise<T>,
+    history: Pick<RequestAttempt, "isRetry" | "advanced">,
     { signal, slow }: RequestOptions,
   ): Promise<{ value: T } | { fault: Fault }> {
     const controller = new AbortController();

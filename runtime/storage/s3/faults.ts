@@ -1,7 +1,7 @@
 import { errorCode, JobError, messageOf, truncate } from "../../support/errors.ts";
 import { objectNotFound } from "../errors.ts";
-import { parseS3Url } from "../url.ts";
 import type { Operation } from "../usage.ts";
+import { locate } from "./location.ts";
 import type { S3Settings } from "./settings.ts";
 
 /** What went wrong with one request. The SDK's error is left behind, since it can hold keys and signatures. */
@@ -88,7 +88,7 @@ function explain(fault: Fault, context: FaultContext): Explanation {
   const { store, url, settings } = context;
   const detail = describeFault(fault, settings);
   if (code === "NoSuchBucket") {
-    const cause = `${store} has no bucket "${parseS3Url(url).bucket}". Create it, or check its name and AWS_ENDPOINT_URL`;
+    const cause = `${store} has no bucket "${locate(url).Bucket}". Create it, or check its name and AWS_ENDPOINT_URL`;
     return ["BucketNotFound", cause];
   }
   if (FULL.test(code) || status === 507) {
@@ -105,7 +105,7 @@ function explain(fault: Fault, context: FaultContext): Explanation {
   return explainAccess(fault, context) ?? ["StorageError", `the request to ${store} failed with ${detail}`];
 }
 
-/** A fault that no retry will mend. Callers that expect one, such as a 412, find it in `fault`. */
+/** A fault that a retry cannot fix. Callers that expect one, such as a 412, find it in `fault`. */
 export class S3Error extends JobError {
   readonly fault: Pick<Fault, "status" | "code">;
 
@@ -124,7 +124,7 @@ export function hasStatus(error: unknown, ...statuses: number[]): boolean {
   return error instanceof S3Error && statuses.includes(error.fault.status ?? 0);
 }
 
-export function gaveUp(
+export function retriesExhausted(
   fault: Fault,
   { operation, url, store, settings }: FaultContext,
   tried: string,

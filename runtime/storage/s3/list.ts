@@ -5,9 +5,10 @@ import {
   ListObjectsV2Command,
 } from "@aws-sdk/client-s3";
 import type { ObjectInfo } from "../storage.ts";
-import { folderPrefix } from "../url.ts";
-import { type Attempt, type Connection, locate } from "./connection.ts";
+import { folderPrefix, isFolderUrl } from "../url.ts";
+import type { Connection, RequestAttempt } from "./connection.ts";
 import { faultOf, hasStatus } from "./faults.ts";
+import { locate } from "./location.ts";
 
 /** Stores differ in whether a listing quotes its ETags, and a proxy may weaken them. */
 export function versionOf(etag: string | undefined): string {
@@ -18,7 +19,7 @@ export function versionOf(etag: string | undefined): string {
 export async function checkBucket(s3: Connection, url: string, signal?: AbortSignal): Promise<void> {
   const { Bucket } = locate(url);
   if (s3.knownBuckets.has(Bucket)) return;
-  const send = ({ options }: Attempt) =>
+  const send = ({ options }: RequestAttempt) =>
     s3.client.send(new HeadBucketCommand({ Bucket }), options).catch((error: unknown) => {
       const { status } = faultOf(error);
       if (status === 404) throw Object.assign(error as Error, { name: "NoSuchBucket" });
@@ -30,9 +31,9 @@ export async function checkBucket(s3: Connection, url: string, signal?: AbortSig
 
 export async function headObject(s3: Connection, url: string): Promise<HeadObjectOutput | undefined> {
   const location = locate(url);
-  const send = ({ options }: Attempt) => s3.client.send(new HeadObjectCommand(location), options);
+  const send = ({ options }: RequestAttempt) => s3.client.send(new HeadObjectCommand(location), options);
   try {
-    if (location.Key !== "" && !location.Key.endsWith("/")) return await s3.request("stat", url, send);
+    if (!isFolderUrl(url)) return await s3.request("stat", url, send);
   } catch (error) {
     if (!hasStatus(error, 404)) throw error;
   }
@@ -58,7 +59,7 @@ export async function* listKeys(
   do {
     // XML cannot carry every key, hence the encoding.
     const input = { Bucket, Prefix: Key + namePrefix, ContinuationToken, EncodingType: "url" } as const;
-    const send = ({ options }: Attempt) => s3.client.send(new ListObjectsV2Command(input), options);
+    const send = ({ options }: RequestAttempt) => s3.client.send(new ListObjectsV2Command(input), options);
     const page = await s3.request("list", folder, send, { signal });
     const decode = (key: string) => (page.EncodingType ? decodeURIComponent(key.replaceAll("+", " ")) : key);
     yield (page.Contents ?? []).map((object) => ({

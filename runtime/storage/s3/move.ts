@@ -2,9 +2,10 @@ import { CopyObjectCommand, UploadPartCopyCommand } from "@aws-sdk/client-s3";
 import { GiB } from "../../support/units.ts";
 import { objectNotFound } from "../errors.ts";
 import type { ObjectInfo } from "../storage.ts";
-import { type Attempt, type Connection, locateObject } from "./connection.ts";
+import type { Connection, RequestAttempt } from "./connection.ts";
 import { S3Error } from "./faults.ts";
 import { statObject } from "./list.ts";
+import { locateObject } from "./location.ts";
 import { uploadParts } from "./multipart.ts";
 import { removeObjects } from "./remove.ts";
 
@@ -24,7 +25,7 @@ export function copyInParts(s3: Connection, from: ObjectInfo, to: string, partBy
     async sendPart(start, target, signal) {
       const CopySourceRange = `bytes=${start}-${Math.min(from.size, start + partBytes) - 1}`;
       const input = { ...target, CopySource: copySource(from.url), CopySourceRange };
-      const send = ({ options }: Attempt) => s3.client.send(new UploadPartCopyCommand(input), options);
+      const send = ({ options }: RequestAttempt) => s3.client.send(new UploadPartCopyCommand(input), options);
       return (await s3.request("move", to, send, { signal, slow: true })).CopyPartResult?.ETag;
     },
   });

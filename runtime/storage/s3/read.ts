@@ -9,9 +9,10 @@ import { allocate, rangeOf } from "../bytes.ts";
 import { inputChanged, objectNotFound } from "../errors.ts";
 import type { ReadOptions } from "../storage.ts";
 import { usageOf } from "../usage.ts";
-import { type Attempt, type Connection, locateObject } from "./connection.ts";
+import type { Connection, RequestAttempt } from "./connection.ts";
 import { hasStatus } from "./faults.ts";
 import { statObject, versionOf } from "./list.ts";
+import { locateObject } from "./location.ts";
 
 const RANGE_BYTES = 16 * MiB;
 const RANGES_IN_FLIGHT = 4;
@@ -57,7 +58,7 @@ class Download {
     const location = locateObject(this.#url);
     let bytes: Uint8Array | undefined;
     let done = 0;
-    const send = async (attempt: Attempt): Promise<Uint8Array> => {
+    const send = async (attempt: RequestAttempt): Promise<Uint8Array> => {
       if (done === bytes?.length) return bytes;
       const command = new GetObjectCommand({ ...location, Range: `bytes=${start + done}-${end - 1}` });
       const reply = await this.#s3.client.send(command, attempt.options);

@@ -2,9 +2,10 @@ import { DeleteObjectCommand, DeleteObjectsCommand, ListMultipartUploadsCommand 
 import { forEachConcurrently } from "../../support/async.ts";
 import { hasReason } from "../errors.ts";
 import { folderPrefix } from "../url.ts";
-import { type Attempt, type Connection, locate } from "./connection.ts";
+import type { Connection, RequestAttempt } from "./connection.ts";
 import { hasStatus } from "./faults.ts";
 import { listKeys } from "./list.ts";
+import { locate } from "./location.ts";
 import { abortUpload, type Upload } from "./multipart.ts";
 
 const KEYS_PER_REQUEST = 1000;
@@ -16,7 +17,7 @@ async function removeOne(s3: Connection, url: string): Promise<void> {
   const location = locate(url);
   // Without a key, this would ask to delete the bucket.
   if (location.Key === "") return;
-  const send = ({ options }: Attempt) => s3.client.send(new DeleteObjectCommand(location), options);
+  const send = ({ options }: RequestAttempt) => s3.client.send(new DeleteObjectCommand(location), options);
   await s3.request("remove", url, send).catch((error: unknown) => {
     if (!hasReason(error, "ObjectNotFound")) throw error;
   });
@@ -26,7 +27,7 @@ async function removeOne(s3: Connection, url: string): Promise<void> {
 async function removeBatch(s3: Connection, Bucket: string, keys: string[]): Promise<string[]> {
   if (keys.length === 1) return keys;
   const input = { Bucket, Delete: { Objects: keys.map((Key) => ({ Key })), Quiet: true } };
-  const send = ({ options }: Attempt) => s3.client.send(new DeleteObjectsCommand(input), options);
+  const send = ({ options }: RequestAttempt) => s3.client.send(new DeleteObjectsCommand(input), options);
   try {
     const { Errors = [] } = await s3.request("remove", `s3://${Bucket}/${keys[0]}`, send);
     return Errors.length > 0 ? keys : [];
@@ -60,7 +61,8 @@ async function listUploads(s3: Connection, folder: string, Prefix: string | unde
   const uploads: Upload[] = [];
   for (let markers = {}, more = true; more;) {
     const input = { Bucket, Prefix, ...markers };
-    const send = ({ options }: Attempt) => s3.client.send(new ListMultipartUploadsCommand(input), options);
+    const send = ({ options }: RequestAttempt) =>
+      s3.client.send(new ListMultipartUploadsCommand(input), options);
     const page = await s3.request("list", folder, send);
     uploads.push(...(page.Uploads ?? []).map(({ Key, UploadId }) => ({ Bucket, Key: Key!, UploadId })));
     markers = { KeyMarker: page.NextKeyMarker, UploadIdMarker: page.NextUploadIdMarker };

@@ -1,6 +1,6 @@
 import { ListBucketsCommand, S3Client } from "@aws-sdk/client-s3";
 import { callInSubprocess } from "../../support/subprocess/call.ts";
-import { DEFAULT_REGION, quietly } from "./client.ts";
+import { defaultConfig, defaultRegion } from "./client.ts";
 import type { S3Settings } from "./settings.ts";
 
 /**
@@ -26,14 +26,12 @@ type EndpointParameters = Parameters<S3Client["config"]["endpointProvider"]>[0];
 type Credentials = Awaited<ReturnType<S3Client["config"]["credentials"]>>;
 
 export function defaultCredentials(): Promise<Credentials> {
-  return quietly(() => new S3Client({})).config.credentials();
+  return defaultConfig().credentials();
 }
 
 /** The SDK shows its choice only on the way to a request, which is stopped before it is signed or sent. */
 export async function defaultEndpoint(): Promise<EndpointParameters> {
-  const region = await quietly(() => new S3Client({}))
-    .config.region()
-    .catch(() => DEFAULT_REGION);
+  const region = await defaultRegion();
   return new Promise((resolve, reject) => {
     const endpointProvider = (parameters: EndpointParameters): never => {
       resolve(parameters);

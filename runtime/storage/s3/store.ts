@@ -1,24 +1,37 @@
-import type { Storage } from "../storage.ts";
-import { Connection } from "./connection.ts";
-import { listObjects, statObject } from "./list.ts";
-import { moveObject } from "./move.ts";
-import { readObject, streamObject } from "./read.ts";
-import { removeFolder, removeObjects, removeUnfinished } from "./remove.ts";
-import type { S3Settings } from "./settings.ts";
-import { createObject, writeObject } from "./write.ts";
+// Amazon S3 and the stores that speak its API. The SDK takes a fifth of a second to load, so this file imports it
+// only on demand.
 
-export function s3Storage(settings: S3Settings): Storage {
-  const s3 = new Connection(settings);
-  return {
-    read: (url, options = {}) => readObject(s3, url, options),
-    stream: (url, options = {}) => streamObject(s3, url, options),
-    write: (url, body, { signal } = {}) => writeObject(s3, url, body, signal),
-    create: (url, body) => createObject(s3, url, body),
-    stat: (url) => statObject(s3, url),
-    list: (folder, { namePrefix = "", signal } = {}) => listObjects(s3, folder, namePrefix, signal),
-    move: (from, to) => moveObject(s3, from, to),
-    remove: (urls) => removeObjects(s3, urls),
-    removeFolder: (folder) => removeFolder(s3, folder),
-    removeUnfinished: (folder, matches) => removeUnfinished(s3, folder, matches),
-  };
+import { isDeepStrictEqual } from "node:util";
+import { environment } from "../../support/environment.ts";
+import { MiB } from "../../support/units.ts";
+import { lazyStorage } from "../lazy.ts";
+import type { Storage, Store } from "../storage.ts";
+import { type S3Settings, s3Settings, sdkVariables } from "./settings.ts";
+
+/** One client, and so one pool of connections, for each endpoint and set of keys. */
+const opened = new Map<string, Storage>();
+
+export const s3Store: Store = {
+  isRemote: true,
+  hasFolders: false,
+  // It takes many requests in flight to hide the latency.
+  readAhead: { chunkBytes: 4 * MiB, chunks: 4, files: 64 },
+  preload: () => import("./storage.ts"),
+  open(secretName) {
+    const env = environment();
+    const settings = s3Settings(env, secretName);
+    // The SDK's variables matter only for what the settings leave open.
+    const isComplete = settings.endpoint && settings.credentials;
+    const key = JSON.stringify([settings, isComplete ? {} : sdkVariables(env)]);
+    let storage = opened.get(key);
+    if (!storage) opened.set(key, (storage = lazyStorage(() => connect(settings, env))));
+    return storage;
+  },
+};
+
+async function connect(settings: S3Settings, env: NodeJS.ProcessEnv): Promise<Storage> {
+  const { s3Storage } = await import("./storage.ts");
+  if (isDeepStrictEqual(sdkVariables(env), sdkVariables(process.env))) return s3Storage(settings);
+  const { withSdkDefaults } = await import("./sdk-defaults.ts");
+  return s3Storage(await withSdkDefaults(settings, env));
 }

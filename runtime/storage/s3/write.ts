@@ -1,14 +1,14 @@
 import { PutObjectCommand, UploadPartCommand } from "@aws-sdk/client-s3";
-
 import { MiB } from "../../support/units.ts";
 import { totalLength } from "../bytes.ts";
 import { conditionalWritesUnsupported } from "../errors.ts";
 import type { Body } from "../storage.ts";
 import { usageOf } from "../usage.ts";
-import { type Attempt, type Connection, locateObject } from "./connection.ts";
+import type { Connection, RequestAttempt } from "./connection.ts";
 import { hasStatus } from "./faults.ts";
 import { checkBucket } from "./list.ts";
-import { hasMark, type MultipartJob, uploadParts, writerMark } from "./multipart.ts";
+import { locateObject } from "./location.ts";
+import { hasWriterTag, type MultipartJob, uploadParts, writerTag } from "./multipart.ts";
 import { payload, STREAMED_BYTES } from "./payload.ts";
 
 const PART_BYTES = 16 * MiB;
@@ -18,16 +18,16 @@ const PARTS_PER_DOUBLING = 1000;
 /** Regroups a body into parts without copying it. An empty body is one empty part. */
 async function* partsOf(body: Body): AsyncGenerator<Uint8Array[]> {
   let part: Uint8Array[] = [];
-  let [parts, room] = [0, PART_BYTES];
+  let [parts, capacity] = [0, PART_BYTES];
   for await (let chunk of body instanceof Uint8Array ? [body] : body) {
-    while (chunk.length > room) {
-      yield [...part, chunk.subarray(0, room)];
-      chunk = chunk.subarray(room);
+    while (chunk.length > capacity) {
+      yield [...part, chunk.subarray(0, capacity)];
+      chunk = chunk.subarray(capacity);
       part = [];
-      room = PART_BYTES * 2 ** Math.floor(++parts / PARTS_PER_DOUBLING);
+      capacity = PART_BYTES * 2 ** Math.floor(++parts / PARTS_PER_DOUBLING);
     }
     part.push(chunk);
-    room -= chunk.length;
+    capacity -= chunk.length;
   }
   yield part;
 }
@@ -54,7 +54,7 @@ export async function writeObject(
       return await uploadParts(s3, { operation: "write", url, parts, sendPart: partSender(s3, url), signal });
     }
     const pieces = head.flat();
-    const send = async (attempt: Attempt) => {
+    const send = async (attempt: RequestAttempt) => {
       // MinIO invites a body for a missing bucket and then hangs up in the middle of it, which loses its answer.
       if (attempt.isRetry && totalLength(pieces) >= STREAMED_BYTES) await checkBucket(s3, url, signal);
       return s3.client.send(
@@ -76,7 +76,7 @@ async function* chain<T>(head: T[], rest: AsyncIterable<T>): AsyncGenerator<T> {
 
 function partSender(s3: Connection, url: string): MultipartJob<Uint8Array[]>["sendPart"] {
   return async (pieces, target, signal) => {
-    const send = (attempt: Attempt) =>
+    const send = (attempt: RequestAttempt) =>
       s3.client.send(
         new UploadPartCommand({ ...target, ...payload(pieces, attempt.moved) }),
         attempt.options,
@@ -87,9 +87,9 @@ function partSender(s3: Connection, url: string): MultipartJob<Uint8Array[]>["se
   };
 }
 
-/** A retry can be refused because of the caller's own first attempt. The bytes may be equal, so a mark decides. */
+/** A retry can be refused because of the caller's own first attempt. The bytes may be equal, so a tag decides. */
 export async function createObject(s3: Connection, url: string, body: Uint8Array): Promise<boolean> {
-  const input = { ...locateObject(url), IfNoneMatch: "*", Metadata: writerMark() };
+  const input = { ...locateObject(url), IfNoneMatch: "*", Metadata: writerTag() };
   let retried = false;
   try {
     await s3.request("write", url, (attempt) => {
@@ -102,7 +102,7 @@ export async function createObject(s3: Connection, url: string, body: Uint8Array
     usageOf("write").bytes += body.length;
     return true;
   } catch (error) {
-    if (hasStatus(error, 412)) return retried && hasMark(s3, url, input.Metadata);
+    if (hasStatus(error, 412)) return retried && hasWriterTag(s3, url, input.Metadata);
     throw hasStatus(error, 501) ? conditionalWritesUnsupported(url) : error;
   }
 }

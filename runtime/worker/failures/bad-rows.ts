@@ -4,7 +4,7 @@ import { mayMoveRows } from "../../plan/physical/row-order.ts";
 import type { PhysicalStage, Plan, ReadStep, Step } from "../../protocol/plan.ts";
 import type { SkippedRow } from "../../protocol/work.ts";
 import { type Failure, JobError, truncate } from "../../support/errors.ts";
-import { type Redact, redactor } from "../../support/redact.ts";
+import { type Redact, redactor } from "../../support/secrets.ts";
 import { count } from "../../support/units.ts";
 import { describeThrown } from "../../support/user-code.ts";
 import type { Origin } from "../origins.ts";

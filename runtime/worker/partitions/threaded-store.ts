@@ -1,8 +1,8 @@
 import { type MessagePort, parentPort, Worker, workerData } from "node:worker_threads";
 import { totalLength } from "../../storage/bytes.ts";
-import { takeStorageUsage } from "../../storage/registry.ts";
-import type { StorageUsage, WriteOptions } from "../../storage/storage.ts";
-import { addStorageUsage } from "../../storage/usage.ts";
+import { storeOf } from "../../storage/registry.ts";
+import type { WriteOptions } from "../../storage/storage.ts";
+import { addStorageUsage, type StorageUsage, takeStorageUsage } from "../../storage/usage.ts";
 import { type Deferred, deferred } from "../../support/async.ts";
 import { type Failure, JobError, toFailure } from "../../support/errors.ts";
 import { type PartitionLocation, type PartitionStore, partitionStore, type StoreSettings } from "./store.ts";
@@ -104,6 +104,6 @@ function serveRequests(port: MessagePort, store: PartitionStore): void {
 if (parentPort) {
   const settings = workerData as StoreSettings;
   serveRequests(parentPort, partitionStore(settings));
-  // The S3 client loads while the main thread sets up its model.
-  if (!settings.objectStore) await import("../../storage/s3/store.ts");
+  // The store's client loads while the main thread sets up its model.
+  if (!settings.objectStore) await storeOf(settings.scratchUrl).preload?.();
 }

@@ -14,8 +14,8 @@ import {
   type WorkerCommand,
   type WorkerReport,
 } from "../../protocol/worker-channel.ts";
-import { takeStorageUsage } from "../../storage/registry.ts";
-import { isS3Url } from "../../storage/url.ts";
+import { isRemote } from "../../storage/registry.ts";
+import { takeStorageUsage } from "../../storage/usage.ts";
 import { errorCode, type Failure, toFailure } from "../../support/errors.ts";
 import type { LogFields } from "../../support/log.ts";
 import { describeThrown } from "../../support/user-code.ts";
@@ -86,7 +86,7 @@ class Worker implements AttemptHost {
     process.env.CUDA_VISIBLE_DEVICES = devices;
     try {
       const { scratchUrl, objectStore } = this.context;
-      if (objectStore || isS3Url(scratchUrl))
+      if (objectStore || isRemote(scratchUrl))
         this.store = new (await import("../partitions/threaded-store.ts")).ThreadedStore({
           scratchUrl,
           objectStore,

@@ -1,8 +1,9 @@
 import { randomBytes, randomUUID } from "node:crypto";
 import { afterAll, afterEach, beforeAll, beforeEach, expect, test, vi } from "vitest";
 import { checkConditionalWrites } from "../../../runtime/storage/probe.ts";
-import { storageFor, takeStorageUsage } from "../../../runtime/storage/registry.ts";
+import { storageFor } from "../../../runtime/storage/registry.ts";
 import type { Storage } from "../../../runtime/storage/storage.ts";
+import { takeStorageUsage } from "../../../runtime/storage/usage.ts";
 import { MiB } from "../../../runtime/support/units.ts";
 import {
   type FaultProxy,

@@ -6,10 +6,11 @@ import {
   PutObjectCommand,
 } from "@aws-sdk/client-s3";
 import { afterAll, afterEach, beforeAll, beforeEach, describe, expect, test, vi } from "vitest";
-import { storageFor, takeStorageUsage } from "../../../runtime/storage/registry.ts";
+import { storageFor } from "../../../runtime/storage/registry.ts";
 import { Connection } from "../../../runtime/storage/s3/connection.ts";
 import { copyInParts } from "../../../runtime/storage/s3/move.ts";
 import { s3Settings } from "../../../runtime/storage/s3/settings.ts";
+import { takeStorageUsage } from "../../../runtime/storage/usage.ts";
 import { MiB } from "../../../runtime/support/units.ts";
 import { type S3Server, startS3 } from "../../support/storage/s3.ts";
 import { listAll, storageSuite } from "../../support/storage/storage-suite.ts";

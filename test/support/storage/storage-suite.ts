@@ -1,8 +1,9 @@
 import { randomBytes, randomUUID } from "node:crypto";
 import { beforeEach, expect, test } from "vitest";
 import { checkConditionalWrites } from "../../../runtime/storage/probe.ts";
-import { storageFor, takeStorageUsage } from "../../../runtime/storage/registry.ts";
+import { storageFor } from "../../../runtime/storage/registry.ts";
 import type { ObjectInfo, Storage } from "../../../runtime/storage/storage.ts";
+import { takeStorageUsage } from "../../../runtime/storage/usage.ts";
 import { forEachConcurrently } from "../../../runtime/support/async.ts";
 import { MiB } from "../../../runtime/support/units.ts";
 

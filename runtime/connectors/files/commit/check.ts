@@ -1,5 +1,5 @@
 import type { Plan, ReadStep, WriteStep } from "../../../protocol/plan.ts";
-import { storageFor } from "../../../storage/registry.ts";
+import { storageFor, storeOf } from "../../../storage/registry.ts";
 import type { ObjectInfo } from "../../../storage/storage.ts";
 import { isInside, joinUrl, relativeUrl } from "../../../storage/url.ts";
 import { InvalidJobError } from "../../../support/errors.ts";
@@ -87,7 +87,7 @@ async function checkSink(sink: SinkStep, sources: ReadStep[], options: CheckOpti
 }
 
 async function checkIsFolder({ name, write }: SinkStep): Promise<void> {
-  if (write.path.startsWith("s3://") || !(await storageFor(write.path).stat(write.path))) return;
+  if (!storeOf(write.path).hasFolders || !(await storageFor(write.path).stat(write.path))) return;
   throw new InvalidJobError(
     "OutputExists",
     `Stage "${name}": ${write.path} is a file, but a sink's path is a folder. Choose another path.`,

@@ -1,7 +1,7 @@
 import type { ReadStep } from "../../../protocol/plan.ts";
 import { storageFor } from "../../../storage/registry.ts";
 import type { ObjectInfo } from "../../../storage/storage.ts";
-import { baseName, folderPrefix, relativeUrl } from "../../../storage/url.ts";
+import { isFolderUrl, baseName, folderPrefix, relativeUrl } from "../../../storage/url.ts";
 import { mapOrdered } from "../../../support/async.ts";
 import { JobError } from "../../../support/errors.ts";
 import type { Warning } from "../../../support/warnings.ts";
@@ -28,9 +28,7 @@ export async function* listFiles(step: ReadStep, signal?: AbortSignal): AsyncGen
   const isReadAnyway = namedBy(paths, step.read.format);
   const stat = async (path: string) => ({
     path,
-    file: /\/$|^s3:\/\/[^/]*$/.test(path)
-      ? undefined
-      : await storageFor(path, step.read.secretName).stat(path),
+    file: isFolderUrl(path) ? undefined : await storageFor(path, step.read.secretName).stat(path),
   });
   for await (const { path, file } of mapOrdered(paths, STATS_IN_FLIGHT, stat)) {
     const pages = file ? [{ files: [file], scanned: 1 }] : listPath(step, path, isReadAnyway, signal);

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { redactor } from "./redact.ts";
+import { redactor } from "./secrets.ts";
 
 const redact = redactor({
   AWS_SECRET_ACCESS_KEY: "wJalrXUtnFEMI/K7MDENG",

@@ -1,3 +1,5 @@
+import { createHash, timingSafeEqual } from "node:crypto";
+
 const SECRET_NAME = /(SECRET|TOKEN|PASSWORD|PASSWD|_KEY|APIKEY)$/i;
 const URL_PASSWORD = /(\b[a-z][a-z\d+.-]{1,30}:\/\/[^\s:/@"']{0,200}:)[^\s/@"']{1,500}@/gi;
 /** A shorter value may well be a word or a bucket's name too. */
@@ -16,4 +18,10 @@ export function redactor(env: NodeJS.ProcessEnv): Redact {
     secrets
       .reduce((rest, secret) => rest.replaceAll(secret, "[redacted]"), text)
       .replace(URL_PASSWORD, "$1[redacted]@");
+}
+
+/** Compares in constant time, so that the timing does not reveal where the two differ. */
+export function isSameSecret(given: string | undefined, secret: string): boolean {
+  const digest = (text = "") => createHash("sha256").update(text).digest();
+  return timingSafeEqual(digest(given), digest(secret));
 }
