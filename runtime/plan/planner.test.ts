@@ -113,7 +113,7 @@ test("steps have absolute paths, relative modules and every default", () => {
     },
     { fn: { use: "text.chunk" }, args: { size: 1000 } },
     { write: { path: "/jobs/out" } },
-    { kind: "rewrite", write: { path: "/jobs/out" } },
+    { kind: "compact", write: { path: "/jobs/out" } },
   ]);
 });
 
@@ -125,17 +125,32 @@ test("a job-wide rate is shared among the instances", () => {
   });
 });
 
-test("each file sink, and no custom one, gets a rewrite stage at the end", () => {
+test("each file sink, and no custom one, gets a compaction stage at the end", () => {
   const stages = [
     read,
     write,
     { name: "c", inputs: ["r"], write: fn },
     { ...write, name: "v", inputs: ["r"] },
   ];
-  expect(plan(stages).stages.slice(4)).toMatchObject([
-    { id: 4, rewrites: 1, inputs: [], consumers: [] },
-    { id: 5, rewrites: 3, inputs: [], consumers: [] },
+  const planned = plan(stages);
+  expect(planned.stages.slice(4).map(({ name }) => name)).toEqual(["w:rewrite", "v:rewrite"]);
+  expect(planned.edges.slice(3)).toEqual([
+    { from: 1, to: 4, kind: "compact", storage: "durable" },
+    { from: 3, to: 5, kind: "compact", storage: "durable" },
   ]);
+});
+
+test("only the stages above a serve repeat, and only their sources shuffle", () => {
+  const serve = { name: "s", inputs: ["a"], serve: { epochs: 3, shuffle: { bufferRows: 8, seed: 0 } } };
+  const { stages, edges } = plan([read, gpu("a", 1), { ...read, name: "other" }, write, serve]);
+  expect(stages.map(({ name, epochs, splitSeed }) => [name, epochs, splitSeed])).toEqual([
+    ["r", 3, 0],
+    ["a", 3, undefined],
+    ["other+w", undefined, undefined],
+    ["s", undefined, undefined],
+    ["w:rewrite", undefined, undefined],
+  ]);
+  expect(edges.map(({ kind }) => kind)).toEqual(["forward", "serve", "compact"]);
 });
 
 test.each([
@@ -259,22 +274,18 @@ test("any DAG keeps its stages and edges, and fits the pools derived for it", as
       .map(({ name }) => ({ name: `w${name}`, inputs: [name], write: fn }));
     const spec = jobSpecSchema.parse({ stages: [...body, ...sinks] });
     const planned = planJob(spec, { baseDir: "/", bufferLimit: GiB, pools: clusterPools(spec) });
-    const { stages } = planned;
+    const { stages, edges } = planned;
 
-    const edges = stages.flatMap(({ steps, inputs }) => [
-      ...inputs.map((input) => `${stages[input]!.steps.at(-1)!.name}>${steps[0]!.name}`),
-      ...steps.slice(1).map((step, index) => `${steps[index]!.name}>${step.name}`),
-    ]);
-    expect(edges.sort()).toEqual(
+    const links = [
+      ...edges.map(({ from, to }) => `${stages[from]!.steps.at(-1)!.name}>${stages[to]!.steps[0]!.name}`),
+      ...stages.flatMap(({ steps }) => steps.slice(1).map((step, at) => `${steps[at]!.name}>${step.name}`)),
+    ];
+    expect(links.sort()).toEqual(
       spec.stages.flatMap(({ name, inputs = [] }) => inputs.map((input) => `${input}>${name}`)).sort(),
     );
-    for (const { id, inputs, consumers } of stages) {
-      expect(Math.max(-1, ...inputs)).toBeLessThan(id);
-      expect(consumers).toEqual(stages.filter((other) => other.inputs.includes(id)).map((other) => other.id));
-    }
-    expect(2 * planned.partitionSize * stages.flatMap(({ inputs }) => inputs).length).toBeLessThanOrEqual(
-      GiB,
-    );
+    expect(edges.filter(({ from, to }) => from >= to)).toEqual([]);
+    expect(edges).toEqual(edges.toSorted((a, b) => a.to - b.to));
+    expect(2 * planned.partitionSize * edges.length).toBeLessThanOrEqual(GiB);
     expect(JSON.parse(JSON.stringify(planned))).toStrictEqual(planned);
   });
   await fc.assert(property, { seed: 1, numRuns: 300 });

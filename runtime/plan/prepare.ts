@@ -1,8 +1,7 @@
-import type { Plan } from "../protocol/plan.ts";
+import type { CacheChoices, Plan } from "../protocol/plan.ts";
 import type { JobSpec } from "../spec/schema/job.ts";
 import { MistakesError, withFields } from "../spec/validate/errors.ts";
 import { scanCode } from "./code/scan.ts";
-import type { CacheChoices } from "./passes/caches.ts";
 import { planJob, type PlanOptions } from "./planner.ts";
 
 export interface PrepareOptions extends Pick<PlanOptions, "pools" | "bufferLimit"> {

@@ -1,3 +1,5 @@
+// The physical plan: the stages that run as tasks, and the edges between them. The planner makes it, the journal
+// stores it, and the driver sends it to executors and workers.
 import type { ReadSpec, WriteSpec } from "../spec/schema/job.ts";
 import type { ServeSpec } from "../spec/schema/serve.ts";
 
@@ -21,7 +23,7 @@ export interface Pool {
 /** A built-in, or an export of a module whose path is relative to the job's code folder. */
 export type FunctionRef = { use: string } | { module: string; export: string; language: "js" | "python" };
 
-interface StepBase {
+export interface StepBase {
   /** The name of the manifest's stage. */
   name: string;
   /** Declared column types. */
@@ -62,7 +64,7 @@ export interface LimitStep extends StepBase {
 
 /** Merges a sink's small files and gives them all one schema, once the sink has every row. */
 export interface CompactStep extends StepBase {
-  kind: "rewrite";
+  kind: "compact";
   write: WriteSpec;
 }
 
@@ -77,12 +79,12 @@ export type Step = ReadStep | TransformStep | LimitStep | WriteStep | CompactSte
 
 /** A chain of fused steps that runs as one task. */
 export interface PhysicalStage {
-  /** The position in `Plan.stages`, which is in topological order. */
+  /** The position in `Plan.stages`. A stage comes after those whose partitions it takes. */
   id: number;
   /** The steps' names, joined by `+`. */
   name: string;
   steps: Step[];
-  /** Empty for a stage whose tasks run splits: one that starts with `read` or `rewrite`. */
+  /** Empty for a stage whose tasks run splits: one that starts with `read` or `compact`. */
   inputs: number[];
   consumers: number[];
   resources: Resources;
@@ -92,7 +94,7 @@ export interface PhysicalStage {
   /** Tasks should get a multiple of this many rows: the batch size of the first step that batches, or 1. */
   batchRows: number;
   deterministic: boolean;
-  /** For a `rewrite` stage: the id of the sink stage that it tidies. */
+  /** For a `compact` stage: the id of its sink stage. */
   rewrites?: number;
   /** For a stage above a `serve` of several epochs: the times that it runs over its input. */
   epochs?: number;
@@ -105,7 +107,8 @@ export interface PhysicalStage {
  * - `forward`: its tasks take rows from any partitions of the producer, as these are published.
  * - `serve`: the same, but its tasks hand the rows to trainers, an epoch at a time.
  * - `compact`: once the producer has ended, its tasks merge groups of the files that the producer has staged.
- * - `cache`: once the producer has ended, the cache is committed, and its tasks read that.
+ * - `cache`: once the producer has ended, the cache is committed, and its tasks read that. The producer is the
+ *   compaction of the write that fills the cache.
  */
 export type EdgeKind = "forward" | "serve" | "compact" | "cache";
 
@@ -127,20 +130,29 @@ export interface CacheChoice {
   complete: boolean;
 }
 
-/** Plain data, so that it can be sent and journalled as JSON. */
-export interface Plan {
+/** By the name of the `cache` stage. */
+export type CacheChoices = Record<string, CacheChoice>;
+
+export interface PhysicalGraph {
   stages: PhysicalStage[];
-  /** Every dependency between stages. All the edges into one stage are of one kind. */
+  /**
+   * Every dependency between stages, by ascending `to`. Journals rely on that order, and on the stages' ids.
+   * All the edges into one stage are of one kind.
+   */
   edges: Edge[];
+}
+
+/** Plain data, so that it can be sent and journalled as JSON. */
+export interface Plan extends PhysicalGraph {
   policy: PolicyName;
   bufferLimit: number;
-  /** Already lowered so that every edge has room for a partition. */
+  /** Already lowered so that the buffer has capacity for two partitions on every edge. */
   partitionSize: number;
   transport: "s3" | "direct";
   /** Under `direct`, the most that one executor holds. Without it, each takes a share of its memory. */
   memoryLimit?: number;
-  /** By the name of the `cache` stage, which is planned as a `read` of the folder and a `write` to it. */
-  caches?: Record<string, CacheChoice>;
+  /** A `cache` stage is planned as a `read` of its folder and, unless that is complete, a `write` to it. */
+  caches?: CacheChoices;
 }
 
 /** The edges that lead to a stage, in the order of its `inputs` in the manifest. */
@@ -151,6 +163,37 @@ export function edgesInto({ edges }: Pick<Plan, "edges">, stage: number): Edge[]
 /** The edges that leave a stage, by ascending `to`. */
 export function edgesFrom({ edges }: Pick<Plan, "edges">, stage: number): Edge[] {
   return edges.filter(({ from }) => from === stage);
+}
+
+/** The stages whose partitions a stage takes. A stage that has none runs splits. */
+export function producerIds(plan: Pick<Plan, "edges">, stage: number): number[] {
+  return edgesInto(plan, stage).flatMap(({ from, storage }) => (storage === "buffer" ? from : []));
+}
+
+/** The stages that take a stage's partitions. */
+export function consumerIds(plan: Pick<Plan, "edges">, stage: number): number[] {
+  return edgesFrom(plan, stage).flatMap(({ to, storage }) => (storage === "buffer" ? to : []));
+}
+
+/** Fills in the fields of stages that repeat the edges. */
+export function withNeighbours(
+  stages: Omit<PhysicalStage, "inputs" | "consumers" | "rewrites">[],
+  edges: Edge[],
+): PhysicalStage[] {
+  return stages.map((stage) => {
+    const sink = edgesInto({ edges }, stage.id).find(({ kind }) => kind === "compact");
+    const [inputs, consumers] = [producerIds({ edges }, stage.id), consumerIds({ edges }, stage.id)];
+    return { ...stage, inputs, consumers, ...(sink && { rewrites: sink.from }) };
+  });
+}
+
+/** Whether the planner added the stage after a file sink. All other stages come from the manifest. */
+export function isCompaction({ steps }: Pick<PhysicalStage, "steps">): boolean {
+  return steps[0]!.kind === "compact";
+}
+
+export function isPython(step: StepBase & { fn?: FunctionRef }): boolean {
+  return step.fn !== undefined && "language" in step.fn && step.fn.language === "python";
 }
 
 export function serveStep({ steps: [first] }: PhysicalStage): ServeStep | undefined {

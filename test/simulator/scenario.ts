@@ -1,4 +1,6 @@
+import type { LogicalNode } from "../../runtime/plan/logical/graph.ts";
 import { planEpochs } from "../../runtime/plan/passes/epochs.ts";
+import { maxPartitionSize, physicalGraph } from "../../runtime/plan/physical/build.ts";
 import type { PhysicalStage, Plan, PolicyName, Pool, Resources, Step } from "../../runtime/protocol/plan.ts";
 import { hash } from "./clock.ts";
 import { type ServeModel, serveSpecOf } from "./serve/serving.ts";
@@ -103,27 +105,28 @@ export function planOf({
   transport = "s3",
   memoryLimit,
 }: Scenario): Plan {
-  const edges = stages.reduce((total, { inputs }) => total + inputs.length, 0);
-  const plan: Plan = {
-    stages: stages.map((model, id) => ({
-      id,
-      name: `s${id}`,
-      steps: stepsOf(model, id),
-      inputs: model.inputs,
-      consumers: stages.flatMap(({ inputs }, other) => (inputs.includes(id) ? other : [])),
-      resources: resources(model.serve ? { cpu: 0, ...model.resources } : model.resources),
-      instances: model.serve
-        ? { min: 1, max: 1 }
-        : (model.instances ?? (model.resources?.gpu ? { min: 1 } : undefined)),
-      batchRows: model.batchRows ?? 1,
-      deterministic: model.deterministic ?? true,
+  const nodes = stages.map((model, id): LogicalNode => ({
+    name: `s${id}`,
+    steps: stepsOf(model, id),
+    inputs: model.inputs.map((from) => ({
+      from: `s${from}`,
+      kind: model.serve ? "serve" : "forward",
+      storage: "buffer",
     })),
+    resources: resources(model.serve ? { cpu: 0, ...model.resources } : model.resources),
+    instances: model.serve
+      ? { min: 1, max: 1 }
+      : (model.instances ?? (model.resources?.gpu ? { min: 1 } : undefined)),
+    fullBatchRows: model.batchRows,
+    deterministic: model.deterministic ?? true,
+  }));
+  const graph = physicalGraph(planEpochs(nodes));
+  return {
+    ...graph,
     policy,
     bufferLimit,
-    partitionSize: Math.min(partitionSize, Math.floor(bufferLimit / (2 * Math.max(1, edges)))),
+    partitionSize: Math.min(partitionSize, maxPartitionSize(graph, bufferLimit)),
     transport,
     memoryLimit,
   };
-  planEpochs(plan.stages);
-  return plan;
 }

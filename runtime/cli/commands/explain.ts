@@ -1,7 +1,6 @@
 import { defaultBufferLimit, placeLocally, type SlotOptions, thisMachine } from "../../local/slots.ts";
 import { describePlan } from "../../plan/physical/describe.ts";
-import { planJob, reasonsForCuts } from "../../plan/planner.ts";
-import type { Plan, Pool } from "../../protocol/plan.ts";
+import { explainJob } from "../../plan/planner.ts";
 import { CLUSTER_BUFFER_LIMIT, clusterPools } from "../../spec/pools.ts";
 import { type CheckedManifest, checkManifest, SET_OPTION, SLOT_OPTIONS, slotOptions } from "../job-input.ts";
 import { EXIT, parseCommand, usageError } from "../options.ts";
@@ -11,7 +10,7 @@ const COMMAND = {
   name: "explain",
   operands: ["JOB.yaml"],
   about:
-    "Prints the physical plan: which stages run as one task, why the others do not, and about how much memory it needs. It runs nothing.",
+    "Prints the physical plan: which stages run as one task, why the others do not, how they depend on each other, and about how much memory it needs. It runs nothing.",
   options: {
     ...SLOT_OPTIONS,
     ...SET_OPTION,
@@ -29,29 +28,23 @@ export async function main(args: string[]): Promise<number> {
     );
   }
   const manifest = await checkManifest(operands[0]!, values.set, "ifLocal");
-  const { plan, pools } = values.cluster ? onCluster(manifest) : onMachine(manifest, slots);
-  const cuts = reasonsForCuts(manifest.job.spec, manifest.classes);
+  const { plan, graph, pools } = values.cluster ? onCluster(manifest) : onMachine(manifest, slots);
   const text = values.json
     ? JSON.stringify(plan, null, 2)
-    : describePlan(manifest.job.metadata.name, plan, pools, cuts);
+    : describePlan(manifest.job.metadata.name, plan, graph, pools);
   process.stdout.write(printable(`${text}\n`));
   return EXIT.done;
 }
 
-function onCluster({ job, dir, classes }: CheckedManifest): { plan: Plan; pools: Pool[] } {
+function onCluster({ job, dir, classes }: CheckedManifest) {
   const pools = clusterPools(job.spec);
-  return {
-    plan: planJob(job.spec, { baseDir: dir, classes, pools, bufferLimit: CLUSTER_BUFFER_LIMIT }),
-    pools,
-  };
+  const options = { baseDir: dir, classes, pools, bufferLimit: CLUSTER_BUFFER_LIMIT };
+  return { ...explainJob(job.spec, options), pools };
 }
 
-function onMachine(
-  { job, dir, classes }: CheckedManifest,
-  slots: SlotOptions,
-): { plan: Plan; pools: Pool[] } {
+function onMachine({ job, dir, classes }: CheckedManifest, slots: SlotOptions) {
   const machine = thisMachine(process.env);
-  const planned = planJob(job.spec, { baseDir: dir, classes, bufferLimit: defaultBufferLimit(machine) });
-  const { plan, pool } = placeLocally(job.spec, planned, machine, slots);
-  return { plan, pools: [pool] };
+  const planned = explainJob(job.spec, { baseDir: dir, classes, bufferLimit: defaultBufferLimit(machine) });
+  const { plan, pool } = placeLocally(job.spec, planned.plan, machine, slots);
+  return { plan, graph: planned.graph, pools: [pool] };
 }

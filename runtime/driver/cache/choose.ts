@@ -1,10 +1,13 @@
 import { createHash } from "node:crypto";
 import { listFiles } from "../../connectors/files/list/files.ts";
 import { listSplits } from "../../connectors/files/list/splits.ts";
-import { scanCode } from "../../plan/code/scan.ts";
-import { type CacheChoices, cacheKey, isCacheUsed } from "../../plan/passes/caches.ts";
-import type { CacheChoice, ReadStep, Step, TransformStep } from "../../protocol/plan.ts";
-import type { JobSpec, StageSpec } from "../../spec/schema/job.ts";
+import { moduleHashes } from "../../plan/code/scan.ts";
+import { logicalGraph } from "../../plan/logical/build.ts";
+import { cacheKey } from "../../plan/logical/cache-key.ts";
+import { stepOfKind } from "../../plan/logical/graph.ts";
+import { neededNodes } from "../../plan/passes/caches.ts";
+import type { CacheChoice, CacheChoices, ReadStep, Step, TransformStep } from "../../protocol/plan.ts";
+import type { JobSpec } from "../../spec/schema/job.ts";
 import { findStore, storageFor } from "../../storage/registry.ts";
 import { folderPrefix, resolveUrl } from "../../storage/url.ts";
 import type { DriverOptions } from "../api.ts";
@@ -31,14 +34,13 @@ export async function chooseCaches({ stages }: JobSpec, options: ChooseOptions):
   const earlier = new Map(hasSucceeded(entries) ? [] : Object.entries(journalled));
 
   const versions = new Map<string, Promise<unknown>>();
-  const versionOnce = (step: Step, stage: StageSpec) =>
-    versions.get(step.name) ??
-    versions.set(step.name, versionOf(step, stage, options.codeDir)).get(step.name)!;
+  const versionOnce = (step: Step) =>
+    versions.get(step.name) ?? versions.set(step.name, versionOf(step, options.codeDir)).get(step.name)!;
+  const graph = logicalGraph(stages, { baseDir });
   const choices: CacheChoices = {};
-  for (const { name, cache } of stages.toReversed()) {
-    if (!cache || !isCacheUsed(stages, choices, name)) continue;
-    const path = resolveUrl(baseDir, cache.path);
-    const choice = await choose(path, await cacheKey(stages, name, baseDir, versionOnce), earlier.get(name));
+  for (const { name, path } of graph.flatMap((node) => stepOfKind(node, "cache") ?? []).toReversed()) {
+    if (!neededNodes(graph, choices).some((node) => node.name === name)) continue;
+    const choice = await choose(path, await cacheKey(graph, name, versionOnce), earlier.get(name));
     log.info(
       choice.complete
         ? `Reading the cache in ${path}.`
@@ -58,10 +60,11 @@ async function choose(path: string, key: string, earlier: CacheChoice | undefine
 }
 
 /** Changes when a step's code or the files that it reads do. */
-async function versionOf(step: Step, stage: StageSpec, codeDir: string): Promise<unknown> {
-  const code = Object.values(scanCode({ stages: [stage] }, codeDir).code).sort();
-  if (step.kind === "read") return [code, await inputVersion(step, codeDir)];
-  return "fn" in step && "use" in step.fn ? modelVersions(step, codeDir) : code;
+async function versionOf(step: Step, codeDir: string): Promise<unknown> {
+  const hashes = (module?: string) => (module === undefined ? [] : moduleHashes(module, codeDir));
+  if (step.kind === "read") return [hashes(step.read.module), await inputVersion(step, codeDir)];
+  if (!("fn" in step)) return [];
+  return "use" in step.fn ? modelVersions(step, codeDir) : hashes(step.fn.module);
 }
 
 async function inputVersion(step: ReadStep, codeDir: string): Promise<string> {

@@ -1,5 +1,5 @@
 import { LINEAGE_PREFIX } from "../../connectors/files/layout/paths.ts";
-import type { PhysicalStage } from "../../protocol/plan.ts";
+import { type PhysicalStage, producerIds } from "../../protocol/plan.ts";
 import type { Split } from "../../protocol/work.ts";
 import type { Ledger } from "../../scheduler/ledger.ts";
 import { storageFor } from "../../storage/registry.ts";
@@ -34,9 +34,9 @@ export function describeLineage(
   sink: PhysicalStage,
 ): LineageFile {
   const above = new Set([sink.id]);
-  for (const id of above) for (const input of plan.stages[id]!.inputs) above.add(input);
+  for (const id of above) for (const input of producerIds(plan, id)) above.add(input);
   const stages = plan.stages.filter(({ id }) => above.has(id));
-  const sources = stages.filter(({ inputs }) => inputs.length === 0);
+  const sources = stages.filter(({ id }) => producerIds(plan, id).length === 0);
   return {
     version: LINEAGE_VERSION,
     job,

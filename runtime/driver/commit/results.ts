@@ -1,7 +1,13 @@
 import { type FileSink, isFileSink } from "../../connectors/files/layout/paths.ts";
 import { mergeColumns } from "../../data/types/merge.ts";
 import type { Columns } from "../../data/types/model.ts";
-import type { PhysicalStage, Plan, WriteStep } from "../../protocol/plan.ts";
+import {
+  edgesFrom,
+  type PhysicalStage,
+  type Plan,
+  producerIds,
+  type WriteStep,
+} from "../../protocol/plan.ts";
 import type { CommittedFile, Compaction } from "../../protocol/work.ts";
 import type { Ledger } from "../../scheduler/ledger.ts";
 import { mergeOrigins } from "../../scheduler/ranges.ts";
@@ -24,7 +30,9 @@ export function knownSchema(ledger: Ledger, stage: PhysicalStage): Columns | und
     ({ kind }) => kind !== "filter" && kind !== "limit" && kind !== "write",
   );
   const inherited =
-    reshaping < 0 ? stage.inputs.map((id) => knownSchema(ledger, ledger.plan.stages[id]!) ?? []) : [];
+    reshaping < 0
+      ? producerIds(ledger.plan, stage.id).map((id) => knownSchema(ledger, ledger.plan.stages[id]!) ?? [])
+      : [];
   const merged = inherited.reduce((all, columns) => mergeColumns(all, columns, stage.name), []);
   const types = new Map(merged.map(({ name, type }) => [name, type]));
   for (const { schema } of stage.steps.slice(Math.max(0, reshaping))) {
@@ -36,9 +44,9 @@ export function knownSchema(ledger: Ledger, stage: PhysicalStage): Columns | und
 /** A sink's staged files, with those that were compacted replaced by their results. */
 export function finalFiles({ plan, books }: Ledger, sink: PhysicalStage): CommittedFile[] {
   const { files } = books[sink.id]!;
-  const rewriter = plan.stages.find(({ rewrites }) => rewrites === sink.id);
-  if (!rewriter) return files;
-  const { splits, files: results } = books[rewriter.id]!;
+  const compaction = edgesFrom(plan, sink.id).find(({ kind }) => kind === "compact");
+  if (!compaction) return files;
+  const { splits, files: results } = books[compaction.to]!;
   const kept = new Map(files.map((file) => [file.url, file]));
   const origins = Array.from(splits, ({ part }) => {
     const replaced = (part as Compaction).files.map(({ url }) => kept.get(url)!);

@@ -6,7 +6,7 @@ import { storageFor } from "../../storage/registry.ts";
 import { hasScheme, joinUrl } from "../../storage/url.ts";
 import { Journal } from "./journal.ts";
 import { type History, peekHistory } from "./read.ts";
-import { upgradeRecord } from "./upgrade.ts";
+import { upgradePlan, upgradeRecord } from "./upgrade.ts";
 
 /** A journal's first entry. */
 export interface RunEntry {
@@ -69,7 +69,7 @@ export async function removeStateTemps(stateUrl: string): Promise<void> {
 }
 
 export function runOf({ first }: History<Entry>): RunEntry | undefined {
-  return first?.kind === "run" ? first : undefined;
+  return first?.kind === "run" ? { ...first, plan: upgradePlan(first.plan) } : undefined;
 }
 
 export function hasSucceeded({ last }: History<Entry>): boolean {

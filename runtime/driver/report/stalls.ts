@@ -1,4 +1,4 @@
-import type { Step } from "../../protocol/plan.ts";
+import { isCompaction, type Step } from "../../protocol/plan.ts";
 import type { Usage } from "../../protocol/work.ts";
 import { sumOf } from "../../scheduler/collections.ts";
 import { describeTask } from "../../scheduler/faults.ts";
@@ -131,7 +131,7 @@ function advise(steps: Step[], hasBegun: boolean): string {
 
 function describeJob(state: State, seconds: number): string {
   const waits = state.stages.flatMap((stage) => {
-    const wait = stage.done || stage.spec.rewrites !== undefined ? undefined : describeWait(state, stage);
+    const wait = stage.done || isCompaction(stage.spec) ? undefined : describeWait(state, stage);
     return wait ? ` Stage "${stage.spec.name}": ${wait.message}` : [];
   });
   return `The job has made no progress for ${formatDuration(seconds)}.${waits.slice(0, MAX_WAITS_LISTED).join("")}`;

@@ -1,3 +1,4 @@
+import { isCompaction, producerIds } from "../../protocol/plan.ts";
 import type { Usage } from "../../protocol/work.ts";
 import { sumOf } from "../../scheduler/collections.ts";
 import { progressOf } from "../../scheduler/forecast.ts";
@@ -83,11 +84,11 @@ function stageSnapshot(state: State, stage: Stage, now: number): StageSnapshot {
   return {
     id: spec.id,
     name: spec.name,
-    inputs: spec.inputs,
+    inputs: producerIds(state.ledger.plan, spec.id),
     steps: stepSnapshots(stage),
     resources: spec.resources,
     pool: spec.pool,
-    internal: spec.rewrites !== undefined,
+    internal: isCompaction(spec),
     done: isOver(stage),
     waiting: describeWait(state, stage),
     waitSeconds,

@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
-import type { Plan, Step } from "../../protocol/plan.ts";
+import { isCompaction, type Plan, producerIds, type Step } from "../../protocol/plan.ts";
 import type { RunEntry } from "../journal/entries.ts";
 
 /** These change how a step is run, but not the rows that it gives. */
@@ -25,16 +25,16 @@ function cacheDifferences({ caches: before = {} }: Plan, { caches: now = {} }: P
 }
 
 function planDifferences(before: Plan, now: Plan): string[] {
-  const names = ({ stages }: Plan) =>
-    stages.flatMap(({ name, rewrites }) => (rewrites === undefined ? name : []));
+  const names = ({ stages }: Plan) => stages.flatMap((stage) => (isCompaction(stage) ? [] : stage.name));
   if (!isDeepStrictEqual(names(before), names(now)) || before.stages.length !== now.stages.length) {
     return [`the stages were ${names(before).join(", ")} and are now ${names(now).join(", ")}`];
   }
   return now.stages.flatMap((stage) => {
     const old = before.stages[stage.id]!;
-    if (stage.rewrites !== undefined) return [];
+    if (isCompaction(stage)) return [];
+    const hasSameInputs = isDeepStrictEqual(producerIds(before, stage.id), producerIds(now, stage.id));
     return [
-      ...(isDeepStrictEqual(old.inputs, stage.inputs) ? [] : [`stage "${stage.name}" differs in inputs`]),
+      ...(hasSameInputs ? [] : [`stage "${stage.name}" differs in inputs`]),
       ...stage.steps.flatMap((step, at) => stepDifferences(old.steps[at]!, step)),
     ];
   });

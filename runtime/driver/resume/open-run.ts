@@ -4,8 +4,8 @@ import { randomBytes } from "node:crypto";
 import { listClaims, releaseSink } from "../../connectors/commit.ts";
 import type { FileSink } from "../../connectors/files/layout/paths.ts";
 import { changedInputs } from "../../connectors/files/list/splits.ts";
-import { keepFusion } from "../../plan/physical/keep-fusion.ts";
-import type { Plan } from "../../protocol/plan.ts";
+import { resumedPlan } from "../../plan/physical/resume.ts";
+import { isCompaction, type Plan } from "../../protocol/plan.ts";
 import { compactProgress, createLedger, isWanted, type Ledger } from "../../scheduler/ledger.ts";
 import { FINAL_PROGRESS_PREFIX } from "../../serve/server/final-progress.ts";
 import { checkConditionalWrites } from "../../storage/probe.ts";
@@ -88,7 +88,7 @@ async function resumable(options: DriverOptions, entries: History<Entry>): Promi
   const earlier = runOf(entries);
   if (!earlier) return undefined;
   if (hasSucceeded(entries) && options.whenFinished === "report") return earlier.plan;
-  const plan = keepFusion(earlier.plan, options.plan);
+  const plan = resumedPlan(earlier.plan, options.plan);
   const changes = differences(earlier, { plan, code: options.code });
   if (hasSucceeded(entries))
     return changes.length === 0 && (await isUnreported(earlier)) ? earlier.plan : undefined;
@@ -152,9 +152,9 @@ function foldersOf(
 }
 
 async function inputChanges({ plan, books }: Ledger): Promise<string[]> {
-  const rewrites = plan.stages.filter((stage) => stage.rewrites !== undefined);
+  const compactions = plan.stages.filter(isCompaction);
   // Once the sinks have every row, the inputs no longer matter, and a commit may be half done.
-  if (rewrites.length > 0 && rewrites.every(({ id }) => books[id]!.listed)) return [];
+  if (compactions.length > 0 && compactions.every(({ id }) => books[id]!.listed)) return [];
   const changes = plan.stages.map(async ({ id, steps: [first] }) =>
     first?.kind === "read" && !cacheOf(plan, first)
       ? changedInputs(first, books[id]!.splits, books[id]!.listed)

@@ -47,6 +47,13 @@ export function scanCode({ stages = [] }: { stages?: DraftStage[] }, codeDir: st
   return { ...scanned, code: files.hashes() };
 }
 
+/** The hashes of one module and of all that it imports by relative path, sorted. */
+export function moduleHashes(module: string, codeDir: string): string[] {
+  const files = new CodeFiles(codeDir);
+  files.add(resolve(codeDir, module));
+  return Object.values(files.hashes()).sort();
+}
+
 class CodeFiles {
   readonly #codeDir: string;
   readonly #hashes = new Map<string, string>();

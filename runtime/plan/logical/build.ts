@@ -1,52 +1,41 @@
+// Builds the logical graph from a valid spec, with every default filled in and every path made absolute.
 import { posix } from "node:path";
-import type { FunctionRef, Resources, Step, TransformStep } from "../../protocol/plan.ts";
+import { type FunctionRef, isPython, type TransformStep } from "../../protocol/plan.ts";
 import type { Builtin, Share } from "../../spec/builtins/builtin.ts";
 import { BUILTINS } from "../../spec/builtins/catalog.ts";
 import { stageResources } from "../../spec/resources.ts";
 import type { StageSpec } from "../../spec/schema/job.ts";
 import { type FunctionSpec, inputsOf, type TransformKind, transformOf } from "../../spec/schema/stage.ts";
 import { resolveUrl } from "../../storage/url.ts";
+import type { LogicalGraph, LogicalStep } from "./graph.ts";
 
 const DEFAULT_BATCH_ROWS = 1024;
 
-/** A stage of the manifest, with all that fusion needs to know of it. */
-export interface LogicalStage {
-  step: Step;
-  inputs: string[];
-  resources: Resources;
-  pool?: string;
-  language: "js" | "python";
-  instances?: { min: number; max?: number };
-  /** Set when a short batch wastes something: the manifest gave the size, or a model takes the batch. */
-  fullBatchRows?: number;
-  deterministic: boolean;
-  fuse: boolean;
+export interface GraphOptions {
+  /** The folder that relative paths start from. */
+  baseDir: string;
+  /** The stages whose export is a class. */
+  classes?: ReadonlySet<string>;
 }
 
-/** `classes` names the stages whose export is a class. */
-export function logicalStages(
-  stages: StageSpec[],
-  baseDir: string,
-  classes: ReadonlySet<string>,
-): LogicalStage[] {
+export function logicalGraph(stages: StageSpec[], { baseDir, classes }: GraphOptions): LogicalGraph {
   return stages.map((stage, index) => {
     const fn = transformOf(stage)?.fn;
     const builtin = builtinOf(fn);
     const resources = stageResources(stage);
-    const language = languageOf(fn?.module);
     const step = stepOf(stage, baseDir);
-    const stateful =
-      language === "python" || resources.gpu > 0 || classes.has(stage.name) || builtin?.stateful;
+    const stateful = isPython(step) || resources.gpu > 0 || classes?.has(stage.name) || builtin?.stateful;
+    const kind = stage.serve ? "serve" : "forward";
     return {
-      step,
-      inputs: inputsOf(stages, index),
+      name: stage.name,
+      steps: [step],
+      inputs: inputsOf(stages, index).map((from) => ({ from, kind, storage: "buffer" })),
       resources,
       pool: stage.pool,
-      language,
       instances: stateful || stage.instances || stage.serve ? instancesOf(stage) : undefined,
       fullBatchRows: fn?.batchSize ?? (builtin?.stateful ? builtin.batchSize : undefined),
       deterministic: stage.deterministic ?? builtin?.deterministic ?? true,
-      fuse: stage.fuse ?? true,
+      fuse: stage.fuse,
     };
   });
 }
@@ -55,7 +44,7 @@ function builtinOf(fn: FunctionSpec | undefined): Builtin | undefined {
   return fn?.use === undefined ? undefined : BUILTINS[fn.use];
 }
 
-export function languageOf(module: string | undefined): "js" | "python" {
+function languageOf(module: string | undefined): "js" | "python" {
   return module?.endsWith(".py") ? "python" : "js";
 }
 
@@ -76,7 +65,7 @@ function instancesOf(stage: StageSpec): { min: number; max?: number } {
   return max === undefined ? { min } : { min: Math.min(min, max), max };
 }
 
-function stepOf(stage: StageSpec, baseDir: string): Step {
+function stepOf(stage: StageSpec, baseDir: string): LogicalStep {
   const { name, onError, timeoutSeconds } = stage;
   const transform = transformOf(stage);
   const builtin = builtinOf(transform?.fn);
@@ -96,8 +85,9 @@ function stepOf(stage: StageSpec, baseDir: string): Step {
   return { ...base, ...operationOf(stage, absolute) };
 }
 
-function operationOf({ read, write, limit, serve }: StageSpec, absolute: (path: string) => string) {
+function operationOf({ read, write, limit, serve, cache }: StageSpec, absolute: (path: string) => string) {
   if (serve) return { kind: "serve", serve } as const;
+  if (cache) return { kind: "cache", path: absolute(cache.path) } as const;
   if (read) {
     const path = Array.isArray(read.path) ? read.path.map(absolute) : read.path && absolute(read.path);
     return { kind: "read", read: { ...read, ...(path && { path }) } } as const;

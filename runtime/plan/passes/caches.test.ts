@@ -1,9 +1,11 @@
 import { expect, test } from "vitest";
 import { manifestOf } from "../../../test/support/jobs.ts";
+import { type CacheChoices, edgesInto, isCompaction } from "../../protocol/plan.ts";
 import type { JobSpecInput } from "../../spec/schema/job.ts";
 import { parseJob } from "../../spec/validate/validate.ts";
+import { logicalGraph } from "../logical/build.ts";
+import { cacheKey } from "../logical/cache-key.ts";
 import { planJob } from "../planner.ts";
-import { type CacheChoices, cacheKey } from "./caches.ts";
 
 type Stages = JobSpecInput["stages"];
 
@@ -19,7 +21,7 @@ test.each<{ when: string; stages: Stages; caches?: CacheChoices; plan: string[] 
   {
     when: "an empty cache is filled as the rows go by",
     stages: [read, map, cache, write],
-    plan: ["ids+slow", "keep:fill <- ids+slow", "keep", "save <- ids+slow"],
+    plan: ["ids+slow", "keep:fill <- ids+slow", "keep <- cache of keep:fill:rewrite", "save <- ids+slow"],
   },
   {
     when: "a complete cache replaces the stages above it",
@@ -30,7 +32,7 @@ test.each<{ when: string; stages: Stages; caches?: CacheChoices; plan: string[] 
   {
     when: "epochs repeat the cache, and not the stages above it",
     stages: [read, map, cache, { name: "feed", serve: { epochs: 2 } }],
-    plan: ["ids+slow+keep:fill", "keep", "feed <- keep"],
+    plan: ["ids+slow+keep:fill", "keep <- cache of keep:fill:rewrite", "feed <- serve of keep"],
   },
   {
     when: "a stage that feeds something else still runs",
@@ -41,7 +43,7 @@ test.each<{ when: string; stages: Stages; caches?: CacheChoices; plan: string[] 
   {
     when: "a union of a cache and its input gets both",
     stages: [read, cache, { ...write, inputs: ["keep", "ids"] }],
-    plan: ["ids", "keep:fill <- ids", "keep", "save <- keep, ids"],
+    plan: ["ids", "keep:fill <- ids", "keep <- cache of keep:fill:rewrite", "save <- keep, ids"],
   },
   {
     when: "a cache that feeds only a complete one is left alone",
@@ -50,18 +52,25 @@ test.each<{ when: string; stages: Stages; caches?: CacheChoices; plan: string[] 
     plan: ["keep"],
   },
 ])("$when", ({ stages, caches, plan }) => {
-  const all = planJob(specOf(stages), { baseDir: "/", bufferLimit: 2 ** 30, caches }).stages;
-  const described = all
-    .filter(({ rewrites }) => rewrites === undefined)
-    .map(({ name, inputs }) =>
-      inputs.length > 0 ? `${name} <- ${inputs.map((id) => all[id]!.name).join(", ")}` : name,
-    );
+  const planned = planJob(specOf(stages), { baseDir: "/", bufferLimit: 2 ** 30, caches });
+  const described = planned.stages
+    .filter((stage) => !isCompaction(stage))
+    .map(({ id, name }) => {
+      const inputs = edgesInto(planned, id).map(
+        ({ from, kind }) => (kind === "forward" ? "" : `${kind} of `) + planned.stages[from]!.name,
+      );
+      return inputs.length > 0 ? `${name} <- ${inputs.join(", ")}` : name;
+    });
   expect(described).toEqual(plan);
 });
 
 test("a key changes with the rows, and not with how they are made", async () => {
   const keyOf = (middle: Stages, version = 1) =>
-    cacheKey(specOf([read, ...middle, cache]).stages, "keep", "/", async () => version);
+    cacheKey(
+      logicalGraph(specOf([read, ...middle, cache]).stages, { baseDir: "/" }),
+      "keep",
+      async () => version,
+    );
   const withArgs = (args: Record<string, number>) => ({ ...map, map: { ...map.map, with: args } });
   const key = await keyOf([withArgs({ a: 1, b: 2 })]);
   const same = [
@@ -74,6 +83,8 @@ test("a key changes with the rows, and not with how they are made", async () => 
     keyOf([{ ...withArgs({ a: 1, b: 2 }), schema: { id: "int32" } }]),
     keyOf([withArgs({ a: 1, b: 2 }), { name: "few", limit: { rows: 1 } }]),
   ];
+  // Stored caches are found by this key.
+  expect(key).toBe("9bb800ce2d36e48084be710b3005ed1f");
   expect(await Promise.all(same)).toEqual([key, key]);
   expect(new Set([key, ...(await Promise.all(others))]).size).toBe(5);
 });

@@ -1,4 +1,4 @@
-import type { Plan, Pool } from "../../protocol/plan.ts";
+import { consumerIds, type Plan, type Pool } from "../../protocol/plan.ts";
 import { count, formatBytes, GiB, MiB } from "../../support/units.ts";
 import { capOf, estimateFootprint, type ExecutorFootprint } from "./footprint.ts";
 
@@ -49,9 +49,9 @@ function storedLines(plan: Plan): string[] {
   const cap = capOf(plan);
   if (cap === 0) return [];
   const size = cap === Infinity ? "any amount" : `up to ${formatBytes(cap)}`;
-  const which = plan.transport === "direct" ? "Partitions that no executor has room for" : "Partitions";
+  const which = plan.transport === "direct" ? "Partitions that no executor has capacity for" : "Partitions";
   const isUncapped = plan.stages.some(
-    ({ deterministic, consumers }) => !deterministic && consumers.length > 0,
+    ({ id, deterministic }) => !deterministic && consumerIds(plan, id).length > 0,
   );
   return [
     `${which} take ${size} in storage, which for a folder is the page cache.`,

@@ -1,11 +1,28 @@
-import type { PhysicalStage, Plan, Pool, Step } from "../../protocol/plan.ts";
+import {
+  type EdgeKind,
+  edgesFrom,
+  edgesInto,
+  isCompaction,
+  type PhysicalStage,
+  type Plan,
+  type Pool,
+  type Step,
+} from "../../protocol/plan.ts";
 import { count, formatBytes } from "../../support/units.ts";
+import type { LogicalGraph, LogicalNode } from "../logical/graph.ts";
 import { describeFootprint } from "./describe-footprint.ts";
 import { describeResources } from "./fit.ts";
 
-/** The plan as `headrace explain` prints it. `cuts` says, by id, why a stage is not fused with its input. */
-export function describePlan(job: string, plan: Plan, pools: Pool[], cuts: (string | undefined)[]): string {
-  const stages = plan.stages.filter((stage) => stage.rewrites === undefined);
+const EDGE_KINDS: Record<EdgeKind, string> = {
+  forward: "forward: partitions, as they are made",
+  serve: "serve: partitions, an epoch at a time",
+  compact: "compact: its files, once it has ended",
+  cache: "cache: the committed cache, once it has ended",
+};
+
+/** The plan as `headrace explain` prints it. `graph` is the logical graph that it was made from. */
+export function describePlan(job: string, plan: Plan, graph: LogicalGraph, pools: Pool[]): string {
+  const stages = plan.stages.filter((stage) => !isCompaction(stage));
   const steps = stages.flatMap((stage) => stage.steps);
   const width = Math.max(...steps.map(({ name }) => name.length));
   const cap = plan.policy === "staged" ? "no cap" : `a buffer of ${formatBytes(plan.bufferLimit)}`;
@@ -13,12 +30,14 @@ export function describePlan(job: string, plan: Plan, pools: Pool[], cuts: (stri
     `${job}: ${count(steps.length, "stage")} in ${count(stages.length, "physical stage")}`,
     ...plan.stages.flatMap((stage) => [
       "",
-      heading(stage, plan),
-      ...stage.steps.map((step) => `     ${step.name.padEnd(width)}  ${action(step)}`),
-      ...(cuts[stage.id] ? [`     Not fused with its input, because ${cuts[stage.id]}.`] : []),
-      ...(stage.steps.at(-1)!.kind === "read" && stage.consumers.length === 0
-        ? ["     Idle in a job that fills the cache. In later jobs it replaces the stages above the cache."]
-        : []),
+      heading(stage),
+      ...[
+        ...edgesInto(plan, stage.id).map(
+          ({ from, kind }) => `<- ${plan.stages[from]!.name} (${EDGE_KINDS[kind]})`,
+        ),
+        ...stage.steps.map((step) => `${step.name.padEnd(width)}  ${action(step)}`),
+        ...notes(plan, stage, graph[stage.id]!),
+      ].map((line) => `     ${line}`),
     ]),
     "",
     `Scheduling: ${plan.policy}, ${cap}, partitions of up to ${formatBytes(plan.partitionSize)}`,
@@ -31,17 +50,22 @@ export function describePlan(job: string, plan: Plan, pools: Pool[], cuts: (stri
   ].join("\n");
 }
 
-function heading(stage: PhysicalStage, { stages }: Plan): string {
-  const { id, name, inputs, resources, pool, instances, rewrites, deterministic } = stage;
+function heading({ id, name, resources, pool, instances, deterministic }: PhysicalStage): string {
   const traits = [
     describeResources(resources),
     pool && `pool ${pool}`,
     instances && (instances.max ? `up to ${count(instances.max, "instance")}` : "on instances"),
     !deterministic && "not deterministic",
   ];
-  const from = inputs.length > 0 ? ` <- ${inputs.map((input) => stages[input]!.name).join(", ")}` : "";
-  const after = rewrites === undefined ? "" : `, after ${stages[rewrites]!.name}`;
-  return `${rewrites === undefined ? `${id + 1}.`.padEnd(3) : "Then "}${name} (${traits.filter(Boolean).join(", ")})${from}${after}`;
+  return `${`${id + 1}.`.padEnd(2)} ${name} (${traits.filter(Boolean).join(", ")})`;
+}
+
+function notes(plan: Plan, { id, steps }: PhysicalStage, { notFusedBecause }: LogicalNode): string[] {
+  if (notFusedBecause) return [`Not fused with its input, because ${notFusedBecause}.`];
+  const isBypassedCache = steps.at(-1)!.kind === "read" && edgesFrom(plan, id).length === 0;
+  return isBypassedCache
+    ? ["Idle in a job that fills the cache. In later jobs it replaces the stages above the cache."]
+    : [];
 }
 
 function action(step: Step): string {
@@ -63,7 +87,7 @@ function action(step: Step): string {
       const { format, module, path, mode } = step.write;
       return format ? `write ${format} to ${path} (${mode})` : `write through ${module}`;
     }
-    case "rewrite":
+    case "compact":
       return "merge small files and give all one schema, if needed";
     case "serve": {
       const { consumers, equal, epochs, shuffle } = step.serve;

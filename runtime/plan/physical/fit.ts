@@ -1,4 +1,11 @@
-import { isCpuOnly, type PhysicalStage, type Plan, type Pool, type Resources } from "../../protocol/plan.ts";
+import {
+  isCompaction,
+  isCpuOnly,
+  type PhysicalStage,
+  type Plan,
+  type Pool,
+  type Resources,
+} from "../../protocol/plan.ts";
 import { combineAmounts, customAmount } from "../../spec/resources.ts";
 import { InvalidJobError } from "../../support/errors.ts";
 import { count, formatBytes } from "../../support/units.ts";
@@ -18,7 +25,7 @@ const growPool: HowToGrow = (resource) =>
 
 /** Refuses a plan that could never finish on these pools, even at their largest. */
 export function checkFit(plan: Plan, pools: Pool[], howToGrow: HowToGrow = growPool): void {
-  const named = plan.stages.filter((stage) => stage.rewrites === undefined);
+  const named = plan.stages.filter((stage) => !isCompaction(stage));
   const alone = (stages: PhysicalStage[]) =>
     stages.flatMap((stage) => problemAlone(stage, pools, howToGrow) ?? []);
   const problems = alone(named);

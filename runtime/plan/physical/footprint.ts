@@ -1,4 +1,14 @@
-import type { PhysicalStage, Plan, Pool, Resources, Step } from "../../protocol/plan.ts";
+import {
+  consumerIds,
+  isCompaction,
+  isPython,
+  type PhysicalStage,
+  type Plan,
+  type Pool,
+  producerIds,
+  type Resources,
+  type Step,
+} from "../../protocol/plan.ts";
 import { customAmount } from "../../spec/resources.ts";
 import { GiB, MiB } from "../../support/units.ts";
 import { canRun, TOLERANCE } from "./packing.ts";
@@ -81,16 +91,16 @@ export function estimateFootprint(plan: Plan, pools: Pool[]): Footprint {
 }
 
 /** The most bytes of partitions that are stored at once. */
-export function capOf({ stages, policy, bufferLimit }: Plan): number {
-  if (stages.every(({ consumers }) => consumers.length === 0)) return 0;
+export function capOf({ edges, policy, bufferLimit }: Plan): number {
+  if (!edges.some(({ storage }) => storage === "buffer")) return 0;
   return policy === "staged" ? Infinity : bufferLimit;
 }
 
 function executorFootprint(plan: Plan, pool: Pool, pools: Pool[]): ExecutorFootprint {
   const { slots } = pool;
-  // A paused task lends its CPU but keeps its process, so each stage can fill the slots. A rewrite runs after the rest.
+  // A paused task lends its CPU but keeps its process, so each stage can fill the slots. Compaction runs after the rest.
   const stages = plan.stages
-    .filter((stage) => stage.rewrites === undefined && runsOn(stage, pool, pools))
+    .filter((stage) => !isCompaction(stage) && runsOn(stage, pool, pools))
     .map((stage) => ({
       stage,
       count: Math.min(capacityOf(stage.resources, slots), stage.instances?.max ?? Infinity),
@@ -124,9 +134,10 @@ function capacityOf(needs: Resources, slots: Resources): number {
   return shares.length > 0 ? Math.min(...shares) : Math.ceil(2 * slots.cpu);
 }
 
-function workerBytes(plan: Plan, { steps, inputs, consumers, instances, resources }: PhysicalStage): number {
+function workerBytes(plan: Plan, { id, steps, instances, resources }: PhysicalStage): number {
   // An instance fetches its next task's input early. One partition of output is stored while the next is made.
-  const partitions = (inputs.length === 0 ? 0 : instances ? 2 : 1) + (consumers.length === 0 ? 0 : 2);
+  const inputs = producerIds(plan, id).length === 0 ? 0 : instances ? 2 : 1;
+  const partitions = inputs + (consumerIds(plan, id).length === 0 ? 0 : 2);
   const python = steps.some(isPython) ? PYTHON_BYTES : 0;
   const own =
     WORKER_BYTES + partitions * plan.partitionSize + python + sumOf(steps, (step) => stepBytes(plan, step));
@@ -140,10 +151,6 @@ function stepBytes(plan: Plan, step: Step): number {
   if (step.kind === "serve")
     return Math.min(SERVE.stockBytes, plan.partitionSize) + Math.min(SERVE.reserveBytes, plan.bufferLimit);
   return "fn" in step && "use" in step.fn ? (BUILTIN_MIB[step.fn.use.split(".")[0]!] ?? 0) * MiB : 0;
-}
-
-function isPython(step: Step): boolean {
-  return "fn" in step && "language" in step.fn && step.fn.language === "python";
 }
 
 function sumOf<T>(items: T[], measure: (item: T) => number): number {

@@ -101,7 +101,7 @@ export class AttemptRunner {
     meter.running.start();
     meter.steps[0]!.inside.start();
     if (first.kind === "serve") return (await import("../operators/serve.ts")).serve(scope, first, inputs);
-    if (first.kind === "rewrite") return { files: await rewrite(scope, first) };
+    if (first.kind === "compact") return { files: await rewrite(scope, first) };
 
     const end =
       last.kind === "write"

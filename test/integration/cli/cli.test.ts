@@ -120,7 +120,7 @@ describe("explain", () => {
     ]);
     expect(code).toBe(0);
     expect(stdout).toContain("shop: 4 stages in 3 physical stages");
-    expect(stdout).toContain("2. model (1 GPU, on instances) <- in+prepare");
+    expect(stdout).toContain("2. model (1 GPU, on instances)\n     <- in+prepare (forward: ");
     expect(stdout).toContain("a buffer of 64 MiB, partitions of up to 16 MiB");
     expect(stdout).toContain("Pool local: 1 executor with 3 CPUs, 1 GPU");
   });

@@ -148,7 +148,7 @@ export async function writeAll(
   for (const [task, tables] of tasks.entries()) files.push(...(await stage(step, tables, task, run)));
   for (const [index, rewrite] of planCompactions(step.write, files, schema).entries()) {
     const task = tasks.length + index;
-    const written = await compactFiles({ ...step, kind: "rewrite" }, rewrite, {
+    const written = await compactFiles({ ...step, kind: "compact" }, rewrite, {
       run,
       attempt: `a${task}`,
       task,

@@ -42,6 +42,7 @@ export function planOf(...stages: (Partial<PhysicalStage> & { steps: Step[] })[]
       deterministic: true,
       ...stage,
     })),
+    edges: [],
     policy: "optimistic",
     bufferLimit: 2 ** 30,
     partitionSize: 2 ** 27,

@@ -1,0 +1,39 @@
+import { createHash } from "node:crypto";
+import type { Step } from "../../protocol/plan.ts";
+import { type LogicalGraph, producersOf, upstreamOf } from "./graph.ts";
+
+/**
+ * A digest of all that decides a cache's rows, from the graph before any pass. `versionOf` stands for a step's code
+ * and inputs. Names, resources and retries are left out, so another job that makes the same rows shares the cache.
+ * Keys name stored folders: a change to the fields of a step makes every cache below such a step stale.
+ */
+export async function cacheKey(
+  graph: LogicalGraph,
+  cache: string,
+  versionOf: (step: Step) => Promise<unknown>,
+): Promise<string> {
+  const keys = new Map<string, string>();
+  for (const node of upstreamOf(graph, [cache])) {
+    const step = node.steps[0]!;
+    const inputs = producersOf(node)
+      .map((name) => keys.get(name)!)
+      .sort();
+    if (step.kind === "cache") {
+      // A cache changes no row, so it has the key of its input.
+      keys.set(node.name, inputs.length === 1 ? inputs[0]! : digest(inputs));
+      continue;
+    }
+    const blanked = { name: "", concurrency: 0, retries: 0, timeoutSeconds: 0, skip: Boolean(step.skip) };
+    keys.set(node.name, digest([{ ...step, ...blanked }, await versionOf(step), inputs]));
+  }
+  return keys.get(cache)!;
+}
+
+/** The same for mappings whose keys come in another order, as they do from the API server. */
+function digest(value: unknown): string {
+  const sorted = (_key: string, one: unknown) =>
+    typeof one === "object" && one !== null && !Array.isArray(one)
+      ? Object.fromEntries(Object.entries(one).sort(([a], [b]) => (a < b ? -1 : 1)))
+      : one;
+  return createHash("sha256").update(JSON.stringify(value, sorted)).digest("hex").slice(0, 32);
+}

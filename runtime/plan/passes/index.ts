@@ -1,0 +1,21 @@
+import type { CacheChoices } from "../../protocol/plan.ts";
+import type { LogicalGraph } from "../logical/graph.ts";
+import { expandCaches } from "./caches.ts";
+import { addCompaction } from "./compaction.ts";
+import { planEpochs } from "./epochs.ts";
+import { fuse } from "./fusion.ts";
+
+export interface PassOptions {
+  /** A cache that has no choice here is planned as empty, which is the most that the job can need. */
+  caches?: CacheChoices;
+}
+
+/** A pure function from one graph to the next. */
+type Pass = (graph: LogicalGraph, options: PassOptions) => LogicalGraph;
+
+/** In the order in which they run. Those before `fuse` see one step in each node. */
+const PASSES: Pass[] = [expandCaches, fuse, addCompaction, planEpochs];
+
+export function applyPasses(graph: LogicalGraph, options: PassOptions): LogicalGraph {
+  return PASSES.reduce((current, pass) => pass(current, options), graph);
+}
