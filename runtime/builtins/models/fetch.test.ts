@@ -1,12 +1,9 @@
-import { spawnSync } from "node:child_process";
-import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { mkdirSync, readdirSync, readFileSync, renameSync, rmSync, utimesSync, writeFileSync } from "node:fs";
 import type { RequestListener } from "node:http";
-import { hostname } from "node:os";
 import { dirname, join } from "node:path";
 import { afterEach, expect, test, vi } from "vitest";
 import { scratchFolder, serve } from "../../../test/support/models/builtins.ts";
 import { localModelFile } from "./fetch.ts";
-import { withLock } from "./lock.ts";
 
 const ctx = { codeDir: "/", signal: new AbortController().signal };
 const echoPath: RequestListener = ({ url }, response) => response.end(url);
@@ -95,10 +92,26 @@ test("a missing model and an unusable cache each name the fix", async () => {
   await expect(contentOf("hf://owner/repo/m.onnx")).rejects.toThrow(/Set HEADRACE_CACHE_DIR/);
 });
 
-test("the lock of a worker that died is taken over", async () => {
-  const lock = join(scratchFolder(), "lock");
-  writeFileSync(lock, `${spawnSync("true").pid} ${hostname()}`);
-  const work = vi.fn(async () => {});
-  await withLock(lock, AbortSignal.timeout(20_000), work);
-  expect(work).toHaveBeenCalledOnce();
+test("the lock and the partial download of a worker that was killed are cleared away", async () => {
+  const { tokens } = await hub();
+  const folder = dirname(await localModelFile("hf://owner/repo/m.onnx", ctx));
+  const entry = dirname(folder);
+  renameSync(folder, join(entry, "partial-killed"));
+  mkdirSync(`${entry}.lock`);
+  const renewedAt = new Date(Date.now() - 11_000);
+  utimesSync(`${entry}.lock`, renewedAt, renewedAt);
+  expect(await contentOf("hf://owner/repo/m.onnx")).toBe("/owner/repo/resolve/main/m.onnx");
+  expect([tokens.length, readdirSync(entry), readdirSync(dirname(entry)).length]).toEqual([2, ["files"], 1]);
+});
+
+test("a worker whose download was cleared away by another starts again", async () => {
+  const { tokens } = await hub((_, response) => {
+    const entries = join(process.env.HEADRACE_CACHE_DIR!, "models/v1");
+    const names = readdirSync(entries, { recursive: true, encoding: "utf8" });
+    const partial = names.find((name) => /partial-[^/]*$/.test(name))!;
+    if (tokens.length === 1) rmSync(join(entries, partial), { recursive: true });
+    response.end("whole");
+  });
+  expect(await contentOf("hf://owner/repo/m.onnx")).toBe("whole");
+  expect(tokens).toHaveLength(2);
 });
