@@ -26,6 +26,7 @@ build: packages ## Compile into dist, after which `npx headrace` works
 	npm run --silent build
 
 test: packages python ## Run the tests that need no root and no services
+	$(VENV)/python -m pytest --quiet
 	vitest run --project unit --project integration
 
 e2e: packages tools ## Run the tests against real services, the examples, and a cluster (as root)

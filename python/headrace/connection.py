@@ -32,7 +32,7 @@ class ServerConnection:
 
     def __init__(self, discovery: DiscoveryClient, rank: int, prefetch: int, timeout_seconds: float) -> None:
         self.changed = threading.Condition()
-        # Both are known once a server has welcomed the consumer.
+        # Both are known once a server has sent `welcome`.
         self.place: dict[str, int] | None = None
         self.epochs: float = float("inf")
         # Why nothing more will come.
@@ -50,7 +50,7 @@ class ServerConnection:
 
     def start(self) -> None:
         if self._thread is None:
-            self._thread = threading.Thread(target=self._run, name="headrace-feed", daemon=True)
+            self._thread = threading.Thread(target=self._run, name="headrace-connection", daemon=True)
             self._thread.start()
 
     def take(self) -> Delivery | None:

@@ -7,14 +7,14 @@ from typing import Any, Literal, TypeVar
 
 import numpy as np
 import pyarrow as pa
-from headrace_worker.to_numpy import batch_to_numpy, batch_to_pandas, one_chunk, stack_fixed_lists
+from headrace_worker.convert.to_numpy import batch_to_numpy, batch_to_pandas, one_chunk, stack_fixed_lists
 from numpy.typing import NDArray
 
 from .connection import ServerConnection
 from .discovery import DiscoveryClient
 from .errors import JobError
 
-# The job may end before its goodbye arrives.
+# The job may end before its `bye` arrives.
 GOODBYE_SECONDS = 10
 BATCH_FORMATS = ("numpy", "pandas", "arrow")
 

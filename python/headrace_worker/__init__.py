@@ -1,1 +1,1 @@
-"""Runs one Python stage for a Headrace worker. `protocol.ts`, one folder up, describes the messages."""
+"""Runs one Python stage for a Headrace worker. runtime/protocol/python-channel.ts describes the messages."""

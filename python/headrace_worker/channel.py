@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
+from .convert.values import Attachments, reviver
 from .memory import SharedMemory, gather
-from .values import Attachments, reviver
 
 Message = dict[str, Any]
 

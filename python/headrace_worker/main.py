@@ -16,8 +16,8 @@ import traceback
 from .calls import Call, CallQueue
 from .channel import Channel, Message
 from .context import Context, Requests
+from .convert.kinds import kind_of
 from .errors import StageError, describe, reason_of
-from .kinds import kind_of
 from .loading import bind, find_export
 from .runner import Runner
 
@@ -124,6 +124,7 @@ def main() -> None:
     # Ctrl-C reaches the whole process group, and the worker decides what follows.
     signal.signal(signal.SIGINT, lambda *_: None)
     faulthandler.enable(all_threads=False)
+    # Python puts the folder of start.py on the path, where its entries would shadow installed modules.
     our_folder = os.path.dirname(os.path.dirname(os.path.realpath(__file__)))
     sys.path[:] = [folder for folder in sys.path if os.path.realpath(folder) != our_folder]
     channel = Channel(CHANNEL_FD)

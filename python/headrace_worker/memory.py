@@ -1,4 +1,4 @@
-"""This side of the memory shared with the bridge. `shared-memory.ts`, one folder up, is the other."""
+"""This side of the memory shared with the bridge. runtime/python-bridge/shared-memory.ts is the other."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from collections import deque
 import numpy as np
 from numpy.typing import NDArray
 
-from .values import LARGE_BYTES, Attachments, Part
+from .convert.values import LARGE_BYTES, Attachments, Part
 
 MFD_CLOEXEC = 1
 SLOT_BYTES = 1 << 29
@@ -67,7 +67,7 @@ class SharedMemory:
         return slot, extents
 
     def _detach(self, parts: list[Part], index: int) -> int | None:
-        """If a part lies in a slot, gives its position and swaps it for a view that lets the slot go."""
+        """If a part lies in a slot, gives its position and swaps it for a view that holds no slot."""
         size = len(parts[index])
         if size < LARGE_BYTES:
             return None

@@ -11,12 +11,12 @@ from typing import Any
 
 from .calls import Call, CallQueue
 from .channel import Channel, Message
+from .convert.kinds import Kind
+from .convert.values import Attachments
 from .errors import describe
-from .kinds import Kind
 from .loading import UserFunction
-from .values import Attachments
 
-#: Replies wait this long at most for company, unless a call is under way.
+#: A reply waits at most this long to share a frame with others, unless a call is under way.
 FLUSH_SECONDS = 0.005
 #: A generator pauses after this much, however few bytes it has made.
 CHUNK_SECONDS = 0.02

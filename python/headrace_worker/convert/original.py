@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from .basic import storable
 from .to_numpy import is_list, is_number, is_tensor
 
-#: As in `arrow/schema.ts`: the field's type gives way to that of any value in other batches.
+#: As in `arrow-schema.ts`: the field's type gives way to that of any value in other batches.
 _ONLY_NULLS = {b"headrace:only-nulls": b"true"}
 
 

@@ -1,4 +1,4 @@
-"""Rows as JSON, with their bytes and arrays beside it. `values.ts`, one folder up, describes the form."""
+"""Rows as JSON, with bytes and arrays beside it. runtime/python-bridge/values.ts describes the form."""
 
 from __future__ import annotations
 
@@ -10,9 +10,9 @@ from uuid import UUID
 import numpy as np
 from numpy.typing import NDArray
 
+from ..errors import StageError, UnstorableError
+from ..times import instant, to_temporal
 from .basic import check_depth, storable, to_basic
-from .errors import StageError, UnstorableError
-from .times import instant, to_temporal
 
 Part = Union[bytes, memoryview]
 

@@ -14,8 +14,8 @@ from uuid import UUID
 import numpy as np
 from numpy.typing import NDArray
 
-from .errors import UnstorableError
-from .times import TIME_CLASSES
+from ..errors import UnstorableError
+from ..times import TIME_CLASSES
 
 MAX_DEPTH = 64
 #: What `to_basic` always leaves as it is.

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from .errors import StageError, UnstorableError
+from ..errors import StageError, UnstorableError
 from .original import Column, Original
 from .to_arrow import column_to_arrow
 from .to_numpy import batch_to_numpy, batch_to_pandas, one_chunk

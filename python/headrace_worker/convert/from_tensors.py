@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from .errors import UnstorableError
+from ..errors import UnstorableError
 from .original import Column, Original, column_of, flat, widen_halves
 from .to_numpy import EXTENSION_NAME, RAGGED_TENSOR, is_tensor
 

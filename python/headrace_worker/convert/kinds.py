@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import AsyncIterable, Iterable, Iterator, Mapping
 from typing import Any, Protocol
 
+from ..errors import StageError
 from .basic import fields_of
-from .errors import StageError
 from .values import Attachments, row_to_plain
 
 
