@@ -1,77 +1,109 @@
-# The operator's image, and the default for every job. Build it from the Dockerfile and push it.
+# The comment above each value is also its entry in docs/reference/kubernetes.md, which `make generate` updates.
+
 image:
+  # The operator's image, and the default for every job. Build it from the Dockerfile and push it.
   repository: headrace
-  tag: "" # The chart's appVersion
+  # The image's tag. Defaults to the chart's appVersion.
+  tag: ""
+  # The image's pull policy.
   pullPolicy: IfNotPresent
-# The default for pools that ask for a GPU: the Dockerfile's cuda target. Without it they use `image`.
+# The default image for GPU pools, built from the Dockerfile's `cuda` target. Defaults to `image`.
 gpuImage: ""
-# Secrets for pulling these. They must exist in each namespace that runs jobs.
+# Secrets for pulling images. They must exist in each namespace that runs jobs.
 imagePullSecrets: []
 
-# The default for a job's spec.storage.
 storage:
-  url: "" # s3://bucket/prefix
-  secretName: "" # A Secret of AWS_* variables, in each namespace that runs jobs
+  # The default for a job's `storage.url`, such as s3://bucket/prefix.
+  url: ""
+  # The default Secret of AWS variables. It must exist in each namespace that runs jobs.
+  secretName: ""
 
-# A small S3 server for trials, with one bucket, `headrace`. It becomes the default storage.
-# Its data goes with its pod.
 trialStorage:
+  # Runs a small S3 server with one bucket, `headrace`, as the default storage. Its data is lost with its pod.
   enabled: false
+  # The server's image.
   image: chrislusf/seaweedfs:4.18
-  namespaces: [default] # These get its Secret, as do the release's namespace and watchNamespaces.
+  # Namespaces that get its Secret, besides the release's namespace and `watchNamespaces`.
+  namespaces: [default]
   resources:
+    # The server's resource requests.
     requests: { cpu: 100m, memory: 256Mi }
 
-# The namespaces to serve. With a list, the operator gets no rights outside it. Empty means all.
+# The namespaces that the operator serves and has permissions in. Empty means all.
 watchNamespaces: []
 
 crd:
-  install: true # Turn off where an administrator applies crds/, or another release owns the CRD.
+  # Installs the CRD. Turn this off if an administrator applies crds/, or another release owns the CRD.
+  install: true
 
 rbac:
-  # Lets the built-in roles admin and edit manage jobs, and view read them. These are ClusterRoles.
+  # Adds ClusterRoles that let the built-in roles `admin` and `edit` manage jobs, and `view` read them.
   aggregate: true
 
-# For the operator and every job's pods. On OpenShift, set the three to null.
 podSecurityContext:
+  # The user of the operator's and all jobs' pods. On OpenShift, set this and the next two to null.
   runAsUser: 1000
+  # The pods' group.
   runAsGroup: 1000
+  # The group that owns the pods' volumes.
   fsGroup: 1000
 
 networkPolicy:
-  enabled: false # Gives each job a policy under which only its own pods reach its pods.
-  driverPeers: [] # Others that may reach a driver's metrics, as NetworkPolicy peers.
+  # Gives each job a NetworkPolicy that admits only its own pods and its consumers.
+  enabled: false
+  # NetworkPolicy peers, such as Prometheus, that may also reach drivers.
+  driverPeers: []
 
 jobs:
-  executorWaitSeconds: 3600 # A job fails when it has waited this long with no executor that can run it.
-  cleanupSeconds: 120 # A deleted job waits this long for its scratch data to be removed.
+  # A job fails after waiting this long with no executor that can run it.
+  executorWaitSeconds: 3600
+  # How long a deleted job waits for its scratch data to be removed.
+  cleanupSeconds: 120
 
 operator:
+  # The number of operator pods. One leads, and the others are standbys.
   replicas: 1
+  # The duration of the leader's Lease.
   leaseSeconds: 15
   resources:
+    # The operator's resource requests.
     requests: { cpu: 50m, memory: 192Mi }
+    # The operator's resource limits.
     limits: { memory: 1Gi }
+  # Annotations for the operator's pods.
   podAnnotations: {}
+  # Labels for the operator's pods.
   podLabels: {}
+  # The operator's priority class.
   priorityClassName: ""
+  # The operator's node selector.
   nodeSelector: {}
+  # The operator's tolerations.
   tolerations: []
+  # The operator's affinity.
   affinity: {}
 
 monitoring:
-  scrapeAnnotations: false # Puts prometheus.io annotations on the operator and on drivers.
-  # podMonitors and rules need the Prometheus Operator's CRDs. Their labels must match its selectors.
+  # Puts prometheus.io annotations on the operator and drivers. Use this or `podMonitors`, not both.
+  scrapeAnnotations: false
   podMonitors:
+    # Creates PodMonitors for the operator and drivers. Needs the Prometheus Operator's CRDs.
     enabled: false
+    # The scrape interval.
     interval: 10s
+    # Labels that match your Prometheus's PodMonitor selector.
     labels: {}
   rules:
+    # Creates a PrometheusRule with the alerts. Needs the Prometheus Operator's CRDs.
     enabled: false
+    # Labels that match your Prometheus's rule selector.
     labels: {}
-  # A ConfigMap for Grafana's sidecar.
   dashboard:
+    # Creates a ConfigMap with the dashboard, for Grafana's sidecar.
     enabled: false
-    namespace: "" # The release's
+    # The ConfigMap's namespace. Defaults to the release's.
+    namespace: ""
+    # The labels that Grafana's sidecar looks for.
     labels: { grafana_dashboard: "1" }
+    # Annotations for the ConfigMap.
     annotations: {}

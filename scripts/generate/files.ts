@@ -1,7 +1,7 @@
 import { existsSync, readFileSync } from "node:fs";
 import { GROUP, PLURAL } from "../../runtime/spec/schema/job.ts";
 import { crdYaml } from "./crd.ts";
-import { builtinsPage, manifestPage } from "./docs.ts";
+import { builtinsPage, cliPage, kubernetesPage, manifestPage, monitoringPage } from "./docs.ts";
 import { editorSchemaJson } from "./editor-schema.ts";
 
 export const ROOT = new URL("../../", import.meta.url);
@@ -12,7 +12,7 @@ export function currentText(path: string): string {
 }
 
 /** What each generated file should hold, by its path in the repository. */
-export function generatedFiles(): Record<string, string> {
+export async function generatedFiles(): Promise<Record<string, string>> {
   const crd = crdYaml();
   return {
     [`crds/${GROUP}_${PLURAL}.yaml`]: crd,
@@ -21,5 +21,11 @@ export function generatedFiles(): Record<string, string> {
     "schema/job.json": editorSchemaJson(),
     "docs/reference/manifest.md": manifestPage(currentText("docs/reference/manifest.md")),
     "docs/reference/builtins.md": builtinsPage(currentText("docs/reference/builtins.md")),
+    "docs/reference/cli.md": await cliPage(currentText("docs/reference/cli.md")),
+    "docs/reference/monitoring.md": await monitoringPage(currentText("docs/reference/monitoring.md")),
+    "docs/reference/kubernetes.md": kubernetesPage(
+      currentText("docs/reference/kubernetes.md"),
+      currentText("helm/headrace/values.yaml"),
+    ),
   };
 }

@@ -27,9 +27,12 @@ function nodesOf(schema: Schema, path: string): [string, Schema][] {
 
 const nodes = [...nodesOf(spec, "spec"), ...nodesOf(status, "status")];
 
-test.each(Object.entries(generatedFiles()))("%s is current; if not, run make generate", (path, text) => {
-  expect(currentText(path)).toBe(text);
-});
+test.each(Object.entries(await generatedFiles()))(
+  "%s is current; if not, run make generate",
+  (path, text) => {
+    expect(currentText(path)).toBe(text);
+  },
+);
 
 test("kubectl explain has words for every field", () => {
   expect(nodes.length).toBeGreaterThan(150);
