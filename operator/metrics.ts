@@ -15,7 +15,7 @@ export interface OperatorMetrics {
   duration: Histogram;
 }
 
-export interface Readings {
+interface Readings {
   isLeader(): boolean;
   queueDepth(): number;
   /** Empty in a replica that does not lead. */

@@ -17,7 +17,7 @@ import type { Settings } from "./settings.ts";
 
 const RETRY_MS = { least: 250, most: 30_000 };
 
-export interface OperatorOptions {
+interface OperatorOptions {
   config: KubeConfig;
   settings: Settings;
   /** This replica's name in the lease. */

@@ -25,7 +25,6 @@ const settingsSchema = z.strictObject({
 });
 
 export type Settings = z.output<typeof settingsSchema>;
-export type SettingsInput = z.input<typeof settingsSchema>;
 
 export function parseSettings(value: unknown): Settings {
   const { data, error } = settingsSchema.safeParse(value);

@@ -11,7 +11,7 @@ import { slim, type Store } from "./store.ts";
 const WATCH_SECONDS = 25;
 const PAUSE_MS = { least: 200, most: 5000 };
 
-export interface InformerOptions<T extends KubeObject> {
+interface InformerOptions<T extends KubeObject> {
   api: ApiClient;
   watch: Watch;
   kind: Kind;

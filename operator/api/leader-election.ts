@@ -7,7 +7,7 @@ import type { KubeObject, Wire } from "./resources.ts";
 
 type Lease = KubeObject & { spec: Wire<V1LeaseSpec> };
 
-export interface ElectionOptions {
+interface ElectionOptions {
   api: ApiClient;
   namespace: string;
   name: string;

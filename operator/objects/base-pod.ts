@@ -22,7 +22,7 @@ export interface PodContext {
   settings: Settings;
 }
 
-export interface PodParts {
+interface PodParts {
   component: Component;
   identity: { name: string } | { generateName: string };
   labels?: Record<string, string>;

@@ -14,7 +14,7 @@ export const LABEL = {
 } as const;
 
 /** The job's whole name, which may be too long for a label. */
-export const JOB_ANNOTATION = `${GROUP}/job`;
+const JOB_ANNOTATION = `${GROUP}/job`;
 
 /** Holds a deleted job until its scratch data is gone. */
 export const FINALIZER = `${GROUP}/scratch-data`;

@@ -9,7 +9,7 @@ import { hasEnded, isDeleted, isReady, isRunning, mainContainer, timeOf } from "
 
 const MAX_BACKOFF_MS = 300_000;
 
-export type DriverRecord = NonNullable<JobStatus["driver"]>;
+type DriverRecord = NonNullable<JobStatus["driver"]>;
 
 export interface DriverState {
   /** For the status. It names a pod only after that pod has been seen, so a missing one has really gone. */

@@ -14,7 +14,7 @@ const MAX_CREATIONS_PER_PASS = 25;
  * An ended pod is replaced only after this long, so that a node that rejects every pod causes no flood of them, and
  * executors that leave at the job's end are not replaced while the driver waits for a last scrape.
  */
-export const REPLACE_AFTER_MS = 20_000;
+const REPLACE_AFTER_MS = 20_000;
 
 export interface PoolPlan {
   pool: ClusterPool;

@@ -15,7 +15,7 @@ const NORMAL_REASONS = new Set(["Starting", "Running", "Suspended", "Succeeded"]
 export type Condition = Failure & { type: JobCondition["type"]; holds: boolean };
 
 /** The fields that the operator owns, in a form that can be compared. The rest are the driver's. */
-export function ownFields(status: JobStatus = {}): JobStatus {
+function ownFields(status: JobStatus = {}): JobStatus {
   const { phase, conditions, startTime, completionTime, observedGeneration, driverRestarts, driver } = status;
   const executors = (status.executors ?? [])
     .flatMap(({ name, ready }) => (ready === undefined ? [] : [{ name, ready }]))

@@ -1,58 +1,39 @@
 // The `headrace` command. Each subcommand is loaded only when it is run, so that none pays for another's libraries.
-import { existsSync, readFileSync } from "node:fs";
+import { createRequire } from "node:module";
 import { JobError } from "../support/errors.ts";
 import { suggestion } from "../support/suggest.ts";
 import { EXIT, exitCodeOf, HelpRequested } from "./options.ts";
 import { printable } from "./terminal/text.ts";
 
-interface Command {
-  /** A command without one is started by pods, and is left out of the help. */
-  summary?: string;
-  needsKubernetes?: boolean;
-  load(): Promise<{ main(args: string[]): Promise<number> }>;
-}
+type Load = () => Promise<{ main(args: string[]): Promise<number> }>;
 
-/** The Kubernetes client does not load on anything older. */
+/** Each command, with its line in the help. Those that only pods run have none. */
+const COMMANDS: Record<string, [load: Load, summary?: string]> = {
+  run: [() => import("./commands/run.ts"), "Run a job on this machine, or resume it"],
+  validate: [() => import("./commands/validate.ts"), "Report every error in a manifest"],
+  explain: [() => import("./commands/explain.ts"), "Print a job's physical plan"],
+  builtins: [() => import("./commands/builtins.ts"), "List the built-in stages, or describe one"],
+  lineage: [() => import("./commands/lineage.ts"), "Show where an output file came from"],
+  submit: [() => import("./commands/submit.ts"), "Run a job on a cluster, with its local modules"],
+  status: [() => import("./commands/status.ts"), "Show a job on a cluster"],
+  operator: [() => import("../../operator/main.ts")],
+  driver: [() => import("../../operator/pods/driver.ts")],
+  "executor-pod": [() => import("../../operator/pods/executor.ts")],
+  "cleanup-pod": [() => import("../../operator/pods/cleanup.ts")],
+  executor: [() => import("../executor/main.ts")],
+};
+
+/** The Kubernetes client does not load on an older Node. */
 const KUBERNETES_NODE = 22;
+const NEEDS_KUBERNETES = new Set(["submit", "status", "operator", "driver"]);
 
-const COMMANDS = new Map<string, Command>([
-  ["run", { summary: "Run a job on this machine, or resume it", load: () => import("./commands/run.ts") }],
-  ["validate", { summary: "Report every error in a manifest", load: () => import("./commands/validate.ts") }],
-  ["explain", { summary: "Print a job's physical plan", load: () => import("./commands/explain.ts") }],
-  [
-    "builtins",
-    { summary: "List the built-in stages, or describe one", load: () => import("./commands/builtins.ts") },
-  ],
-  [
-    "lineage",
-    { summary: "Show where an output file came from", load: () => import("./commands/lineage.ts") },
-  ],
-  [
-    "submit",
-    {
-      summary: "Run a job on a cluster, with its local modules",
-      needsKubernetes: true,
-      load: () => import("./commands/submit.ts"),
-    },
-  ],
-  [
-    "status",
-    { summary: "Show a job on a cluster", needsKubernetes: true, load: () => import("./commands/status.ts") },
-  ],
-  ["operator", { needsKubernetes: true, load: () => import("../../operator/main.ts") }],
-  ["driver", { needsKubernetes: true, load: () => import("../../operator/pods/driver.ts") }],
-  ["executor-pod", { load: () => import("../../operator/pods/executor.ts") }],
-  ["cleanup-pod", { load: () => import("../../operator/pods/cleanup.ts") }],
-  ["executor", { load: () => import("../executor/main.ts") }],
-]);
-
-const LISTED = [...COMMANDS].filter(([, { summary }]) => summary);
+const LISTED = Object.keys(COMMANDS).filter((name) => COMMANDS[name]![1]);
 
 const USAGE = `Usage: headrace COMMAND [options]
 
 Streaming batch pipelines for ML data, on one machine or on Kubernetes.
 
-${LISTED.map(([name, { summary }]) => `  ${name.padEnd(10)}${summary}`).join("\n")}
+${LISTED.map((name) => `  ${name.padEnd(10)}${COMMANDS[name]![1]}`).join("\n")}
 
 "headrace COMMAND --help" shows a command's options, and "headrace --version" the version.
 Exit codes: 0 done, 1 failed, 2 invalid, 130 interrupted.
@@ -74,21 +55,18 @@ async function dispatch([name, ...args]: string[]): Promise<number> {
   if (["--help", "-h", "help"].includes(name)) return print(process.stdout, USAGE, EXIT.done);
   if (["--version", "-v", "version"].includes(name))
     return print(process.stdout, `${version()}\n`, EXIT.done);
-  const command = COMMANDS.get(name);
-  if (!command) {
+  if (!Object.hasOwn(COMMANDS, name)) {
     const fix = /\.(ya?ml|json)$/.test(name)
       ? `Did you mean "headrace run ${name}"?`
-      : suggestion(
-          name,
-          LISTED.map(([known]) => known),
-        );
+      : suggestion(name, LISTED);
     return print(process.stderr, `"${name}" is not a command. ${fix}\n`, EXIT.invalid);
   }
-  if (command.needsKubernetes && Number.parseInt(process.versions.node) < KUBERNETES_NODE) {
+  if (NEEDS_KUBERNETES.has(name) && Number.parseInt(process.versions.node) < KUBERNETES_NODE) {
     const problem = `"headrace ${name}" needs Node ${KUBERNETES_NODE} or later, and this is ${process.versions.node}.\n`;
     return print(process.stderr, problem, EXIT.failed);
   }
-  return (await command.load()).main(args);
+  const [load] = COMMANDS[name]!;
+  return (await load()).main(args);
 }
 
 function report(error: unknown): number {
@@ -104,9 +82,5 @@ function print(stream: NodeJS.WriteStream, text: string, code: number): number {
 }
 
 function version(): string {
-  // The build lies one folder deeper than the source.
-  const file = ["../../package.json", "../../../package.json"]
-    .map((path) => new URL(path, import.meta.url))
-    .find((url) => existsSync(url));
-  return (JSON.parse(readFileSync(file!, "utf8")) as { version: string }).version;
+  return (createRequire(import.meta.url)("headrace/package.json") as { version: string }).version;
 }

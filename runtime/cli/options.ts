@@ -4,7 +4,7 @@ import { suggestion } from "../support/suggest.ts";
 
 export const EXIT = { done: 0, failed: 1, invalid: 2, interrupted: 130 } as const;
 
-export interface Option {
+interface Option {
   type: "string" | "boolean";
   short?: string;
   multiple?: boolean;
@@ -13,7 +13,7 @@ export interface Option {
   help: string;
 }
 
-export interface CommandLine<Options> {
+interface CommandLine<Options> {
   name: string;
   /** The names of its arguments. One in brackets may be left out. */
   operands: readonly string[];
@@ -28,6 +28,8 @@ type Values<Options> = {
       ? string[]
       : string;
 };
+
+type OptionToken = { name: string; rawName: string; value?: string; inlineValue?: boolean };
 
 /** Thrown for `--help`. Its message is the help. */
 export class HelpRequested extends Error {}
@@ -73,21 +75,12 @@ export function numberOption(
 }
 
 function checkOption(
-  {
-    name,
-    rawName,
-    value,
-    inlineValue,
-  }: { name: string; rawName: string; value?: string; inlineValue?: boolean },
+  { name, rawName, value, inlineValue }: OptionToken,
   options: Record<string, Option>,
 ): void {
   if (!Object.hasOwn(options, name)) {
-    throw usageError(
-      `${rawName} is not an option. ${suggestion(
-        rawName,
-        Object.keys(options).map((known) => `--${known}`),
-      )}`,
-    );
+    const known = Object.keys(options).map((other) => `--${other}`);
+    throw usageError(`${rawName} is not an option. ${suggestion(rawName, known)}`);
   }
   const option = options[name]!;
   if (option.type === "boolean" && value !== undefined) throw usageError(`${rawName} takes no value.`);

@@ -13,7 +13,7 @@ import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import type { Draft } from "../spec/validate/draft.ts";
 
-export interface CodeFolder {
+interface CodeFolder {
   path: string;
   remove: () => void;
 }

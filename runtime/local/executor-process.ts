@@ -15,7 +15,7 @@ const KILL_AFTER_MS = 2000;
 const LAST_LOGS_MS = 200;
 const LEVELS: unknown[] = ["debug", "info", "warn", "error"] satisfies LogLevel[];
 
-export interface ExecutorOptions extends LocalExecutor {
+interface ExecutorOptions extends LocalExecutor {
   name: string;
   driverUrl: string;
   token: string;

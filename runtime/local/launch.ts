@@ -30,8 +30,7 @@ const GRACE_MS: Record<Outcome["kind"], number> = {
   fenced: 0,
 };
 
-export interface LocalOptions
-  extends SlotOptions, Pick<DriverOptions, "log" | "fresh" | "onRequest" | "onSpan"> {
+interface LocalOptions extends SlotOptions, Pick<DriverOptions, "log" | "fresh" | "onRequest" | "onSpan"> {
   /** The folder that relative paths and modules start from. */
   dir: string;
   /** ConfigMaps that `spec.code` may name. */

@@ -25,9 +25,9 @@ export interface MonitorOptions {
   log?: Logger;
 }
 
-export type Watched = Pick<Driver, "snapshot" | "running" | "outcome">;
+type Watched = Pick<Driver, "snapshot" | "running" | "outcome">;
 
-export interface Monitor {
+interface Monitor {
   /** Starts watching. Give `onRequest` and `onSpan` to the driver first. */
   attach(driver: Watched): void;
   onRequest: (request: IncomingMessage, response: ServerResponse) => void;

@@ -55,18 +55,13 @@ export async function route(request: IncomingMessage, response: ServerResponse, 
 
 async function replyAsset(response: ServerResponse, path: string): Promise<void> {
   const [, name, extension] = ASSET_PATH.exec(path) ?? [];
-  const body = name === undefined ? undefined : await readAsset(name);
+  const body =
+    name &&
+    (await readFile(new URL(`page/${name}`, import.meta.url)).catch((error: unknown) => {
+      if (errorCode(error) !== "ENOENT") throw error;
+    }));
   if (body) reply(response, 200, ASSET_TYPES[extension!]!, body);
   else replyText(response, 404, "Not found. The page is at / and the metrics are at /metrics.");
-}
-
-async function readAsset(name: string): Promise<Buffer | undefined> {
-  try {
-    return await readFile(new URL(`page/${name}`, import.meta.url));
-  } catch (error) {
-    if (errorCode(error) === "ENOENT") return undefined;
-    throw error;
-  }
 }
 
 export function replyText(response: ServerResponse, status: number, message: string): void {

@@ -63,16 +63,16 @@ export class TraceLayout {
   }
 
   addSample({ at, buffer, stages }: Snapshot): void {
-    this.#count(at, "buffer", "bytes", buffer.bytes);
+    this.#count(at, "buffer", buffer.bytes);
     for (const { name, inputs, queue } of stages) {
-      if (inputs.length > 0) this.#count(at, `${name} queue`, "bytes", queue.bytes);
+      if (inputs.length > 0) this.#count(at, `${name} queue`, queue.bytes);
     }
   }
 
-  #count(at: number, name: string, unit: string, value: number): void {
-    if (this.#counters.get(name) === value) return;
-    this.#counters.set(name, value);
-    this.#emit({ ph: "C", name, pid: DRIVER_PID, ts: this.#micros(at), args: { [unit]: value } });
+  #count(at: number, name: string, bytes: number): void {
+    if (this.#counters.get(name) === bytes) return;
+    this.#counters.set(name, bytes);
+    this.#emit({ ph: "C", name, pid: DRIVER_PID, ts: this.#micros(at), args: { bytes } });
   }
 
   #trackFor(span: AttemptSpan): { pid: number; tid: number } {

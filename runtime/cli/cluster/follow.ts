@@ -5,7 +5,7 @@ import { isFinished } from "../../../operator/policy/status.ts";
 import { JobError } from "../../support/errors.ts";
 import { EXIT } from "../options.ts";
 import { LiveRegion } from "../terminal/live-region.ts";
-import { isTerminal, type Output, painterFor } from "../terminal/text.ts";
+import { isTerminal, type Output, painterFor, sizeOf } from "../terminal/text.ts";
 import { describeJob, headline, problemOf } from "./describe.ts";
 import { clusterError, type Session } from "./session.ts";
 
@@ -16,7 +16,7 @@ const MAX_FAILED_POLLS = 60;
 
 /** Prints a job, and gives the exit code for its phase. */
 export function printJob(job: JobResource, json = false, output: Output = process.stdout): number {
-  const width = isTerminal(output) ? (output.columns || 80) - 1 : Infinity;
+  const width = isTerminal(output) ? sizeOf(output).width : Infinity;
   if (json) process.stdout.write(`${JSON.stringify(job.status ?? {}, null, 2)}\n`);
   if (!json || output !== process.stdout)
     output.write(`${describeJob(job, Date.now(), width, painterFor(output)).join("\n")}\n`);
@@ -76,12 +76,9 @@ function liveDisplay(output: Output): Display {
     if (!job) return region.draw("", []);
     // A cause can run to many lines, so it scrolls by above the rows, which must fit the screen.
     const problem = problemOf(job.status);
-    const width = (output.columns || 80) - 1;
+    const { width, height } = sizeOf(output);
     const rows = describeJob(job, Date.now(), width, paint).filter((line) => line !== problem);
-    region.draw(
-      problem && problem !== printed ? `${paint("yellow", problem)}\n` : "",
-      rows.slice(1 - (output.rows || 24)),
-    );
+    region.draw(problem && problem !== printed ? `${paint("yellow", problem)}\n` : "", rows.slice(-height));
     printed = problem;
   };
 }

@@ -1,4 +1,5 @@
 import type { Outcome } from "../../driver/api.ts";
+import { driverStatus } from "../../driver/report/status.ts";
 import { type LocalRun, startLocal } from "../../local/launch.ts";
 import { createMonitor } from "../../monitor/monitor.ts";
 import { completionMessage } from "../../spec/completion.ts";
@@ -46,7 +47,10 @@ export async function main(args: string[]): Promise<number> {
   };
   try {
     const { run, outcome } = await runJob(operands[0]!, values);
-    if (values.json) printStatus(await statusOf(run), outcome);
+    if (values.json) {
+      const { snapshot, lineage } = await run.driver.committed();
+      printStatus(driverStatus(snapshot, lineage), outcome);
+    }
     return exitCodeFor(outcome);
   } catch (error) {
     printStatus({}, { kind: "failed", failure: toFailure(error), invalid: error instanceof InvalidJobError });
@@ -107,14 +111,6 @@ function interruption(): Promise<void> {
       });
     }
   });
-}
-
-async function statusOf({ driver }: LocalRun): Promise<JobStatus> {
-  const { driverStatus } = await import("../../driver/report/status.ts");
-  const { snapshot, lineage } = await driver
-    .committed()
-    .catch(() => ({ snapshot: driver.snapshot(), lineage: undefined }));
-  return driverStatus(snapshot, lineage);
 }
 
 function exitCodeFor(outcome: Outcome): number {

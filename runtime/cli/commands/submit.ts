@@ -54,10 +54,8 @@ export async function main(args: string[]): Promise<number> {
 
 /** Nothing is sent when the manifest says where the code is, or when an image may hold what is not here. */
 function localCode(manifest: CheckedManifest, included: string[]): LocalCode | undefined {
-  const {
-    job: { spec },
-    dir,
-  } = manifest;
+  const { spec } = manifest.job;
+  const { dir } = manifest;
   if (spec.code && included.length > 0) throw usageError("--include is for a manifest without spec.code.");
   if (spec.code) return undefined;
   const { code, findings } = scanCode(spec, dir);

@@ -5,7 +5,7 @@ import { LiveRegion } from "./live-region.ts";
 import { liveRows, plainLine } from "./live-rows.ts";
 import { logLine, plainSink } from "./log-line.ts";
 import { summaryLines } from "./summary.ts";
-import { isTerminal, type Output, painterFor } from "./text.ts";
+import { isTerminal, type Output, painterFor, sizeOf } from "./text.ts";
 
 const REDRAW_MS = 250;
 /** Log lines are gathered for this long, so that a chatty stage does not cost a redraw each. */
@@ -100,9 +100,4 @@ function plainDisplay(driver: Source, output: Output): Display {
       clearTimeout(timer);
     },
   };
-}
-
-/** The last column and row stay free, for the cursor. A terminal of unknown size reports 0. */
-function sizeOf(output: Output): { width: number; height: number } {
-  return { width: Math.max(1, (output.columns || 80) - 1), height: Math.max(1, (output.rows || 24) - 1) };
 }

@@ -49,3 +49,8 @@ export function painterFor(output: Output): Paint {
   const colours = isTerminal(output) && !process.env.NO_COLOR;
   return (style, text) => (colours && style ? `\x1b[${STYLES[style]}m${text}\x1b[0m` : text);
 }
+
+/** The last column and row stay free, for the cursor. A terminal of unknown size reports 0. */
+export function sizeOf(output: Output): { width: number; height: number } {
+  return { width: Math.max(1, (output.columns || 80) - 1), height: Math.max(1, (output.rows || 24) - 1) };
+}

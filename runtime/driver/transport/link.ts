@@ -31,14 +31,6 @@ export class Link {
     this.#socket.send(JSON.stringify([message]));
   }
 
-  close(): void {
-    this.#socket.close();
-  }
-
-  terminate(): void {
-    this.#socket.terminate();
-  }
-
   #flush(): void {
     for (const frame of framesOf(this.#outbox.splice(0))) {
       if (this.#gate) this.#setGate(this.#gate.then(() => this.#socket.send(frame)));

@@ -29,6 +29,7 @@ export interface ExecutorHandler {
 }
 
 interface Peer {
+  socket: WebSocket;
   link: Link;
   hello?: Hello;
   /** Counted in pings and not in time, so that a driver that was itself frozen does not drop its executors. */
@@ -89,9 +90,9 @@ export class ExecutorServer {
     this.#handler = undefined;
     const closed = new Promise((resolve) => this.#http.close(resolve));
     this.#http.closeAllConnections();
-    for (const { link } of this.#peers) link.close();
+    for (const { socket } of this.#peers) socket.close();
     await Promise.race([closed, sleep(CLOSE_WAIT_MS, undefined, { ref: false })]);
-    for (const { link } of this.#peers) link.terminate();
+    for (const { socket } of this.#peers) socket.terminate();
   }
 
   #upgrade(request: IncomingMessage, socket: Duplex, head: Buffer): void {
@@ -107,7 +108,7 @@ export class ExecutorServer {
   }
 
   #accept(socket: WebSocket): void {
-    const peer: Peer = { link: new Link(socket), silentPings: 0 };
+    const peer: Peer = { socket, link: new Link(socket), silentPings: 0 };
     this.#peers.add(peer);
     socket.on("message", (data: Buffer) => this.#inJob(() => this.#receive(peer, data)));
     socket.on("error", (error) =>
@@ -155,12 +156,12 @@ export class ExecutorServer {
     const error = `The driver refused ${peer.hello ? `executor ${peer.hello.name}` : "an executor"}: ${why}.`;
     this.#options.log.warn(error);
     peer.link.sendNow({ kind: "shutdown", error });
-    peer.link.close();
+    peer.socket.close();
     this.#forget(peer);
   }
 
   #drop(peer: Peer): void {
-    peer.link.terminate();
+    peer.socket.terminate();
     this.#forget(peer);
   }
 

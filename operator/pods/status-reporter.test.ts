@@ -1,0 +1,84 @@
+import { expect, onTestFinished, test, vi } from "vitest";
+import type { Driver } from "../../runtime/driver/api.ts";
+import type { LineageHead } from "../../runtime/driver/snapshot.ts";
+import type { Pool } from "../../runtime/protocol/plan.ts";
+import { Logger } from "../../runtime/support/log.ts";
+import { scriptedDriver, snapshot, stage } from "../../test/support/monitoring/snapshots.ts";
+import { jobResource } from "../../test/support/operator.ts";
+import { ApiClient } from "../api/client.ts";
+import type { JobResource } from "../api/resources.ts";
+import { StatusReporter } from "./status-reporter.ts";
+
+const LINEAGE: LineageHead = {
+  epoch: 1,
+  journal: { url: "s3://scratch/journal", position: 2 },
+  sources: [],
+  liveTasks: 0,
+  tasks: [],
+};
+
+/** Starts a reporter whose API server answers each request with `stored`. It sends nothing over the network. */
+function startReporter(stored: JobResource, lineage: LineageHead | undefined) {
+  const api = new ApiClient({
+    server: "",
+    credentials: () => Promise.reject(new Error("No request is expected.")),
+  });
+  const apply = vi.spyOn(api, "apply").mockResolvedValue(stored);
+  vi.spyOn(api, "get").mockResolvedValue(stored);
+  const scripted = scriptedDriver(snapshot([stage(0, "numbers")]));
+  const setPools = vi.fn<(pools: Pool[]) => void>();
+  const driver: Driver = {
+    ...scripted,
+    port: 0,
+    committed: async () => ({ snapshot: scripted.now, lineage }),
+    setPools,
+    interrupt() {},
+    async close() {},
+  };
+  const warnings: string[] = [];
+  const log = new Logger(({ message }) => void warnings.push(message));
+  const job = jobResource();
+  const outcome = new StatusReporter(api, job.metadata, log).report(driver, job);
+  const end = () => (scripted.end({ kind: "succeeded" }), outcome);
+  onTestFinished(async () => void (await end()));
+  return { scripted, apply, setPools, warnings, end };
+}
+
+function edited(spec: object): JobResource {
+  const job = jobResource();
+  return { ...job, metadata: { ...job.metadata, generation: 2 }, spec: { ...job.spec, ...spec } };
+}
+
+test("the status is written when it changes, and the final one before the outcome is given", async () => {
+  const { scripted, apply, setPools, end } = startReporter(jobResource(), LINEAGE);
+  scripted.now = { ...scripted.now, progress: 1 };
+  expect(await end()).toEqual({ kind: "succeeded" });
+  expect(apply.mock.calls).toMatchObject([
+    [{ status: { progress: "50%" } }, "headrace-driver", "status"],
+    [{ status: { progress: "100%", lineage: LINEAGE } }, "headrace-driver", "status"],
+  ]);
+  expect(setPools).not.toHaveBeenCalled();
+});
+
+test("a driver that has not read its journal leaves the status alone", async () => {
+  const { apply, end } = startReporter(jobResource(), undefined);
+  await end();
+  expect(apply).not.toHaveBeenCalled();
+});
+
+test("edited pools reach the driver once, and an unchanged status is written once", async () => {
+  const { apply, setPools, end } = startReporter(
+    edited({ executors: [{ name: "cpu", replicas: { min: 1, max: 7 } }] }),
+    LINEAGE,
+  );
+  await end();
+  expect(setPools.mock.calls).toMatchObject([[[{ name: "cpu", max: 7 }]]]);
+  expect(apply).toHaveBeenCalledOnce();
+});
+
+test("an invalid edit is ignored, with one warning", async () => {
+  const { setPools, warnings, end } = startReporter(edited({ stages: [] }), LINEAGE);
+  await end();
+  expect(setPools).not.toHaveBeenCalled();
+  expect(warnings).toEqual([expect.stringMatching(/^The edit to the job is ignored/)]);
+});
