@@ -40,7 +40,7 @@ export async function operatorMetrics(readings: Readings): Promise<OperatorMetri
     },
   });
   new Gauge({
-    ...about("queue_depth", "Jobs that wait for a pass."),
+    ...about("queue_depth", "Jobs that are waiting to be reconciled."),
     collect() {
       this.set(readings.queueDepth());
     },
@@ -54,7 +54,7 @@ export async function operatorMetrics(readings: Readings): Promise<OperatorMetri
     },
   });
   new Gauge({
-    ...about("job_phase", "1 for each job's present phase. It outlasts the job's driver."),
+    ...about("job_phase", "1 for each job's current phase, even after its driver has exited."),
     labelNames: ["job_namespace", "job_name", "phase"],
     collect() {
       this.reset();
@@ -68,11 +68,11 @@ export async function operatorMetrics(readings: Readings): Promise<OperatorMetri
   });
   return {
     registry,
-    reconciles: new Counter(about("reconciles_total", "Passes over a job.")),
-    errors: new Counter(about("reconcile_errors_total", "Passes that failed and will be repeated.")),
-    writes: new Counter(about("api_writes_total", "Requests that change something, apart from the lease.")),
+    reconciles: new Counter(about("reconciles_total", "Reconciliations of a job.")),
+    errors: new Counter(about("reconcile_errors_total", "Reconciliations that failed and will be retried.")),
+    writes: new Counter(about("api_writes_total", "Write requests to the API server, excluding the lease.")),
     duration: new Histogram({
-      ...about("reconcile_duration_seconds", "The time that a pass takes."),
+      ...about("reconcile_duration_seconds", "The duration of a reconciliation."),
       buckets: [0.005, 0.025, 0.1, 0.5, 2.5, 10],
     }),
   };

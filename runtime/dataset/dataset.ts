@@ -37,7 +37,7 @@ interface Source<T, Part> {
 const DEFAULT_BATCH_ROWS = 1024;
 
 /**
- * A pipeline of rows of the type `T`. It is immutable and lazy: each call gives a new one, and nothing runs until
+ * A pipeline of rows of the type `T`. It is immutable and lazy: each call returns a new one, and nothing runs until
  * one is written, iterated, counted or cached.
  *
  * @example
@@ -55,7 +55,7 @@ export class Dataset<T extends object = Row> {
     return new Dataset(extend({ ends: [], job: {} }, { operation: "read", options, code }));
   }
 
-  /** The ids from 0 up to `count`. */
+  /** Rows with an `id` from 0 to `count` - 1. */
   static range(count: number, options?: ReadOptions): Dataset<{ id: number }> {
     return Dataset.#read({ ...options, format: "range", count });
   }
@@ -80,17 +80,17 @@ export class Dataset<T extends object = Row> {
     return Dataset.#read({ ...options, format: "json", path });
   }
 
-  /** A row for each line. */
+  /** Reads one row per line. */
   static readText<T extends object = { text: string }>(path: Paths, options?: ReadOptions): Dataset<T> {
     return Dataset.#read({ ...options, format: "text", path });
   }
 
-  /** A row for each file, with its content. */
+  /** Reads one row per file, with its content. */
   static readBinary(path: Paths, options?: ReadOptions): Dataset<{ path: string; bytes: Uint8Array }> {
     return Dataset.#read({ ...options, format: "binary", path });
   }
 
-  /** A row for each file. None is loaded. */
+  /** Lists one row per file, without reading its content. */
   static readFiles(path: Paths, options?: ReadOptions): Dataset<{ path: string; size: number }> {
     return Dataset.#read({ ...options, format: "files", path });
   }
@@ -142,7 +142,7 @@ export class Dataset<T extends object = Row> {
     return this.#transform("mapBatches", fn, options);
   }
 
-  /** Any `rows` of the rows. The stages above stop when it has them. */
+  /** Keeps at most `rows` rows, not necessarily the first. Upstream stages stop once it has them. */
   limit(rows: number): Dataset<T> {
     return new Dataset(this.#then("limit", { rows }));
   }
@@ -151,12 +151,12 @@ export class Dataset<T extends object = Row> {
     return new Dataset(unite([this, ...others].map((dataset) => dataset.#pipeline)));
   }
 
-  /** The same rows, through a cache that the first job to run fills. */
+  /** Caches the rows at `path`. The first job that runs fills the cache, and later jobs read it. */
   withCache(path: string, options?: Pick<StageOptions, "name" | "pool">): Dataset<T> {
     return new Dataset(this.#then("cache", { ...options, path }));
   }
 
-  /** The same rows, with options for the jobs that are made from them. */
+  /** Sets options for the jobs that this Dataset starts. */
   configure(options: JobOptions): Dataset<T> {
     return new Dataset({ ...this.#pipeline, job: { ...this.#pipeline.job, ...options } });
   }
@@ -177,12 +177,12 @@ export class Dataset<T extends object = Row> {
     return this.#write({ ...options, format: "jsonl", path });
   }
 
-  /** A file for each row. */
+  /** Writes one file per row. */
   writeBinary(path: string, options?: WriteOptions): Promise<WriteResult> {
     return this.#write({ ...options, format: "binary", path });
   }
 
-  /** Gives each batch to a custom sink, with a key that is the same if the call is repeated. */
+  /** Passes each batch to a custom sink. A repeated batch has the same `ctx.key`. */
   write(
     sink: CustomSink["call"] | CustomSink | (new () => CustomSink) | ModuleRef,
     options?: StageOptions & { batchSize?: number },
@@ -190,7 +190,7 @@ export class Dataset<T extends object = Row> {
     return this.#write({ ...options }, sink ?? null);
   }
 
-  /** Fills the cache at `path` unless it is up to date, and gives a Dataset that reads it. */
+  /** Fills the cache at `path` unless it is up to date, and returns a Dataset that reads it. */
   async cache(path: string, options?: Pick<StageOptions, "name" | "pool">): Promise<Dataset<T>> {
     const cached = this.withCache(path, options);
     await (await import("./run.ts")).runResumable(cached.#pipeline);
@@ -201,20 +201,20 @@ export class Dataset<T extends object = Row> {
     return (await import("./run.ts")).countRows(this.#pipeline);
   }
 
-  /** Any `rows` of the rows. */
+  /** Returns at most `rows` rows, not necessarily the first. */
   async take(rows = 20): Promise<T[]> {
     const taken: T[] = [];
     for await (const row of this.limit(rows).iter()) taken.push(row);
     return taken;
   }
 
-  /** The rows, as they are made. The job starts at the first one, and stops when the loop is left. */
+  /** Yields rows as they are produced. The job starts with the loop, and stops when the loop is left. */
   async *iter(options?: Pick<IterOptions, "shuffle">): AsyncGenerator<T, void> {
     const { rowsOf } = await import("./consume.ts");
     yield* rowsOf(this.#pipeline, { ...options }) as AsyncIterable<T>;
   }
 
-  /** As `iter`, in Arrow tables of `batchSize` rows. The last may be shorter. */
+  /** Like `iter`, but yields Arrow tables of `batchSize` rows. The last may be shorter. */
   async *iterBatches({ batchSize = DEFAULT_BATCH_ROWS, ...options }: IterOptions = {}): AsyncGenerator<
     Table,
     void
@@ -223,12 +223,12 @@ export class Dataset<T extends object = Row> {
     yield* batchesOf(this.#pipeline, { ...options, batchSize });
   }
 
-  /** Starts a job that shares its batches out among `consumers`, in this process or others. */
+  /** Starts a job that divides its batches among `consumers`, in this process or others. */
   async iterSplit(consumers: number, options?: SplitOptions): Promise<Splits> {
     return (await import("./consume.ts")).splitsOf(this.#pipeline, { ...options, consumers });
   }
 
-  /** A StreamingBatchJob with all of its code, for `headrace run` or `kubectl apply`. It runs nothing. */
+  /** Returns a StreamingBatchJob with all its code, for `headrace run` or `kubectl apply`. It runs nothing. */
   async toManifest(output: ManifestOutput = {}): Promise<Record<string, unknown>> {
     return (await import("./manifest.ts")).manifestOf(this.#pipeline, output);
   }

@@ -74,7 +74,7 @@ export interface JobOptions extends Omit<JobSpecInput, "stages" | "code"> {
   dir?: string;
   cpus?: number;
   gpus?: number;
-  /** Holds the journal and partitions. */
+  /** The folder for the journal and partitions. */
   stateDir?: string;
   /** Discards an interrupted run instead of resuming it. */
   fresh?: boolean;
@@ -82,13 +82,13 @@ export interface JobOptions extends Omit<JobSpecInput, "stages" | "code"> {
 
 export interface WriteResult {
   rows: number;
-  /** Rows that `onError` left out, in all stages. */
+  /** Rows that `onError` skipped, in all stages. */
   skippedRows: number;
 }
 
 /** One consumer's share of the batches. Each loop over it is one epoch, and leaving a loop early ends the share. */
 export interface Split extends AsyncIterable<Table> {
-  /** The rows that `equal` gave to nobody in the epoch that ended last. */
+  /** The rows that `equal` could not divide among the consumers in the last finished epoch. */
   readonly leftoverRows: number;
 }
 

@@ -80,10 +80,10 @@ function ofStorage(
 
 /** What the driver exports beside `TASK_DURATION`. Names are without the prefix `headrace_`. */
 export const METRICS: MetricDefinition[] = [
-  ofSteps("stage_input_rows_total", "Rows that a stage has taken.", (step) => step.rowsIn),
+  ofSteps("stage_input_rows_total", "Rows that a stage has consumed.", (step) => step.rowsIn),
   ofSteps(
     "stage_output_rows_total",
-    "Rows that a stage has given, or a sink has written.",
+    "Rows that a stage has produced, or a sink has written.",
     (step) => step.rowsOut,
   ),
   ofSteps("stage_skipped_rows_total", "Rows that onError has skipped.", (step) => step.skippedRows),
@@ -141,18 +141,18 @@ export const METRICS: MetricDefinition[] = [
   ),
   ofStages(
     "stage_admission_budget_bytes",
-    "Output that a source may still start tasks for, under the optimistic policy.",
+    "The remaining admission budget of a source, under the optimistic policy.",
     (stage) => stage.admissionBudgetBytes,
   ),
 
   ofJob("job_progress_ratio", "An estimate of the work done, from 0 to 1.", (job) => job.progress),
   ofJob(
     "job_driver_restarts_total",
-    "Drivers that this run had before this one.",
+    "Times that this run's driver has been replaced.",
     (job) => job.generation - 1,
   ),
-  ofJob("buffer_bytes", "Live intermediate data.", (job) => job.buffer.bytes),
-  ofJob("buffer_peak_bytes", "The most that the buffer has held.", (job) => job.buffer.peakBytes),
+  ofJob("buffer_bytes", "Bytes of partitions that wait between stages.", (job) => job.buffer.bytes),
+  ofJob("buffer_peak_bytes", "The peak size of the buffer.", (job) => job.buffer.peakBytes),
   ofJob("buffer_limit_bytes", "The cap on the buffer.", (job) => job.buffer.limitBytes),
   ofJob(
     "buffer_spilled_bytes",
@@ -162,7 +162,7 @@ export const METRICS: MetricDefinition[] = [
 
   ofSlots("slots", "Slots on the connected executors.", (job, slot) => slotsInUse(job, slot).total),
   ofSlots("slots_busy", "Slots in use.", (job, slot) => slotsInUse(job, slot).busy),
-  ofSlots("slot_offered_seconds_total", "Slot time offered.", (job, slot) => job.slotSeconds[slot].total),
+  ofSlots("slot_offered_seconds_total", "Slot time available.", (job, slot) => job.slotSeconds[slot].total),
   ofSlots("slot_busy_seconds_total", "Slot time used.", (job, slot) => job.slotSeconds[slot].busy),
   ofPools("executors_desired", "Executors that the driver asks for.", "desired"),
   ofPools("executors_ready", "Executors that are connected.", "ready"),
@@ -170,7 +170,7 @@ export const METRICS: MetricDefinition[] = [
   ofStorage("storage_requests_total", "Requests to storage.", "requests"),
   ofStorage("storage_bytes_total", "Bytes moved to or from storage.", "bytes"),
   ofStorage("storage_request_seconds_total", "Time that requests to storage took.", "seconds"),
-  ofStorage("storage_throttled_requests_total", "Requests that storage told to slow down.", "throttled"),
+  ofStorage("storage_throttled_requests_total", "Requests that storage throttled.", "throttled"),
   ofStorage("storage_errors_total", "Requests to storage that failed.", "errors"),
 ];
 

@@ -90,7 +90,8 @@ spec:
                         pattern: ^[A-Za-z0-9][A-Za-z0-9_-]*$
                         description: Names the stage in `inputs`, the status and errors. Unique in the job.
                       inputs:
-                        description: Earlier stages whose rows this one takes; several are a union. Defaults to the previous stage.
+                        description: The earlier stages that this one reads from. Several inputs form a union. Defaults to the
+                          previous stage.
                         minItems: 1
                         maxItems: 64
                         type: array
@@ -99,7 +100,7 @@ spec:
                           maxLength: 63
                           pattern: ^[A-Za-z0-9][A-Za-z0-9_-]*$
                       read:
-                        description: Makes rows from files, a range or a custom source. Takes no inputs.
+                        description: Reads rows from files, a range or a custom source. It has no inputs.
                         type: object
                         x-kubernetes-validations:
                           - rule: "(has(self.format) ? 1 : 0) + (has(self.module) ? 1 : 0) == 1"
@@ -146,7 +147,7 @@ spec:
                             description: Whether `name=value` folders below the path become columns. Defaults to true.
                             type: boolean
                           encoding:
-                            description: The encoding of text files. By default UTF-16 is recognised, and the rest is UTF-8.
+                            description: The encoding of text files. By default UTF-16 is detected, and anything else is read as UTF-8.
                             type: string
                             enum:
                               - utf-8
@@ -160,8 +161,7 @@ spec:
                               - big5
                               - windows-1251
                           delimiter:
-                            description: "For `csv`: the character between fields. By default a comma, semicolon, tab or bar, as the file
-                              shows."
+                            description: "For `csv`: the character between fields. By default a comma, semicolon, tab or bar is detected."
                             type: string
                             minLength: 1
                             maxLength: 8
@@ -169,8 +169,8 @@ spec:
                             description: "For `csv`: false makes the double quote an ordinary character. Defaults to true."
                             type: boolean
                           header:
-                            description: "For `csv`: whether the first line names the columns. Without names they are column1, column2 and
-                              so on."
+                            description: "For `csv`: whether the first line names the columns. Unnamed columns are called column1, column2
+                              and so on."
                             type: boolean
                           columnNames:
                             description: "For `csv`: the names of the columns in a file without a header. With `header: true` they replace
@@ -182,7 +182,7 @@ spec:
                               minLength: 1
                               maxLength: 1024
                           skipLines:
-                            description: "For `csv`: the number of lines above the header. By default a title is recognised."
+                            description: "For `csv`: the number of lines above the header. By default, title lines are detected."
                             type: integer
                             minimum: 0
                             maximum: 10000
@@ -246,7 +246,7 @@ spec:
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
                       flatMap:
-                        description: Calls a function that returns or yields any number of rows for each.
+                        description: Calls a function that returns or yields any number of rows for each input row.
                         type: object
                         x-kubernetes-validations:
                           - rule: "(has(self.use) ? 1 : 0) + (has(self.module) ? 1 : 0) == 1"
@@ -324,7 +324,8 @@ spec:
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
                           batchSize:
-                            description: Rows in each call, whatever the size of partitions. Defaults to the built-in's own, or 1024.
+                            description: The number of rows in each call, independent of partition size. Defaults to the built-in's own,
+                              or 1024.
                             type: integer
                             minimum: 1
                           batchFormat:
@@ -335,7 +336,8 @@ spec:
                               - pandas
                               - arrow
                       limit:
-                        description: Passes on a number of rows, then stops the work that feeds only this stage.
+                        description: Keeps at most `rows` rows, not necessarily the first, and then stops the stages that feed only
+                          this one.
                         type: object
                         required:
                           - rows
@@ -343,7 +345,7 @@ spec:
                           rows:
                             type: integer
                             minimum: 0
-                            description: The number of rows to let through.
+                            description: The maximum number of rows.
                       cache:
                         description: Stores its rows. Later epochs and jobs read them instead of running the stages above, until those
                           stages, their code or their input files change.
@@ -355,7 +357,7 @@ spec:
                             type: string
                             minLength: 1
                             maxLength: 4096
-                            description: A folder or s3:// prefix for this cache alone.
+                            description: A folder or s3:// prefix that no other cache uses.
                       write:
                         description: Writes each row exactly once, to files or a custom sink.
                         type: object
@@ -398,7 +400,7 @@ spec:
                             description: The size at which a file is closed. Defaults to 128Mi.
                             x-kubernetes-preserve-unknown-fields: true
                           compression:
-                            description: "For `parquet`: any of them, snappy by default. For `jsonl` and `csv`: none, the default, or
+                            description: "For `parquet`: any codec, and snappy by default. For `jsonl` and `csv`: none, the default, or
                               gzip."
                             type: string
                             enum:
@@ -455,50 +457,51 @@ spec:
                             maxLength: 253
                             pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                       serve:
-                        description: Hands the rows, in batches, to consumers such as trainers.
+                        description: Streams batches of rows to consumers, such as trainers.
                         type: object
                         properties:
                           consumers:
                             default: 1
-                            description: How many there are. Each has a rank, from 0.
+                            description: The number of consumers. Each has a rank, from 0.
                             type: integer
                             minimum: 1
                             maximum: 4096
                           equal:
                             default: false
-                            description: Gives all the same number of rows and batches. Otherwise faster consumers get more.
+                            description: Gives every consumer the same number of rows and batches. Otherwise faster consumers get more.
                             type: boolean
                           batchSize:
-                            description: Rows in every batch but an epoch's last. Defaults to 1024 with `equal`, and otherwise to the rows
-                              at hand, up to 1024.
+                            description: The number of rows in each batch, except an epoch's last. Defaults to 1024 with `equal`, and
+                              otherwise to the rows that are ready, up to 1024.
                             type: integer
                             minimum: 1
                           epochs:
                             default: 1
-                            description: Times that the stages above it run, and every row is served.
+                            description: How many times to run the upstream stages and serve every row.
                             type: integer
                             minimum: 1
                           shuffle:
-                            description: Mixes the rows, differently in each epoch.
+                            description: Shuffles the rows, differently in each epoch.
                             type: object
                             properties:
                               bufferRows:
                                 default: 10000
-                                description: Rows that are mixed with each other. Up to three times as many are held in memory.
+                                description: The size of the shuffle buffer, in rows. Up to three times as many are held in memory.
                                 type: integer
                                 minimum: 1
                                 maximum: 10000000
                               seed:
                                 default: 0
-                                description: With the epoch, it decides the order of splits and of rows.
+                                description: Seeds the order of splits and rows, together with the epoch.
                                 type: integer
                                 minimum: 0
                       resources:
-                        description: What one task or instance holds. Defaults to one CPU.
+                        description: The resources that one task or instance reserves. Defaults to one CPU.
                         type: object
                         properties:
                           cpu:
-                            description: CPU slots; fractions are allowed. Defaults to 1, or 0 with a GPU. 0 needs another resource.
+                            description: CPU slots; fractions are allowed. Defaults to 1, or 0 with a GPU. It may be 0 only if the stage
+                              requests another resource.
                             type: number
                             minimum: 0
                           gpu:
@@ -506,7 +509,7 @@ spec:
                             type: number
                             minimum: 0
                           memory:
-                            description: Memory to reserve, such as 4Gi. It limits placement, not use.
+                            description: Memory to reserve, such as 4Gi. It affects placement, and is not enforced.
                             x-kubernetes-preserve-unknown-fields: true
                           custom:
                             description: Amounts of resources that pools declare in `slots.custom`, by name.
@@ -521,7 +524,7 @@ spec:
                         maxLength: 63
                         pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                       instances:
-                        description: Runs the stage on long-lived workers, and bounds their number.
+                        description: Runs the stage on long-lived workers, and sets how many there may be.
                         type: object
                         x-kubernetes-validations:
                           - rule: "!has(self.min) || !has(self.max) || self.min <= self.max"
@@ -548,7 +551,7 @@ spec:
                         exclusiveMinimum: true
                         maximum: 2000000
                       retries:
-                        description: Times to repeat a call that failed. Defaults to 0.
+                        description: How many times to retry a failed call. Defaults to 0.
                         type: integer
                         minimum: 0
                         maximum: 1000
@@ -563,7 +566,7 @@ spec:
                             enum:
                               - fail
                               - skip
-                            description: Whether a bad row fails the job or is left out.
+                            description: Whether a bad row fails the job or is skipped.
                           maxRows:
                             default: 100000
                             description: "With `skip`: the job fails when more rows than this are bad."
@@ -575,10 +578,11 @@ spec:
                             minLength: 1
                             maxLength: 4096
                       deterministic:
-                        description: Set false to keep the stage's outputs until they are written, so that it is never replayed.
+                        description: Set false if a retry may give different rows. The stage is then never replayed, and its output is
+                          kept until it has been written.
                         type: boolean
                       fuse:
-                        description: Set false to keep this stage out of its neighbours' tasks.
+                        description: Set false to stop this stage from being fused with adjacent stages.
                         type: boolean
                       schema:
                         description: Types of output columns, such as int32, list<string> or tensor<float32,3,224,224>.
@@ -587,7 +591,7 @@ spec:
                           type: string
                           maxLength: 4096
                 code:
-                  description: Where pods get the stages' modules. Without it they come from the image.
+                  description: Where pods get the stages' modules. By default they come from the image.
                   type: object
                   x-kubernetes-validations:
                     - rule: "(has(self.files) ? 1 : 0) + (has(self.configMap) ? 1 : 0) + (has(self.url) ? 1 : 0) == 1"
@@ -599,7 +603,7 @@ spec:
                       additionalProperties:
                         type: string
                     configMap:
-                      description: A ConfigMap with a key for each file. Local runs use it if it is in the manifest's file.
+                      description: A ConfigMap with one key per file. A local run uses it if the manifest's file also defines it.
                       type: string
                       maxLength: 253
                       pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
@@ -623,17 +627,16 @@ spec:
                       maxLength: 253
                       pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                     transport:
-                      description: How partitions travel between stages. s3 (the default) puts each under `url`, where it outlives
-                        its pod. direct keeps it in the memory of the executor that made it, and rebuilds it
-                        if that is lost.
+                      description: How partitions travel between stages. s3 (the default) writes them under `url`, so they survive
+                        the loss of a pod. direct keeps them in executors' memory, and rebuilds lost ones.
                       type: string
                       enum:
                         - s3
                         - direct
                     memoryLimit:
-                      description: With the direct transport, the bytes of partitions that one executor holds; the rest go under
-                        `url`. Defaults to a quarter of the executor's memory, or to 1Gi if its pool states
-                        none.
+                      description: With the direct transport, the most bytes of partitions that one executor keeps in memory. The
+                        rest go under `url`. Defaults to a quarter of the executor's memory, or to 1Gi if its
+                        pool states none.
                       x-kubernetes-preserve-unknown-fields: true
                 executors:
                   description: Pools of executor pods. By default they are derived from the stages' resources.
@@ -654,7 +657,7 @@ spec:
                         pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                         description: Names the pool in a stage's `pool` and in the status. Unique in the job.
                       replicas:
-                        description: The range in which the driver sizes the pool. It can be edited while the job runs.
+                        description: The bounds for autoscaling the pool. It can be edited while the job runs.
                         type: object
                         x-kubernetes-validations:
                           - rule: "!has(self.min) || !has(self.max) || self.min <= self.max"
@@ -681,7 +684,7 @@ spec:
                         type: object
                         properties:
                           cpu:
-                            description: CPU slots. More than the pod's CPUs suits stages that wait.
+                            description: CPU slots. More slots than CPUs can help stages that mostly wait.
                             type: number
                             minimum: 0
                           gpu:
@@ -692,7 +695,7 @@ spec:
                             description: Memory that stages can reserve.
                             x-kubernetes-preserve-unknown-fields: true
                           custom:
-                            description: Amounts of resources of your own naming, which stages ask for in `resources.custom`.
+                            description: Amounts of custom resources, which stages request in `resources.custom`.
                             type: object
                             additionalProperties:
                               type: number
@@ -740,8 +743,8 @@ spec:
                         - staged
                         - static
                     bufferLimit:
-                      description: A cap on the bytes of partitions that wait between stages. The processes' own memory comes on
-                        top. Defaults to 8Gi on a cluster, and locally to a quarter of memory, at most 8Gi.
+                      description: A cap on the bytes of partitions that wait between stages. It does not cover the processes' own
+                        memory. Defaults to 8Gi on a cluster, and locally to a quarter of memory, at most 8Gi.
                       x-kubernetes-preserve-unknown-fields: true
                     partitionSize:
                       description: The size at which a task publishes its output. Defaults to 128Mi. It is lowered until every edge
@@ -774,7 +777,7 @@ spec:
                     type: object
                     properties:
                       prefix:
-                        description: Put before each variable's name.
+                        description: A prefix for each variable's name.
                         type: string
                         maxLength: 1024
                       configMapRef:
@@ -815,7 +818,7 @@ spec:
                   type: boolean
                 backoffLimit:
                   default: 6
-                  description: Driver restarts after which the job fails.
+                  description: The number of times that the driver may be restarted before the job fails.
                   type: integer
                   minimum: 0
                 activeDeadlineSeconds:
@@ -838,7 +841,7 @@ spec:
                     - Suspended
                     - Succeeded
                     - Failed
-                  description: The job's state in a word.
+                  description: A one-word summary of the job's state.
                 conditions:
                   type: array
                   x-kubernetes-list-type: map
@@ -874,7 +877,7 @@ spec:
                         description: The cause, as a stable CamelCase word.
                       message:
                         type: string
-                        description: The cause and the fix, for people.
+                        description: A readable explanation, with the fix.
                       lastTransitionTime:
                         type: string
                         description: When `status` last changed.
@@ -895,7 +898,7 @@ spec:
                   description: The generation of the spec that the operator last acted on.
                 driverRestarts:
                   type: integer
-                  description: Times that the driver has been replaced after a failure.
+                  description: How many times the driver has been replaced after a failure.
                 driver:
                   type: object
                   required:
@@ -904,10 +907,10 @@ spec:
                   properties:
                     pod:
                       type: string
-                      description: The pod that drives the job now, or that ended it.
+                      description: The name of the current or last driver pod.
                     starts:
                       type: integer
-                      description: Driver pods made so far, after failures and suspensions alike.
+                      description: The number of driver pods created so far, including after suspensions.
                     lastFailure:
                       description: Why the previous driver was replaced.
                       type: object
@@ -921,10 +924,10 @@ spec:
                           description: The cause, as a stable CamelCase word.
                         message:
                           type: string
-                          description: The cause, for people.
+                          description: A readable explanation.
                         time:
                           type: string
-                          description: When the operator saw it.
+                          description: When the operator observed the failure.
                           format: date-time
                 readyExecutors:
                   type: integer
@@ -952,13 +955,13 @@ spec:
                         description: The stage of the manifest.
                       rowsIn:
                         type: integer
-                        description: Rows that it has taken.
+                        description: Rows consumed.
                       rowsOut:
                         type: integer
-                        description: Rows that it has given.
+                        description: Rows produced.
                       skippedRows:
                         type: integer
-                        description: Bad rows that `onError` left out.
+                        description: Bad rows that `onError` skipped.
                       tasks:
                         type: object
                         required:
@@ -972,16 +975,16 @@ spec:
                         properties:
                           pending:
                             type: integer
-                            description: Tasks that wait to start.
+                            description: Tasks that are waiting to start.
                           running:
                             type: integer
-                            description: Tasks that compute.
+                            description: Tasks that are running.
                           paused:
                             type: integer
                             description: Tasks that wait for room in the buffer.
                           finished:
                             type: integer
-                            description: Tasks that are done.
+                            description: Tasks that have finished.
                           retried:
                             type: integer
                             description: Attempts repeated after a fault.
@@ -1000,10 +1003,10 @@ spec:
                             description: The cause, as a stable CamelCase word.
                           message:
                             type: string
-                            description: The cause, for people.
+                            description: A readable explanation.
                 warnings:
                   type: array
-                  description: "What stages have left out or changed since the driver started: up to 20 kinds."
+                  description: Data that stages have dropped or changed since the driver started. At most 20 kinds are listed.
                   items:
                     type: object
                     required:
@@ -1033,10 +1036,10 @@ spec:
                       description: Bytes between stages now.
                     peakBytes:
                       type: integer
-                      description: The most that there have been.
+                      description: The highest value of `bytes` so far.
                     limitBytes:
                       type: integer
-                      description: The cap.
+                      description: The cap, from `scheduling.bufferLimit`.
                 executors:
                   type: array
                   x-kubernetes-list-type: map
@@ -1050,7 +1053,7 @@ spec:
                     properties:
                       name:
                         type: string
-                        description: The pool.
+                        description: The pool's name.
                       desired:
                         type: integer
                         description: Pods that the driver wants.
@@ -1071,16 +1074,16 @@ spec:
                   properties:
                     endpoint:
                       type: string
-                      description: The URL that consumers are given.
+                      description: The URL that consumers connect to.
                     secretName:
                       type: string
                       description: "On a cluster: the Secret whose key `serveToken` holds their token."
                     epoch:
                       type: integer
-                      description: The oldest epoch, from 0, that a consumer has yet to finish; in the end, `epochs`.
+                      description: The earliest epoch, from 0, that some consumer has not finished. It equals `epochs` at the end.
                     leftoverRows:
                       type: integer
-                      description: "Rows that no consumer got, in all epochs: those that `equal` could not share out."
+                      description: Rows that `equal` could not divide among the consumers, over all epochs.
                 lineage:
                   type: object
                   required:
@@ -1093,7 +1096,7 @@ spec:
                   properties:
                     epoch:
                       type: integer
-                      description: 1 for the first driver, and one more for each that took over.
+                      description: "The driver's generation: 1 for the first driver, and one more for each replacement."
                     journal:
                       type: object
                       required:
@@ -1129,13 +1132,13 @@ spec:
                             description: Splits that have been read.
                           finished:
                             type: string
-                            description: Their numbers, as ranges. A long list is cut short.
+                            description: The finished splits' numbers, as ranges. A long list is truncated.
                     liveTasks:
                       type: integer
                       description: Tasks whose lineage is still needed.
                     tasks:
                       type: array
-                      description: The first of the live tasks.
+                      description: The first 20 live tasks.
                       items:
                         type: object
                         required:

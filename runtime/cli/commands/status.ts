@@ -9,10 +9,11 @@ const COMMAND = {
   name: "status",
   operands: ["NAME"],
   about:
-    "Shows a job on a cluster: its stages, its executors, and what holds it up. Exits with 1 if it has failed.",
+    "Shows a job on a cluster: its stages, its executors, and what it is waiting for. Exits with 1 if " +
+    "it has failed.",
   options: {
     ...CLUSTER_OPTIONS,
-    follow: { type: "boolean", short: "f", help: "Keep showing it until it ends" },
+    follow: { type: "boolean", short: "f", help: "Follow the job until it ends" },
   },
 } as const;
 

@@ -14,7 +14,10 @@ const COMMAND = {
     "Reports every error in each manifest, with its line and the fix. It runs no code and reads no data.",
   options: {
     ...SET_OPTION,
-    "skip-code": { type: "boolean", help: "Do not look for the modules, as when they are only in an image" },
+    "skip-code": {
+      type: "boolean",
+      help: "Do not check the modules, for example if they are only in an image",
+    },
   },
 } as const;
 

@@ -16,7 +16,7 @@ const renameArgs = z.strictObject({
     .record(columnName, columnName)
     .refine((renames) => Object.keys(renames).length > 0, "must rename at least one column")
     .refine((renames) => areDistinct(Object.values(renames)), "gives two columns the same name")
-    .describe("Old name to new name."),
+    .describe("Maps each old name to its new name."),
 });
 
 export type ColumnListArgs = z.output<typeof selectArgs>;

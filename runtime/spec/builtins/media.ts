@@ -91,7 +91,7 @@ export const MEDIA_BUILTINS = {
     kind: "map",
     description:
       "Decodes JPEG, PNG, WebP, GIF, TIFF or AVIF to a `tensor<uint8,height,width,3>` of RGB pixels, " +
-      "turned upright as its EXIF data says, and resizes it.",
+      "rotated according to its EXIF data, and resizes it.",
     args: imageDecodeArgs,
     stateful: false,
   },

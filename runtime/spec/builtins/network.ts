@@ -7,7 +7,9 @@ const attempts = z
   .min(1)
   .max(100)
   .default(5)
-  .describe("Tries for each request that meets a network fault, a time-out, or status 408, 429 or 5xx.");
+  .describe(
+    "The most attempts per request. Network errors, time-outs and status 408, 429 and 5xx are retried.",
+  );
 
 const downloadArgs = z.strictObject({
   column: inputColumn("url", "an `s3://`, `https://` or `http://` URL. It is kept"),
@@ -24,7 +26,12 @@ const downloadArgs = z.strictObject({
     .describe(
       "Allow private and loopback addresses. Link-local ones and cloud metadata services are always refused.",
     ),
-  requestTimeoutSeconds: z.number().positive().max(86_400).default(120).describe("The limit for one try."),
+  requestTimeoutSeconds: z
+    .number()
+    .positive()
+    .max(86_400)
+    .default(120)
+    .describe("The time-out for each attempt."),
   attempts: attempts.unwrap().default(3).describe(attempts.description!),
 });
 
@@ -47,7 +54,12 @@ const server = {
       "A limit for this stage across the whole job, retries included. It is divided equally among " +
         "`instances.max` instances, which then defaults to 1.",
     ),
-  requestTimeoutSeconds: z.number().positive().max(86_400).default(600).describe("The limit for one try."),
+  requestTimeoutSeconds: z
+    .number()
+    .positive()
+    .max(86_400)
+    .default(600)
+    .describe("The time-out for each attempt."),
   attempts,
   extraBody: z
     .record(z.string(), z.unknown())

@@ -7,19 +7,22 @@ const onnxArgs = z
     externalData: z
       .array(z.string().regex(/^[\w-][\w.-]*$/, "must be the name of a file beside the model"))
       .default([])
-      .describe("Names of the weight files that lie beside a large model, to fetch along with it."),
+      .describe("The names of separate weight files to download with the model."),
     inputs: z
       .record(z.string(), columnName)
       .default({})
       .describe(
-        "Model input to column. By default an input reads the column of its own name, and a model's only " +
-          "input reads the only tensor column. `attention_mask`, `token_type_ids` and `position_ids` are " +
-          "made up when there is no such column.",
+        "Maps the model's inputs to columns. By default an input reads the column of its own name, and a " +
+          "model's only input reads the only tensor column. `attention_mask`, `token_type_ids` and " +
+          "`position_ids` are generated if there is no such column.",
       ),
     outputs: z
       .record(z.string(), columnName)
       .default({})
-      .describe("Model output to column; the others are left out. By default each keeps its own name."),
+      .describe(
+        "Maps the model's outputs to columns, and drops the others. By default all are kept under their " +
+          "own names.",
+      ),
     mean: z
       .array(z.number())
       .min(1)

@@ -28,7 +28,8 @@ const tokenizeArgs = z.strictObject({
     .min(1)
     .default(512)
     .describe(
-      "The most tokens in a row, special ones included. A longer text loses its end, and a warning counts such texts.",
+      "The most tokens in a row, special ones included. Longer texts are truncated, and counted in a " +
+        "warning.",
     ),
   pad: z
     .boolean()
@@ -47,8 +48,8 @@ export const TEXT_BUILTINS = {
   "text.chunk": {
     kind: "flatMap",
     description:
-      "Cuts a text into chunks, between paragraphs where it can, else between lines, sentences or words. " +
-      "Each row has the chunk's number in `chunk`. A blank or null text gives no rows.",
+      "Splits text into chunks, preferably between paragraphs, and otherwise between lines, sentences " +
+      "or words. Each row has the chunk's number in `chunk`. A blank or null text gives no rows.",
     args: textChunkArgs,
     stateful: false,
     schema: { chunk: "int64" },

@@ -49,11 +49,13 @@ export const readSchema = z
         "windows-1251",
       ])
       .optional()
-      .describe("The encoding of text files. By default UTF-16 is recognised, and the rest is UTF-8."),
+      .describe(
+        "The encoding of text files. By default UTF-16 is detected, and anything else is read as UTF-8.",
+      ),
     delimiter: delimiter
       .optional()
       .describe(
-        "For `csv`: the character between fields. By default a comma, semicolon, tab or bar, as the file shows.",
+        "For `csv`: the character between fields. By default a comma, semicolon, tab or bar is detected.",
       ),
     quoting: z
       .boolean()
@@ -63,7 +65,8 @@ export const readSchema = z
       .boolean()
       .optional()
       .describe(
-        "For `csv`: whether the first line names the columns. Without names they are column1, column2 and so on.",
+        "For `csv`: whether the first line names the columns. Unnamed columns are called column1, column2 " +
+          "and so on.",
       ),
     columnNames: z
       .array(columnName)
@@ -77,7 +80,7 @@ export const readSchema = z
       .min(0)
       .max(10_000)
       .optional()
-      .describe("For `csv`: the number of lines above the header. By default a title is recognised."),
+      .describe("For `csv`: the number of lines above the header. By default, title lines are detected."),
     nullValues: z
       .array(z.string().max(256))
       .optional()
@@ -117,7 +120,8 @@ export const writeSchema = z
       .enum(["none", "snappy", "zstd", "gzip", "lz4"])
       .optional()
       .describe(
-        "For `parquet`: any of them, snappy by default. For `jsonl` and `csv`: none, the default, or gzip.",
+        "For `parquet`: any codec, and snappy by default. For `jsonl` and `csv`: none, the default, or " +
+          "gzip.",
       ),
     delimiter: delimiter.optional().describe("For `csv`: the character between fields. Defaults to a comma."),
     escapeFormulas: z

@@ -22,7 +22,9 @@ const code = z
       .describe("The source of each module, by its relative path. Local runs use these too."),
     configMap: objectName
       .optional()
-      .describe("A ConfigMap with a key for each file. Local runs use it if it is in the manifest's file."),
+      .describe(
+        "A ConfigMap with one key per file. A local run uses it if the manifest's file also defines it.",
+      ),
     url: location.optional().describe("A bundle that `headrace submit` uploaded."),
   })
   .meta(rules(exactlyOne("files", "configMap", "url")));
@@ -42,14 +44,15 @@ const storage = z.strictObject({
     .enum(["s3", "direct"])
     .optional()
     .describe(
-      "How partitions travel between stages. s3 (the default) puts each under `url`, where it outlives its pod. " +
-        "direct keeps it in the memory of the executor that made it, and rebuilds it if that is lost.",
+      "How partitions travel between stages. s3 (the default) writes them under `url`, so they survive " +
+        "the loss of a pod. direct keeps them in executors' memory, and rebuilds lost ones.",
     ),
   memoryLimit: bytesSchema
     .optional()
     .describe(
-      "With the direct transport, the bytes of partitions that one executor holds; the rest go under `url`. " +
-        "Defaults to a quarter of the executor's memory, or to 1Gi if its pool states none.",
+      "With the direct transport, the most bytes of partitions that one executor keeps in memory. The " +
+        "rest go under `url`. Defaults to a quarter of the executor's memory, or to 1Gi if its pool " +
+        "states none.",
     ),
 });
 
@@ -64,8 +67,8 @@ const scheduling = z.strictObject({
   bufferLimit: bytesSchema
     .optional()
     .describe(
-      "A cap on the bytes of partitions that wait between stages. The processes' own memory comes on top. " +
-        "Defaults to 8Gi on a cluster, and locally to a quarter of memory, at most 8Gi.",
+      "A cap on the bytes of partitions that wait between stages. It does not cover the processes' own " +
+        "memory. Defaults to 8Gi on a cluster, and locally to a quarter of memory, at most 8Gi.",
     ),
   partitionSize: bytesSchema
     .optional()
@@ -92,7 +95,7 @@ export const jobSpecSchema = z.strictObject({
       ),
     )
     .describe(`The pipeline, from sources to sinks: at most ${MAX_STAGES} stages. Immutable.`),
-  code: code.optional().describe("Where pods get the stages' modules. Without it they come from the image."),
+  code: code.optional().describe("Where pods get the stages' modules. By default they come from the image."),
   storage: storage.optional().describe("Where partitions and the journal are kept while the job runs."),
   executors: z
     .array(poolSchema)
@@ -112,7 +115,11 @@ export const jobSpecSchema = z.strictObject({
     .describe("ConfigMaps and Secrets to add to every pod's environment."),
   serviceAccountName: objectName.optional().describe("The pods' service account, for workload identity."),
   suspend: z.boolean().optional().describe("While true, the job has no pods and keeps its progress."),
-  backoffLimit: z.int().min(0).default(6).describe("Driver restarts after which the job fails."),
+  backoffLimit: z
+    .int()
+    .min(0)
+    .default(6)
+    .describe("The number of times that the driver may be restarted before the job fails."),
   activeDeadlineSeconds: z
     .int()
     .min(1)

@@ -20,7 +20,7 @@ export const poolSchema = z.strictObject({
     })
     .meta(rules(MIN_NOT_ABOVE_MAX))
     .optional()
-    .describe("The range in which the driver sizes the pool. It can be edited while the job runs."),
+    .describe("The bounds for autoscaling the pool. It can be edited while the job runs."),
   resources: requests
     .optional()
     .describe(
@@ -33,13 +33,13 @@ export const poolSchema = z.strictObject({
         .number()
         .min(0)
         .optional()
-        .describe("CPU slots. More than the pod's CPUs suits stages that wait."),
+        .describe("CPU slots. More slots than CPUs can help stages that mostly wait."),
       gpu: z.int().min(0).optional().describe("GPU slots."),
       memory: bytesSchema.optional().describe("Memory that stages can reserve."),
       custom: z
         .record(z.string().min(1).max(253), z.number().positive())
         .optional()
-        .describe("Amounts of resources of your own naming, which stages ask for in `resources.custom`."),
+        .describe("Amounts of custom resources, which stages request in `resources.custom`."),
     })
     .optional()
     .describe("What each pod offers to stages, where that differs from `resources`."),
@@ -76,7 +76,7 @@ function envSource(kind: string) {
 }
 
 export const envFromSchema = z.strictObject({
-  prefix: z.string().max(1024).optional().describe("Put before each variable's name."),
+  prefix: z.string().max(1024).optional().describe("A prefix for each variable's name."),
   configMapRef: envSource("ConfigMap"),
   secretRef: envSource("Secret"),
 });

@@ -50,7 +50,8 @@ const batchFunction = z
       .min(1)
       .optional()
       .describe(
-        "Rows in each call, whatever the size of partitions. Defaults to the built-in's own, or 1024.",
+        "The number of rows in each call, independent of partition size. Defaults to the built-in's own, " +
+          "or 1024.",
       ),
     batchFormat: z
       .enum(["numpy", "pandas", "arrow"])
@@ -64,9 +65,14 @@ const resources = z.strictObject({
     .number()
     .min(0)
     .optional()
-    .describe("CPU slots; fractions are allowed. Defaults to 1, or 0 with a GPU. 0 needs another resource."),
+    .describe(
+      "CPU slots; fractions are allowed. Defaults to 1, or 0 with a GPU. It may be 0 only if the stage " +
+        "requests another resource.",
+    ),
   gpu: z.number().min(0).optional().describe("GPUs: a fraction of one device, or a whole number of them."),
-  memory: bytesSchema.optional().describe("Memory to reserve, such as 4Gi. It limits placement, not use."),
+  memory: bytesSchema
+    .optional()
+    .describe("Memory to reserve, such as 4Gi. It affects placement, and is not enforced."),
   custom: z
     .record(z.string().min(1).max(253), z.number().positive())
     .optional()
@@ -81,7 +87,7 @@ const instances = z
   .meta(rules(MIN_NOT_ABOVE_MAX));
 
 const onError = z.strictObject({
-  action: z.enum(["fail", "skip"]).describe("Whether a bad row fails the job or is left out."),
+  action: z.enum(["fail", "skip"]).describe("Whether a bad row fails the job or is skipped."),
   maxRows: z
     .int()
     .min(0)
@@ -101,37 +107,43 @@ export const stageSchema = z
       .max(MAX_STAGES)
       .optional()
       .describe(
-        "Earlier stages whose rows this one takes; several are a union. Defaults to the previous stage.",
+        "The earlier stages that this one reads from. Several inputs form a union. Defaults to the " +
+          "previous stage.",
       ),
     read: readSchema
       .optional()
-      .describe("Makes rows from files, a range or a custom source. Takes no inputs."),
+      .describe("Reads rows from files, a range or a custom source. It has no inputs."),
     map: rowFunction.optional().describe("Calls a function on each row. What it returns replaces the row."),
     flatMap: rowFunction
       .optional()
-      .describe("Calls a function that returns or yields any number of rows for each."),
+      .describe("Calls a function that returns or yields any number of rows for each input row."),
     filter: rowFunction.optional().describe("Keeps the rows for which a function returns true."),
     mapBatches: batchFunction.optional().describe("Calls a function on batches of rows, as columns."),
     limit: z
-      .strictObject({ rows: z.int().min(0).describe("The number of rows to let through.") })
+      .strictObject({ rows: z.int().min(0).describe("The maximum number of rows.") })
       .optional()
-      .describe("Passes on a number of rows, then stops the work that feeds only this stage."),
+      .describe(
+        "Keeps at most `rows` rows, not necessarily the first, and then stops the stages that feed only " +
+          "this one.",
+      ),
     cache: z
-      .strictObject({ path: location.describe("A folder or s3:// prefix for this cache alone.") })
+      .strictObject({ path: location.describe("A folder or s3:// prefix that no other cache uses.") })
       .optional()
       .describe(
         "Stores its rows. Later epochs and jobs read them instead of running the stages above, until those " +
           "stages, their code or their input files change.",
       ),
     write: writeSchema.optional().describe("Writes each row exactly once, to files or a custom sink."),
-    serve: serveSchema.optional().describe("Hands the rows, in batches, to consumers such as trainers."),
-    resources: resources.optional().describe("What one task or instance holds. Defaults to one CPU."),
+    serve: serveSchema.optional().describe("Streams batches of rows to consumers, such as trainers."),
+    resources: resources
+      .optional()
+      .describe("The resources that one task or instance reserves. Defaults to one CPU."),
     pool: poolName
       .optional()
       .describe("Runs the stage only on this pool of `executors`. A local run ignores it."),
     instances: instances
       .optional()
-      .describe("Runs the stage on long-lived workers, and bounds their number."),
+      .describe("Runs the stage on long-lived workers, and sets how many there may be."),
     concurrency: z
       .int()
       .min(1)
@@ -151,15 +163,19 @@ export const stageSchema = z
       .min(0)
       .max(1000)
       .optional()
-      .describe("Times to repeat a call that failed. Defaults to 0."),
+      .describe("How many times to retry a failed call. Defaults to 0."),
     onError: onError.optional().describe("What to do with a row that still fails. By default the job fails."),
     deterministic: z
       .boolean()
       .optional()
       .describe(
-        "Set false to keep the stage's outputs until they are written, so that it is never replayed.",
+        "Set false if a retry may give different rows. The stage is then never replayed, and its output " +
+          "is kept until it has been written.",
       ),
-    fuse: z.boolean().optional().describe("Set false to keep this stage out of its neighbours' tasks."),
+    fuse: z
+      .boolean()
+      .optional()
+      .describe("Set false to stop this stage from being fused with adjacent stages."),
     schema: z
       .record(z.string(), z.string().max(4096))
       .optional()

@@ -11,22 +11,22 @@ const condition = z.object({
   type: z.enum(["Complete", "Failed", "Suspended", "Progressing"]).describe("What the condition is about."),
   status: z.enum(["True", "False", "Unknown"]).describe("Whether it holds."),
   reason: text("The cause, as a stable CamelCase word."),
-  message: text("The cause and the fix, for people."),
+  message: text("A readable explanation, with the fix."),
   lastTransitionTime: time("When `status` last changed."),
   observedGeneration: number("The generation of the spec that it was computed from.").optional(),
 });
 
 const stage = z.object({
   name: text("The stage of the manifest."),
-  rowsIn: number("Rows that it has taken."),
-  rowsOut: number("Rows that it has given."),
-  skippedRows: number("Bad rows that `onError` left out."),
+  rowsIn: number("Rows consumed."),
+  rowsOut: number("Rows produced."),
+  skippedRows: number("Bad rows that `onError` skipped."),
   tasks: z
     .object({
-      pending: number("Tasks that wait to start."),
-      running: number("Tasks that compute."),
+      pending: number("Tasks that are waiting to start."),
+      running: number("Tasks that are running."),
       paused: number("Tasks that wait for room in the buffer."),
-      finished: number("Tasks that are done."),
+      finished: number("Tasks that have finished."),
       retried: number("Attempts repeated after a fault."),
       replayed: number("Finished tasks run again to rebuild a lost partition."),
     })
@@ -34,7 +34,7 @@ const stage = z.object({
   waiting: z
     .object({
       reason: text("The cause, as a stable CamelCase word."),
-      message: text("The cause, for people."),
+      message: text("A readable explanation."),
     })
     .optional()
     .describe("Why the stage is not starting more tasks."),
@@ -47,14 +47,14 @@ const warning = z.object({
 });
 
 const pool = z.object({
-  name: text("The pool."),
+  name: text("The pool's name."),
   desired: number("Pods that the driver wants.").optional(),
   ready: number("Pods that are ready.").optional(),
   surplus: z.array(z.string()).optional().describe("Drained pods, which the operator may delete."),
 });
 
 const lineage = z.object({
-  epoch: number("1 for the first driver, and one more for each that took over."),
+  epoch: number("The driver's generation: 1 for the first driver, and one more for each replacement."),
   journal: z
     .object({ url: text("The journal's folder."), position: number("The last committed segment.") })
     .describe("Where the whole lineage is kept."),
@@ -64,7 +64,7 @@ const lineage = z.object({
         name: text("The read stage."),
         splits: number("Splits listed so far."),
         finishedSplits: number("Splits that have been read."),
-        finished: text("Their numbers, as ranges. A long list is cut short."),
+        finished: text("The finished splits' numbers, as ranges. A long list is truncated."),
       }),
     )
     .describe("How far each source has been read."),
@@ -78,39 +78,41 @@ const lineage = z.object({
         outputs: number("Partitions recorded as its output."),
       }),
     )
-    .describe("The first of the live tasks."),
+    .describe("The first 20 live tasks."),
 });
 
 const driver = z.object({
-  pod: text("The pod that drives the job now, or that ended it.").optional(),
-  starts: number("Driver pods made so far, after failures and suspensions alike."),
+  pod: text("The name of the current or last driver pod.").optional(),
+  starts: number("The number of driver pods created so far, including after suspensions."),
   lastFailure: z
     .object({
       reason: text("The cause, as a stable CamelCase word."),
-      message: text("The cause, for people."),
-      time: time("When the operator saw it."),
+      message: text("A readable explanation."),
+      time: time("When the operator observed the failure."),
     })
     .optional()
     .describe("Why the previous driver was replaced."),
 });
 
 const serve = z.object({
-  endpoint: text("The URL that consumers are given.").optional(),
+  endpoint: text("The URL that consumers connect to.").optional(),
   secretName: text("On a cluster: the Secret whose key `serveToken` holds their token.").optional(),
-  epoch: number("The oldest epoch, from 0, that a consumer has yet to finish; in the end, `epochs`."),
-  leftoverRows: number("Rows that no consumer got, in all epochs: those that `equal` could not share out."),
+  epoch: number(
+    "The earliest epoch, from 0, that some consumer has not finished. It equals `epochs` at the end.",
+  ),
+  leftoverRows: number("Rows that `equal` could not divide among the consumers, over all epochs."),
 });
 
 export const statusSchema = z
   .object({
     phase: z
       .enum(["Pending", "Running", "Suspended", "Succeeded", "Failed"])
-      .describe("The job's state in a word."),
+      .describe("A one-word summary of the job's state."),
     conditions: z.array(condition).meta(keyedBy("type")).describe("The job's state, with causes."),
     startTime: time("When the job started, or was last resumed from suspension."),
     completionTime: time("When the job ended."),
     observedGeneration: number("The generation of the spec that the operator last acted on."),
-    driverRestarts: number("Times that the driver has been replaced after a failure."),
+    driverRestarts: number("How many times the driver has been replaced after a failure."),
     driver: driver.describe("The driver's pod."),
     readyExecutors: number("Executor pods that are ready, in all pools."),
     progress: text("An estimate of the work done, such as 42%."),
@@ -118,12 +120,14 @@ export const statusSchema = z
     stages: z.array(stage).describe("Each stage of the manifest."),
     warnings: z
       .array(warning)
-      .describe("What stages have left out or changed since the driver started: up to 20 kinds."),
+      .describe(
+        "Data that stages have dropped or changed since the driver started. At most 20 kinds are listed.",
+      ),
     buffer: z
       .object({
         bytes: number("Bytes between stages now."),
-        peakBytes: number("The most that there have been."),
-        limitBytes: number("The cap."),
+        peakBytes: number("The highest value of `bytes` so far."),
+        limitBytes: number("The cap, from `scheduling.bufferLimit`."),
       })
       .describe("Data that waits between stages."),
     executors: z.array(pool).meta(keyedBy("name")).describe("Each pool of executors."),
