@@ -1,16 +1,17 @@
 // Appends FILES staged files to a sink whose _SUCCESS already lists LISTED, and prints the time and the peak memory.
 // Usage: node bench/formats/large-sink.ts LISTED FILES
 import { mkdirSync, statSync, writeFileSync } from "node:fs";
-import { commitSink, streamSuccess, type SuccessFile } from "../../runtime/connectors/commit.ts";
 import { encodeList } from "../../runtime/connectors/files/layout/json-list.ts";
-import { type FileSink, stagedUrl, stagingFolder } from "../../runtime/connectors/files/layout/paths.ts";
+import { type FileSinkSpec, stagedUrl, stagingFolder } from "../../runtime/connectors/files/layout/paths.ts";
+import { streamSuccess, type SuccessFile } from "../../runtime/connectors/files/layout/success.ts";
+import { commitSink } from "../../runtime/connectors/write.ts";
 import type { CommittedFile } from "../../runtime/protocol/work.ts";
 import { storageFor } from "../../runtime/storage/registry.ts";
 import { formatBytes } from "../../runtime/support/units.ts";
 import { folderWith, removeFolders } from "../../test/support/data/formats.ts";
 
 const [listed = 5_000_000, added = 1000] = process.argv.slice(2).map(Number);
-const write: FileSink = { format: "binary", extension: "jpg", path: folderWith(), mode: "append" };
+const write: FileSinkSpec = { format: "binary", extension: "jpg", path: folderWith(), mode: "append" };
 const success = `${write.path}/_SUCCESS`;
 const run = "20260101000000-00000000";
 
@@ -39,7 +40,7 @@ try {
   mkdirSync(stagingFolder(write, "new"));
   const files = Array.from({ length: added }, (_, index) => stageFile(index));
   const [before, cpuBefore] = [process.memoryUsage.rss(), process.cpuUsage()];
-  await commitSink(write, { run: "new", job: "bench", files, schema: undefined });
+  await commitSink({ write, run: "new", job: "bench", files, schema: undefined });
   const { user, system } = process.cpuUsage(cpuBefore);
   const peak = 1024 * process.resourceUsage().maxRSS;
   let entries = 0;

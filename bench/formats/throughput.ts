@@ -2,7 +2,7 @@
 // Usage: node bench/formats/throughput.ts [ROWS] [FORMAT...]
 import { createReadStream } from "node:fs";
 import { createInterface } from "node:readline";
-import { readSuccess } from "../../runtime/connectors/commit.ts";
+import { readSuccess } from "../../runtime/connectors/files/layout/success.ts";
 import { readSplit } from "../../runtime/connectors/read.ts";
 import { rowsToTable } from "../../runtime/data/convert/rows.ts";
 import type { ReadSpec } from "../../runtime/spec/schema/job.ts";

@@ -1,6 +1,11 @@
+// The interface between the engine and everything that it reads from. source.test.ts holds each source to it.
 import type { Table } from "apache-arrow";
 import type { Columns, Row } from "../data/types/model.ts";
-import type { StagedFile } from "../protocol/work.ts";
+import type { ReadStep } from "../protocol/plan.ts";
+import type { Context } from "../protocol/stage-function.ts";
+import type { Split } from "../protocol/work.ts";
+import type { Sequence } from "../support/packed-list.ts";
+import type { Warning } from "../support/warnings.ts";
 
 /** Where rows came from, for error messages and dead letters. */
 export interface SourcePosition {
@@ -25,9 +30,44 @@ export type SourceItem =
   /** A line or file that cannot be read. The worker applies the stage's `onError`. */
   | { kind: "bad"; at: SourcePosition; error: string; text?: string };
 
-/** Takes the rows of one attempt. Nothing that it writes is visible before the driver commits. */
-export interface SinkWriter {
-  write(table: Table): Promise<void>;
-  finish(): Promise<StagedFile[]>;
-  abort(): Promise<void>;
+export interface ListOptions {
+  codeDir: string;
+  /** How many tasks can run at once. */
+  slots: number;
+  partitionSize: number;
+  /** The splits that an interrupted listing had given. They must not be given again. */
+  known: Sequence<Split>;
+  signal?: AbortSignal;
+  onWarnings?: (warnings: Warning[]) => void;
+}
+
+export interface ReadOptions {
+  codeDir: string;
+  signal?: AbortSignal;
+  /** Told of source bytes as they are fetched. */
+  onBytes?: (bytes: number) => void;
+  /** The stage's context, for a custom source. */
+  context?: Context;
+}
+
+/**
+ * Where a `read` stage gets its rows. The driver lists splits and journals them, and a task reads one.
+ *
+ * A split is JSON. Its identity is the URLs of its `files` with its `part`, and its version is the `version` of those
+ * files. A source that has snapshots in place of files pins one in `part`.
+ */
+export interface Source {
+  /** Yields splits in batches, as they become known. A batch is journalled whole or not at all. */
+  list(step: ReadStep, options: ListOptions): AsyncGenerator<Split[]>;
+  /** Gives the same items each time, since a lost task runs again. If the version is gone, it fails with `InputChanged`. */
+  read(step: ReadStep, split: Split, options: ReadOptions): AsyncIterable<SourceItem>;
+  /** The identity and version of each input, as text, for a cache's key. Leave it out if the step alone decides the rows. */
+  versions?(step: ReadStep, codeDir: string): AsyncIterable<string>;
+  /**
+   * How the input differs from the journal's splits, in a few sentences. Any difference keeps a run from resuming.
+   * New inputs count only if the listing was `complete`.
+   */
+  changes?(step: ReadStep, known: Sequence<Split>, complete: boolean): Promise<string[]>;
+  /** Turns a position that has `afterByte` into one that counts from the start of its file. */
+  locate?(step: ReadStep, at: SourcePosition): Promise<SourcePosition>;
 }

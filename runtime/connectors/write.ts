@@ -1,43 +1,60 @@
+// Finds the sink of a `write` stage, and checks and commits all of a job's sinks.
 import type { Columns } from "../data/types/model.ts";
-import type { WriteStep } from "../protocol/plan.ts";
-import type { Context } from "../protocol/stage-function.ts";
-import { loadEncoding } from "./files/format.ts";
-import { type FileSink, isFileSink } from "./files/layout/paths.ts";
-import { peekSuccess } from "./files/layout/success.ts";
-import { Staging } from "./files/staging.ts";
-import { TableSink } from "./files/write/table-writer.ts";
-import { binarySink } from "./formats/binary/write.ts";
-import type { SinkWriter } from "./source.ts";
+import type { Plan } from "../protocol/plan.ts";
+import type { CommittedFile, Compaction } from "../protocol/work.ts";
+import type { WriteSpec } from "../spec/schema/io.ts";
+import { allSettled } from "../support/async.ts";
+import { customSink } from "./custom/index.ts";
+import { fileSink } from "./files/sink.ts";
+import { formatOf } from "./registry.ts";
+import type { CheckOptions, Commit, Sink } from "./sink.ts";
 
-export interface SinkOptions {
-  run: string;
-  attempt: string;
-  task: number;
-  codeDir: string;
-  signal?: AbortSignal;
-  /** A call of a custom sink has returned. */
-  onCall?: () => void;
-  /** The stage's context, for a custom sink. */
-  context?: Context;
+const files = fileSink((name) => {
+  const format = formatOf(name);
+  return "read" in format ? format : undefined;
+});
+
+export function sinkOf({ format }: WriteSpec): Sink {
+  if (format === undefined) return customSink;
+  const found = formatOf(format);
+  return "source" in found ? found.sink! : files;
 }
 
-/** The schemas that sinks in `append` mode held when this worker first wrote to them. */
-const earlierSchemas = new Map<string, Columns>();
-
-export async function openSink(step: WriteStep, options: SinkOptions): Promise<SinkWriter> {
-  const { name: stage, write } = step;
-  if (!isFileSink(write)) return (await import("./custom/sink.ts")).customSink(step, options);
-  const staging = new Staging(write, options.run, options.attempt, options.signal);
-  if (write.format === "binary") return binarySink(stage, write, staging);
-  const [encoding, schema] = await Promise.all([loadEncoding(write), earlierSchema(write, options.run)]);
-  return new TableSink({ stage, write, encoding, staging }, schema);
+export function writesOf({ stages }: Plan): WriteSpec[] {
+  return stages.flatMap(({ steps }) => steps.flatMap((step) => (step.kind === "write" ? step.write : [])));
 }
 
-/** Appended files take the columns, order and types of those already there. */
-async function earlierSchema(write: FileSink, run: string): Promise<Columns> {
-  if (write.mode !== "append") return [];
-  const key = `${run} ${write.path}`;
-  if (!earlierSchemas.has(key))
-    earlierSchemas.set(key, (await peekSuccess(write.path, write.secretName))?.head.schema ?? []);
-  return earlierSchemas.get(key)!;
+export async function checkSinks(plan: Plan, options: CheckOptions): Promise<void> {
+  // Dead letters are files, whatever the job's sinks are.
+  for (const sink of new Set([files, ...writesOf(plan).map(sinkOf)])) await sink.check?.(plan, options);
+}
+
+/** The compaction tasks that a sink needs before its commit. It is a pure function. */
+export function planCompactions(
+  write: WriteSpec,
+  staged: CommittedFile[],
+  schema: Columns | undefined,
+): Compaction[] {
+  return sinkOf(write).compaction?.plan(write, staged, schema) ?? [];
+}
+
+/** Commits a run's outputs. Until their claims are released, `Sink.abort` can undo it. */
+export async function commitSinks(commits: Commit[]): Promise<void> {
+  const sinks = new Set(commits.map(({ write }) => sinkOf(write)));
+  await allSettled(
+    [...sinks].map((sink) => sink.commit(commits.filter(({ write }) => sinkOf(write) === sink))),
+  );
+}
+
+/** Commits one output for good, whatever becomes of the rest of its job. */
+export async function commitSink(commit: Commit, checkFence?: () => Promise<void>): Promise<void> {
+  const { write, job, run } = commit;
+  const sink = sinkOf(write);
+  const claim = await sink.claims?.open(write, { job, run, checkFence }, "commit");
+  try {
+    await sink.commit([{ ...commit, claim }]);
+    await claim?.release();
+  } finally {
+    await claim?.stop();
+  }
 }

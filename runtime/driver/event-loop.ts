@@ -1,5 +1,5 @@
-import { planCompactions } from "../connectors/commit.ts";
-import { listSplits } from "../connectors/files/list/splits.ts";
+import { sourceOf } from "../connectors/read.ts";
+import { planCompactions } from "../connectors/write.ts";
 import type { DriverMessage } from "../protocol/messages.ts";
 import type { Pool, ReadStep } from "../protocol/plan.ts";
 import type { SkippedRow } from "../protocol/work.ts";
@@ -199,7 +199,7 @@ export class EventLoop {
     try {
       for await (const splits of cache
         ? listCache(stage.spec, read, cache, options)
-        : listSplits(read, options)) {
+        : sourceOf(read.read).list(read, options)) {
         if (signal.aborted) return;
         this.feed({ kind: "listed", stage: stage.id, splits, last: false });
         await this.#run.journal.keepUp();

@@ -1,7 +1,7 @@
 import { mkdirSync, truncateSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
 import { WebSocket } from "ws";
-import { type FileSink, stagedUrl } from "../../../runtime/connectors/files/layout/paths.ts";
+import { type FileSinkSpec, stagedUrl } from "../../../runtime/connectors/files/layout/paths.ts";
 import { sinkStep } from "../../../runtime/driver/commit/results.ts";
 import {
   type DriverMessage,
@@ -54,7 +54,7 @@ export function scriptedExecutor(port: number, token: string, maxRows = Infinity
 }
 
 function finish({ plan, run }: RunContext, { id, stage, split }: Attempt): ExecutorMessage {
-  const url = stagedUrl(sinkStep(plan.stages[stage]!)!.write as FileSink, run, id, 0);
+  const url = stagedUrl(sinkStep(plan.stages[stage]!)!.write as FileSinkSpec, run, id, 0);
   mkdirSync(dirname(url), { recursive: true });
   writeFileSync(url, "");
   truncateSync(url, FILE_BYTES);

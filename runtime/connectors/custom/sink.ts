@@ -5,9 +5,9 @@ import type { Row } from "../../data/types/model.ts";
 import type { WriteStep } from "../../protocol/plan.ts";
 import type { Context } from "../../protocol/stage-function.ts";
 import { JobError } from "../../support/errors.ts";
-import type { SinkWriter } from "../source.ts";
+import type { SinkWriter, WriteOptions } from "../sink.ts";
 import { callCustom, loadCustom } from "./calls.ts";
-import { contextOf, type CustomOptions } from "./context.ts";
+import { contextOf } from "./context.ts";
 
 const DEFAULT_BATCH_ROWS = 1024;
 
@@ -25,9 +25,7 @@ export interface CustomSink {
   close?(): unknown;
 }
 
-type Options = CustomOptions & { run: string; task: number; onCall?: () => void };
-
-async function loadSink(step: WriteStep, options: Options): Promise<CustomSink> {
+async function loadSink(step: WriteStep, options: WriteOptions): Promise<CustomSink> {
   const found = await loadCustom(step, options.codeDir);
   const sink = (typeof found === "function" ? { call: found } : Object(found)) as Partial<CustomSink>;
   if (typeof sink.call !== "function") {
@@ -39,7 +37,7 @@ async function loadSink(step: WriteStep, options: Options): Promise<CustomSink> 
 }
 
 /** Batches are cut by counting rows, so a key means the same rows however the tables arrive. */
-export async function customSink(step: WriteStep, options: Options): Promise<SinkWriter> {
+export async function customWriter(step: WriteStep, options: WriteOptions): Promise<SinkWriter> {
   const sink = await loadSink(step, options);
   const batchRows = step.write.batchSize ?? DEFAULT_BATCH_ROWS;
   const inFlight: Promise<unknown>[] = [];

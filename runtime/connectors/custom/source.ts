@@ -7,12 +7,12 @@ import { environment } from "../../support/environment.ts";
 import { JobError, messageOf, truncate } from "../../support/errors.ts";
 import { callInSubprocess } from "../../support/subprocess/call.ts";
 import { formatBytes, MiB } from "../../support/units.ts";
-import { MAX_CUSTOM_SPLIT_BYTES } from "../files/limits.ts";
 import type { SourceItem } from "../source.ts";
 import { callCustom, loadCustom } from "./calls.ts";
 import { contextOf, type CustomOptions } from "./context.ts";
 
 const MAX_ITEM_ROWS = 1024;
+const MAX_SPLIT_BYTES = MiB / 16;
 const MAX_SPLITS = 1_000_000;
 
 type Many<T> = Iterable<T> | AsyncIterable<T>;
@@ -84,10 +84,10 @@ function checked(step: ReadStep, value: unknown, index: number): unknown {
       `split ${index} has a value that JSON cannot hold${key && ` under "${key}"`}. Give it as text or a number.`,
     );
   });
-  if (text === undefined || text.length <= MAX_CUSTOM_SPLIT_BYTES) return value;
+  if (text === undefined || text.length <= MAX_SPLIT_BYTES) return value;
   throw invalid(
     step,
-    `split ${index} is over ${formatBytes(MAX_CUSTOM_SPLIT_BYTES)} as JSON. A split should say where rows are, not hold them.`,
+    `split ${index} is over ${formatBytes(MAX_SPLIT_BYTES)} as JSON. A split should say where rows are, not hold them.`,
   );
 }
 

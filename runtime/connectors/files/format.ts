@@ -1,7 +1,94 @@
+// What a format of files provides. The file source and the file sink do the rest: listing, splitting, Hive folders,
+// staging, compaction and the commit.
 import type { Table } from "apache-arrow";
 import type { Columns } from "../../data/types/model.ts";
-import { MiB } from "../../support/units.ts";
-import type { FileSink } from "./layout/paths.ts";
+import type { ReadStep } from "../../protocol/plan.ts";
+import type { Compaction } from "../../protocol/work.ts";
+import type { FormatName } from "../../spec/schema/formats.ts";
+import type { ObjectInfo } from "../../storage/storage.ts";
+import type { Sequence } from "../../support/packed-list.ts";
+import type { SinkWriter } from "../sink.ts";
+import type { SourceItem } from "../source.ts";
+import { type Access, Input } from "./input.ts";
+import type { FileSinkSpec } from "./layout/paths.ts";
+import { Staging } from "./staging.ts";
+
+export interface FileFormat {
+  read: TableReadFormat | WholeFileReadFormat;
+  write?: TableWriteFormat | WholeFileWriteFormat;
+}
+
+/** Gives nothing for a format that is not one of files. */
+export type FileFormatLookup = (name: FormatName) => FileFormat | undefined;
+
+/** For files that hold rows. The source adds Hive and path columns to them, and keeps those of `read.columns`. */
+export interface TableReadFormat {
+  reader(): Promise<FileReader>;
+  /** The files that a folder gives, such as `.csv`. Without it, a folder gives every file. */
+  extensions?: string[];
+  /** The reader honours `part.range`, so that several tasks can share a file. */
+  isSplittable?: boolean;
+  /** The reader fetches only `read.columns`, so that a file is not worth loading whole. */
+  prunesColumns?: boolean;
+  /** A row may lack a key that its neighbours have, so a column that a file lacks is null, and not an error. */
+  hasSparseRows?: boolean;
+  /** Even a file without rows has some bytes, so one without any gets a warning. */
+  isNeverEmpty?: boolean;
+  /** Settles types from the files that are listed first, if there are several. Every split gets them as `part.sampled`. */
+  sampleTypes?(step: ReadStep, files: Sequence<ObjectInfo>, signal?: AbortSignal): Promise<Columns>;
+  /** The rows that start between two offsets, for positions with `afterByte`. Without it, lines are counted. */
+  countRows?: (input: Input, from: number, to: number) => Promise<number>;
+}
+
+/**
+ * Yields the rows of one file. It throws `DamagedFile` if the rest cannot be decoded. It may yield `undefined` between
+ * fetching and decoding, where a file that is opened ahead of its turn then waits.
+ */
+export type FileReader = (
+  input: Input,
+  step: ReadStep,
+  part: FilePart,
+) => AsyncGenerator<SourceItem | undefined>;
+
+/** The `part` of a split of files. */
+export interface FilePart {
+  range?: ByteRange;
+  /** The types of the Hive keys, which must be the same for every split. */
+  hive?: Columns;
+  sampled?: Columns;
+}
+
+/** A share of one file. Its format moves both ends to where a row starts. */
+export interface ByteRange {
+  start: number;
+  end: number;
+  /** The slots need the file in this many parts. Only to get them is a Parquet row group divided. */
+  least: number;
+}
+
+/** For a format in which each file is one row. */
+export interface WholeFileReadFormat {
+  readFiles(files: ObjectInfo[], access: Access): AsyncIterable<SourceItem>;
+  extensions?: string[];
+}
+
+/** For files that hold rows. Their extension is the format's name. */
+export interface TableWriteFormat {
+  encoder(): Promise<OpenEncoder>;
+  /** A fast path for compaction. Without one, files are read with the format's reader and encoded again. */
+  merger?(): Promise<Merger>;
+  /** Text is encoded in small pieces, is larger than its rows, and gains `.gz` when it is compressed. */
+  isText?: boolean;
+  /**
+   * For files that do not store their columns' types: as much of a type as a file shows. Compaction leaves a file alone
+   * if that stays the same, and an append may widen a type.
+   */
+  visibleType?(type: string): string;
+  /** What it can store when there are no columns. The default is a file without rows. */
+  withoutColumns?: "nothing" | "emptyFile" | "rows";
+}
+
+export type OpenEncoder = (columns: Columns, context: WriteContext) => FileEncoder;
 
 /** Makes the bytes of one file, whose tables all have the same columns. */
 export interface FileEncoder {
@@ -12,24 +99,32 @@ export interface FileEncoder {
   readonly takesOneTable?: boolean;
 }
 
-export interface Encoding {
-  open(columns: Columns): FileEncoder;
-  /** The most bytes of rows to hand to `add` at once. */
-  tableBytes: number;
+/** Stages the rows of `inputs` as one file. If it cannot, it gives false without having read any. */
+export type Merger = (
+  context: WriteContext,
+  compaction: Compaction,
+  inputs: AsyncIterable<Input>,
+) => Promise<boolean>;
+
+/** One attempt that writes files of rows. */
+export interface WriteContext {
+  stage: string;
+  write: FileSinkSpec;
+  format: TableWriteFormat;
+  openEncoder: OpenEncoder;
+  staging: Staging;
 }
 
-/** Large enough to scan well. The Parquet encoder needs four times this, and never gives it back. */
-const ROW_GROUP_BYTES = 16 * MiB;
+/** For a format in which each row is one file. Such files have no schema, and are not compacted. */
+export interface WholeFileWriteFormat {
+  writeFiles(stage: string, write: FileSinkSpec, staging: Staging): Promise<SinkWriter>;
+}
 
-export async function loadEncoding(write: FileSink): Promise<Encoding> {
-  if (write.format === "parquet") {
-    const { parquetEncoder } = await import("../formats/parquet/write.ts");
-    return { open: (columns) => parquetEncoder(write, columns), tableBytes: ROW_GROUP_BYTES };
-  }
-  if (write.format === "arrow") {
-    const { arrowEncoder } = await import("../formats/arrow/write.ts");
-    return { open: arrowEncoder, tableBytes: ROW_GROUP_BYTES };
-  }
-  const { textEncoder } = await import("./text/encode.ts");
-  return { open: (columns) => textEncoder(write, columns), tableBytes: MiB };
+export type ReadFormat = FileFormat["read"];
+export type WriteFormat = NonNullable<FileFormat["write"]>;
+
+export function extensionOf(format: WriteFormat, write: FileSinkSpec): string {
+  if (write.extension !== undefined) return write.extension.replace(/^\./, "");
+  const isGzipped = write.compression === "gzip" && "encoder" in format && format.isText;
+  return isGzipped ? `${write.format}.gz` : write.format;
 }

@@ -8,4 +8,3 @@ export const MAX_KEYS = 20_000;
 export const MAX_FOOTER_BYTES = 256 * MiB;
 /** The Parquet pages that hold one row. The decoder has 4 GiB for them and for what they decode to. */
 export const MAX_WINDOW_BYTES = 2 * GiB;
-export const MAX_CUSTOM_SPLIT_BYTES = MiB / 16;

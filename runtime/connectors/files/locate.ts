@@ -2,6 +2,7 @@ import type { ReadStep } from "../../protocol/plan.ts";
 import { objectNotFound } from "../../storage/errors.ts";
 import { storageFor } from "../../storage/registry.ts";
 import type { SourcePosition } from "../source.ts";
+import type { ReadFormat } from "./format.ts";
 import { Input } from "./input.ts";
 import { countLines } from "./text/lines.ts";
 
@@ -9,13 +10,17 @@ import { countLines } from "./text/lines.ts";
 let counted: { source: string; before: Map<number, Promise<number>> } | undefined;
 
 /** Gives a position its number in the whole file. The first call for a split reads the file up to there. */
-export async function locate(step: ReadStep, at: SourcePosition): Promise<SourcePosition> {
+export async function locate(
+  format: ReadFormat,
+  step: ReadStep,
+  at: SourcePosition,
+): Promise<SourcePosition> {
   const { source, row, afterByte } = at;
   if (afterByte === undefined) return at;
   if (counted?.source !== source) counted = { source, before: new Map([[0, Promise.resolve(0)]]) };
   const { before } = counted;
   if (!before.has(afterByte)) {
-    const counting = countBefore(step, source, afterByte, new Map(before));
+    const counting = countBefore(format, step, source, afterByte, new Map(before));
     before.set(afterByte, counting);
     counting.catch(() => before.delete(afterByte));
   }
@@ -23,6 +28,7 @@ export async function locate(step: ReadStep, at: SourcePosition): Promise<Source
 }
 
 async function countBefore(
+  format: ReadFormat,
   { read }: ReadStep,
   url: string,
   offset: number,
@@ -31,9 +37,13 @@ async function countBefore(
   const file = await storageFor(url, read.secretName).stat(url);
   if (!file) throw objectNotFound(url);
   const input = new Input(file, { secretName: read.secretName });
-  if (read.format === "arrow") return (await import("../formats/arrow/read.ts")).rowsBefore(input, offset);
   const from = [...known.keys()].reduce((best, at) => (at < offset && at > best ? at : best));
-  let lines = await known.get(from)!;
-  for await (const chunk of input.chunks(from, offset)) lines += countLines(chunk);
+  const count = ("reader" in format && format.countRows) || linesBetween;
+  return (await known.get(from)!) + (await count(input, from, offset));
+}
+
+async function linesBetween(input: Input, from: number, to: number): Promise<number> {
+  let lines = 0;
+  for await (const chunk of input.chunks(from, to)) lines += countLines(chunk);
   return lines;
 }

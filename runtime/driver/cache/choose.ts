@@ -1,6 +1,5 @@
 import { createHash } from "node:crypto";
-import { listFiles } from "../../connectors/files/list/files.ts";
-import { listSplits } from "../../connectors/files/list/splits.ts";
+import { sourceOf } from "../../connectors/read.ts";
 import { moduleHashes } from "../../plan/code/scan.ts";
 import { logicalGraph } from "../../plan/logical/build.ts";
 import { cacheKey } from "../../plan/logical/cache-key.ts";
@@ -69,13 +68,7 @@ async function versionOf(step: Step, codeDir: string): Promise<unknown> {
 
 async function inputVersion(step: ReadStep, codeDir: string): Promise<string> {
   const hash = createHash("sha256");
-  if (step.read.module !== undefined) {
-    for await (const splits of listSplits(step, { codeDir, slots: 1, partitionSize: 1, known: [] }))
-      for (const split of splits) hash.update(JSON.stringify(split));
-  } else if (step.read.format !== "range") {
-    for await (const { files } of listFiles(step))
-      for (const { url, version } of files) hash.update(JSON.stringify([url, version]));
-  }
+  for await (const version of sourceOf(step.read).versions?.(step, codeDir) ?? []) hash.update(version);
   return hash.digest("hex");
 }
 

@@ -1,6 +1,5 @@
 import { randomBytes } from "node:crypto";
-import { SUCCESS } from "../../connectors/files/layout/paths.ts";
-import { peekSuccess, readSuccess } from "../../connectors/files/layout/success.ts";
+import { peekSuccess, readSuccess, SUCCESS } from "../../connectors/files/layout/success.ts";
 import { storageFor } from "../../storage/registry.ts";
 import { baseName, joinUrl, relativeUrl } from "../../storage/url.ts";
 

@@ -1,4 +1,5 @@
-import { type ListOptions, listSplits } from "../../connectors/files/list/splits.ts";
+import { sourceOf } from "../../connectors/read.ts";
+import type { ListOptions } from "../../connectors/source.ts";
 import { fillName } from "../../plan/passes/caches.ts";
 import type { CacheChoice, PhysicalStage, Plan, ReadStep } from "../../protocol/plan.ts";
 import type { Split } from "../../protocol/work.ts";
@@ -23,7 +24,7 @@ export async function* listCache(
   options: ListOptions,
 ): AsyncGenerator<Split[]> {
   if (stage.steps.length === 1 && stage.consumers.length === 0) return;
-  yield* listSplits(read, options);
+  yield* sourceOf(read.read).list(read, options);
   if (await isComplete(folder)) return;
   throw new JobError(
     "CacheChanged",

@@ -1,22 +1,14 @@
-// A run claims its file sinks before it writes, so that two jobs cannot commit to one folder at once. A new run also
+// A run claims its sinks before it writes, so that two jobs cannot commit to one folder at once. A new run also
 // removes what the job's earlier runs have left there.
 import { createHash } from "node:crypto";
 import { statSync } from "node:fs";
 import { hostname } from "node:os";
 import { resolve } from "node:path";
-import {
-  admit,
-  breakLocks,
-  checkSinks,
-  Claim,
-  readRecord,
-  releaseSink,
-  rollBack,
-  type Writer,
-} from "../../connectors/commit.ts";
-import { realUrl } from "../../connectors/files/layout/local.ts";
-import { type FileSink, isFileSink } from "../../connectors/files/layout/paths.ts";
+import type { Claim, ClaimStore, WritingRun } from "../../connectors/sink.ts";
+import { checkSinks, sinkOf, writesOf } from "../../connectors/write.ts";
 import type { Plan } from "../../protocol/plan.ts";
+import type { WriteSpec } from "../../spec/schema/io.ts";
+import { realUrl } from "../../storage/real-paths.ts";
 import { hasScheme, isInside } from "../../storage/url.ts";
 import { allSettled } from "../../support/async.ts";
 import { messageOf } from "../../support/errors.ts";
@@ -25,9 +17,9 @@ import { readerOf } from "../cache/reader.ts";
 import type { Entry, RunEntry } from "../journal/entries.ts";
 import type { Journal } from "../journal/journal.ts";
 import { removeDeadLetters, removeDeadLetterTemps } from "./dead-letters.ts";
-import { fileSinksOf, sinkStep } from "./results.ts";
+import { sinkStep } from "./results.ts";
 
-/** A run's claim on each file sink, by the stage's id. */
+/** A run's claim on each sink that has claims, by the stage's id. */
 export type Claims = Map<number, Claim>;
 
 /** The run that the journal held before a new one began. */
@@ -37,10 +29,11 @@ export interface EarlierRun {
 }
 
 /** A cache needs no claim while it is filled, since it has a folder of its own. */
-function claimedSinks(plan: Plan): [number, FileSink][] {
-  return plan.stages.flatMap((stage): [number, FileSink][] => {
+function claimedSinks(plan: Plan): { id: number; write: WriteSpec; store: ClaimStore }[] {
+  return plan.stages.flatMap((stage) => {
     const write = sinkStep(stage)?.write;
-    return write && isFileSink(write) && !readerOf(plan, stage) ? [[stage.id, write]] : [];
+    const store = write && sinkOf(write).claims;
+    return store && !readerOf(plan, stage) ? { id: stage.id, write, store } : [];
   });
 }
 
@@ -50,7 +43,7 @@ export function ownerOf(stateUrl: string): string {
   return createHash("sha256").update(place).digest("hex").slice(0, 32);
 }
 
-function writerOf({ job, stateUrl, log }: DriverOptions, journal: Journal<Entry>, run: string): Writer {
+function writerOf({ job, stateUrl, log }: DriverOptions, journal: Journal<Entry>, run: string): WritingRun {
   const checkFence = () => journal.checkFence();
   return { job, run, owner: ownerOf(stateUrl), leaseSeconds: leaseSeconds(), checkFence, log };
 }
@@ -68,9 +61,8 @@ export async function claimForResume(
   await checkSinks(plan, { run, keep: ownFiles(options) });
   const writer = writerOf(options, journal, run);
   const claims: Claims = new Map();
-  const opening = claimedSinks(plan).map(async ([id, write]) => {
-    await breakLocks(write, run);
-    claims.set(id, await Claim.open(write, writer));
+  const opening = claimedSinks(plan).map(async ({ id, write, store }) => {
+    claims.set(id, await store.open(write, writer, "resume"));
   });
   await allSettled(opening).catch(async (error: unknown) => {
     await stopClaims(claims);
@@ -93,25 +85,25 @@ export async function claimForStart(
   await checkSinks(plan, {
     run,
     keep,
-    replaces: (record) => record.run === replaced || record.owner === writer.owner,
+    replaces: (other) => other.run === replaced || other.owner === writer.owner,
   });
   const claims: Claims = new Map();
   try {
     const admitted = await allSettled(
-      claimedSinks(plan).map(async ([id, write]) => {
-        const claim = await Claim.open(write, writer, "starting");
+      claimedSinks(plan).map(async ({ id, write, store }) => {
+        const claim = await store.open(write, writer, "start");
         claims.set(id, claim);
-        return (await admit(claim, replaced)).map((other) => ({ write, ...other }));
+        return (await claim.admit(replaced)).map((other) => ({ write, other }));
       }),
     );
     const others = admitted.flat();
     // The journal comes last: until it is reset, it tells the next driver what is left to remove.
     if (earlier) await removeEarlier(options, writer, earlier);
-    for (const { write, claim, isOver } of others) {
+    for (const { write, other } of others) {
       // A run of this job whose journal is gone or damaged can never be resumed.
-      if (!isOver || claim.owner !== writer.owner) continue;
-      await rollBack({ ...write, mode: claim.mode }, { ...writer, run: claim.run }, "replaced");
-      await removeLetters(options, { ...head, run: claim.run });
+      if (!other.isOver || other.owner !== writer.owner) continue;
+      await sinkOf(write).abort({ ...write, mode: other.mode }, { ...writer, run: other.run }, "replaced");
+      await removeLetters(options, { ...head, run: other.run });
     }
     await journal.reset([head]);
     if (others.length > 0 || earlier) await checkSinks(plan, { run, keep });
@@ -124,19 +116,19 @@ export async function claimForStart(
 
 async function removeEarlier(
   options: DriverOptions,
-  writer: Writer,
+  writer: WritingRun,
   { head, succeeded }: EarlierRun,
 ): Promise<void> {
-  const paths = fileSinksOf(options.plan).map(({ path }) => realUrl(path));
+  const paths = writesOf(options.plan).flatMap(({ path }) => (path === undefined ? [] : realUrl(path)));
   const isReused = (path: string) => paths.some((other) => isInside(other, path) && isInside(path, other));
-  const removals = fileSinksOf(head.plan).map(async (write) => {
+  const removals = writesOf(head.plan).map(async (write) => {
     try {
       await (succeeded
-        ? releaseSink(write, head.run)
-        : rollBack(write, { ...writer, run: head.run }, "replaced"));
+        ? sinkOf(write).claims?.release(write, head.run)
+        : sinkOf(write).abort(write, { ...writer, run: head.run }, "replaced"));
     } catch (error) {
       // Going on could repeat its rows, but only in a sink that the job still writes to.
-      if (isReused(realUrl(write.path))) throw error;
+      if (write.path === undefined || isReused(realUrl(write.path))) throw error;
       warnOfLeftovers(options, error);
     }
   });
@@ -155,7 +147,9 @@ function warnOfLeftovers({ log }: DriverOptions, error: unknown): void {
 
 /** Whether the driver of a run that has succeeded was stopped before it could say so. */
 export async function isUnreported({ plan, run }: RunEntry): Promise<boolean> {
-  return (await allSettled(claimedSinks(plan).map(([, write]) => readRecord(write, run)))).some(Boolean);
+  return (
+    await allSettled(claimedSinks(plan).map(({ write, store }) => store.isCommitting(write, run)))
+  ).some(Boolean);
 }
 
 /** What no sink may overwrite: the job's state, its code, and files that its arguments name, such as a model. */

@@ -1,9 +1,8 @@
-import { releaseSink, rollBack } from "../../connectors/commit.ts";
+import { sinkOf, writesOf } from "../../connectors/write.ts";
 import { storageFor } from "../../storage/registry.ts";
 import { allSettled } from "../../support/async.ts";
 import { hasSucceeded, peekJournal, runOf } from "../journal/entries.ts";
 import { removeDeadLetterTemps } from "./dead-letters.ts";
-import { fileSinksOf } from "./results.ts";
 
 /**
  * Removes a job's journal, partitions and staged files. The output of a run that succeeded stays. One that did not has
@@ -15,8 +14,10 @@ export async function discardRun(stateUrl: string): Promise<void> {
   if (head) {
     const { job, run, plan } = head;
     await allSettled(
-      fileSinksOf(plan).map((write) =>
-        hasSucceeded(history) ? releaseSink(write, run) : rollBack(write, { job, run }, "deleted"),
+      writesOf(plan).map(async (write) =>
+        hasSucceeded(history)
+          ? sinkOf(write).claims?.release(write, run)
+          : sinkOf(write).abort(write, { job, run }, "deleted"),
       ),
     );
     if (!hasSucceeded(history)) await removeDeadLetterTemps(plan, run);

@@ -1,4 +1,5 @@
-import { type Commit, commitSink, commitSinks } from "../../connectors/commit.ts";
+import type { Commit } from "../../connectors/sink.ts";
+import { commitSink, commitSinks } from "../../connectors/write.ts";
 import type { PhysicalStage } from "../../protocol/plan.ts";
 import type { Book } from "../../scheduler/ledger.ts";
 import { storageFor } from "../../storage/registry.ts";
@@ -18,13 +19,15 @@ const cacheCommits = new WeakMap<Book, Promise<void>>();
 export async function finishRun(opened: JournalledRun & { claims: Claims }, log: Logger): Promise<void> {
   const { journal, ledger, head, scratchUrl, lettersUrl, claims } = opened;
   const { stages } = ledger.plan;
-  const caches = stages.filter((stage) => sinkStep(stage) && readerOf(ledger.plan, stage));
+  const sinks = stages.filter((stage) => sinkStep(stage));
+  const caches = sinks.filter((stage) => readerOf(ledger.plan, stage));
+  const outputs = sinks.filter((stage) => !caches.includes(stage));
   // Nothing may be committed before the journal has settled which files are the output.
   await journal.commit();
   await journal.checkFence();
   await writeDeadLetters(opened, log);
   await allSettled([
-    commitSinks([...claims].map(([id, claim]) => ({ claim, commit: commitOf(opened, stages[id]!) }))),
+    commitSinks(outputs.map((stage) => ({ ...commitOf(opened, stage), claim: claims.get(stage.id) }))),
     ...caches.map((stage) => commitCacheOnce(opened, stage)),
     storageFor(scratchUrl).removeFolder(scratchUrl),
     removeDeadLetterTemps(ledger.plan, head.run),
@@ -50,7 +53,7 @@ function commitCacheOnce(opened: JournalledRun, stage: PhysicalStage): Promise<v
   const book = opened.ledger.books[stage.id]!;
   const { write } = sinkStep(stage)!;
   const commit = () =>
-    commitSink(write, commitOf(opened, stage), () => opened.journal.checkFence()).then(() =>
+    commitSink(commitOf(opened, stage), () => opened.journal.checkFence()).then(() =>
       removeStale(write.path!),
     );
   if (!cacheCommits.has(book)) cacheCommits.set(book, commit());
@@ -58,8 +61,10 @@ function commitCacheOnce(opened: JournalledRun, stage: PhysicalStage): Promise<v
 }
 
 function commitOf({ ledger, head }: JournalledRun, stage: PhysicalStage): Commit {
-  const { path, secretName } = sinkStep(stage)!.write;
+  const { write } = sinkStep(stage)!;
+  const { path, secretName } = write;
   return {
+    write,
     run: head.run,
     job: head.job,
     files: finalFiles(ledger, stage),

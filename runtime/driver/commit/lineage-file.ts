@@ -1,4 +1,4 @@
-import { LINEAGE_PREFIX } from "../../connectors/files/layout/paths.ts";
+import { LINEAGE_PREFIX } from "../../connectors/files/layout/success.ts";
 import { type PhysicalStage, producerIds } from "../../protocol/plan.ts";
 import type { Split } from "../../protocol/work.ts";
 import type { Ledger } from "../../scheduler/ledger.ts";

@@ -1,13 +1,6 @@
-import { type FileSink, isFileSink } from "../../connectors/files/layout/paths.ts";
 import { mergeColumns } from "../../data/types/merge.ts";
 import type { Columns } from "../../data/types/model.ts";
-import {
-  edgesFrom,
-  type PhysicalStage,
-  type Plan,
-  producerIds,
-  type WriteStep,
-} from "../../protocol/plan.ts";
+import { edgesFrom, type PhysicalStage, producerIds, type WriteStep } from "../../protocol/plan.ts";
 import type { CommittedFile, Compaction } from "../../protocol/work.ts";
 import type { Ledger } from "../../scheduler/ledger.ts";
 import { mergeOrigins } from "../../scheduler/ranges.ts";
@@ -15,11 +8,6 @@ import { mergeOrigins } from "../../scheduler/ranges.ts";
 export function sinkStep({ steps }: PhysicalStage): WriteStep | undefined {
   const last = steps.at(-1);
   return last?.kind === "write" ? last : undefined;
-}
-
-export function fileSinksOf({ stages }: Plan): FileSink[] {
-  const steps = stages.flatMap((stage) => stage.steps);
-  return steps.flatMap((step) => (step.kind === "write" && isFileSink(step.write) ? step.write : []));
 }
 
 /** The columns of a stage's output. One that never ran has those of its input if it passes rows through. */

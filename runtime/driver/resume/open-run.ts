@@ -1,13 +1,13 @@
 // Decides how a driver starts: it resumes the run in the journal, begins a new one, or refuses because the job or its
 // inputs have changed.
 import { randomBytes } from "node:crypto";
-import { listClaims, releaseSink } from "../../connectors/commit.ts";
-import type { FileSink } from "../../connectors/files/layout/paths.ts";
-import { changedInputs } from "../../connectors/files/list/splits.ts";
+import { sourceOf } from "../../connectors/read.ts";
+import { sinkOf, writesOf } from "../../connectors/write.ts";
 import { resumedPlan } from "../../plan/physical/resume.ts";
 import { isCompaction, type Plan } from "../../protocol/plan.ts";
 import { compactProgress, createLedger, isWanted, type Ledger } from "../../scheduler/ledger.ts";
 import { FINAL_PROGRESS_PREFIX } from "../../serve/server/final-progress.ts";
+import type { WriteSpec } from "../../spec/schema/io.ts";
 import { checkConditionalWrites } from "../../storage/probe.ts";
 import { storageFor } from "../../storage/registry.ts";
 import { baseName, joinUrl } from "../../storage/url.ts";
@@ -23,7 +23,6 @@ import {
   ownerOf,
   stopClaims,
 } from "../commit/claims.ts";
-import { fileSinksOf } from "../commit/results.ts";
 import {
   type Entry,
   hasSucceeded,
@@ -124,7 +123,9 @@ async function resume(
   const folders = foldersOf(options, head);
   if (succeeded) {
     await storageFor(folders.lettersUrl).removeFolder(folders.lettersUrl);
-    await Promise.all(fileSinksOf(head.plan).map((write) => releaseSink(write, head.run)));
+    await Promise.all(
+      writesOf(head.plan).map(async (write) => sinkOf(write).claims?.release(write, head.run)),
+    );
     return { head, journal, ledger, ...folders, stored: new Set(), claims: new Map(), succeeded };
   }
   const changes = await inputChanges(ledger);
@@ -157,7 +158,7 @@ async function inputChanges({ plan, books }: Ledger): Promise<string[]> {
   if (compactions.length > 0 && compactions.every(({ id }) => books[id]!.listed)) return [];
   const changes = plan.stages.map(async ({ id, steps: [first] }) =>
     first?.kind === "read" && !cacheOf(plan, first)
-      ? changedInputs(first, books[id]!.splits, books[id]!.listed)
+      ? (sourceOf(first.read).changes?.(first, books[id]!.splits, books[id]!.listed) ?? [])
       : [],
   );
   return (await Promise.all(changes)).flat();
@@ -224,9 +225,9 @@ async function hasLeftovers({ plan, stateUrl }: DriverOptions): Promise<boolean>
       if (page.length > 0) return true;
     return false;
   };
-  const isClaimed = async (write: FileSink) =>
-    (await listClaims(write)).some(({ owner }) => owner === ownerOf(stateUrl));
-  const answers = [hasPartitions(), ...fileSinksOf(plan).map(isClaimed)];
+  const isClaimed = async (write: WriteSpec) =>
+    (await sinkOf(write).claims?.owners(write))?.includes(ownerOf(stateUrl));
+  const answers = [hasPartitions(), ...writesOf(plan).map(isClaimed)];
   // `checkSinks` gives the better error for a sink that cannot be listed.
   return (await Promise.all(answers.map((answer) => answer.catch(() => false)))).includes(true);
 }

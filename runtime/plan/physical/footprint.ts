@@ -10,6 +10,7 @@ import {
   type Step,
 } from "../../protocol/plan.ts";
 import { customAmount } from "../../spec/resources.ts";
+import { type FormatUse, READ_FORMATS, WRITE_FORMATS } from "../../spec/schema/formats.ts";
 import { GiB, MiB } from "../../support/units.ts";
 import { canRun, TOLERANCE } from "./packing.ts";
 
@@ -24,17 +25,6 @@ const WORKER_BYTES = 220 * MiB;
 /** With NumPy and pyarrow, and the batches that it shares with its worker. */
 const PYTHON_BYTES = 60 * MiB;
 const HIVE_BYTES = 80 * MiB;
-/** With what is fetched ahead. */
-const READER_MIB: Record<string, number> = {
-  parquet: 100,
-  arrow: 64,
-  binary: 32,
-  text: 40,
-  csv: 40,
-  json: 40,
-  jsonl: 40,
-};
-const WRITER_MIB: Record<string, number> = { parquet: 110, arrow: 50, binary: 16, csv: 16, jsonl: 16 };
 /** The libraries of a family of built-ins, or its ffmpeg. */
 const BUILTIN_MIB: Record<string, number> = { image: 80, video: 100, audio: 40, onnx: 40, tokenize: 40 };
 /** What `serve` keeps for its consumers: the stock, and the most that it holds in reserve. */
@@ -145,12 +135,16 @@ function workerBytes(plan: Plan, { id, steps, instances, resources }: PhysicalSt
 }
 
 function stepBytes(plan: Plan, step: Step): number {
-  if (step.kind === "read") return (READER_MIB[step.read.format ?? ""] ?? 0) * MiB;
+  if (step.kind === "read") return bufferBytes(READ_FORMATS, step.read.format);
   if (step.kind === "write")
-    return (WRITER_MIB[step.write.format ?? ""] ?? 0) * MiB + (step.write.partitionBy ? HIVE_BYTES : 0);
+    return bufferBytes(WRITE_FORMATS, step.write.format) + (step.write.partitionBy ? HIVE_BYTES : 0);
   if (step.kind === "serve")
     return Math.min(SERVE.stockBytes, plan.partitionSize) + Math.min(SERVE.reserveBytes, plan.bufferLimit);
   return "fn" in step && "use" in step.fn ? (BUILTIN_MIB[step.fn.use.split(".")[0]!] ?? 0) * MiB : 0;
+}
+
+function bufferBytes(uses: Map<string, FormatUse>, format: string | undefined): number {
+  return (uses.get(format ?? "")?.memoryMiB ?? 0) * MiB;
 }
 
 function sumOf<T>(items: T[], measure: (item: T) => number): number {

@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { exactlyOne, exportName, location, modulePath, objectName, openObject, rules } from "./fields.ts";
+import { READ_FORMATS, WRITE_FORMATS } from "./formats.ts";
 import { bytesSchema } from "./quantity.ts";
 
 const columnName = z.string().min(1).max(1024);
@@ -12,7 +13,7 @@ const secretName = objectName
 export const readSchema = z
   .strictObject({
     format: z
-      .enum(["range", "files", "binary", "text", "csv", "jsonl", "json", "parquet", "arrow"])
+      .enum([...READ_FORMATS.keys()])
       .optional()
       .describe("How to turn the input into rows. Set this or `module`."),
     path: z
@@ -99,7 +100,7 @@ export const readSchema = z
 export const writeSchema = z
   .strictObject({
     format: z
-      .enum(["parquet", "jsonl", "csv", "arrow", "binary"])
+      .enum([...WRITE_FORMATS.keys()])
       .optional()
       .describe("The format of the files. Set this or `module`."),
     path: location.optional().describe("The folder to write to: a local path or an s3:// URL."),

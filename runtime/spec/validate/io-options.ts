@@ -1,3 +1,4 @@
+import { type FormatUse, READ_FORMATS, WRITE_FORMATS } from "../schema/formats.ts";
 import type { ReadSpec, WriteSpec } from "../schema/io.ts";
 
 /** What is wrong with one field of a `read` or `write`. The message continues a sentence that names the field. */
@@ -6,44 +7,14 @@ export interface FieldProblem {
   message: string;
 }
 
-const TEXT = ["text", "csv", "jsonl", "json"];
-const TABLES = ["csv", "jsonl", "json", "parquet", "arrow"];
+type Use = Pick<FormatUse, "options">;
+
 const CUSTOM = "module";
-
-/** The formats that each option applies to. */
-const READ_OPTIONS: Partial<Record<keyof ReadSpec, string[]>> = {
-  path: ["files", "binary", "text", ...TABLES],
-  count: ["range"],
-  columns: TABLES,
-  pathColumn: ["text", ...TABLES],
-  hivePartitions: ["text", ...TABLES],
-  encoding: TEXT,
-  delimiter: ["csv"],
-  quoting: ["csv"],
-  header: ["csv"],
-  columnNames: ["csv"],
-  skipLines: ["csv"],
-  nullValues: ["csv"],
-  decimalComma: ["csv"],
-  rowsKey: ["json"],
-  export: [CUSTOM],
-  with: [CUSTOM],
-};
-
-const WRITE_OPTIONS: Partial<Record<keyof WriteSpec, string[]>> = {
-  path: ["parquet", "jsonl", "csv", "arrow", "binary"],
-  partitionBy: ["parquet", "jsonl", "csv", "arrow", "binary"],
-  targetFileSize: ["parquet", "jsonl", "csv", "arrow"],
-  compression: ["parquet", "jsonl", "csv"],
-  delimiter: ["csv"],
-  escapeFormulas: ["csv"],
-  bytesColumn: ["binary"],
-  nameColumn: ["binary"],
-  extension: ["binary"],
-  batchSize: [CUSTOM],
-  export: [CUSTOM],
-  with: [CUSTOM],
-};
+const READ_USES = new Map<string, Use>([...READ_FORMATS, [CUSTOM, { options: ["export", "with"] }]]);
+const WRITE_USES = new Map<string, Use>([
+  ...WRITE_FORMATS,
+  [CUSTOM, { options: ["batchSize", "export", "with"] }],
+]);
 
 /** YAML's plain and single-quoted strings leave `\t` as two characters. */
 export function delimiterOf(spec: { delimiter?: string }): string | undefined {
@@ -51,11 +22,12 @@ export function delimiterOf(spec: { delimiter?: string }): string | undefined {
 }
 
 export function readProblems(read: ReadSpec): FieldProblem[] {
-  const problems = sharedProblems(read, READ_OPTIONS);
-  if (read.format === "range" && read.count === undefined) {
+  const problems = sharedProblems(read, READ_USES);
+  const options = read.format ? READ_FORMATS.get(read.format)!.options : [];
+  if (options.includes("count") && read.count === undefined) {
     problems.push({ field: "count", message: "is missing. Give the number of rows." });
   }
-  if (read.format !== undefined && read.format !== "range" && read.path === undefined) {
+  if (options.includes("path") && read.path === undefined) {
     problems.push({
       field: "path",
       message: "is missing. Give a file, a folder, a glob, or a list of them.",
@@ -65,13 +37,16 @@ export function readProblems(read: ReadSpec): FieldProblem[] {
 }
 
 export function writeProblems(write: WriteSpec): FieldProblem[] {
-  const problems = sharedProblems(write, WRITE_OPTIONS);
+  const problems = sharedProblems(write, WRITE_USES);
   if (write.format !== undefined && write.path === undefined) {
     problems.push({ field: "path", message: "is missing. Give the folder to write to." });
   }
-  const isText = write.format === "csv" || write.format === "jsonl";
-  if (isText && !["none", "gzip"].includes(write.compression ?? "none")) {
-    problems.push({ field: "compression", message: `must be none or gzip for ${write.format}.` });
+  const compressions = write.format && WRITE_FORMATS.get(write.format)!.compressions;
+  if (compressions && !compressions.includes(write.compression ?? "none")) {
+    problems.push({
+      field: "compression",
+      message: `must be ${compressions.join(" or ")} for ${write.format}.`,
+    });
   }
   const hidden = write.partitionBy?.find((name) => /^[_.]/.test(name));
   if (hidden !== undefined) {
@@ -81,13 +56,13 @@ export function writeProblems(write: WriteSpec): FieldProblem[] {
   return [...problems, ...repeats("partitionBy", write.partitionBy)];
 }
 
-function sharedProblems(spec: ReadSpec | WriteSpec, options: Record<string, string[]>): FieldProblem[] {
+function sharedProblems(spec: ReadSpec | WriteSpec, uses: Map<string, Use>): FieldProblem[] {
   if ((spec.format === undefined) === (spec.module === undefined)) return [];
   const kind = spec.format ?? CUSTOM;
   const problems = Object.entries(spec).flatMap(([field, value]) => {
-    const kinds = options[field];
-    if (value === undefined || !kinds || kinds.includes(kind)) return [];
-    const fix = kind === CUSTOM ? "Pass it under `with`." : `It is for ${[...new Set(kinds)].join(", ")}.`;
+    const kinds = [...uses].flatMap(([name, { options }]) => (options.includes(field) ? name : []));
+    if (value === undefined || kinds.length === 0 || kinds.includes(kind)) return [];
+    const fix = kind === CUSTOM ? "Pass it under `with`." : `It is for ${kinds.join(", ")}.`;
     return [{ field, message: `does not apply to ${spec.format ?? "a module"}. ${fix}` }];
   });
   if (spec.module?.endsWith(".py")) {

@@ -29,9 +29,13 @@ async function positionOf(plan: Plan, { file, row }: Origin): Promise<SourcePosi
   const position = { source: file.source, row, afterByte: file.afterByte };
   const step = readStepOf(plan, file.stage);
   if (!step || !file.afterByte) return position;
-  const { locate } = await import("../../connectors/files/locate.ts");
+  const { sourceOf } = await import("../../connectors/read.ts");
   // The row's own error matters more than a failure to count lines.
-  return locate(step, position).catch(() => position);
+  return (
+    sourceOf(step.read)
+      .locate?.(step, position)
+      .catch(() => position) ?? position
+  );
 }
 
 /** "row 7 of /data/a.jsonl". */

@@ -1,12 +1,12 @@
 import type { Table } from "apache-arrow";
-import type { SinkWriter } from "../../connectors/source.ts";
-import type { SinkOptions } from "../../connectors/write.ts";
+import type { SinkWriter, WriteOptions } from "../../connectors/sink.ts";
 import { estimateRowBytes } from "../../data/convert/rows.ts";
 import { columnsOf, toTable } from "../../data/convert/table.ts";
 import { mergeColumns } from "../../data/types/merge.ts";
 import type { Columns } from "../../data/types/model.ts";
 import type { CompactStep, WriteStep } from "../../protocol/plan.ts";
 import type { Compaction, StagedFile } from "../../protocol/work.ts";
+import { lazy } from "../../support/async.ts";
 import { MiB } from "../../support/units.ts";
 import {
   Backlog,
@@ -23,9 +23,9 @@ import type { AttemptScope } from "./scope.ts";
 const BLOCK_ROWS = 8192;
 const BLOCK_BYTES = 4 * MiB;
 
-let writers: Promise<typeof import("../../connectors/write.ts")> | undefined;
+const sinks = lazy(() => import("../../connectors/write.ts"));
 
-function optionsOf(scope: AttemptScope, step: WriteStep | CompactStep): SinkOptions {
+function optionsOf(scope: AttemptScope, step: WriteStep | CompactStep): WriteOptions {
   const { host, attempt, signal } = scope;
   const { run, codeDir } = host.context;
   const context = step.write.module ? taskContext(scope, step) : undefined;
@@ -34,9 +34,9 @@ function optionsOf(scope: AttemptScope, step: WriteStep | CompactStep): SinkOpti
 }
 
 export async function rewrite(scope: AttemptScope, step: CompactStep): Promise<StagedFile[]> {
-  const { compactFiles } = await import("../../connectors/files/write/compact.ts");
+  const { sinkOf } = await sinks();
   const work = scope.attempt.split!.part as Compaction;
-  const files = await compactFiles(step, work, optionsOf(scope, step));
+  const files = await sinkOf(step.write).compaction!.run(step, work, optionsOf(scope, step));
   const meter = scope.meter.steps[0]!;
   meter.rowsIn = meter.rowsOut = files.reduce((sum, file) => sum + file.rows, 0);
   scope.meter.bytesIn = work.files.reduce((sum, file) => sum + file.bytes, 0);
@@ -112,8 +112,8 @@ export class Sink implements Operator {
   }
 
   async #open(): Promise<SinkWriter> {
-    const { openSink } = await (writers ??= import("../../connectors/write.ts"));
-    return openSink(this.#step, optionsOf(this.#scope, this.#step));
+    const { sinkOf } = await sinks();
+    return sinkOf(this.#step.write).write(this.#step, optionsOf(this.#scope, this.#step));
   }
 
   #waitFor<T>(action: () => Promise<T>): Promise<T> {

@@ -1,6 +1,6 @@
 import { readFileSync, statSync, writeFileSync } from "node:fs";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
-import { readSuccess } from "../../../runtime/connectors/commit.ts";
+import { readSuccess } from "../../../runtime/connectors/files/layout/success.ts";
 import { readSplit } from "../../../runtime/connectors/read.ts";
 import { rowsToTable } from "../../../runtime/data/convert/rows.ts";
 import type { Row } from "../../../runtime/data/types/model.ts";

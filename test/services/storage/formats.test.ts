@@ -1,10 +1,8 @@
 import { randomBytes } from "node:crypto";
 import { CreateMultipartUploadCommand, ListMultipartUploadsCommand } from "@aws-sdk/client-s3";
 import { afterAll, beforeAll, beforeEach, describe, expect, test, vi } from "vitest";
-import { commitSink } from "../../../runtime/connectors/commit.ts";
-import { listSplits } from "../../../runtime/connectors/files/list/splits.ts";
-import { readSplit } from "../../../runtime/connectors/read.ts";
-import { openSink } from "../../../runtime/connectors/write.ts";
+import { readSplit, sourceOf } from "../../../runtime/connectors/read.ts";
+import { commitSink, sinkOf } from "../../../runtime/connectors/write.ts";
 import { rowsToTable } from "../../../runtime/data/convert/rows.ts";
 import { storageFor } from "../../../runtime/storage/registry.ts";
 import { forEachConcurrently } from "../../../runtime/support/async.ts";
@@ -43,7 +41,7 @@ test("small objects: work starts after one page, with one GET each and many in f
   await forEachConcurrently(Array(1100).keys(), 16, (id) => put(`${path}/${id} é+%.txt`, String(id)));
   const step = readStep({ format: "binary", path: `${path}/*.TXT` });
   proxy.setFault();
-  const pages = listSplits(step, { codeDir: "/", slots: 1, partitionSize: 2 ** 27, known: [] });
+  const pages = sourceOf(step.read).list(step, { codeDir: "/", slots: 1, partitionSize: 2 ** 27, known: [] });
   const [split] = (await pages.next()).value!;
   expect(proxy.requests.filter((request) => request.path.includes("list-type"))).not.toHaveLength(0);
   expect(split.files.length).toBeLessThan(1000);
@@ -97,19 +95,19 @@ test("an overwrite that stops at any request is finished by the next try", async
     await put(`${path}/old.jsonl`, '{"id":0}');
     const step = writeStep({ format: "jsonl", path, mode: "overwrite" });
     const files = [...(await stage(step, [[{ id: 1 }]], 1)), ...(await stage(step, [[{ id: 2 }]], 2))];
-    const commit = { run: "run1", job: "job", files, schema: undefined };
+    const commit = { write: step.write, run: "run1", job: "job", files, schema: undefined };
     let left = allowed;
     proxy.setFault(
       ({ method }) =>
         !["GET", "HEAD"].includes(method) &&
         left-- <= 0 && { kind: "error", status: 403, code: "AccessDenied" },
     );
-    stopped = await commitSink(step.write, commit).then(
+    stopped = await commitSink(commit).then(
       () => false,
       () => true,
     );
     proxy.setFault();
-    await commitSink(step.write, commit);
+    await commitSink(commit);
     expect(await namesIn(path)).toEqual(["_SUCCESS", "part-run1-00000.jsonl", "part-run1-00001.jsonl"]);
     expect((await readAll({ format: "jsonl", path })).rows).toEqual([{ id: 1 }, { id: 2 }]);
   }
@@ -121,10 +119,11 @@ test("the commit removes the unfinished upload of an attempt that died", async (
   const step = writeStep({ format: "jsonl", path });
   const uploads = async () =>
     (await s3.client.send(new ListMultipartUploadsCommand({ Bucket: s3.bucket.slice(5) }))).Uploads ?? [];
-  const dead = await openSink(step, { run: "run1", attempt: "dead", task: 0, codeDir: "/" });
+  const dead = await sinkOf(step.write).write(step, { run: "run1", attempt: "dead", task: 0, codeDir: "/" });
   const table = rowsToTable([{ text: "x".repeat(2 ** 22) }], { stage: "sink" });
   while ((await uploads()).length === 0) await dead.write(table);
-  await commitSink(step.write, {
+  await commitSink({
+    write: step.write,
     run: "run1",
     job: "job",
     files: await stage(step, [[{ id: 1 }]]),

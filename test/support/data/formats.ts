@@ -4,13 +4,9 @@ import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
 import type { Table } from "apache-arrow";
-import { commitSink, planCompactions } from "../../../runtime/connectors/commit.ts";
-import { listSplits } from "../../../runtime/connectors/files/list/splits.ts";
-import { locate } from "../../../runtime/connectors/files/locate.ts";
-import { compactFiles } from "../../../runtime/connectors/files/write/compact.ts";
-import { readSplit } from "../../../runtime/connectors/read.ts";
-import type { SourceItem } from "../../../runtime/connectors/source.ts";
-import { openSink } from "../../../runtime/connectors/write.ts";
+import { readSplit, sourceOf } from "../../../runtime/connectors/read.ts";
+import type { SourceItem, SourcePosition } from "../../../runtime/connectors/source.ts";
+import { commitSink, planCompactions, sinkOf } from "../../../runtime/connectors/write.ts";
 import { rowsToTable, tableToRows } from "../../../runtime/data/convert/rows.ts";
 import { columnsOf } from "../../../runtime/data/convert/table.ts";
 import { mergeColumns } from "../../../runtime/data/types/merge.ts";
@@ -57,7 +53,12 @@ export function writeStep(write: Partial<WriteSpec>, more: Partial<WriteStep> = 
 
 export async function splitsOf(step: ReadStep, codeDir = "/", slots = 1): Promise<Split[]> {
   const splits: Split[] = [];
-  for await (const page of listSplits(step, { codeDir, slots, partitionSize: 2 ** 27, known: [] }))
+  for await (const page of sourceOf(step.read).list(step, {
+    codeDir,
+    slots,
+    partitionSize: 2 ** 27,
+    known: [],
+  }))
     splits.push(...page);
   return splits;
 }
@@ -90,6 +91,7 @@ export async function readAll(
     splits: splits.length,
     bytes: 0,
   };
+  const locate = async (at: SourcePosition) => sourceOf(read).locate?.(step, at) ?? at;
   let columns: Columns = [];
   for (const split of splits) {
     for await (const item of readSplit(step, split, {
@@ -97,12 +99,12 @@ export async function readAll(
       onBytes: (bytes) => (result.bytes += bytes),
     })) {
       if (item.kind === "bad") {
-        result.bad.push({ ...(await locate(step, item.at)), error: item.error, text: item.text });
+        result.bad.push({ ...(await locate(item.at)), error: item.error, text: item.text });
         continue;
       }
       for (const row of item.kind === "rows" ? item.rows : tableToRows(item.table)) result.rows.push(row);
       for (const run of item.runs) {
-        const { row } = await locate(step, run);
+        const { row } = await locate(run);
         for (let at = 0; at < run.count; at++) result.lines.push(row + at);
       }
       result.tables.push(tableOf(item));
@@ -130,13 +132,13 @@ export async function stage(
   run = "run1",
   attempt = `a${task}`,
 ): Promise<CommittedFile[]> {
-  const sink = await openSink(step, { run, attempt, task, codeDir: "/" });
+  const sink = await sinkOf(step.write).write(step, { run, attempt, task, codeDir: "/" });
   for (const table of tables)
     await sink.write(Array.isArray(table) ? rowsToTable(table, { stage: "sink" }) : table);
   return (await sink.finish()).map((file) => ({ ...file, task, origins: { source: [[task, task]] } }));
 }
 
-/** Stages each task's tables, rewrites what needs it, and commits. */
+/** Stages each task's tables, compacts what needs it, and commits. */
 export async function writeAll(
   write: Partial<WriteSpec>,
   tasks: (Table | Row[])[][],
@@ -146,18 +148,18 @@ export async function writeAll(
   const step = writeStep(write);
   let files: CommittedFile[] = [];
   for (const [task, tables] of tasks.entries()) files.push(...(await stage(step, tables, task, run)));
-  for (const [index, rewrite] of planCompactions(step.write, files, schema).entries()) {
+  for (const [index, compaction] of planCompactions(step.write, files, schema).entries()) {
     const task = tasks.length + index;
-    const written = await compactFiles({ ...step, kind: "compact" }, rewrite, {
+    const written = await sinkOf(step.write).compaction!.run({ ...step, kind: "compact" }, compaction, {
       run,
       attempt: `a${task}`,
       task,
       codeDir: "/",
     });
-    files = files.filter(({ url }) => !rewrite.files.some((old) => old.url === url));
+    files = files.filter(({ url }) => !compaction.files.some((old) => old.url === url));
     files.push(...written.map((file) => ({ ...file, task, origins: {} })));
   }
-  await commitSink(step.write, { run, job: "job", files, schema });
+  await commitSink({ write: step.write, run, job: "job", files, schema });
 }
 
 /** Every name below a folder, relative to it. */

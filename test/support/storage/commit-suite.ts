@@ -1,16 +1,11 @@
 import { AsyncLocalStorage } from "node:async_hooks";
 import { afterEach, beforeEach, expect, test, vi } from "vitest";
-import {
-  admit,
-  checkSinks,
-  Claim,
-  commitSinks,
-  readSuccess,
-  rollBack,
-  type Writer,
-} from "../../../runtime/connectors/commit.ts";
+import { FileClaim } from "../../../runtime/connectors/files/commit/claim.ts";
 import { type ClaimFile, claimUrl } from "../../../runtime/connectors/files/commit/writers.ts";
-import type { FileSink } from "../../../runtime/connectors/files/layout/paths.ts";
+import type { FileSinkSpec } from "../../../runtime/connectors/files/layout/paths.ts";
+import { readSuccess } from "../../../runtime/connectors/files/layout/success.ts";
+import type { WritingRun } from "../../../runtime/connectors/sink.ts";
+import { checkSinks, commitSinks, sinkOf } from "../../../runtime/connectors/write.ts";
 import type { Plan } from "../../../runtime/protocol/plan.ts";
 import type { CommittedFile } from "../../../runtime/protocol/work.ts";
 import { storageFor } from "../../../runtime/storage/registry.ts";
@@ -19,7 +14,7 @@ import { namesIn, stage, writeStep } from "../data/formats.ts";
 
 // What must hold when several runs commit to one sink, on any store.
 
-type Mode = FileSink["mode"];
+type Mode = FileSinkSpec["mode"];
 
 /** Called before each change that a run makes to the store. */
 const gates = new AsyncLocalStorage<(url: string) => Promise<void>>();
@@ -54,27 +49,27 @@ async function crashAt(steps: number, work: () => Promise<void>): Promise<boolea
 
 /** A run with two staged files for each of its sinks: `RUN1` and `RUN2` are their content, and their names if `named`. */
 async function runOf(run: string, mode: Mode, paths: string[], { named = false, leaseSeconds = 20 } = {}) {
-  const writer: Writer = { job: `job-${run}`, run, owner: run, leaseSeconds };
-  const sinks: { write: FileSink; files: CommittedFile[] }[] = [];
+  const writer: WritingRun = { job: `job-${run}`, run, owner: run, leaseSeconds };
+  const sinks: { write: FileSinkSpec; files: CommittedFile[] }[] = [];
   for (const path of paths) {
     const step = writeStep({ format: "binary", path, mode, extension: "txt" });
     const rows = [1, 2].map((id) => ({ bytes: run + id, ...(named && { path: `in/${run}${id}` }) }));
-    await (await Claim.open(step.write as FileSink, writer)).stop();
-    sinks.push({ write: step.write as FileSink, files: await stage(step, [rows], 0, run) });
+    await (await FileClaim.open(step.write as FileSinkSpec, writer)).stop();
+    sinks.push({ write: step.write as FileSinkSpec, files: await stage(step, [rows], 0, run) });
   }
   async function commit({ isLast = true } = {}): Promise<void> {
-    const claims: Claim[] = [];
+    const claims: FileClaim[] = [];
     try {
-      for (const { write } of sinks) claims.push(await Claim.open(write, writer));
-      const commits = sinks.map(({ files }) => ({ ...writer, files, schema: undefined }));
-      await commitSinks(claims.map((claim, at) => ({ claim, commit: commits[at]! })));
+      for (const { write } of sinks) claims.push(await FileClaim.open(write, writer));
+      const commits = sinks.map(({ write, files }) => ({ ...writer, write, files, schema: undefined }));
+      await commitSinks(claims.map((claim, at) => ({ ...commits[at]!, claim })));
       if (isLast) for (const claim of claims) await claim.release();
     } finally {
       for (const claim of claims) await claim.stop();
     }
   }
   async function giveUp(cause: "replaced" | "deleted" = "replaced"): Promise<void> {
-    for (const { write } of sinks) await rollBack(write, writer, cause);
+    for (const { write } of sinks) await sinkOf(write).abort(write, writer, cause);
   }
   return { commit, giveUp };
 }
@@ -111,13 +106,13 @@ export function commitSuite(newSink: () => string): void {
 
   async function leaveClaim(path: string, fields: Partial<ClaimFile>): Promise<void> {
     const claim = { version: 1, job: "job-a", run: "a", mode: "overwrite", owner: "a", host: "elsewhere" };
-    const url = claimUrl({ path } as FileSink, "a");
+    const url = claimUrl({ path } as FileSinkSpec, "a");
     const text = JSON.stringify({ ...claim, state: "running", leaseSeconds: 0.3, ...fields });
     await storageFor(url).write(url, Buffer.from(text));
   }
 
   const open = (path: string, run: string, mode: Mode, leaseSeconds = 4) =>
-    Claim.open(
+    FileClaim.open(
       { format: "jsonl", path, mode },
       { job: `job-${run}`, run, owner: run, leaseSeconds },
       "starting",
@@ -259,9 +254,9 @@ export function commitSuite(newSink: () => string): void {
     const outcomes = pairs.map(async ([firstMode, secondMode]) => {
       const path = newSink();
       const first = await open(path, "z", firstMode);
-      await admit(first);
+      await first.admit();
       const second = await open(path, "b", secondMode);
-      const outcome = await admit(second).then(
+      const outcome = await second.admit().then(
         () => `${firstMode} ${secondMode}`,
         (error: Error) => error.message,
       );
@@ -278,7 +273,7 @@ export function commitSuite(newSink: () => string): void {
     const path = newSink();
     const claims = await Promise.all(["a", "b", "c"].map((run) => open(path, run, "overwrite")));
     const outcomes = claims.map((claim) =>
-      admit(claim).then(
+      claim.admit().then(
         () => true,
         () => claim.release().then(() => false),
       ),
@@ -291,7 +286,7 @@ export function commitSuite(newSink: () => string): void {
     const path = newSink();
     await leaveClaim(path, { renewedAt: Date.now() + 86_400_000 });
     const second = await open(path, "b", "errorIfExists");
-    expect(await admit(second)).toMatchObject([{ claim: { run: "a" }, isOver: true }]);
+    expect(await second.admit()).toMatchObject([{ run: "a", isOver: true }]);
     await second.release();
   });
 

@@ -1,13 +1,14 @@
 import { mergeColumns } from "../../../data/types/merge.ts";
 import type { Columns } from "../../../data/types/model.ts";
 import { JobError, messageOf } from "../../../support/errors.ts";
-import type { FileSink } from "../layout/paths.ts";
+import type { WriteFormat } from "../format.ts";
+import type { FileSinkSpec } from "../layout/paths.ts";
 import type { SuccessHead, SuccessSummary } from "../layout/success.ts";
 
 const FIX = "or write to another path, or use mode: overwrite.";
 
 /** Says why files of this kind cannot stand beside the earlier ones, if they cannot. */
-export function appendProblem(write: FileSink, earlier: SuccessHead): string | undefined {
+export function appendProblem(write: FileSinkSpec, earlier: SuccessHead): string | undefined {
   const describe = (format: string, keys: string[] = []) =>
     `${format} files${keys.length > 0 ? ` partitioned by ${keys.join(", ")}` : ""}`;
   const was = describe(earlier.format, earlier.partitionBy);
@@ -18,7 +19,8 @@ export function appendProblem(write: FileSink, earlier: SuccessHead): string | u
 
 /** The sink's schema after an append. Columns may be added, but a stored type cannot change under its files. */
 export function appendedSchema(
-  write: FileSink,
+  format: WriteFormat,
+  write: FileSinkSpec,
   { head: earlier, hasRows }: SuccessSummary,
   added: Columns,
 ): Columns {
@@ -33,7 +35,7 @@ export function appendedSchema(
   } catch (error) {
     throw refuse(changedColumn(earlier.schema, added) ?? messageOf(error));
   }
-  const storesTypes = write.format === "parquet" || write.format === "arrow";
+  const storesTypes = "encoder" in format && !format.visibleType;
   const changed = storesTypes && hasRows && changedColumn(earlier.schema, merged);
   if (changed) throw refuse(changed);
   return merged;

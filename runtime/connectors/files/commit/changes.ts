@@ -1,13 +1,13 @@
+import { pruneFolders } from "../../../storage/real-paths.ts";
 import { storageFor } from "../../../storage/registry.ts";
 import { forEachConcurrently } from "../../../support/async.ts";
-import { pruneFolders } from "../layout/local.ts";
-import { type FileSink, stagingFolder } from "../layout/paths.ts";
+import { type FileSinkSpec, stagingFolder } from "../layout/paths.ts";
 import type { Lock } from "./lock.ts";
 
 const CHANGES_IN_FLIGHT = 32;
 
 /** The size of each staged file of a run, by URL. */
-export async function listStaged(write: FileSink, run: string): Promise<Map<string, number>> {
+export async function listStaged(write: FileSinkSpec, run: string): Promise<Map<string, number>> {
   const sizes = new Map<string, number>();
   for await (const page of storageFor(write.path, write.secretName).list(stagingFolder(write, run)))
     for (const { url, size } of page) sizes.set(url, size);

@@ -1,47 +1,67 @@
-import type { Plan, ReadStep, WriteStep } from "../../../protocol/plan.ts";
+// Refuses, before any work, the sinks that a commit would refuse, and those that would destroy or feed the job's input.
+import type { Plan, Step } from "../../../protocol/plan.ts";
+import { realUrl } from "../../../storage/real-paths.ts";
 import { storageFor, storeOf } from "../../../storage/registry.ts";
 import type { ObjectInfo } from "../../../storage/storage.ts";
 import { isInside, joinUrl, relativeUrl } from "../../../storage/url.ts";
 import { InvalidJobError } from "../../../support/errors.ts";
-import { realUrl } from "../layout/local.ts";
-import { commitMarker, type FileSink, isFileSink, SUCCESS } from "../layout/paths.ts";
-import { isHidden, pathsOf } from "../layout/pattern.ts";
-import { peekSuccess } from "../layout/success.ts";
-import { selectionsOf } from "../list/files.ts";
+import type { CheckOptions } from "../../sink.ts";
+import { extensionOf, type FileFormatLookup, type WriteFormat } from "../format.ts";
+import { commitMarker, type FileSinkSpec } from "../layout/paths.ts";
+import { isHidden, pathsOf, type Selection, selectionsOf } from "../layout/pattern.ts";
+import { peekSuccess, SUCCESS } from "../layout/success.ts";
 import { appendProblem } from "./append.ts";
-import { checkFeedback } from "./feedback.ts";
 import { unfinishedOverwrite } from "./other-runs.ts";
-import { type CommitRecord, listRecords } from "./record.ts";
+import { listRecords } from "./record.ts";
 
-type SinkStep = WriteStep & { write: FileSink };
-
-export interface CheckOptions {
-  run: string;
-  /** What must survive besides the input. */
-  keep?: string[];
-  /** Picks the commits that are about to be rolled back. What their sinks hold has to be checked after that. */
-  replaces?: (record: CommitRecord) => boolean;
+/** A stage that writes files. */
+interface SinkStep {
+  name: string;
+  write: FileSinkSpec;
+  format: WriteFormat;
 }
 
-/** Refuses, before any work, sinks that the commit would refuse or that would destroy input. */
-export async function checkSinks(plan: Plan, options: CheckOptions): Promise<void> {
+/** One path of a stage that reads. */
+interface InputPath {
+  stage: string;
+  path: string;
+  selections: Selection[];
+}
+
+export async function checkFileSinks(
+  plan: Plan,
+  options: CheckOptions,
+  lookUp: FileFormatLookup,
+): Promise<void> {
   const steps = plan.stages.flatMap((stage) => stage.steps);
-  const sinks = steps.filter((step): step is SinkStep => step.kind === "write" && isFileSink(step.write));
+  const writes = steps.filter((step) => step.kind === "write");
+  const sinks = writes.flatMap(({ name, write }) => {
+    const format = write.format && lookUp(write.format)?.write;
+    return format ? { name, write: write as FileSinkSpec, format } : [];
+  });
   // A cache is the one folder that a job both writes and reads.
   const sources = steps
     .filter((step) => step.kind === "read")
     .filter(({ name }) => !Object.hasOwn(plan.caches ?? {}, name));
+  function* inputs(): Generator<InputPath> {
+    for (const { name, read } of sources) {
+      const extensions = read.format && lookUp(read.format)?.read.extensions;
+      for (const path of pathsOf(read))
+        yield { stage: name, path, selections: selectionsOf(path, extensions) };
+    }
+  }
   const deadLetters = steps.flatMap((step) => step.skip?.deadLetter ?? []);
   for (const sink of sinks) {
-    const others = sinks.filter((other) => other.name !== sink.name).map((other) => other.write.path);
+    const others = writes.flatMap(({ name, write }) => (name === sink.name ? [] : (write.path ?? [])));
     checkOverlap(sink, [...others, ...deadLetters]);
   }
-  await Promise.all(sinks.map((sink) => checkSink(sink, sources, options)));
-  checkFeedback(steps, sources);
+  await Promise.all(sinks.map((sink) => checkSink(sink, inputs(), options)));
+  for (const step of steps)
+    for (const output of foldersWrittenBy(step, sinks)) checkFeedback(output, inputs());
 }
 
 /** Whether `url` is `folder`, or would be listed among its data. */
-function showsIn(folder: string, url: string): boolean {
+function isListedIn(folder: string, url: string): boolean {
   const [root, real] = [realUrl(folder), realUrl(url)];
   return (
     isInside(root, real) && (isInside(real, root) || !isHidden(relativeUrl(root, real).replace(/\/$/, "")))
@@ -49,7 +69,7 @@ function showsIn(folder: string, url: string): boolean {
 }
 
 function checkOverlap({ name, write }: SinkStep, outputs: string[]): void {
-  const inner = outputs.find((url) => showsIn(write.path, url));
+  const inner = outputs.find((url) => isListedIn(write.path, url));
   if (inner === undefined) return;
   throw new InvalidJobError(
     "SinksOverlap",
@@ -58,7 +78,7 @@ function checkOverlap({ name, write }: SinkStep, outputs: string[]): void {
   );
 }
 
-async function checkSink(sink: SinkStep, sources: ReadStep[], options: CheckOptions): Promise<void> {
+async function checkSink(sink: SinkStep, inputs: Iterable<InputPath>, options: CheckOptions): Promise<void> {
   const { write } = sink;
   const { run, keep = [], replaces = () => false } = options;
   const storage = storageFor(write.path, write.secretName);
@@ -69,7 +89,7 @@ async function checkSink(sink: SinkStep, sources: ReadStep[], options: CheckOpti
     checkIsFolder(sink),
   ]);
   if (marker || earlier?.head.run === run || records.some((record) => record.run === run)) return;
-  if (write.mode === "overwrite") return checkOverwrite(sink, sources, keep);
+  if (write.mode === "overwrite") return checkOverwrite(sink, inputs, keep);
   if (records.some(replaces)) return;
   for (const record of records) {
     const problem = await unfinishedOverwrite(write, record);
@@ -95,7 +115,7 @@ async function checkIsFolder({ name, write }: SinkStep): Promise<void> {
 }
 
 /** What `errorIfExists` has to say about a listing of the sink. */
-export function existingData(write: FileSink, listing: ObjectInfo[]): string | undefined {
+export function existingData(write: FileSinkSpec, listing: ObjectInfo[]): string | undefined {
   const isData = (relative: string) => relative === SUCCESS || !isHidden(relative);
   const found = listing.find(({ url }) => isData(relativeUrl(write.path, url)));
   return (
@@ -105,27 +125,32 @@ export function existingData(write: FileSink, listing: ObjectInfo[]): string | u
   );
 }
 
-async function checkOverwrite({ name, write }: SinkStep, sources: ReadStep[], keep: string[]): Promise<void> {
+async function checkOverwrite(
+  { name, write }: SinkStep,
+  inputs: Iterable<InputPath>,
+  keep: string[],
+): Promise<void> {
   const refuse = (what: string) =>
     new InvalidJobError(
       "SinkHoldsInput",
       `Stage "${name}" would overwrite ${write.path}, which holds ${what}. Write to another folder.`,
     );
-  const kept = keep.find((url) => showsIn(write.path, url));
+  const kept = keep.find((url) => isListedIn(write.path, url));
   if (kept !== undefined) throw refuse(`the job's own files in ${kept}`);
-  for (const source of sources) {
-    for (const path of pathsOf(source.read)) {
-      const input = await inputInside(write, path, source.read.format);
-      if (input !== undefined) throw refuse(`${input}, the input of stage "${source.name}"`);
-    }
+  for (const input of inputs) {
+    const found = await inputInside(write, input);
+    if (found !== undefined) throw refuse(`${found}, the input of stage "${input.stage}"`);
   }
 }
 
-async function inputInside(write: FileSink, path: string, format?: string): Promise<string | undefined> {
+async function inputInside(
+  write: FileSinkSpec,
+  { path, selections }: InputPath,
+): Promise<string | undefined> {
   const root = realUrl(write.path);
-  for (const selection of selectionsOf(path, format)) {
+  for (const selection of selections) {
     const folder = realUrl(selection.folder);
-    if (showsIn(root, folder)) return path;
+    if (isListedIn(root, folder)) return path;
     if (!isInside(folder, root)) continue;
     // The source's folder is above the sink's, which is harmless unless it selects a file there.
     for await (const page of storageFor(root, write.secretName).list(root)) {
@@ -134,4 +159,42 @@ async function inputInside(write: FileSink, path: string, format?: string): Prom
     }
   }
   return undefined;
+}
+
+interface WrittenFolder {
+  what: string;
+  folder: string;
+  /** A name like those that it will hold. */
+  sample: string;
+  /** Appending to the very folder that is read is no mistake. */
+  mayBeInput?: boolean;
+}
+
+function* foldersWrittenBy({ name, skip }: Step, sinks: SinkStep[]): Generator<WrittenFolder> {
+  if (skip?.deadLetter !== undefined)
+    yield { what: `the dead letters of "${name}"`, folder: skip.deadLetter, sample: `${name}-0.jsonl` };
+  const sink = sinks.find((one) => one.name === name);
+  // Under errorIfExists, a second run is refused anyway.
+  if (!sink || sink.write.mode === "errorIfExists") return;
+  const { path, mode, partitionBy = [] } = sink.write;
+  const sample = [
+    ...partitionBy.map((key) => `${key}=0`),
+    `part-0.${extensionOf(sink.format, sink.write)}`,
+  ].join("/");
+  yield { what: `the output of "${name}"`, folder: path, sample, mayBeInput: mode === "append" };
+}
+
+/** Refuses a job whose source would take the job's own output for input, when it is resumed or run again. */
+function checkFeedback(output: WrittenFolder, inputs: Iterable<InputPath>): void {
+  for (const { stage, selections } of inputs) {
+    const selection = selections[0]!;
+    const [from, to] = [realUrl(selection.folder), realUrl(output.folder)];
+    if (!isInside(from, to) || (output.mayBeInput && isInside(to, from))) continue;
+    if (!selection.matches(relativeUrl(from, joinUrl(to, output.sample)))) continue;
+    throw new InvalidJobError(
+      "SourceReadsOutput",
+      `Stage "${stage}" would read ${output.what} in ${output.folder} when the job is resumed or run again. ` +
+        "Narrow its read.path, or write to a folder outside it.",
+    );
+  }
 }

@@ -15,9 +15,8 @@ import { rowsToTable } from "../../../data/convert/rows.ts";
 import type { Plan, Step } from "../../../protocol/plan.ts";
 import type { WriteSpec } from "../../../spec/schema/job.ts";
 import { folderStorage } from "../../../storage/local/store.ts";
-import { checkSinks, commitSink, readSuccess, rollBack } from "../../commit.ts";
-import { openSink } from "../../write.ts";
-import type { FileSink } from "../layout/paths.ts";
+import { checkSinks, commitSink, sinkOf } from "../../write.ts";
+import { readSuccess } from "../layout/success.ts";
 
 afterAll(removeFolders);
 afterEach(() => vi.restoreAllMocks());
@@ -48,9 +47,9 @@ describe("commit", () => {
       if (mode !== "errorIfExists") await writeAll({ format: "jsonl", path }, [[[{ id: 0 }]]], "old");
       const step = writeStep({ format: "jsonl", path, mode });
       const files = (await Promise.all([1, 2, 3].map((id) => stage(step, [[{ id }]], id)))).flat();
-      const commit = { run: "run1", job: "job", files, schema: undefined };
+      const commit = { write: step.write, run: "run1", job: "job", files, schema: undefined };
       crashAfter(changes);
-      crashed = await commitSink(step.write, commit).then(
+      crashed = await commitSink(commit).then(
         () => false,
         () => true,
       );
@@ -63,7 +62,7 @@ describe("commit", () => {
       for (const file of (await readSuccess(path))?.files ?? []) expect(names).toContain(file.path);
 
       await check([step], "run1");
-      await commitSink(step.write, { ...commit, files: files.toReversed() });
+      await commitSink({ ...commit, files: files.toReversed() });
       expect(await ids(path)).toEqual(expected);
       expect(await namesIn(path)).toEqual([
         "_SUCCESS",
@@ -77,11 +76,16 @@ describe("commit", () => {
     const path = folderWith();
     const step = writeStep({ format: "jsonl", path });
     await stage(step, [[{ id: 1 }]], 0, "run1", "lost");
-    const late = await openSink(step, { run: "run1", attempt: "late", task: 0, codeDir: "/" });
+    const late = await sinkOf(step.write).write(step, {
+      run: "run1",
+      attempt: "late",
+      task: 0,
+      codeDir: "/",
+    });
     await late.write(rowsToTable([{ id: 1 }], { stage: "sink" }));
     const files = await stage(step, [[{ id: 1 }]]);
     await expect(ids(path)).rejects.toThrow("no file matches");
-    await commitSink(step.write, { run: "run1", job: "job", files, schema: undefined });
+    await commitSink({ write: step.write, run: "run1", job: "job", files, schema: undefined });
     await late.finish();
     expect(await ids(path)).toEqual([1]);
     expect((await readSuccess(path))?.files).toEqual([
@@ -102,9 +106,9 @@ describe("commit", () => {
     const files = [...(await stage(step, [[{ id: 1 }]], 1)), ...(await stage(step, [[{ id: 2 }]], 2))];
     rmSync(files[1]!.url);
     await expect(
-      commitSink(step.write, { run: "run1", job: "job", files, schema: undefined }),
+      commitSink({ write: step.write, run: "run1", job: "job", files, schema: undefined }),
     ).rejects.toThrow("--fresh");
-    await rollBack(step.write as FileSink, { job: "job", run: "run1" }, "replaced");
+    await sinkOf(step.write).abort(step.write, { job: "job", run: "run1" }, "replaced");
     expect(await namesIn(path)).toEqual(["old.jsonl"]);
   });
 
@@ -123,7 +127,8 @@ describe("commit", () => {
 
   test("an aborted attempt leaves nothing, also in the middle of a file", async () => {
     const path = folderWith();
-    const sink = await openSink(writeStep({ format: "jsonl", path, targetFileSize: "12Mi" }), {
+    const step = writeStep({ format: "jsonl", path, targetFileSize: "12Mi" });
+    const sink = await sinkOf(step.write).write(step, {
       run: "r",
       attempt: "a",
       task: 0,
@@ -149,8 +154,8 @@ describe("append", () => {
     const files = (await Promise.all([1, 2].map((id) => stage(step, [[{ id }]], id)))).flat();
     renameSync(files[0]!.url, `${path}/part-run1-00000.jsonl`);
     const run = { job: "job", run: "run1" };
-    if (fate === "resumed") await commitSink(step.write, { ...run, files, schema: undefined });
-    else await rollBack(step.write as FileSink, run, "replaced");
+    if (fate === "resumed") await commitSink({ write: step.write, ...run, files, schema: undefined });
+    else await sinkOf(step.write).abort(step.write, run, "replaced");
     expect(await ids(path)).toEqual(expected);
     expect(readdirSync(path)).toHaveLength(expected.length + 1);
   });

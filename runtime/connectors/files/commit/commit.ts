@@ -1,24 +1,19 @@
-import type { Columns } from "../../../data/types/model.ts";
 import type { CommittedFile } from "../../../protocol/work.ts";
+import { containedIn } from "../../../storage/real-paths.ts";
 import { baseName, joinUrl, relativeUrl } from "../../../storage/url.ts";
 import { JobError } from "../../../support/errors.ts";
+import type { Commit } from "../../sink.ts";
+import { extensionOf, type WriteFormat } from "../format.ts";
 import { checkDistinct } from "../layout/file-names.ts";
 import { encodeList } from "../layout/json-list.ts";
-import { containedIn } from "../layout/local.ts";
-import {
-  commitMarker,
-  type FileSink,
-  LINEAGE_PREFIX,
-  partPrefix,
-  placeFiles,
-  type Placement,
-  SUCCESS,
-} from "../layout/paths.ts";
+import { commitMarker, type FileSinkSpec, partPrefix, placeFiles, type Placement } from "../layout/paths.ts";
 import { isHidden } from "../layout/pattern.ts";
 import {
+  LINEAGE_PREFIX,
   listsRun,
   peekSuccess,
   streamSuccess,
+  SUCCESS,
   SUCCESS_VERSION,
   type SuccessFile,
   type SuccessHead,
@@ -32,17 +27,12 @@ import type { Lock } from "./lock.ts";
 import { undoPartialCommits } from "./other-runs.ts";
 import { recordUrl, writeRecord } from "./record.ts";
 
-export interface Commit {
-  run: string;
-  job: string;
-  files: CommittedFile[];
-  schema: Columns | undefined;
-  /** Stores the run's `_LINEAGE`, before any file is shown. */
-  writeLineage?: () => Promise<void>;
-}
-
-/** Makes every check that can refuse the commit, and gives the step that shows its files. */
-export async function prepareShow(lock: Lock, commit: Commit): Promise<() => Promise<void>> {
+/** Makes every check that can refuse the commit, and gives the step that carries it out. */
+export async function prepareCommit(
+  lock: Lock,
+  format: WriteFormat,
+  commit: Commit,
+): Promise<() => Promise<void>> {
   const { write, storage } = lock;
   const { run, job } = commit;
   const byFiles = commit.files.some(({ rows }) => rows > 0);
@@ -56,9 +46,9 @@ export async function prepareShow(lock: Lock, commit: Commit): Promise<() => Pro
   const earlier = write.mode === "append" ? found : undefined;
   // A file without rows only stands in for a schema, which files with rows give better.
   const isNeeded = ({ rows }: CommittedFile) => rows > 0 || !earlier?.hasFiles;
-  const placements = placeFiles(write, run, commit.files.filter(isNeeded));
+  const placements = placeFiles(extensionOf(format, write), run, commit.files.filter(isNeeded));
   checkDistinct(write.path, placements);
-  const head = headOf(write, commit, earlier);
+  const head = headOf(format, write, commit, earlier);
   const isBegun = record !== undefined || staged.has(commitMarker(write, run));
   const isStaged = ({ file }: Placement) => staged.get(file.url) === file.bytes;
   const moves = placements.filter(isStaged);
@@ -89,7 +79,7 @@ export async function prepareShow(lock: Lock, commit: Commit): Promise<() => Pro
   };
 }
 
-function checkContained(write: FileSink, placements: Placement[]): void {
+function checkContained(write: FileSinkSpec, placements: Placement[]): void {
   const isInside = containedIn(write.path);
   const stray = placements.find(({ path }) => !isInside(joinUrl(write.path, path)));
   if (!stray) return;
@@ -186,17 +176,22 @@ function* entriesOf(run: string, placements: Placement[]): Generator<SuccessFile
     yield { path, rows: file.rows, bytes: file.bytes, run, task: file.task, origins: file.origins };
 }
 
-function headOf(write: FileSink, commit: Commit, earlier?: SuccessSummary): SuccessHead {
+function headOf(
+  format: WriteFormat,
+  write: FileSinkSpec,
+  commit: Commit,
+  earlier?: SuccessSummary,
+): SuccessHead {
   const { run, job } = commit;
   const problem = earlier && appendProblem(write, earlier.head);
   if (problem) throw new JobError("OutputExists", problem);
-  const schema = write.format === "binary" ? [] : sinkSchema(commit.files, commit.schema);
+  const schema = "writeFiles" in format ? [] : sinkSchema(commit.files, commit.schema);
   return {
     version: SUCCESS_VERSION,
     run,
     job,
     format: write.format,
     partitionBy: write.partitionBy ?? [],
-    schema: earlier ? appendedSchema(write, earlier, schema) : schema,
+    schema: earlier ? appendedSchema(format, write, earlier, schema) : schema,
   };
 }

@@ -1,12 +1,12 @@
 import { randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
+import { realUrl } from "../../../storage/real-paths.ts";
 import { storageFor } from "../../../storage/registry.ts";
 import type { Body, Storage } from "../../../storage/storage.ts";
 import { joinUrl } from "../../../storage/url.ts";
 import { allSettled } from "../../../support/async.ts";
-import { realUrl } from "../layout/local.ts";
-import type { FileSink } from "../layout/paths.ts";
-import type { Claim } from "./claim.ts";
+import type { FileSinkSpec } from "../layout/paths.ts";
+import type { FileClaim } from "./claim.ts";
 import { describeWriter, listWriterFiles, watchClaim, writerFolder } from "./writers.ts";
 
 // A run holds a sink's lock if it wrote a lock file and then listed no other. That takes no conditional write, which a
@@ -19,20 +19,20 @@ const FIRST_BACKOFF_MS = 50;
 const MAX_BACKOFF_MS = 5000;
 
 export class Lock {
-  readonly claim: Claim;
-  readonly write: FileSink;
+  readonly claim: FileClaim;
+  readonly write: FileSinkSpec;
   readonly storage: Storage;
   readonly #stem: string;
   #checkedAt = Date.now();
 
-  private constructor(claim: Claim) {
+  private constructor(claim: FileClaim) {
     this.claim = claim;
     this.write = claim.write;
     this.storage = storageFor(claim.write.path, claim.write.secretName);
     this.#stem = joinUrl(writerFolder(claim.write, claim.writer.run), `_${randomUUID()}`);
   }
 
-  static async acquire(claim: Claim): Promise<Lock> {
+  static async acquire(claim: FileClaim): Promise<Lock> {
     for (let backoffMs = FIRST_BACKOFF_MS; ; backoffMs = Math.min(2 * backoffMs, MAX_BACKOFF_MS)) {
       await claim.writer.checkFence?.();
       const lock = new Lock(claim);
@@ -97,18 +97,18 @@ export class Lock {
 }
 
 /** For a driver that takes a run over. While it renews the claim, others would wait for its predecessor's lock. */
-export async function breakLocks(write: FileSink, run: string): Promise<void> {
+export async function breakLocks(write: FileSinkSpec, run: string): Promise<void> {
   const locks = (await listWriterFiles(write)).filter((file) => file.run === run && file.url.endsWith(LOCK));
   await storageFor(write.path, write.secretName).remove(locks.map(({ url }) => url));
 }
 
 /** Runs `work` with the lock of each sink, in the order of `claims`, and again from its start if one was lost. */
-export async function withLocks(claims: Claim[], work: (locks: Lock[]) => Promise<void>): Promise<void> {
+export async function withLocks(claims: FileClaim[], work: (locks: Lock[]) => Promise<void>): Promise<void> {
   // Every job takes them in one order, so that no two wait for each other.
-  const keyOf = ({ write }: Claim) => joinUrl(realUrl(write.path), "/");
+  const keyOf = ({ write }: FileClaim) => joinUrl(realUrl(write.path), "/");
   const ordered = claims.toSorted((a, b) => (keyOf(a) < keyOf(b) ? -1 : 1));
   for (let isDone = false; !isDone;) {
-    const locks = new Map<Claim, Lock>();
+    const locks = new Map<FileClaim, Lock>();
     const releaseAll = () => allSettled([...locks.values()].map((lock) => lock.release()));
     try {
       for (const claim of ordered) locks.set(claim, await Lock.acquire(claim));

@@ -1,12 +1,12 @@
 import { hasReason } from "../../../storage/errors.ts";
+import { pruneFolders } from "../../../storage/real-paths.ts";
 import { storageFor } from "../../../storage/registry.ts";
 import { relativeUrl } from "../../../storage/url.ts";
 import { JobError } from "../../../support/errors.ts";
-import { pruneFolders } from "../layout/local.ts";
-import { type FileSink, STAGING_PREFIX, stagingFolder } from "../layout/paths.ts";
+import { type FileSinkSpec, STAGING_PREFIX, stagingFolder } from "../layout/paths.ts";
 import { listsRun } from "../layout/success.ts";
 import { changeEach, listStaged, removeFiles } from "./changes.ts";
-import type { Claim } from "./claim.ts";
+import type { FileClaim } from "./claim.ts";
 import type { Lock } from "./lock.ts";
 import { type CommitRecord, listRecords, recordedMoves, recordUrl } from "./record.ts";
 import { describeWriter, hasLapsed, listWriterFiles, readClaim, removeWriter } from "./writers.ts";
@@ -16,7 +16,7 @@ const DAY_MS = 86_400_000;
 
 /** Says why only an overwrite may follow this record, if that is so. */
 export async function unfinishedOverwrite(
-  write: FileSink,
+  write: FileSinkSpec,
   record: CommitRecord,
 ): Promise<string | undefined> {
   if (write.mode === "overwrite" || record.mode !== "overwrite") return undefined;
@@ -66,7 +66,7 @@ async function unstage(lock: Lock, { run, mode }: CommitRecord): Promise<void> {
 }
 
 /** Removes what runs without a driver have left, unless they could still be resumed from it. */
-export async function removeAbandoned({ write, writer }: Claim): Promise<void> {
+export async function removeAbandoned({ write, writer }: FileClaim): Promise<void> {
   const storage = storageFor(write.path, write.secretName);
   // A run claims a sink before it stages a file, so staging is listed first. Runs of the first release make no claim,
   // and may be appending beside this one.
@@ -90,7 +90,7 @@ export async function removeAbandoned({ write, writer }: Claim): Promise<void> {
   }
 }
 
-async function stagingRuns({ path, secretName }: FileSink): Promise<Set<string>> {
+async function stagingRuns({ path, secretName }: FileSinkSpec): Promise<Set<string>> {
   const runs = new Set<string>();
   for await (const page of storageFor(path, secretName).list(path, { namePrefix: STAGING_PREFIX }))
     for (const { url } of page) runs.add(/^[^-]+-([\w-]+)\/|/.exec(relativeUrl(path, url))![1] ?? "");
@@ -98,7 +98,7 @@ async function stagingRuns({ path, secretName }: FileSink): Promise<Set<string>>
   return runs;
 }
 
-async function hasStaged(write: FileSink, run: string): Promise<boolean> {
+async function hasStaged(write: FileSinkSpec, run: string): Promise<boolean> {
   for await (const page of storageFor(write.path, write.secretName).list(stagingFolder(write, run)))
     if (page.length > 0) return true;
   return false;

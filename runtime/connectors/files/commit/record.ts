@@ -1,21 +1,21 @@
+import { containedIn } from "../../../storage/real-paths.ts";
 import { storageFor } from "../../../storage/registry.ts";
 import { baseName, joinUrl } from "../../../storage/url.ts";
 import { encodeList, readList } from "../layout/json-list.ts";
-import { containedIn } from "../layout/local.ts";
-import { type FileSink, type Placement, stagingFolder } from "../layout/paths.ts";
+import { type FileSinkSpec, type Placement, stagingFolder } from "../layout/paths.ts";
 import { isHidden } from "../layout/pattern.ts";
 import type { SuccessHead } from "../layout/success.ts";
 import { checkVersion, listWriterFiles, writerFolder, WRITERS_VERSION } from "./writers.ts";
 
 /**
- * A commit record exists from before a run shows its first file until the whole job has succeeded. Every later commit
+ * A commit record exists from before a run moves its first file into place until the whole job has succeeded. Every later commit
  * deals with it first, so while it exists, a file at one of its paths is that run's, unless the run overwrites.
  */
 export interface CommitRecord {
   version: number;
   job: string;
   run: string;
-  mode: FileSink["mode"];
+  mode: FileSinkSpec["mode"];
   /** As in the run's claim. */
   owner?: string;
   /** The head of the `_SUCCESS` that the commit found. */
@@ -32,12 +32,12 @@ export interface Move {
   to: string;
 }
 
-export function recordUrl(write: FileSink, run: string): string {
+export function recordUrl(write: FileSinkSpec, run: string): string {
   return joinUrl(writerFolder(write, run), "_commit");
 }
 
 export function writeRecord(
-  write: FileSink,
+  write: FileSinkSpec,
   record: Omit<CommitRecord, "version">,
   placements: Placement[],
 ): Promise<void> {
@@ -49,7 +49,7 @@ export function writeRecord(
   return storageFor(url, write.secretName).write(url, body, { durable: true });
 }
 
-function streamRecord(write: FileSink, run: string) {
+function streamRecord(write: FileSinkSpec, run: string) {
   const url = recordUrl(write, run);
   return readList<CommitRecord, Entry>(url, write.secretName, (head) => {
     checkVersion(url, head.version ?? 0);
@@ -57,18 +57,18 @@ function streamRecord(write: FileSink, run: string) {
   });
 }
 
-export async function readRecord(write: FileSink, run: string): Promise<CommitRecord | undefined> {
+export async function readRecord(write: FileSinkSpec, run: string): Promise<CommitRecord | undefined> {
   for await (const { head } of streamRecord(write, run)) return head;
   return undefined;
 }
 
-export async function listRecords(write: FileSink): Promise<CommitRecord[]> {
+export async function listRecords(write: FileSinkSpec): Promise<CommitRecord[]> {
   const files = (await listWriterFiles(write)).filter(({ run, url }) => url === recordUrl(write, run));
   return (await Promise.all(files.map(({ run }) => readRecord(write, run)))).filter((record) => !!record);
 }
 
 /** Pages of the moves that a run's commit makes. None leads out of the sink, whatever the record says. */
-export async function* recordedMoves(write: FileSink, run: string): AsyncGenerator<Move[]> {
+export async function* recordedMoves(write: FileSinkSpec, run: string): AsyncGenerator<Move[]> {
   const [staging, isInside] = [stagingFolder(write, run), containedIn(write.path)];
   for await (const { files } of streamRecord(write, run)) {
     yield files

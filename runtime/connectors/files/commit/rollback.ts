@@ -1,26 +1,17 @@
 import { storageFor } from "../../../storage/registry.ts";
 import { baseName, joinUrl } from "../../../storage/url.ts";
+import type { AbortCause, WritingRun } from "../../sink.ts";
 import { encodeList } from "../layout/json-list.ts";
-import {
-  commitMarker,
-  type FileSink,
-  LINEAGE_PREFIX,
-  partPrefix,
-  stagingFolder,
-  SUCCESS,
-} from "../layout/paths.ts";
-import { listsRun, peekSuccess, streamSuccess } from "../layout/success.ts";
+import { commitMarker, type FileSinkSpec, partPrefix, stagingFolder } from "../layout/paths.ts";
+import { LINEAGE_PREFIX, listsRun, peekSuccess, streamSuccess, SUCCESS } from "../layout/success.ts";
 import { removeFiles } from "./changes.ts";
-import { Claim, type Writer } from "./claim.ts";
+import { FileClaim } from "./claim.ts";
 import { type Lock, withLocks } from "./lock.ts";
 import { type CommitRecord, readRecord, recordedMoves, recordUrl } from "./record.ts";
 import { removeWriter } from "./writers.ts";
 
-/** Why a run is given up: another run of the job takes its place, or the job is deleted. */
-export type Cause = "replaced" | "deleted";
-
 /** Removes a run that has not succeeded from a sink, with the rows that the next run would repeat. It can be repeated. */
-export async function rollBack(write: FileSink, writer: Writer, cause: Cause): Promise<void> {
+export async function rollBack(write: FileSinkSpec, writer: WritingRun, cause: AbortCause): Promise<void> {
   const { run } = writer;
   const storage = storageFor(write.path, write.secretName);
   if (write.mode === "append" && (await storage.stat(commitMarker(write, run))))
@@ -28,7 +19,7 @@ export async function rollBack(write: FileSink, writer: Writer, cause: Cause): P
   // This also stops the moves of a driver that does not know yet that it has been replaced.
   await storage.removeFolder(stagingFolder(write, run));
   if (await storage.stat(recordUrl(write, run))) {
-    const claim = await Claim.open(write, writer);
+    const claim = await FileClaim.open(write, writer);
     await withLocks([claim], ([lock]) => undoCommit(lock!, cause)).finally(() => claim.stop());
     // Another job may have moved files back meanwhile.
     await storage.removeFolder(stagingFolder(write, run));
@@ -39,7 +30,7 @@ export async function rollBack(write: FileSink, writer: Writer, cause: Cause): P
   await removeWriter(write, run);
 }
 
-async function undoCommit(lock: Lock, cause: Cause): Promise<void> {
+async function undoCommit(lock: Lock, cause: AbortCause): Promise<void> {
   const { write, claim } = lock;
   const { run } = claim.writer;
   const record = await readRecord(write, run);
@@ -48,15 +39,15 @@ async function undoCommit(lock: Lock, cause: Cause): Promise<void> {
   if (record.mode === "overwrite") {
     // Old data is whole as long as its _SUCCESS is there, but for files that rows named.
     if (!isListed && (await peekSuccess(write.path, write.secretName)))
-      await removeShown(lock, (url) => baseName(url).startsWith(partPrefix(run)));
+      await removeCommitted(lock, (url) => baseName(url).startsWith(partPrefix(run)));
   } else if (!isListed || record.mode === "append" || cause === "replaced") {
     if (isListed) await unlist(lock, record);
-    await removeShown(lock, () => true);
+    await removeCommitted(lock, () => true);
   }
   await removeFiles(lock, [recordUrl(write, run)]);
 }
 
-async function removeShown(lock: Lock, isOwn: (url: string) => boolean): Promise<void> {
+async function removeCommitted(lock: Lock, isOwn: (url: string) => boolean): Promise<void> {
   for await (const moves of recordedMoves(lock.write, lock.claim.writer.run))
     await removeFiles(lock, moves.map(({ to }) => to).filter(isOwn));
 }
@@ -76,7 +67,7 @@ async function unlist(lock: Lock, { run, before }: CommitRecord): Promise<void> 
 }
 
 /** The first release marked the start of a commit, and kept no record of it. */
-async function rollBackUnrecorded(write: FileSink, run: string): Promise<void> {
+async function rollBackUnrecorded(write: FileSinkSpec, run: string): Promise<void> {
   if (await listsRun(write, run)) return;
   const storage = storageFor(write.path, write.secretName);
   for await (const page of storage.list(write.path))

@@ -1,11 +1,11 @@
 import { hostname } from "node:os";
 import { setTimeout as sleep } from "node:timers/promises";
 import { hasReason } from "../../../storage/errors.ts";
+import { pruneFolders } from "../../../storage/real-paths.ts";
 import { storageFor } from "../../../storage/registry.ts";
 import { joinUrl, relativeUrl } from "../../../storage/url.ts";
 import { JobError } from "../../../support/errors.ts";
-import { pruneFolders } from "../layout/local.ts";
-import type { FileSink } from "../layout/paths.ts";
+import type { FileSinkSpec } from "../layout/paths.ts";
 
 // Each unfinished run has a folder `_writers/RUN/` in the sink, with its claim, its lock and its commit record.
 
@@ -20,7 +20,7 @@ export interface ClaimFile {
   version: number;
   job: string;
   run: string;
-  mode: FileSink["mode"];
+  mode: FileSinkSpec["mode"];
   /** The same for all runs that keep their journal in one place. */
   owner: string;
   host: string;
@@ -29,15 +29,15 @@ export interface ClaimFile {
   leaseSeconds: number;
 }
 
-export function writerFolder(write: FileSink, run: string): string {
+export function writerFolder(write: FileSinkSpec, run: string): string {
   return joinUrl(write.path, WRITERS, run);
 }
 
-export function claimUrl(write: FileSink, run: string): string {
+export function claimUrl(write: FileSinkSpec, run: string): string {
   return joinUrl(writerFolder(write, run), "_claim");
 }
 
-export async function listWriterFiles(write: FileSink): Promise<{ run: string; url: string }[]> {
+export async function listWriterFiles(write: FileSinkSpec): Promise<{ run: string; url: string }[]> {
   const folder = joinUrl(write.path, WRITERS);
   const files = [];
   for await (const page of storageFor(folder, write.secretName).list(folder))
@@ -45,7 +45,7 @@ export async function listWriterFiles(write: FileSink): Promise<{ run: string; u
   return files.filter(({ run }) => /^[\w-]+$/.test(run));
 }
 
-export async function removeWriter(write: FileSink, run: string): Promise<void> {
+export async function removeWriter(write: FileSinkSpec, run: string): Promise<void> {
   const folder = writerFolder(write, run);
   await storageFor(folder, write.secretName).removeFolder(folder);
   pruneFolders(write.path, [folder]);
@@ -60,7 +60,7 @@ export function checkVersion(url: string, version: number): void {
 }
 
 /** A claim that a power cut has emptied counts as missing. */
-export async function readClaim(write: FileSink, run: string): Promise<ClaimFile | undefined> {
+export async function readClaim(write: FileSinkSpec, run: string): Promise<ClaimFile | undefined> {
   const url = claimUrl(write, run);
   try {
     const bytes = await storageFor(url, write.secretName).read(url);
@@ -75,7 +75,7 @@ export async function readClaim(write: FileSink, run: string): Promise<ClaimFile
   }
 }
 
-export async function listClaims(write: FileSink): Promise<ClaimFile[]> {
+export async function listClaims(write: FileSinkSpec): Promise<ClaimFile[]> {
   const files = (await listWriterFiles(write)).filter(({ run, url }) => url === claimUrl(write, run));
   return (await Promise.all(files.map(({ run }) => readClaim(write, run)))).filter((claim) => !!claim);
 }
@@ -88,7 +88,7 @@ export function hasLapsed(claim: ClaimFile, now: number, watchedMs = 0): boolean
 
 /** Yields a run's claim at short intervals, until it lapses or is gone. `isAlive` once it has been seen renewed. */
 export async function* watchClaim(
-  write: FileSink,
+  write: FileSinkSpec,
   run: string,
 ): AsyncGenerator<{ claim: ClaimFile; isAlive: boolean }> {
   let seen: { renewedAt: number; at: number; isAlive: boolean } | undefined;

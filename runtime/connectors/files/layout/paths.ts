@@ -3,28 +3,22 @@ import type { CommittedFile } from "../../../protocol/work.ts";
 import type { WriteSpec } from "../../../spec/schema/job.ts";
 import { joinUrl } from "../../../storage/url.ts";
 
-export const SUCCESS = "_SUCCESS";
-export const LINEAGE_PREFIX = "_LINEAGE-";
 export const STAGING_PREFIX = "_staging-";
 
-/** A sink that writes files. A custom one has no folder, and nothing to commit. */
-export type FileSink = WriteSpec & { path: string; format: NonNullable<WriteSpec["format"]> };
+/** The `write` of a stage whose format is one of files. */
+export type FileSinkSpec = WriteSpec & { path: string; format: NonNullable<WriteSpec["format"]> };
 
-export function isFileSink(write: WriteSpec): write is FileSink {
-  return write.module === undefined;
-}
-
-export function stagingFolder(write: FileSink, run: string): string {
+export function stagingFolder(write: FileSinkSpec, run: string): string {
   return joinUrl(write.path, STAGING_PREFIX + run);
 }
 
 /** Readers that ignore `_` names and readers that go by extension both pass over it. */
-export function stagedUrl(write: FileSink, run: string, attempt: string, index: number): string {
+export function stagedUrl(write: FileSinkSpec, run: string, attempt: string, index: number): string {
   return joinUrl(stagingFolder(write, run), `_${attempt}-${index}.staged`);
 }
 
 /** What the first release wrote in place of a commit record. */
-export function commitMarker(write: FileSink, run: string): string {
+export function commitMarker(write: FileSinkSpec, run: string): string {
   return joinUrl(stagingFolder(write, run), "_committing");
 }
 
@@ -37,11 +31,6 @@ export function compareFiles(a: CommittedFile, b: CommittedFile): number {
   return a.task - b.task || a.url.length - b.url.length || Number(a.url > b.url) - Number(a.url < b.url);
 }
 
-export function extensionOf({ format, compression, extension }: FileSink): string {
-  if (extension !== undefined) return extension.replace(/^\./, "");
-  return compression === "gzip" && format !== "parquet" ? `${format}.gz` : format;
-}
-
 export function partPrefix(run: string): string {
   return `part-${run}-`;
 }
@@ -52,12 +41,11 @@ export interface Placement {
   path: string;
 }
 
-/** Where each file is shown. The same files give the same names, in whatever order they come. */
-export function placeFiles(write: FileSink, run: string, files: CommittedFile[]): Placement[] {
+/** Where the commit puts each file. The same files give the same names, in whatever order they come. */
+export function placeFiles(extension: string, run: string, files: CommittedFile[]): Placement[] {
   const digits = Math.max(5, String(files.length).length);
   return files.toSorted(compareFiles).map((file, index) => {
-    const name =
-      file.name ?? `${partPrefix(run)}${String(index).padStart(digits, "0")}.${extensionOf(write)}`;
+    const name = file.name ?? `${partPrefix(run)}${String(index).padStart(digits, "0")}.${extension}`;
     return { file, path: file.folder ? `${file.folder}/${name}` : name };
   });
 }

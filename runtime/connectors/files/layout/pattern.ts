@@ -2,7 +2,7 @@ import { existsSync } from "node:fs";
 import { createRequire } from "node:module";
 import type picomatch from "picomatch";
 import type { ReadSpec } from "../../../spec/schema/job.ts";
-import { hasScheme } from "../../../storage/url.ts";
+import { baseName, folderPrefix, hasScheme } from "../../../storage/url.ts";
 
 /** The files that one path selects. */
 export interface Selection {
@@ -18,15 +18,6 @@ export interface Selection {
 
 const GLOB = /[*?[{]/;
 const COMPRESSED = /\.(gz|gzip|zst|zstd)$/i;
-
-/** What a folder gives for each format. The others take every file. */
-export const EXTENSIONS: Partial<Record<string, string[]>> = {
-  csv: [".csv", ".tsv"],
-  jsonl: [".jsonl", ".ndjson", ".json"],
-  json: [".json", ".jsonl", ".ndjson"],
-  parquet: [".parquet", ".parq", ".pq"],
-  arrow: [".arrow", ".arrows", ".feather", ".ipc"],
-};
 
 export function pathsOf(read: ReadSpec): string[] {
   return [read.path ?? []].flat();
@@ -45,8 +36,7 @@ export function isHidden(relative: string): boolean {
   return /(^|\/)[_.]|(^|\/|_\$folder\$)$/.test(relative);
 }
 
-export function selectFolder(folder: string, format: string | undefined): Selection {
-  const extensions = EXTENSIONS[format ?? ""];
+function selectFolder(folder: string, extensions: string[] | undefined): Selection {
   const matches = (relative: string) =>
     !isHidden(relative) && (!extensions || hasExtension(relative, extensions));
   return { folder, namePrefix: "", matches, covers: () => true };
@@ -99,4 +89,16 @@ function compile(glob: string): (relative: string) => boolean {
 function foldExtension(path: string): string {
   const dot = path.indexOf(".", path.lastIndexOf("/") + 1);
   return dot < 0 ? path : path.slice(0, dot) + path.slice(dot).toLowerCase();
+}
+
+/** The readings of a path, in the order they are tried. A glob may name files or folders, or be a folder's real name. */
+export function selectionsOf(path: string, extensions: string[] | undefined): Selection[] {
+  const asFolder = selectFolder(path, extensions);
+  if (!isGlob(path)) return [asFolder];
+  const below = selectGlob(`${folderPrefix(path)}**/*`);
+  const asFolders = {
+    ...below,
+    matches: (name: string) => below.matches(name) && asFolder.matches(baseName(name)),
+  };
+  return path.endsWith("/") ? [asFolders, asFolder] : [selectGlob(path), asFolders, asFolder];
 }

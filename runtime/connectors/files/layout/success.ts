@@ -1,10 +1,13 @@
+// Reads `_SUCCESS`, the list of a committed folder's files. Caches and `headrace lineage` rely on it too.
 import type { Columns } from "../../../data/types/model.ts";
 import type { Origins } from "../../../protocol/work.ts";
 import { joinUrl } from "../../../storage/url.ts";
 import { JobError } from "../../../support/errors.ts";
 import { type ListPage, readList } from "./json-list.ts";
-import { type FileSink, SUCCESS } from "./paths.ts";
+import type { FileSinkSpec } from "./paths.ts";
 
+export const SUCCESS = "_SUCCESS";
+export const LINEAGE_PREFIX = "_LINEAGE-";
 export const SUCCESS_VERSION = 1;
 
 export interface SuccessFile {
@@ -72,7 +75,7 @@ export async function readSuccess(folder: string, secretName?: string): Promise<
 
 /** Whether a run's commit is complete. `byFiles` is for one that has rows, which a head alone does not vouch for. */
 export async function listsRun(
-  { path, secretName }: FileSink,
+  { path, secretName }: FileSinkSpec,
   run: string,
   { byFiles = false } = {},
 ): Promise<boolean> {

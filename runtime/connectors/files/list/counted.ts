@@ -4,7 +4,7 @@ import type { Split } from "../../../protocol/work.ts";
 import type { ObjectInfo } from "../../../storage/storage.ts";
 import { JobError } from "../../../support/errors.ts";
 import { count, formatBytes, MiB } from "../../../support/units.ts";
-import type { FilePart } from "../read/items.ts";
+import type { FilePart } from "../format.ts";
 
 const BATCH_FILES = 5000;
 /** A split travels to its executor in one message. */

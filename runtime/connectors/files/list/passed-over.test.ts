@@ -2,6 +2,8 @@ import { symlinkSync } from "node:fs";
 import { afterAll, expect, test } from "vitest";
 import { folderWith, readStep, removeFolders } from "../../../../test/support/data/formats.ts";
 import type { ReadSpec } from "../../../spec/schema/job.ts";
+import { formatOf } from "../../registry.ts";
+import type { FileFormat } from "../format.ts";
 import { listFiles } from "./files.ts";
 
 afterAll(removeFolders);
@@ -27,7 +29,10 @@ test.each<[ReadSpec["format"], string[], string[][]]>([
   ["jsonl", ["a*.jsonl"], []],
 ])("%s from %j counts what it passes over, by cause", async (format, paths, expected) => {
   const pages = await Array.fromAsync(
-    listFiles(readStep({ format, path: paths.map((path) => `${root}/${path}`) })),
+    listFiles(
+      (formatOf(format!) as FileFormat).read,
+      readStep({ format, path: paths.map((path) => `${root}/${path}`) }),
+    ),
   );
   const warnings = pages.flatMap((page) => page.warnings ?? []);
   expect(warnings.map(({ count, examples }) => ({ count, examples }))).toEqual(

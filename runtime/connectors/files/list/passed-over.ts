@@ -1,7 +1,6 @@
-import type { ReadStep } from "../../../protocol/plan.ts";
 import { isInside, relativeUrl } from "../../../storage/url.ts";
 import { type Warning, Warnings } from "../../../support/warnings.ts";
-import { EXTENSIONS, hasExtension, isHidden, type Selection } from "../layout/pattern.ts";
+import { hasExtension, isHidden, type Selection } from "../layout/pattern.ts";
 
 /** Hidden names that are no one's data: dot files, markers such as `_SUCCESS`, and the folders of known writers. */
 const BOOKKEEPING =
@@ -10,12 +9,19 @@ const BOOKKEEPING =
 /** Counts the files that one selection leaves out although the user may well have meant them. */
 export class PassedOver {
   readonly #warnings = new Warnings();
-  readonly #step: ReadStep;
+  readonly #stage: string;
+  readonly #extensions: string[] | undefined;
   readonly #selection: Selection;
   readonly #isReadAnyway: (url: string) => boolean;
 
-  constructor(step: ReadStep, selection: Selection, isReadAnyway: (url: string) => boolean) {
-    this.#step = step;
+  constructor(
+    stage: string,
+    extensions: string[] | undefined,
+    selection: Selection,
+    isReadAnyway: (url: string) => boolean,
+  ) {
+    this.#stage = stage;
+    this.#extensions = extensions;
     this.#selection = selection;
     this.#isReadAnyway = isReadAnyway;
   }
@@ -24,7 +30,7 @@ export class PassedOver {
   add(url: string): void {
     const relative = relativeUrl(this.#selection.folder, url);
     if (BOOKKEEPING.test(relative) || !this.#selection.covers(relative) || this.#isReadAnyway(url)) return;
-    const extensions = EXTENSIONS[this.#step.read.format ?? ""];
+    const extensions = this.#extensions;
     if (isHidden(relative)) {
       if (extensions && !hasExtension(relative, extensions)) return;
       this.#count(
@@ -57,7 +63,7 @@ export class PassedOver {
   }
 
   #count(url: string, unit: string, message: string): void {
-    this.#warnings.add({ stage: this.#step.name, count: 1, unit, message, examples: [url] });
+    this.#warnings.add({ stage: this.#stage, count: 1, unit, message, examples: [url] });
   }
 }
 

@@ -2,21 +2,9 @@ import type { Split } from "../../../protocol/work.ts";
 import type { ObjectInfo } from "../../../storage/storage.ts";
 import type { Sequence } from "../../../support/packed-list.ts";
 import { KiB, MiB } from "../../../support/units.ts";
+import type { ByteRange } from "../format.ts";
 
-/** A share of one file. Its format moves both ends to where a row starts. */
-export interface ByteRange {
-  start: number;
-  end: number;
-  /** The slots need the file in this many parts. Only to get them is a Parquet row group divided. */
-  least: number;
-}
-
-export interface IdRange {
-  from: number;
-  to: number;
-}
-
-export interface Sizing {
+interface Sizing {
   slots: number;
   maxBytes: number;
   canCut: (file: ObjectInfo) => boolean;
@@ -27,9 +15,7 @@ const OPEN_BYTES = 128 * KiB;
 const MIN_SPLIT_BYTES = MiB;
 const MIN_PIECE_BYTES = 8 * KiB;
 /** Each split takes this share of what is left for a slot, so splits shrink and the slots end together. */
-const SHARE = 1 / 3;
-const MAX_IDS = 16 * 2 ** 20;
-const MAX_ID_SPLITS = 10_000;
+export const SHARE = 1 / 3;
 
 export function weightOf(files: Iterable<ObjectInfo>): number {
   let weight = 0;
@@ -45,7 +31,7 @@ export function splitFiles(files: ObjectInfo[], after: number, total: number, si
   const splits: Split[] = [];
   let left = weightOf(files) + after;
   let open: Split | undefined;
-  let room = 0;
+  let capacity = 0;
   for (const file of files) {
     const weight = weightOf([file]);
     const ends = sizing.canCut(file) ? cutPoints(file.size, weight, left, sizeAt) : [];
@@ -54,12 +40,12 @@ export function splitFiles(files: ObjectInfo[], after: number, total: number, si
         splits.push(piece);
       open = undefined;
     } else {
-      if (!open || weight > room) {
+      if (!open || weight > capacity) {
         splits.push((open = { files: [] }));
-        room = sizeAt(left);
+        capacity = sizeAt(left);
       }
       open.files.push(file);
-      room -= weight;
+      capacity -= weight;
     }
     left -= weight;
   }
@@ -86,7 +72,7 @@ function piecesOf(file: ObjectInfo, ends: number[], least: number): Split[] {
   });
 }
 
-function evenEnds(total: number, pieces: number): number[] {
+export function evenEnds(total: number, pieces: number): number[] {
   return Array.from({ length: pieces }, (_, index) =>
     Number((BigInt(total) * BigInt(index + 1)) / BigInt(pieces)),
   );
@@ -135,21 +121,4 @@ function* groupFiles(
     left--;
   }
   if (open) yield open;
-}
-
-export function splitIds(count: number, slots: number, wanted: number | undefined): Split[] {
-  const ends = wanted ? evenEnds(count, Math.max(1, Math.min(wanted, count))) : taperedEnds(count, slots);
-  return ends.map((to, index) => ({ files: [], part: { from: ends[index - 1] ?? 0, to } satisfies IdRange }));
-}
-
-function taperedEnds(count: number, slots: number): number[] {
-  const most = Math.max(MAX_IDS, Math.ceil(count / MAX_ID_SPLITS));
-  const least = Math.min(MIN_SPLIT_BYTES / 8, Math.ceil(count / (16 * slots)));
-  const ends: number[] = [];
-  let at = 0;
-  do {
-    const step = Math.max(least, Math.min(most, Math.floor(((count - at) * SHARE) / slots)));
-    ends.push((at = Math.min(count, at + step)));
-  } while (at < count);
-  return ends;
 }

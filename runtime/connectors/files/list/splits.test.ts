@@ -13,8 +13,9 @@ import type { Split } from "../../../protocol/work.ts";
 import { folderStorage } from "../../../storage/local/store.ts";
 import type { ObjectInfo } from "../../../storage/storage.ts";
 import { MiB } from "../../../support/units.ts";
-import { type ByteRange, splitFiles, splitFilesInto, weightOf } from "./sizing.ts";
-import { changedInputs, listSplits } from "./splits.ts";
+import { sourceOf } from "../../read.ts";
+import type { ByteRange } from "../format.ts";
+import { splitFiles, splitFilesInto, weightOf } from "./sizing.ts";
 
 afterAll(removeFolders);
 
@@ -33,9 +34,18 @@ function listing(files: ObjectInfo[], splits?: number): ReadStep {
 
 async function batchesOf(step: ReadStep, known: Split[]): Promise<Split[][]> {
   const batches: Split[][] = [];
-  for await (const batch of listSplits(step, { codeDir: "/", slots: 2, partitionSize: 128 * MiB, known }))
+  for await (const batch of sourceOf(step.read).list(step, {
+    codeDir: "/",
+    slots: 2,
+    partitionSize: 128 * MiB,
+    known,
+  }))
     batches.push(batch);
   return batches;
+}
+
+function changedInputs(step: ReadStep, known: Split[], complete: boolean): Promise<string[]> {
+  return sourceOf(step.read).changes!(step, known, complete);
 }
 
 function urls(splits: Split[]): string[] {
@@ -189,7 +199,8 @@ describe("splits", () => {
     const path = folderWith({ "a.jsonl": "{}", "b.jpg": "" });
     const onWarnings = vi.fn();
     const options = { codeDir: "/", slots: 1, partitionSize: MiB, known: [], onWarnings };
-    await Array.fromAsync(listSplits(readStep({ format: "jsonl", path, splits }), options));
+    const step = readStep({ format: "jsonl", path, splits });
+    await Array.fromAsync(sourceOf(step.read).list(step, options));
     expect(onWarnings.mock.calls).toMatchObject([[[{ count: 1, examples: [`${path}/b.jpg`] }]]]);
   });
 

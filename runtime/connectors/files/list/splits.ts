@@ -1,3 +1,4 @@
+// Turns the listing of a source's files into splits, and compares it with the splits of an earlier listing.
 import { setImmediate } from "node:timers/promises";
 import type { ReadStep } from "../../../protocol/plan.ts";
 import type { Split } from "../../../protocol/work.ts";
@@ -5,60 +6,56 @@ import type { ObjectInfo } from "../../../storage/storage.ts";
 import { JobError } from "../../../support/errors.ts";
 import { PackedList, type Sequence } from "../../../support/packed-list.ts";
 import { MiB } from "../../../support/units.ts";
-import type { Warning } from "../../../support/warnings.ts";
+import type { ListOptions } from "../../source.ts";
+import type { FilePart, ReadFormat } from "../format.ts";
 import { hiveColumns, hiveReader } from "../layout/hive.ts";
 import { isCompressedName } from "../layout/pattern.ts";
-import type { FilePart } from "../read/items.ts";
 import { batchesOf, checkListBytes, listBytes } from "./counted.ts";
 import { listFiles } from "./files.ts";
 import { KnownFiles } from "./known-files.ts";
-import { splitFiles, splitFilesInto, splitIds, weightOf } from "./sizing.ts";
+import { splitFiles, splitFilesInto, weightOf } from "./sizing.ts";
 
 const MAX_SPLIT_BYTES = 128 * MiB;
 /** A listing that has not ended by this many objects is worth starting on. S3's pages are this long. */
 const PAGE_OBJECTS = 1000;
 const MAX_HELD_FILES = 5000;
 const MAX_DIFFERENCES = 20;
-const CUTTABLE = new Set(["text", "csv", "jsonl", "parquet", "arrow"]);
 
-export interface ListOptions {
-  codeDir: string;
-  slots: number;
-  partitionSize: number;
-  /** The splits that an interrupted listing had given. */
-  known: Sequence<Split>;
-  signal?: AbortSignal;
-  onWarnings?: (warnings: Warning[]) => void;
+/** Yields splits as the listing arrives. All splits of one file are in one batch. */
+export function planSplits(
+  format: ReadFormat,
+  step: ReadStep,
+  options: ListOptions,
+): AsyncGenerator<Split[]> {
+  const { splits } = step.read;
+  return splits ? listCountedSplits(format, step, splits, options) : listFileSplits(format, step, options);
 }
 
-/** Yields a source's splits as its listing arrives. All splits of one file are in one yield. */
-export async function* listSplits(step: ReadStep, options: ListOptions): AsyncGenerator<Split[]> {
-  const { read } = step;
-  if (read.module === undefined && read.format !== "range")
-    return yield* read.splits ? listCountedSplits(step, read.splits, options) : listFileSplits(step, options);
-  if (options.known.length > 0) return;
-  if (read.module === undefined)
-    return yield splitIds(read.count ?? 0, Math.max(1, options.slots), read.splits);
-  const { listCustom } = await import("../../custom/source.ts");
-  yield await listCustom(step, options.codeDir, options.signal);
+export async function* listVersions(format: ReadFormat, step: ReadStep): AsyncGenerator<string> {
+  for await (const { files } of listFiles(format, step))
+    yield files.map(({ url, version }) => JSON.stringify([url, version])).join("");
 }
 
-function cutter({ read }: ReadStep): (file: ObjectInfo) => boolean {
-  return ({ url }) => CUTTABLE.has(read.format ?? "") && !isCompressedName(url);
+function cutter(format: ReadFormat): (file: ObjectInfo) => boolean {
+  return ({ url }) => "reader" in format && format.isSplittable === true && !isCompressedName(url);
 }
 
-async function* listFileSplits(step: ReadStep, options: ListOptions): AsyncGenerator<Split[]> {
+async function* listFileSplits(
+  format: ReadFormat,
+  step: ReadStep,
+  options: ListOptions,
+): AsyncGenerator<Split[]> {
   const sizing = {
     slots: Math.max(1, options.slots),
     maxBytes: Math.min(MAX_SPLIT_BYTES, options.partitionSize),
-    canCut: cutter(step),
+    canCut: cutter(format),
   };
   const known = await KnownFiles.of(options.known);
-  const typesOf = typer(step, options);
+  const typesOf = typeSettler(format, step, options);
   const held: ObjectInfo[] = [];
   let total = 0;
   let scanned = 0;
-  for await (const page of listFiles(step, options.signal)) {
+  for await (const page of listFiles(format, step, options.signal)) {
     if (page.warnings) options.onWarnings?.(page.warnings);
     total += weightOf(page.files);
     scanned += page.scanned;
@@ -75,28 +72,29 @@ async function* listFileSplits(step: ReadStep, options: ListOptions): AsyncGener
 
 /** Under `read.splits`, the whole listing must be known before the first split. */
 async function* listCountedSplits(
+  format: ReadFormat,
   step: ReadStep,
   total: number,
   options: ListOptions,
 ): AsyncGenerator<Split[]> {
   const wanted = Math.max(1, total - options.known.length);
-  const { files, bytes } = await listNewFiles(step, options);
+  const { files, bytes } = await listNewFiles(format, step, options);
   if (files.length === 0) return;
   checkListBytes(step, bytes / wanted);
-  const types = await typer(step, options)(files);
+  const types = await typeSettler(format, step, options)(files);
   // That and the next step each walk all the files, and executors must hear from the driver in between.
   await setImmediate();
-  for (const batch of batchesOf(splitFilesInto(files, wanted, cutter(step), files.drain()))) {
+  for (const batch of batchesOf(splitFilesInto(files, wanted, cutter(format), files.drain()))) {
     for (const split of batch) checkListBytes(step, listBytes(split.files));
     yield withTypes(batch, types);
   }
 }
 
-async function listNewFiles(step: ReadStep, options: ListOptions) {
+async function listNewFiles(format: ReadFormat, step: ReadStep, options: ListOptions) {
   const known = await KnownFiles.of(options.known);
   const files = new PackedList<ObjectInfo>();
   let bytes = 0;
-  for await (const page of listFiles(step, options.signal)) {
+  for await (const page of listFiles(format, step, options.signal)) {
     if (page.warnings) options.onWarnings?.(page.warnings);
     const fresh = page.files.filter(({ url }) => !known.has(url));
     for (const file of fresh) files.push(file);
@@ -106,12 +104,12 @@ async function listNewFiles(step: ReadStep, options: ListOptions) {
 }
 
 /** The first files settle the types that every split must share, since the rest are not listed yet. */
-function typer(
+function typeSettler(
+  format: ReadFormat,
   step: ReadStep,
   options: ListOptions,
 ): (seen: Sequence<ObjectInfo>) => Promise<FilePart | undefined> {
-  const { format } = step.read;
-  if (format === "files" || format === "binary") return async () => undefined;
+  if ("readFiles" in format) return async () => undefined;
   const valuesOf = hiveReader(step.read);
   function* hiveValues(files: Iterable<ObjectInfo>) {
     for (const { url } of files) yield valuesOf(url);
@@ -120,10 +118,7 @@ function typer(
   let isFirst = options.known.length === 0;
   return async (seen) => {
     if (!hive?.length) hive = hiveColumns(hiveValues(seen));
-    if (isFirst && format === "csv" && seen.length > 1) {
-      const { sampleTypes } = await import("../../formats/csv/sample.ts");
-      sampled = await sampleTypes(step, seen, options.signal);
-    }
+    if (isFirst && seen.length > 1) sampled = await format.sampleTypes?.(step, seen, options.signal);
     isFirst = false;
     if (hive.length === 0 && !sampled) return undefined;
     return { ...(hive.length > 0 && { hive }), ...(sampled && { sampled }) };
@@ -135,13 +130,12 @@ function withTypes(splits: Split[], types: FilePart | undefined): Split[] {
   return splits.map(({ files, part }) => ({ files, part: { ...(part as FilePart), ...types } }));
 }
 
-/** How a source's files differ from the journal's, in at most a few sentences. New files count only after a `complete` listing. */
 export async function changedInputs(
+  format: ReadFormat,
   step: ReadStep,
   known: Sequence<Split>,
   complete: boolean,
 ): Promise<string[]> {
-  if (step.read.module !== undefined || step.read.format === "range") return [];
   if (known.length === 0 && !complete) return [];
   const files = await KnownFiles.of(known);
   const differences: string[] = [];
@@ -149,7 +143,7 @@ export async function changedInputs(
   const note = (difference: string) =>
     differences.length < MAX_DIFFERENCES ? differences.push(difference) : more++;
   try {
-    for await (const page of listFiles(step)) {
+    for await (const page of listFiles(format, step)) {
       for (const file of page.files) {
         const state = files.see(file);
         if (state === "new" && complete) note(`${file.url} is new`);

@@ -3,8 +3,9 @@ import type { Columns, Row } from "../../../data/types/model.ts";
 import type { ReadStep } from "../../../protocol/plan.ts";
 import { JobError } from "../../../support/errors.ts";
 import type { SourceItem } from "../../source.ts";
+import type { FilePart } from "../format.ts";
 import { type HiveValues, isHiveInteger } from "../layout/hive.ts";
-import { type FilePart, missingColumn } from "./items.ts";
+import { missingColumn } from "./items.ts";
 
 /** A column whose value comes from a file's name. */
 interface Constant {
@@ -38,24 +39,24 @@ export async function shapeItem(
   step: ReadStep,
   url: string,
   constants: Constant[],
+  isSparse = false,
 ): Promise<SourceItem> {
   const { columns: chosen, pathColumn } = step.read;
   if (item.kind === "bad" || (constants.length === 0 && !chosen)) return item;
-  // A JSON row may have a key that its neighbours lack, so there each row takes the constants that it needs.
-  const isJson = step.read.format === "json" || step.read.format === "jsonl";
+  // A sparse row may have a key that its neighbours lack, so each such row takes the constants that it needs.
   const own =
     item.kind === "rows"
-      ? item.columns.filter(({ type }) => !isJson || type !== "null")
+      ? item.columns.filter(({ type }) => !isSparse || type !== "null")
       : item.table.schema.fields;
   const present = own.map(({ name }) => name);
   if (pathColumn !== undefined && present.includes(pathColumn)) {
     const message = `Stage "${step.name}": ${url} has a column "${pathColumn}" already. Choose another read.pathColumn.`;
     throw new JobError("SchemaConflict", message);
   }
-  const added = constants.filter(({ name }) => isJson || !present.includes(name));
+  const added = constants.filter(({ name }) => isSparse || !present.includes(name));
   const wanted = chosen && [...new Set(pathColumn ? [...chosen, pathColumn] : chosen)];
   for (const name of wanted ?? []) {
-    if (isJson || present.includes(name) || added.some((constant) => constant.name === name)) continue;
+    if (isSparse || present.includes(name) || added.some((constant) => constant.name === name)) continue;
     if (!Object.hasOwn(step.schema, name)) throw missingColumn(step, url, name, present);
     added.push({ name, type: step.schema[name]!, value: null });
   }

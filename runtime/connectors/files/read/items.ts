@@ -2,24 +2,6 @@ import type { Columns, Row } from "../../../data/types/model.ts";
 import type { ReadStep } from "../../../protocol/plan.ts";
 import { JobError } from "../../../support/errors.ts";
 import type { SourceItem, SourcePosition, SourceRun } from "../../source.ts";
-import type { Input } from "../input.ts";
-import type { ByteRange } from "../list/sizing.ts";
-
-/** The `part` of a split of files. */
-export interface FilePart {
-  range?: ByteRange;
-  /** The types of the Hive keys, which must be the same for every split. */
-  hive?: Columns;
-  /** For CSV: the types that a sample of all the files shows. */
-  sampled?: Columns;
-}
-
-/** It may yield `undefined` between fetching and decoding. A file that is opened ahead of its turn waits there. */
-export type FileReader = (
-  input: Input,
-  step: ReadStep,
-  part: FilePart,
-) => AsyncGenerator<SourceItem | undefined>;
 
 /** Where the rows of one file, or of one range of it, come from. */
 export type Origin = Omit<SourcePosition, "row">;

@@ -1,8 +1,8 @@
 import { isAscii, isUtf8 } from "node:buffer";
 import { formatBytes, KiB, MiB } from "../../../support/units.ts";
+import type { ByteRange } from "../format.ts";
 import type { Input } from "../input.ts";
 import { MAX_LINE_BYTES } from "../limits.ts";
-import type { ByteRange } from "../list/sizing.ts";
 import type { Origin } from "../read/items.ts";
 import { evenChunks, LF, type Text } from "./open.ts";
 

@@ -3,22 +3,16 @@ import { castTable, concatTables, rowsWithin, sliceTable, tableBytes } from "../
 import { sameColumns } from "../../../data/types/merge.ts";
 import type { Columns } from "../../../data/types/model.ts";
 import { totalLength } from "../../../storage/bytes.ts";
-import { countBlankLines } from "../../formats/csv/blank-lines.ts";
-import type { Encoding, FileEncoder } from "../format.ts";
-import { type FileSink, storedColumns } from "../layout/paths.ts";
-import type { Staging } from "../staging.ts";
-import type { Upload } from "../upload.ts";
+import { MiB } from "../../../support/units.ts";
+import type { FileEncoder, WriteContext } from "../format.ts";
+import { storedColumns } from "../layout/paths.ts";
+import type { Upload } from "../staging.ts";
 import { targetFileBytes } from "./plan-compactions.ts";
 
 /** A file this near its target is closed, rather than given a sliver of a row group. */
 const NEARLY_FULL = 0.9;
-
-export interface SeriesContext {
-  stage: string;
-  write: FileSink;
-  encoding: Encoding;
-  staging: Staging;
-}
+/** Large enough to scan well. The Parquet encoder needs four times this, and never gives it back. */
+const ROW_GROUP_BYTES = 16 * MiB;
 
 interface OpenFile {
   upload: Upload;
@@ -31,23 +25,30 @@ interface OpenFile {
 export class FileSeries {
   /** Bytes of rows that are not yet encoded. */
   heldBytes = 0;
-  readonly #context: SeriesContext;
+  readonly #context: WriteContext;
   readonly #folder: string | undefined;
   readonly #target: number;
+  /** The most bytes of rows to encode at once. */
+  readonly #groupBytes: number;
   #held: Table[] = [];
   #file: OpenFile | undefined;
   /** Bytes stored for each byte of rows, as last seen. */
   #ratio: number;
 
-  constructor(context: SeriesContext, folder: string | undefined) {
+  constructor(context: WriteContext, folder: string | undefined) {
     this.#context = context;
     this.#folder = folder;
     this.#target = targetFileBytes(context.write);
-    this.#ratio = context.write.format === "csv" || context.write.format === "jsonl" ? 4 : 1;
+    this.#ratio = context.format.isText ? 4 : 1;
+    this.#groupBytes = context.format.isText ? MiB : ROW_GROUP_BYTES;
   }
 
   get isOpen(): boolean {
     return this.#file !== undefined;
+  }
+
+  get isFull(): boolean {
+    return this.heldBytes >= this.#groupBytes;
   }
 
   hold(table: Table): void {
@@ -58,7 +59,7 @@ export class FileSeries {
   /** Encodes the held rows. Unless `all`, those that do not fill a row group stay held. */
   async flush(schema: Columns, all: boolean): Promise<void> {
     if (this.#held.length === 0) return;
-    const { stage, write, encoding } = this.#context;
+    const { stage, write } = this.#context;
     if (this.#file && !sameColumns(this.#file.schema, schema)) await this.close();
     const stored = storedColumns(write, schema);
     let rest = concatTables(
@@ -67,9 +68,9 @@ export class FileSeries {
     );
     [this.#held, this.heldBytes] = [[], 0];
     while (rest.numRows > 0) {
-      const room = (this.#target - (this.#file?.upload.bytes ?? 0)) / this.#ratio;
-      const rows = Math.max(1, rowsWithin(rest, Math.min(encoding.tableBytes, room)));
-      if (!all && rows === rest.numRows && tableBytes(rest) < encoding.tableBytes / 2) return this.hold(rest);
+      const capacity = (this.#target - (this.#file?.upload.bytes ?? 0)) / this.#ratio;
+      const rows = Math.max(1, rowsWithin(rest, Math.min(this.#groupBytes, capacity)));
+      if (!all && rows === rest.numRows && tableBytes(rest) < this.#groupBytes / 2) return this.hold(rest);
       await this.#add(sliceTable(rest, 0, rows), schema, stored);
       rest = sliceTable(rest, rows, rest.numRows);
     }
@@ -77,8 +78,13 @@ export class FileSeries {
 
   /** Starts a file, which may stay without rows. */
   async open(schema: Columns, stored: Columns): Promise<OpenFile> {
-    const { encoding, staging } = this.#context;
-    const file = (this.#file = { encoder: encoding.open(stored), upload: staging.begin(), schema, rows: 0 });
+    const { openEncoder, staging } = this.#context;
+    const file = (this.#file = {
+      encoder: openEncoder(stored, this.#context),
+      upload: staging.begin(),
+      schema,
+      rows: 0,
+    });
     await file.upload.push(file.encoder.start());
     return file;
   }
@@ -94,7 +100,6 @@ export class FileSeries {
   async #add(table: Table, schema: Columns, stored: Columns): Promise<void> {
     const file = this.#file ?? (await this.open(schema, stored));
     const pieces = file.encoder.add(table);
-    if (this.#context.write.format === "csv") countBlankLines(table, stored, this.#context.stage);
     this.#ratio = (totalLength(pieces) + 1) / (tableBytes(table) + 1);
     file.rows += table.numRows;
     await file.upload.push(pieces);

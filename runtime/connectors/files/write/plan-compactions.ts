@@ -5,12 +5,13 @@ import type { WriteSpec } from "../../../spec/schema/job.ts";
 import { parseBytes } from "../../../spec/schema/quantity.ts";
 import { JobError } from "../../../support/errors.ts";
 import { MiB } from "../../../support/units.ts";
+import type { TableWriteFormat, WriteFormat } from "../format.ts";
 import { compareFiles, storedColumns } from "../layout/paths.ts";
 
 const DEFAULT_FILE_BYTES = 128 * MiB;
 /** Merging is a second pass at the job's end, which files of this size do not repay. */
 const SMALL_FILE_BYTES = 8 * MiB;
-/** A handful of small files is no swarm. */
+/** A few small files are not worth a merge. */
 const TOLERATED_SMALL_FILES = 4;
 /** Keeps each merge short, so that several slots share the tail. */
 const MAX_MERGE_BYTES = 32 * MiB;
@@ -30,46 +31,49 @@ export function sinkSchema(files: CommittedFile[], known: Columns | undefined): 
   );
 }
 
-/** Whether a file would be stored otherwise under `schema`. Text shows names, but not the types of values. */
-export function isStale(write: WriteSpec, file: StagedFile, schema: Columns): boolean {
-  const shown = (type: string) => {
-    if (write.format === "csv") return "";
-    return write.format === "jsonl" && !type.includes("struct<") ? "" : type;
-  };
+/** Whether a file would be stored otherwise under `schema`. */
+export function isStale(
+  format: TableWriteFormat,
+  write: WriteSpec,
+  file: StagedFile,
+  schema: Columns,
+): boolean {
+  const visible = (type: string) => format.visibleType?.(type) ?? type;
   const [own, wanted] = [file.schema, schema].map((columns) =>
     settleColumns(storedColumns(write, columns)),
   ) as [Columns, Columns];
   return (
     own.length !== wanted.length ||
-    own.some(({ name, type }, at) => name !== wanted[at]!.name || shown(type) !== shown(wanted[at]!.type))
+    own.some(({ name, type }, at) => name !== wanted[at]!.name || visible(type) !== visible(wanted[at]!.type))
   );
 }
 
 /** The tasks that leave a sink with files of one schema and few small ones. */
 export function planCompactions(
+  format: WriteFormat,
   write: WriteSpec,
   files: CommittedFile[],
   known: Columns | undefined,
 ): Compaction[] {
-  if (write.module !== undefined || write.format === "binary") return [];
+  if ("writeFiles" in format) return [];
   const sorted = files.toSorted(compareFiles);
   const schema = sinkSchema(sorted, known);
-  // An empty JSONL file says nothing of its columns, but it lets the next job read the folder.
+  // An empty file may say nothing of its columns, but it lets the next job read the folder.
   if (files.length === 0)
-    return schema.length > 0 || write.format !== "parquet" ? [{ files: [], schema }] : [];
+    return schema.length > 0 || format.withoutColumns !== "nothing" ? [{ files: [], schema }] : [];
   checkPartitionKeys(write, schema);
   const folders = new Map<string | undefined, StagedFile[]>();
   for (const { task: _task, origins: _origins, ...file } of sorted) {
     if (!folders.has(file.folder)) folders.set(file.folder, []);
     folders.get(file.folder)!.push(file);
   }
-  const stale = (file: StagedFile) => isStale(write, file, schema);
+  const stale = (file: StagedFile) => isStale(format, write, file, schema);
   return [...folders.values()]
     .flatMap((inFolder) => groupFiles(inFolder, targetFileBytes(write), stale, folders.size > 1))
     .map((group) => ({ files: group, schema }));
 }
 
-/** A key that only some rows have is null for the others, but one that no row has is a slip. */
+/** A key that only some rows have is null for the others, but one that no row has is a mistake. */
 function checkPartitionKeys(write: WriteSpec, schema: Columns): void {
   const names = schema.map(({ name }) => name);
   const missing = write.partitionBy?.find((key) => !names.includes(key));
@@ -94,14 +98,14 @@ function groupFiles(
 
 function pack(files: StagedFile[], capacity: number): StagedFile[][] {
   const groups: StagedFile[][] = [];
-  let room = -1;
+  let left = -1;
   for (const file of files) {
-    if (file.bytes > room || groups.at(-1)!.length === MAX_MERGE_FILES) {
+    if (file.bytes > left || groups.at(-1)!.length === MAX_MERGE_FILES) {
       groups.push([]);
-      room = capacity;
+      left = capacity;
     }
     groups.at(-1)!.push(file);
-    room -= file.bytes;
+    left -= file.bytes;
   }
   return groups;
 }

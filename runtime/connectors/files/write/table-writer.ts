@@ -2,30 +2,60 @@ import type { Table } from "apache-arrow";
 import { castTable, columnsOf, concatTables, tableBytes, takeRows } from "../../../data/convert/table.ts";
 import { mergeColumns } from "../../../data/types/merge.ts";
 import type { Columns } from "../../../data/types/model.ts";
+import type { WriteStep } from "../../../protocol/plan.ts";
 import type { StagedFile } from "../../../protocol/work.ts";
 import { JobError } from "../../../support/errors.ts";
 import { MiB } from "../../../support/units.ts";
-import type { SinkWriter } from "../../source.ts";
-import { storedColumns } from "../layout/paths.ts";
-import { FileSeries, type SeriesContext } from "./file-series.ts";
+import type { SinkWriter, WriteOptions } from "../../sink.ts";
+import type { WriteContext, WriteFormat } from "../format.ts";
+import { type FileSinkSpec, storedColumns } from "../layout/paths.ts";
+import { peekSuccess } from "../layout/success.ts";
+import { Staging } from "../staging.ts";
+import { FileSeries } from "./file-series.ts";
 import { foldersOf, groupRows } from "./partition.ts";
 
-/** Rows are dealt to Hive folders this many bytes at a time, so that each folder gets few and large pieces. */
-const DEAL_BYTES = 8 * MiB;
+/** Rows are sorted into Hive folders this many bytes at a time, so that each folder gets few and large pieces. */
+const PARTITION_BYTES = 8 * MiB;
 const MAX_HELD_BYTES = 64 * MiB;
 const MAX_OPEN_FILES = 8;
 
+/** The schemas that sinks in `append` mode held when this worker first wrote to them. */
+const earlierSchemas = new Map<string, Columns>();
+
+export async function openWriter(
+  format: WriteFormat,
+  step: WriteStep,
+  options: WriteOptions,
+): Promise<SinkWriter> {
+  const [stage, write] = [step.name, step.write as FileSinkSpec];
+  // An fsync for each of a million small files would take hours. The commit checks their sizes instead.
+  if ("writeFiles" in format)
+    return format.writeFiles(stage, write, new Staging(write, options, { durable: false }));
+  const staging = new Staging(write, options);
+  const [openEncoder, schema] = await Promise.all([format.encoder(), earlierSchema(write, options.run)]);
+  return new TableWriter({ stage, write, format, openEncoder, staging }, schema);
+}
+
+/** Appended files take the columns, order and types of those already there. */
+async function earlierSchema(write: FileSinkSpec, run: string): Promise<Columns> {
+  if (write.mode !== "append") return [];
+  const key = `${run} ${write.path}`;
+  if (!earlierSchemas.has(key))
+    earlierSchemas.set(key, (await peekSuccess(write.path, write.secretName))?.head.schema ?? []);
+  return earlierSchemas.get(key)!;
+}
+
 /** Writes tables as files of rows, in bounded memory however many Hive folders they fall in. */
-export class TableSink implements SinkWriter {
-  readonly #context: SeriesContext;
+class TableWriter implements SinkWriter {
+  readonly #context: WriteContext;
   readonly #series = new Map<string | undefined, FileSeries>();
   readonly #open = new Set<FileSeries>();
   #schema: Columns;
-  #undealt: Table[] = [];
-  #undealtBytes = 0;
+  #unsorted: Table[] = [];
+  #unsortedBytes = 0;
 
   /** Files get at least the columns of `schema`. */
-  constructor(context: SeriesContext, schema: Columns) {
+  constructor(context: WriteContext, schema: Columns) {
     this.#context = context;
     this.#schema = schema;
   }
@@ -34,12 +64,12 @@ export class TableSink implements SinkWriter {
     this.#schema = mergeColumns(this.#schema, columnsOf(table), this.#context.stage);
     if (table.numRows === 0) return;
     if (!this.#context.write.partitionBy) return this.#hold(undefined, table);
-    this.#undealt.push(table);
-    if ((this.#undealtBytes += tableBytes(table)) >= DEAL_BYTES) await this.#deal();
+    this.#unsorted.push(table);
+    if ((this.#unsortedBytes += tableBytes(table)) >= PARTITION_BYTES) await this.#partition();
   }
 
   async finish(): Promise<StagedFile[]> {
-    await this.#deal();
+    await this.#partition();
     for (const series of this.#series.values()) {
       await this.#flush(series, true);
       await series.close();
@@ -51,11 +81,11 @@ export class TableSink implements SinkWriter {
     return this.#context.staging.abort();
   }
 
-  async #deal(): Promise<void> {
-    if (this.#undealt.length === 0) return;
+  async #partition(): Promise<void> {
+    if (this.#unsorted.length === 0) return;
     const { stage, write } = this.#context;
-    const table = concatTables(this.#undealt.splice(0), stage);
-    this.#undealtBytes = 0;
+    const table = concatTables(this.#unsorted.splice(0), stage);
+    this.#unsortedBytes = 0;
     const stored = castTable(table, storedColumns(write, this.#schema), stage);
     for (const [folder, rows] of groupRows(foldersOf(table, write.partitionBy!, stage))) {
       await this.#hold(folder, rows.length === table.numRows ? stored : takeRows(stored, rows));
@@ -73,7 +103,7 @@ export class TableSink implements SinkWriter {
     let series = this.#series.get(folder);
     if (!series) this.#series.set(folder, (series = new FileSeries(this.#context, folder)));
     series.hold(table);
-    if (series.heldBytes >= this.#context.encoding.tableBytes) await this.#flush(series, false);
+    if (series.isFull) await this.#flush(series, false);
   }
 
   async #flush(series: FileSeries, all: boolean): Promise<void> {
@@ -88,8 +118,8 @@ export class TableSink implements SinkWriter {
   }
 
   #checkHasColumns(): void {
-    const { stage, write } = this.#context;
-    if (write.format === "jsonl" || storedColumns(write, this.#schema).length > 0) return;
+    const { stage, write, format } = this.#context;
+    if (format.withoutColumns === "rows" || storedColumns(write, this.#schema).length > 0) return;
     const cause = write.partitionBy ? "every column is in write.partitionBy" : "its rows have no columns";
     throw new JobError(
       "NoColumns",

@@ -7,8 +7,9 @@ import type { ReadStep } from "../../../protocol/plan.ts";
 import { mapOrdered } from "../../../support/async.ts";
 import { messageOf } from "../../../support/errors.ts";
 import { MiB } from "../../../support/units.ts";
+import type { FilePart } from "../../files/format.ts";
 import type { Input } from "../../files/input.ts";
-import { badItem, DamagedFile, type FilePart, isFault, type Origin } from "../../files/read/items.ts";
+import { badItem, DamagedFile, isFault, type Origin } from "../../files/read/items.ts";
 import type { SourceItem } from "../../source.ts";
 import { registerCodecs } from "./codecs.ts";
 import { FILE_MAGIC } from "./framing.ts";
@@ -80,10 +81,10 @@ async function startsAsStream(input: Input, tail: Buffer): Promise<boolean> {
   return tail.readInt32LE(2) === -1 && (await input.read(0, 4)).readInt32LE() === -1;
 }
 
-/** The rows in the batches that start before an offset. */
-export async function rowsBefore(input: Input, offset: number): Promise<number> {
+/** The rows in the batches that start between two offsets. */
+export async function countRows(input: Input, from: number, to: number): Promise<number> {
   const blocks = [...((await fetchFooter(input))?.recordBatches() ?? [])].filter(
-    (block) => block.offset < offset,
+    ({ offset }) => offset >= from && offset < to,
   );
   const read = (block: FileBlock) => input.read(block.offset + 8, block.offset + block.metaDataLength);
   let rows = 0;

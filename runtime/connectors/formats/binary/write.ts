@@ -2,13 +2,13 @@ import type { Table } from "apache-arrow";
 import { columnValues } from "../../../data/convert/rows.ts";
 import { JobError, truncate } from "../../../support/errors.ts";
 import { duplicateName, fileNameFor } from "../../files/layout/file-names.ts";
-import type { FileSink } from "../../files/layout/paths.ts";
+import type { FileSinkSpec } from "../../files/layout/paths.ts";
 import type { Staging } from "../../files/staging.ts";
 import { foldersOf } from "../../files/write/partition.ts";
-import type { SinkWriter } from "../../source.ts";
+import type { SinkWriter } from "../../sink.ts";
 
 /** Writes a file for each row. It is staged under a number, and gets the row's name only at the commit. */
-export function binarySink(stage: string, write: FileSink, staging: Staging): SinkWriter {
+export function binaryWriter(stage: string, write: FileSinkSpec, staging: Staging): SinkWriter {
   const taken = new Set<string>();
   return {
     async write(table) {
@@ -39,7 +39,7 @@ function valuesOf(table: Table, stage: string, option: string, column: string): 
   );
 }
 
-function contentsOf(table: Table, stage: string, { bytesColumn = "bytes" }: FileSink): Uint8Array[] {
+function contentsOf(table: Table, stage: string, { bytesColumn = "bytes" }: FileSinkSpec): Uint8Array[] {
   return valuesOf(table, stage, "bytesColumn", bytesColumn).map((value) => {
     if (typeof value === "string") return Buffer.from(value);
     if (value instanceof Uint8Array) return value;
@@ -51,7 +51,7 @@ function contentsOf(table: Table, stage: string, { bytesColumn = "bytes" }: File
   });
 }
 
-function namesOf(table: Table, stage: string, { nameColumn, extension }: FileSink): string[] | undefined {
+function namesOf(table: Table, stage: string, { nameColumn, extension }: FileSinkSpec): string[] | undefined {
   if (nameColumn === undefined && !table.getChild("path")) return undefined;
   const column = nameColumn ?? "path";
   return valuesOf(table, stage, "nameColumn", column).map((value) => {

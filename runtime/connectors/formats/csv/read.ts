@@ -1,9 +1,10 @@
 import type { ReadStep } from "../../../protocol/plan.ts";
 import { JobError } from "../../../support/errors.ts";
 import { countWarning } from "../../../support/warnings.ts";
+import type { FilePart } from "../../files/format.ts";
 import type { Input } from "../../files/input.ts";
 import { MAX_LINE_BYTES } from "../../files/limits.ts";
-import { badItem, type FilePart, type Origin, RowBuffer } from "../../files/read/items.ts";
+import { badItem, type Origin, RowBuffer } from "../../files/read/items.ts";
 import { type Block, blocksOf, flawOf } from "../../files/text/lines.ts";
 import { openText } from "../../files/text/open.ts";
 import type { SourceItem } from "../../source.ts";

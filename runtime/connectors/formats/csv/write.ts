@@ -1,10 +1,71 @@
+import type { Table } from "apache-arrow";
+import { columnValues } from "../../../data/convert/rows.ts";
+import { settleColumns } from "../../../data/types/merge.ts";
+import type { Columns } from "../../../data/types/model.ts";
 import { delimiterOf } from "../../../spec/validate/io-options.ts";
+import { countWarning } from "../../../support/warnings.ts";
+import type { OpenEncoder } from "../../files/format.ts";
+import type { FileSinkSpec } from "../../files/layout/paths.ts";
+import { storeText } from "../../files/text/encode.ts";
+import { plainText } from "../../files/text/values.ts";
 
-export interface CsvStyle {
+interface CsvStyle {
   delimiter: string;
   needsQuotes: RegExp;
   /** The line of a file of one column whose value is null. */
   loneNull: string;
+}
+
+export const csvEncoder: OpenEncoder = (given, { write, stage }) => {
+  const columns = settleColumns(given);
+  const lines = csvLines(write, columns);
+  return {
+    start: () => storeText(write, csvHeader(write, columns)),
+    add(table) {
+      countBlankLines(table, given, stage);
+      return storeText(write, lines(table));
+    },
+    end: () => [],
+  };
+};
+
+export function csvHeader(write: FileSinkSpec, columns: Columns): string {
+  if (columns.length === 0) return "";
+  const names = columns.map(({ name }) => (write.escapeFormulas ? guardFormula(name) : name));
+  return csvLine(names, csvStyle(write, columns));
+}
+
+function csvLines(write: FileSinkSpec, columns: Columns): (table: Table) => string {
+  const style = csvStyle(write, columns);
+  const spells = columns.map(({ type }) => {
+    const spell = plainText(type);
+    const isGuarded = write.escapeFormulas && /^(dictionary<)?(large_)?string/.test(type);
+    return isGuarded ? (value: unknown) => guardFormula(spell(value)) : spell;
+  });
+  return (table) => {
+    const values = columns.map(({ name }) => columnValues(table, name));
+    const fields: (string | null)[] = [];
+    const rows = table.numRows;
+    let text = "";
+    for (let row = 0; row < rows; row++) {
+      for (let at = 0; at < spells.length; at++) {
+        const value = values[at]![row];
+        fields[at] = value === null ? null : spells[at]!(value);
+      }
+      text += csvLine(fields, style);
+    }
+    return text;
+  };
+}
+
+/** Counts the rows of a table that become blank lines in a CSV file. */
+function countBlankLines(table: Table, columns: Columns, stage: string): void {
+  if (columns.length !== 1 || quotesLoneNull(columns[0]!.type)) return;
+  const count = table.getChildAt(0)!.nullCount;
+  const message =
+    "of one null column written as a blank line, which pandas and pyarrow skip by default. " +
+    "Add a column, or turn that off when you read the files.";
+  if (count > 0) countWarning({ stage, count, unit: "row", message });
 }
 
 /** Many readers skip a blank line, so a lone null is `""` in a column where that cannot be a value. */
@@ -32,6 +93,6 @@ export function csvLine(fields: (string | null)[], { delimiter, needsQuotes, lon
   return line === "" ? loneNull : `${line}\n`;
 }
 
-export function guardFormula(text: string): string {
+function guardFormula(text: string): string {
   return /^(\s*[=+\-@＝＋－＠]|[\t\r\n])/.test(text) ? `'${text}` : text;
 }

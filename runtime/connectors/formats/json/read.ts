@@ -1,6 +1,7 @@
 import type { ReadStep } from "../../../protocol/plan.ts";
+import type { FilePart } from "../../files/format.ts";
 import type { Input } from "../../files/input.ts";
-import { DamagedFile, type FilePart } from "../../files/read/items.ts";
+import { DamagedFile } from "../../files/read/items.ts";
 import { decode, flawOf, linesIn, splitLines } from "../../files/text/lines.ts";
 import { evenChunks, openText } from "../../files/text/open.ts";
 import type { SourceItem } from "../../source.ts";

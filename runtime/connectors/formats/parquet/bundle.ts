@@ -9,7 +9,7 @@ import { FILE, footerOf, rowsOf, storedBytesOf } from "./footer.ts";
 import { placedSpans } from "./pages/cursor.ts";
 import { type Leaf, leavesOf } from "./pages/leaves.ts";
 import { SPAN_LIMITS } from "./pages/spans.ts";
-import { inMemory, type Source } from "./pages/stream.ts";
+import { inMemory, type ByteSource } from "./pages/stream.ts";
 import { windowsOf } from "./pages/windows.ts";
 import { type Struct, structsAt } from "./thrift.ts";
 
@@ -52,7 +52,7 @@ function totalOf(leaves: Leaf[], bound: "leastBytes" | "mostBytes"): number {
 }
 
 /** Looks into the columns whose size the footer leaves open. */
-async function fitsWhole(source: Source, leaves: Leaf[]): Promise<boolean> {
+async function fitsWhole(source: ByteSource, leaves: Leaf[]): Promise<boolean> {
   let bytes = totalOf(leaves, "mostBytes");
   for (const leaf of leaves.toSorted((a, b) => b.mostBytes - b.leastBytes - (a.mostBytes - a.leastBytes))) {
     if (bytes <= WHOLE_BYTES || leaf.mostBytes === leaf.leastBytes) break;
@@ -65,7 +65,7 @@ async function fitsWhole(source: Source, leaves: Leaf[]): Promise<boolean> {
   return bytes <= WHOLE_BYTES;
 }
 
-function shareOf(input: Input, { extent }: Leaf, storedBytes: number): Source {
+function shareOf(input: Input, { extent }: Leaf, storedBytes: number): ByteSource {
   if (extent.start < 0 || extent.end > input.size) throw new RangeError("a column lies outside the file");
   const share = Math.min(1, (extent.end - extent.start) / Math.max(1, storedBytes));
   return {
@@ -76,7 +76,7 @@ function shareOf(input: Input, { extent }: Leaf, storedBytes: number): Source {
 
 async function* byWindow(
   url: string,
-  sourceOf: (leaf: Leaf) => Source,
+  sourceOf: (leaf: Leaf) => ByteSource,
   footer: Struct,
   groups: Struct[],
   { offset, rows }: Stretch,

@@ -1,5 +1,5 @@
 import { KiB, MiB } from "../../../support/units.ts";
-import type { ByteRange } from "../../files/list/sizing.ts";
+import type { ByteRange } from "../../files/format.ts";
 import type { Extent } from "./footer.ts";
 
 /** Small row groups are fetched and decoded together, up to this size. */

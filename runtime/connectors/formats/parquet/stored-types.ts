@@ -1,9 +1,7 @@
 import type { Table } from "apache-arrow";
-import { columnValues } from "../../../data/convert/rows.ts";
-import { castTable, columnsOf, toTable } from "../../../data/convert/table.ts";
-import { withColumns } from "../../../data/convert/tensor.ts";
+import { columnsOf } from "../../../data/convert/table.ts";
 import { type ColumnType, formatType, parseType } from "../../../data/types/column-type.ts";
-import type { Columns } from "../../../data/types/model.ts";
+import { retype } from "../../files/read/retype.ts";
 
 /** Parquet has no struct without members, yet `{}` is common in JSON. This member stands in, and is dropped on reading. */
 const NO_MEMBERS: ColumnType = { kind: "struct", members: [{ name: "_empty", type: { kind: "null" } }] };
@@ -49,17 +47,4 @@ export function fromStored(table: Table): Table {
       ? { ...type, members: [] }
       : type;
   });
-}
-
-/** Like `castTable`, and also between times of day in seconds and in milliseconds. */
-export function retype(table: Table, columns: Columns): Table {
-  const own = new Map(columnsOf(table).map(({ name, type }) => [name, type]));
-  for (const { name, type } of columns) {
-    if ([own.get(name) ?? "", type].sort().join() !== "time<ms>,time<s>") continue;
-    const scale = (ticks: number) => (type === "time<ms>" ? ticks * 1000 : ticks / 1000);
-    const ticks = columnValues(table, name).map((value) => (value === null ? null : scale(value as number)));
-    const scaled = toTable({ [name]: ticks }, { stage: "", declared: { [name]: type } });
-    table = withColumns(table, { [name]: scaled.getChild(name)! });
-  }
-  return castTable(table, columns, "");
 }

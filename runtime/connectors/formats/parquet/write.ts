@@ -3,9 +3,9 @@ import { emptyTable } from "../../../data/convert/table.ts";
 import { toIpc } from "../../../data/ipc/ipc.ts";
 import type { Columns } from "../../../data/types/model.ts";
 import { JobError, messageOf } from "../../../support/errors.ts";
-import type { FileEncoder } from "../../files/format.ts";
+import type { FileEncoder, WriteContext } from "../../files/format.ts";
 import { asBuffer } from "../../files/input.ts";
-import type { FileSink } from "../../files/layout/paths.ts";
+import type { FileSinkSpec } from "../../files/layout/paths.ts";
 import { Assembly, extentsOf, FILE, footerOf, MAGIC } from "./footer.ts";
 import { toStored } from "./stored-types.ts";
 import { type Struct, structsAt } from "./thrift.ts";
@@ -21,7 +21,7 @@ const CODECS = {
 const SAMPLED_VALUES = 512;
 
 /** Writes each table as a row group. The library makes whole files only, so their chunks are laid into one. */
-export function parquetEncoder(write: FileSink, columns: Columns): FileEncoder {
+export function parquetEncoder(columns: Columns, { write }: WriteContext): FileEncoder {
   const assembly = new Assembly();
   let footer: Struct | undefined;
   return {
@@ -38,7 +38,7 @@ export function parquetEncoder(write: FileSink, columns: Columns): FileEncoder {
   };
 }
 
-function encode(write: FileSink, given: Table): Buffer {
+function encode(write: FileSinkSpec, given: Table): Buffer {
   const table = toStored(given);
   const ipc = inScratch(toIpc(table));
   try {
@@ -51,7 +51,7 @@ function encode(write: FileSink, given: Table): Buffer {
   }
 }
 
-function propertiesOf(wasm: Wasm, write: FileSink, table: Table) {
+function propertiesOf(wasm: Wasm, write: FileSinkSpec, table: Table) {
   let builder = new wasm.WriterPropertiesBuilder()
     .setCompression(wasm.Compression[CODECS[write.compression ?? "snappy"]])
     .setStatisticsEnabled(wasm.EnabledStatistics.Chunk)

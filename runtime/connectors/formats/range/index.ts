@@ -1,12 +1,48 @@
-import type { IdRange } from "../../files/list/sizing.ts";
-import type { SourceItem } from "../../source.ts";
+import type { Split } from "../../../protocol/work.ts";
+import { evenEnds, SHARE } from "../../files/list/sizing.ts";
+import type { Source, SourceItem } from "../../source.ts";
 
+/** The `part` of a split. */
+interface IdRange {
+  from: number;
+  to: number;
+}
+
+const MIN_IDS = 2 ** 17;
+const MAX_IDS = 2 ** 24;
+const MAX_SPLITS = 10_000;
 const COLUMNS = [{ name: "id", type: "int64" }];
 const ITEM_ROWS = 2 ** 16;
 /** Up to this many rows are made as objects, which spares a short task the time to load Arrow. */
 const FEW_ROWS = 4096;
 
-export async function* readRange(source: string, { from, to }: IdRange): AsyncGenerator<SourceItem> {
+export const range = {
+  source: {
+    async *list({ read }, { known, slots }) {
+      if (known.length === 0) yield splitIds(read.count ?? 0, Math.max(1, slots), read.splits);
+    },
+    read: (step, split) => readRange(step.name, split.part as IdRange),
+  } satisfies Source,
+};
+
+function splitIds(count: number, slots: number, wanted: number | undefined): Split[] {
+  const ends = wanted ? evenEnds(count, Math.max(1, Math.min(wanted, count))) : taperedEnds(count, slots);
+  return ends.map((to, index) => ({ files: [], part: { from: ends[index - 1] ?? 0, to } satisfies IdRange }));
+}
+
+function taperedEnds(count: number, slots: number): number[] {
+  const most = Math.max(MAX_IDS, Math.ceil(count / MAX_SPLITS));
+  const least = Math.min(MIN_IDS, Math.ceil(count / (16 * slots)));
+  const ends: number[] = [];
+  let at = 0;
+  do {
+    const step = Math.max(least, Math.min(most, Math.floor(((count - at) * SHARE) / slots)));
+    ends.push((at = Math.min(count, at + step)));
+  } while (at < count);
+  return ends;
+}
+
+async function* readRange(source: string, { from, to }: IdRange): AsyncGenerator<SourceItem> {
   if (to - from <= FEW_ROWS) {
     const rows = Array.from({ length: to - from }, (_, index) => ({ id: from + index }));
     const runs = rows.length > 0 ? [{ source, row: from, count: rows.length }] : [];

@@ -1,6 +1,7 @@
 import type { ReadStep } from "../../../protocol/plan.ts";
+import type { FilePart } from "../../files/format.ts";
 import type { Input } from "../../files/input.ts";
-import { badItem, type FilePart, RowBuffer } from "../../files/read/items.ts";
+import { badItem, RowBuffer } from "../../files/read/items.ts";
 import { flawOf, linesIn, splitLines } from "../../files/text/lines.ts";
 import { openText } from "../../files/text/open.ts";
 import type { SourceItem } from "../../source.ts";

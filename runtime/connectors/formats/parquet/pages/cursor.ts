@@ -1,9 +1,9 @@
 import { KiB } from "../../../../support/units.ts";
 import { Dictionary } from "./dictionary.ts";
-import type { Leaf } from "./leaves.ts";
-import { ENCODING, encodingOf, isDictionary, type Page, plainSizeOf, rowsIn, valuesIn } from "./page.ts";
+import { ENCODING, type Leaf } from "./leaves.ts";
+import { encodingOf, isDictionary, type Page, plainSizeOf, rowsIn, valuesIn } from "./page.ts";
 import { countRows, type Span, type SpanLimits, spansOf } from "./spans.ts";
-import { fetchBody, pagesOf, type Source, type StoredPage } from "./stream.ts";
+import { fetchBody, pagesOf, type ByteSource, type StoredPage } from "./stream.ts";
 
 /** What it costs to hold a page, however small. */
 const PAGE_OVERHEAD_BYTES = KiB;
@@ -18,7 +18,7 @@ export interface PlacedSpan extends Span {
 
 /** The spans of one column chunk, from the page that holds the start of the row `from`. */
 export async function* placedSpans(
-  source: Source,
+  source: ByteSource,
   leaf: Leaf,
   from: number,
   limits: SpanLimits,
@@ -48,7 +48,7 @@ export async function* placedSpans(
 }
 
 async function openDictionary(
-  source: Source,
+  source: ByteSource,
   stored: StoredPage | undefined,
   leaf: Leaf,
   limits: SpanLimits,
@@ -69,7 +69,7 @@ export class Cursor {
   #counted = 0;
   #finishedBytes = 0;
 
-  constructor(source: Source, leaf: Leaf, from: number, limits: SpanLimits) {
+  constructor(source: ByteSource, leaf: Leaf, from: number, limits: SpanLimits) {
     this.leaf = leaf;
     this.reach = from;
     this.#upcoming = placedSpans(source, leaf, from, limits);

@@ -1,6 +1,13 @@
 import { ELEMENT, type Extent, extentOf, FILE, META, metasOf, SIZES } from "../footer.ts";
 import { numberAt, numbersAt, type Struct, structAt, structsAt } from "../thrift.ts";
-import { ENCODING } from "./page.ts";
+
+export const ENCODING = {
+  plain: 0,
+  runs: 3,
+  packed: 4,
+  prefixes: 7,
+  dictionary: [2, 8] as number[],
+} as const;
 
 const REQUIRED = 0;
 const REPEATED = 2;

@@ -2,7 +2,7 @@ import { totalLength } from "../../../../storage/bytes.ts";
 import { edited, encodeStruct, int32Struct, isFalseAt, numberAt, type Struct, structAt } from "../thrift.ts";
 import { decompress } from "./codecs.ts";
 import { Runs } from "./integers.ts";
-import type { Leaf } from "./leaves.ts";
+import { ENCODING, type Leaf } from "./leaves.ts";
 
 /** Numbers from parquet.thrift. */
 const HEADER = { type: 1, plainBytes: 2, storedBytes: 3, checksum: 4, v1: 5, dictionary: 7, v2: 8 } as const;
@@ -17,14 +17,6 @@ const V2 = {
   isCompressed: 7,
 } as const;
 const TYPE = { v1: 0, dictionary: 2, v2: 3 } as const;
-export const ENCODING = {
-  plain: 0,
-  runs: 3,
-  packed: 4,
-  prefixes: 7,
-  dictionary: [2, 8] as number[],
-} as const;
-
 export interface Page {
   header: Struct;
   body: Buffer[];

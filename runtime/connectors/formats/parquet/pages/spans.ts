@@ -1,12 +1,11 @@
 import { MiB } from "../../../../support/units.ts";
 import type { Dictionary } from "./dictionary.ts";
 import { deltaPacked, Runs } from "./integers.ts";
-import type { Leaf } from "./leaves.ts";
+import { ENCODING, type Leaf } from "./leaves.ts";
 import {
   type Contents,
   contentsOf,
   decompressed,
-  ENCODING,
   encodingOf,
   type Page,
   plainPage,

@@ -13,12 +13,12 @@ const MIN_HOP_BYTES = 128 * KiB;
 const FREE_HOPS = 8;
 
 /** The bytes of a file, for one column of it. */
-export interface Source {
+export interface ByteSource {
   read(start: number, end: number): Promise<Buffer>;
   chunks(start: number, end: number): Chunks;
 }
 
-export function inMemory(file: Buffer): Source {
+export function inMemory(file: Buffer): ByteSource {
   return {
     read: async (start, end) => file.subarray(start, end),
     chunks: (start, end) => [file.subarray(start, end)].values(),
@@ -31,7 +31,7 @@ export interface StoredPage extends Page {
 }
 
 /** Streams the pages of one column chunk. A dictionary, and pages within the first `unwanted` rows, may come with no body. */
-export async function* pagesOf(source: Source, leaf: Leaf, unwanted: number): AsyncGenerator<StoredPage> {
+export async function* pagesOf(source: ByteSource, leaf: Leaf, unwanted: number): AsyncGenerator<StoredPage> {
   const { start, end } = leaf.extent;
   let at = start;
   for (let hops = 0; unwanted > 0 && at < end && (hops - FREE_HOPS) * MIN_HOP_BYTES <= at - start; hops++) {
@@ -51,7 +51,7 @@ export async function* pagesOf(source: Source, leaf: Leaf, unwanted: number): As
   }
 }
 
-export function fetchBody(source: Source, { start, end }: Extent): Promise<Buffer[]> {
+export function fetchBody(source: ByteSource, { start, end }: Extent): Promise<Buffer[]> {
   return new ByteQueue(source.chunks(start, end)).take(end - start);
 }
 

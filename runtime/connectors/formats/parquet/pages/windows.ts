@@ -8,7 +8,7 @@ import { Cursor } from "./cursor.ts";
 import { type Leaf, leavesOf } from "./leaves.ts";
 import { bytesOf, decompressed, type Page, placeholder, valuesIn } from "./page.ts";
 import { SPAN_LIMITS, type SpanLimits } from "./spans.ts";
-import type { Source } from "./stream.ts";
+import type { ByteSource } from "./stream.ts";
 
 // pyarrow puts a million rows in a row group, which for documents or images is gigabytes, and the decoder takes only
 // whole files. So the group is read as a series of small files, each with the pages that hold a window of its rows.
@@ -29,7 +29,7 @@ export interface Window extends Stretch {
 
 /** Where the windows end depends on the file and the stretch alone. `footer` has the same columns as `group`. */
 export async function* windowsOf(
-  sourceOf: (leaf: Leaf) => Source,
+  sourceOf: (leaf: Leaf) => ByteSource,
   footer: Struct,
   group: Struct,
   { offset, rows }: Stretch,

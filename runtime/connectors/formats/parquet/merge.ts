@@ -1,25 +1,26 @@
 import { sameColumns } from "../../../data/types/merge.ts";
 import type { Compaction } from "../../../protocol/work.ts";
 import { KiB } from "../../../support/units.ts";
+import type { WriteContext } from "../../files/format.ts";
 import type { Input } from "../../files/input.ts";
-import type { SeriesContext } from "../../files/write/file-series.ts";
 import { Assembly, extentsOf, fetchFooter, FILE, MAGIC, rowsOf } from "./footer.ts";
 import { type Struct, structsAt } from "./thrift.ts";
 
 /** Below this, row groups are slow to scan, and cheap to encode again as one. */
 const MIN_GROUP_BYTES = 512 * KiB;
 
-export function canJoin({ files, schema }: Compaction): boolean {
+function canMerge({ files, schema }: Compaction): boolean {
   const bytes = files.reduce((sum, file) => sum + file.bytes, 0);
   return bytes >= files.length * MIN_GROUP_BYTES && files.every((file) => sameColumns(file.schema, schema));
 }
 
 /** Joins files of one schema by copying their row groups, with nothing decoded. */
-export async function joinParquet(
-  { staging }: SeriesContext,
-  rewrite: Compaction,
+export async function mergeParquet(
+  { staging }: WriteContext,
+  compaction: Compaction,
   inputs: AsyncIterable<Input>,
-): Promise<void> {
+): Promise<boolean> {
+  if (!canMerge(compaction)) return false;
   const upload = staging.begin();
   const assembly = new Assembly();
   let footer: Struct | undefined;
@@ -34,6 +35,7 @@ export async function joinParquet(
     }
   }
   await upload.push(assembly.end(footer!));
-  const { folder } = rewrite.files[0]!;
-  await staging.end(upload, { rows, schema: rewrite.schema, ...(folder && { folder }) });
+  const { folder } = compaction.files[0]!;
+  await staging.end(upload, { rows, schema: compaction.schema, ...(folder && { folder }) });
+  return true;
 }

@@ -1,6 +1,7 @@
 import type { Columns } from "../../../data/types/model.ts";
 import type { ObjectInfo } from "../../../storage/storage.ts";
 import { MiB } from "../../../support/units.ts";
+import type { FileFormat } from "../../files/format.ts";
 import { type Access, openAhead } from "../../files/input.ts";
 import type { SourceItem } from "../../source.ts";
 
@@ -14,11 +15,20 @@ const BINARY: Columns = [
 ];
 const ITEM_FILES = 256;
 
+/** A row for each file, with its content. */
+export const binary = {
+  read: { readFiles: readBinary },
+  write: { writeFiles: async (...args) => (await import("./write.ts")).binaryWriter(...args) },
+} satisfies FileFormat;
+
+/** A row for each file, none of which is loaded. */
+export const files = { read: { readFiles: readFileNames } } satisfies FileFormat;
+
 function itemOf(rows: { path: string }[], columns: Columns): SourceItem {
   return { kind: "rows", rows, columns, runs: rows.map(({ path }) => ({ source: path, row: 1, count: 1 })) };
 }
 
-export function* readFileNames(files: ObjectInfo[]): Generator<SourceItem> {
+async function* readFileNames(files: ObjectInfo[]): AsyncGenerator<SourceItem> {
   for (let at = 0; at < files.length; at += ITEM_FILES) {
     const rows = files.slice(at, at + ITEM_FILES).map(({ url, size }) => ({ path: url, size }));
     yield itemOf(rows, FILES);
@@ -26,7 +36,7 @@ export function* readFileNames(files: ObjectInfo[]): Generator<SourceItem> {
 }
 
 /** Items are small, so that the next requests start while this one's rows are worked on. */
-export async function* readBinary(files: ObjectInfo[], access: Access): AsyncGenerator<SourceItem> {
+async function* readBinary(files: ObjectInfo[], access: Access): AsyncGenerator<SourceItem> {
   let rows: { path: string; bytes: Buffer }[] = [];
   let bytes = 0;
   for await (const input of openAhead(files, access, (file) => file.load())) {

@@ -1,6 +1,6 @@
 import { realpathSync, rmdirSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
-import { hasScheme, isInside } from "../../../storage/url.ts";
+import { hasScheme, isInside } from "./url.ts";
 
 /** `url` with the links resolved in as much of it as exists. */
 export function realUrl(url: string): string {

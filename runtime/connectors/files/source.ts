@@ -1,0 +1,25 @@
+// The source of every format of files. The driver lists and a worker reads, so each loads only its half.
+import { lazy } from "../../support/async.ts";
+import type { Source } from "../source.ts";
+import type { ReadFormat } from "./format.ts";
+
+const listing = lazy(() => import("./list/splits.ts"));
+const reading = lazy(() => import("./read/read-files.ts"));
+
+export function fileSource(format: ReadFormat): Source {
+  return {
+    async *list(step, options) {
+      yield* (await listing()).planSplits(format, step, options);
+    },
+    async *read(step, split, { signal, onBytes }) {
+      const access = { secretName: step.read.secretName, signal, onBytes };
+      if ("readFiles" in format) yield* format.readFiles(split.files, access);
+      else yield* (await reading()).readFiles(format, step, split, access);
+    },
+    async *versions(step) {
+      yield* (await listing()).listVersions(format, step);
+    },
+    changes: async (step, known, complete) => (await listing()).changedInputs(format, step, known, complete),
+    locate: async (step, at) => (await import("./locate.ts")).locate(format, step, at),
+  };
+}

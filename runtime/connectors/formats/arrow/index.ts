@@ -1,0 +1,12 @@
+import type { FileFormat } from "../../files/format.ts";
+
+export const arrow = {
+  read: {
+    reader: async () => (await import("./read.ts")).readArrow,
+    extensions: [".arrow", ".arrows", ".feather", ".ipc"],
+    isSplittable: true,
+    isNeverEmpty: true,
+    countRows: async (...args) => (await import("./read.ts")).countRows(...args),
+  },
+  write: { encoder: async () => (await import("./write.ts")).arrowEncoder },
+} satisfies FileFormat;

@@ -1,0 +1,16 @@
+import type { FileFormat } from "../../files/format.ts";
+
+export const csv = {
+  read: {
+    reader: async () => (await import("./read.ts")).readCsv,
+    extensions: [".csv", ".tsv"],
+    isSplittable: true,
+    sampleTypes: async (...args) => (await import("./sample.ts")).sampleTypes(...args),
+  },
+  write: {
+    encoder: async () => (await import("./write.ts")).csvEncoder,
+    merger: async () => (await import("./merge.ts")).mergeCsv,
+    isText: true,
+    visibleType: () => "",
+  },
+} satisfies FileFormat;

@@ -1,0 +1,35 @@
+import type { Columns } from "../../../data/types/model.ts";
+import type { FileSinkSpec } from "../../files/layout/paths.ts";
+import type { Block } from "../../files/text/lines.ts";
+import { textMerger } from "../../files/write/merge-text.ts";
+import { Scanner } from "./scan.ts";
+import { csvHeader, csvLine, csvStyle, quotesLoneNull } from "./write.ts";
+
+export const mergeCsv = textMerger({ header: csvHeader, widen: widenCsv });
+
+async function* widenCsv(write: FileSinkSpec, blocks: AsyncIterable<Block>, own: Columns, columns: Columns) {
+  const style = csvStyle(write, columns);
+  const positions = columns.map(({ name }) => own.findIndex((column) => column.name === name));
+  const scanner = new Scanner({
+    delimiter: style.delimiter,
+    quoting: true,
+    skipSpace: false,
+    keepsBlank: own.length === 1,
+  });
+  let isHeader = true;
+  for await (const block of blocks) {
+    scanner.append(block.text);
+    let text = "";
+    while (scanner.next(false) === "record") {
+      const { fields } = scanner;
+      if (own.length === 1 && fields[0] === "" && quotesLoneNull(own[0]!.type)) fields[0] = null;
+      if (!isHeader)
+        text += csvLine(
+          positions.map((at) => fields[at] ?? null),
+          style,
+        );
+      isHeader = false;
+    }
+    yield text;
+  }
+}

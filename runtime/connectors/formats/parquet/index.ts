@@ -1,0 +1,16 @@
+import type { FileFormat } from "../../files/format.ts";
+
+export const parquet = {
+  read: {
+    reader: async () => (await import("./read.ts")).readParquet,
+    extensions: [".parquet", ".parq", ".pq"],
+    isSplittable: true,
+    prunesColumns: true,
+    isNeverEmpty: true,
+  },
+  write: {
+    encoder: async () => (await import("./write.ts")).parquetEncoder,
+    merger: async () => (await import("./merge.ts")).mergeParquet,
+    withoutColumns: "nothing",
+  },
+} satisfies FileFormat;

@@ -1,0 +1,5 @@
+import type { FileFormat } from "../../files/format.ts";
+
+export const text = {
+  read: { reader: async () => (await import("./read.ts")).readText, isSplittable: true },
+} satisfies FileFormat;
