@@ -1,119 +1,151 @@
-/** What a module's text says about one of its exports. */
-export type ExportKind =
+// Reads what a TypeScript or JavaScript module imports and exports, without running it.
+import { type Node, parseSync, type ParseResult, Visitor } from "oxc-parser";
+
+/** What a module's text says about one of its exports. It is `missing` only when that is certain. */
+export type Export =
   | { kind: "class" | "other" | "missing" }
   /** It may come from one of these modules, under this name. */
-  | { kind: "elsewhere"; specifiers: string[]; name: string };
+  | { kind: "reexport"; specifiers: string[]; name: string };
 
-const COMMENT = String.raw`\/\/.*|\/\*[^]*?(?:\*\/|$)`;
-const QUOTED = String.raw`"[^"\\\n]*(?:\\[^][^"\\\n]*)*"|'[^'\\\n]*(?:\\[^][^'\\\n]*)*'`;
-/** `\x60` is a backtick. One level of `${…}` is followed, since it may hold a template of its own. */
-const TEMPLATE = String.raw`\x60[^\x60\\$]*(?:(?:\\[^]|\$\{[^{}]*\}|\$(?!\{[^{}]*\}))[^\x60\\$]*)*\x60`;
-const PATTERN = String.raw`(?<=[=(,:!&|?] ?)\/(?:\\.|\[(?:\\.|[^\]\\\n])*\]|[^/\\\n[])+\/`;
-const LITERAL = new RegExp([COMMENT, QUOTED, TEMPLATE, PATTERN].join("|"), "g");
-const NAME = String.raw`[\p{ID_Continue}$]+`;
+/** What a name is bound to: an expression or a declaration in this module, or an export of another. */
+type Binding = Node | Extract<Export, { kind: "reexport" }>;
 
-/** A reading of TypeScript or JavaScript that runs none of it, and costs far less than a parser. */
-export class JsSource {
-  /** Without comments, on one line, and with each string replaced by its number in `#strings`. */
-  readonly #code: string;
-  readonly #strings: string[] = [];
-  /** The word `export` was seen in a literal, so it may be that code was taken for one. */
-  readonly #misread: boolean;
+export class JsModule {
+  readonly #path: string;
+  readonly #text: string;
+  #parsed?: ParseResult;
 
-  constructor(text: string) {
-    this.#code = text
-      .replace(LITERAL, (literal) =>
-        /^["']/.test(literal) ? `"${this.#strings.push(literal.slice(1, -1)) - 1}"` : " ",
-      )
-      .replace(/\s+/g, " ");
-    this.#misread = text.split(/\bexport\b/).length > this.#code.split(/\bexport\b/).length;
+  constructor(path: string, text: string) {
+    this.#path = path;
+    this.#text = text;
   }
 
-  /** The relative specifiers of its imports, static and dynamic. */
+  get #syntax(): ParseResult {
+    const options = { sourceType: "unambiguous", preserveParens: false } as const;
+    return (this.#parsed ??= parseSync(this.#path, this.#text, options));
+  }
+
+  /** The relative specifiers of its imports: static, dynamic, of types, and through `require`. */
   localImports(): string[] {
-    return this.#all(String.raw`\b(?:from|import|(?:import|require) ?\() ?"(\d+)"`)
-      .map(([, index]) => this.#strings[Number(index)]!)
-      .filter((specifier) => /^\.\.?(\/|$)/.test(specifier));
+    // Bundles and generated data are large, and most have no relative specifier, so they need no parsing.
+    if (!/["']\.\.?[/"']/.test(this.#text)) return [];
+    const specifiers: string[] = [];
+    const add = (source: Node | null | undefined): void => {
+      if (source?.type === "BinaryExpression") add(source.left);
+      if (source?.type === "Literal" && typeof source.value === "string") specifiers.push(source.value);
+    };
+    const addSource = ({ source }: { source: Node | null }) => add(source);
+    new Visitor({
+      ImportDeclaration: addSource,
+      ImportExpression: addSource,
+      ExportAllDeclaration: addSource,
+      ExportNamedDeclaration: addSource,
+      TSImportType: addSource,
+      TSExternalModuleReference: ({ expression }) => add(expression),
+      CallExpression: (call) => nameOf(call.callee) === "require" && add(call.arguments[0]),
+    }).visit(this.#syntax.program);
+    return specifiers.filter((specifier) => /^\.\.?(\/|$)/.test(specifier));
   }
 
-  exported(name: string): ExportKind {
-    for (const [, list, from] of this.#all(String.raw`\bexport ?\{([^{}]*)\}(?: ?from ?"(\d+)")?`)) {
-      const original = renamed(list!, name);
-      if (original) return from ? this.#elsewhere([from], original) : this.#binding(original);
-    }
-    const word = escaped(name);
-    const [assigned] = this.#all(
-      name === "default"
-        ? String.raw`(?:\bexport default|\bmodule\.exports ?=) ?(?:abstract )?(${NAME})`
-        : String.raw`\bexports\.${word} ?= ?(${NAME})`,
-    );
-    if (assigned) return this.#binding(assigned[1]!);
-    const isCommonJs = /\bexports\b/.test(this.#code);
-    const isDeclared =
-      this.#all(String.raw`\bexport (?:abstract )?(?:class|const|let|var|(?:async )?function ?\*?) ?${word}`)
-        .length > 0;
-    if (isDeclared || isCommonJs) return this.#binding(name);
-    const stars = this.#all(String.raw`\bexport ?\* ?from ?"(\d+)"`).map(([, index]) => index!);
-    if (stars.length > 0 && name !== "default") return this.#elsewhere(stars, name);
-    return { kind: "missing" };
-  }
-
-  /** Whether a form that `exported` does not follow, such as `export const { a } = b`, could give the name. */
-  mayExport(name: string): boolean {
-    if (this.#misread) return true;
-    if (name === "default") return /\bexport (default|=)|\bas default\b/.test(this.#code);
-    return (
-      /\bexport (const|let|var|default|\*)/.test(this.#code) &&
-      this.#all(`(?<!function |class )\\b${escaped(name)}`).length > 0
-    );
-  }
-
-  /** The names that it exports in plain sight. */
+  /** The names of the values that it exports as an ES module. */
   exportNames(): string[] {
-    const declared = this.#all(
-      String.raw`\bexport (?:(default)|(?:abstract )?(?:class|const|let|var|(?:async )?function ?\*?) ?(${NAME}))`,
+    const entries = this.#syntax.module.staticExports.flatMap((statement) => statement.entries);
+    const names = entries.flatMap(({ isType, exportName: { kind, name } }) =>
+      isType || kind === "None" ? [] : (name ?? "default"),
     );
-    const listed = this.#all(String.raw`\bexport ?\{([^{}]*)\}`).flatMap(([, list]) => list!.split(","));
-    return [
-      ...declared.map(([, a, b]) => (a ?? b)!),
-      ...listed.map((item) => item.trim().split(" ").at(-1)!),
-    ].filter(Boolean);
+    return [...new Set(names)];
   }
 
-  #binding(name: string, seen: string[] = []): ExportKind {
-    const word = escaped(name);
-    if (name === "class" || this.#all(String.raw`\bclass ${word}`).length > 0) return { kind: "class" };
-    const [alias] = this.#all(
-      String.raw`\b(?:const|let|var) ${word} ?(?::[^=;]{0,200})?= ?(class\b|${NAME}(?= ?;))`,
-    );
-    if (alias && !seen.includes(name)) return this.#binding(alias[1]!, [...seen, name]);
-    for (const [, fallback, list, from] of this.#all(
-      String.raw`\bimport ?(?:(${NAME}) ?,? ?)?(?:\{([^{}]*)\} ?)?from ?"(\d+)"`,
-    )) {
-      const original = fallback === name ? "default" : renamed(list ?? "", name);
-      if (original) return this.#elsewhere([from!], original);
+  exported(name: string): Export {
+    const { locals, exports, stars, isCommonJs } = bindingsOf(this.#syntax);
+    const binding = exports.get(name) ?? (isCommonJs ? locals.get(name) : undefined);
+    if (binding) return resolve(binding, locals);
+    const names = this.exportNames();
+    // The loader also finds a name among the properties of the default export.
+    const mayBeProperty = names.includes("default") && this.#text.includes(name);
+    if (names.includes(name) || isCommonJs || this.#syntax.errors.length > 0) return { kind: "other" };
+    if (stars.length > 0 && name !== "default") return { kind: "reexport", specifiers: stars, name };
+    return { kind: mayBeProperty ? "other" : "missing" };
+  }
+}
+
+/** Follows aliases such as `const B = A`, each of them once. */
+function resolve(binding: Binding | undefined, locals: Map<string, Binding>): Export {
+  if (binding && !("type" in binding)) return binding;
+  switch (binding?.type) {
+    case "ClassDeclaration":
+    case "ClassExpression":
+      return { kind: "class" };
+    case "TSAsExpression":
+    case "TSSatisfiesExpression":
+      return resolve(binding.expression, locals);
+    case "Identifier": {
+      const next = locals.get(binding.name);
+      locals.delete(binding.name);
+      return resolve(next, locals);
     }
-    return { kind: "other" };
-  }
-
-  #elsewhere(indexes: string[], name: string): ExportKind {
-    return { kind: "elsewhere", specifiers: indexes.map((index) => this.#strings[Number(index)]!), name };
-  }
-
-  #all(pattern: string): RegExpExecArray[] {
-    return [...this.#code.matchAll(new RegExp(pattern, "gu"))];
+    default:
+      return { kind: "other" };
   }
 }
 
-/** A pattern for this name, and not for one that starts with it. */
-function escaped(name: string): string {
-  return `${name.replace(/[\\^$.*+?()[\]{}|/]/g, "\\$&")}(?![\\p{ID_Continue}$])`;
+function bindingsOf({ program }: ParseResult) {
+  const [locals, exports] = [new Map<string, Binding>(), new Map<string, Binding>()];
+  const stars: string[] = [];
+  let isCommonJs = false;
+  const from = (source: { value: string }, name: string): Binding => ({
+    kind: "reexport",
+    specifiers: [source.value],
+    name,
+  });
+  for (const statement of program.body)
+    for (const [name, value] of declared(statement)) locals.set(name, value);
+  new Visitor({
+    ImportDeclaration({ source, specifiers }) {
+      for (const one of specifiers) {
+        if (one.type === "ImportSpecifier") locals.set(one.local.name, from(source, nameOf(one.imported)));
+        if (one.type === "ImportDefaultSpecifier") locals.set(one.local.name, from(source, "default"));
+      }
+    },
+    ExportNamedDeclaration(statement) {
+      const { source, specifiers, exportKind } = statement;
+      if (exportKind === "type") return;
+      for (const [name, value] of declared(statement)) exports.set(name, value);
+      for (const { local, exported } of specifiers)
+        exports.set(nameOf(exported), source ? from(source, nameOf(local)) : local);
+    },
+    ExportDefaultDeclaration: ({ declaration }) => void exports.set("default", declaration),
+    ExportAllDeclaration: ({ source, exported }) => void (exported ?? stars.push(source.value)),
+    TSExportAssignment: ({ expression }) => void exports.set("default", expression),
+    AssignmentExpression({ left, right }) {
+      if (left.type !== "MemberExpression") return;
+      if (nameOf(left.object) === "exports") exports.set(nameOf(left), right);
+      if (nameOf(left.object) === "module" && nameOf(left) === "exports") exports.set("default", right);
+    },
+    Identifier: ({ name }) => void (isCommonJs ||= name === "exports"),
+  }).visit(program);
+  return { locals, exports, stars, isCommonJs };
 }
 
-/** In `a, b as c`, the name that `c` stands for. */
-function renamed(list: string, name: string): string | undefined {
-  return list
-    .split(",")
-    .map((item) => item.trim().split(" as "))
-    .find((names) => names.at(-1) === name)?.[0];
+/** The classes and variables that a statement declares. */
+function declared(node: Node | null): [name: string, value: Node][] {
+  switch (node?.type) {
+    case "ExportNamedDeclaration":
+    case "ExportDefaultDeclaration":
+      return declared(node.declaration);
+    case "ClassDeclaration":
+      return node.id ? [[node.id.name, node]] : [];
+    case "VariableDeclaration":
+      return node.declarations.flatMap(({ id, init }) =>
+        id.type === "Identifier" && init ? [[id.name, init]] : [],
+      );
+    default:
+      return [];
+  }
+}
+
+/** `a` for `a`, `"a"` and `b.a`, and otherwise empty. */
+function nameOf(node: Node): string {
+  if (node.type === "MemberExpression") return nameOf(node.property);
+  return node.type === "Identifier" ? node.name : node.type === "Literal" ? String(node.value) : "";
 }

@@ -27,6 +27,10 @@ describe("an export", () => {
     ["default", "module.exports = class {};", "class"],
     ["default", 'import A from "./lib.ts";\nexport default A;', "class"],
     ["default", 'export { M as default } from "./lib.ts";', "class"],
+    ["default", "@sealed class A {}\nexport default A satisfies Stage;", "class"],
+    ["default", "export = class {};", "class"],
+    ["M", "export const M = N, N = M;", "function"],
+    ["M", "export function M( {", "function"],
     ["M", "export class Model {}\nexport function M() {}", "function"],
     ["M", "// export class M {}\n/* class M */ export const M = () => `class M`;", "function"],
     ["M", "export const classify = 1, M = () => 1;", "function"],
@@ -69,6 +73,17 @@ describe("the code of a job", () => {
       ...Object.fromEntries(others),
     });
     expect(Object.keys(code)).toEqual(["a.ts", "b.mjs", "c.ts", "d/index.ts", "e.json", "main.ts"]);
+  });
+
+  test.each([
+    ["m.ts", 'import type { T } from "./lib.ts";'],
+    ["m.ts", 'let t: import("./lib.ts").T;'],
+    ["m.ts", 'import lib = require("./lib");'],
+    ["m.ts", 'export {} from "./lib.ts";'],
+    ["m.js", 'const lib = await import("./lib.ts");'],
+    ["m.js", 'if (!module.parent) return;\nconst load = () => module.require("./lib.ts");'],
+  ])("includes what %s names in %j", (module, text) => {
+    expect(Object.keys(scan({ [module]: text, "lib.ts": "" }).code)).toEqual(["lib.ts", module]);
   });
 
   test("includes Python's local modules and packages", () => {

@@ -1,3 +1,5 @@
+// Finds the files of a job's code, their hashes, and which exports are classes. The hashes are journalled and go into
+// the keys of caches, so a change to which files are found refuses to resume runs and makes caches stale.
 import { createHash } from "node:crypto";
 import { readFileSync, statSync } from "node:fs";
 import { dirname, join, relative, resolve } from "node:path";
@@ -6,7 +8,7 @@ import type { DraftStage } from "../../spec/validate/draft.ts";
 import { type Finding, quote } from "../../spec/validate/errors.ts";
 import { messageOf } from "../../support/errors.ts";
 import { suggestion } from "../../support/suggest.ts";
-import { JsSource } from "./javascript.ts";
+import { JsModule } from "./javascript.ts";
 import { pythonImports } from "./python.ts";
 
 const SCRIPT = /\.[cm]?[tj]s$/;
@@ -57,7 +59,7 @@ export function moduleHashes(module: string, codeDir: string): string[] {
 class CodeFiles {
   readonly #codeDir: string;
   readonly #hashes = new Map<string, string>();
-  readonly #scripts = new Map<string, JsSource>();
+  readonly #scripts = new Map<string, JsModule>();
 
   constructor(codeDir: string) {
     this.#codeDir = codeDir;
@@ -88,8 +90,7 @@ class CodeFiles {
     if (!source || seen.has(`${path}#${name}`)) return "other";
     seen.add(`${path}#${name}`);
     const found = source.exported(name);
-    if (found.kind !== "elsewhere")
-      return found.kind === "missing" && source.mayExport(name) ? "other" : found.kind;
+    if (found.kind !== "reexport") return found.kind;
     const kinds = found.specifiers.map((specifier) =>
       this.kindOf(resolveScript(path, specifier) ?? "", found.name, seen),
     );
@@ -97,7 +98,7 @@ class CodeFiles {
   }
 
   missingExport(path: string, name: string): string {
-    const names = [...new Set(this.#scripts.get(path)!.exportNames())];
+    const names = this.#scripts.get(path)!.exportNames();
     const module = relative(this.#codeDir, path);
     const problem =
       name === "default"
@@ -114,7 +115,7 @@ class CodeFiles {
     this.#hashes.set(path, createHash("sha256").update(bytes).digest("hex"));
     if (path.endsWith(".py")) return pythonFiles(bytes.toString(), path, [moduleDir, this.#codeDir]);
     if (!SCRIPT.test(path)) return [];
-    const source = new JsSource(bytes.toString());
+    const source = new JsModule(path, bytes.toString());
     this.#scripts.set(path, source);
     return source.localImports().flatMap((specifier) => resolveScript(path, specifier) ?? []);
   }

@@ -35,7 +35,7 @@ test("every dependency is shown with its kind", () => {
          feed       serve 2 epochs to 1 consumer
          Not fused with its input, because a serve hands out the rows of all tasks.
 
-    5. keep:fill:rewrite (1 CPU)
+    Then keep:fill:rewrite (1 CPU)
          <- ids+keep:fill (compact: its files, once it has ended)
          keep:fill  merge small files and give all one schema, if needed"
   `);
@@ -63,11 +63,11 @@ test("a cache that the rows bypass is said to be idle", () => {
          save       write jsonl to /jobs/out (errorIfExists)
          Not fused with its input, because its input branches.
 
-    5. keep:fill:rewrite (1 CPU)
+    Then keep:fill:rewrite (1 CPU)
          <- keep:fill (compact: its files, once it has ended)
          keep:fill  merge small files and give all one schema, if needed
 
-    6. save:rewrite (1 CPU)
+    Then save:rewrite (1 CPU)
          <- save (compact: its files, once it has ended)
          save       merge small files and give all one schema, if needed"
   `);

@@ -50,14 +50,15 @@ export function describePlan(job: string, plan: Plan, graph: LogicalGraph, pools
   ].join("\n");
 }
 
-function heading({ id, name, resources, pool, instances, deterministic }: PhysicalStage): string {
+function heading(stage: PhysicalStage): string {
+  const { id, name, resources, pool, instances, deterministic } = stage;
   const traits = [
     describeResources(resources),
     pool && `pool ${pool}`,
     instances && (instances.max ? `up to ${count(instances.max, "instance")}` : "on instances"),
     !deterministic && "not deterministic",
   ];
-  return `${`${id + 1}.`.padEnd(2)} ${name} (${traits.filter(Boolean).join(", ")})`;
+  return `${isCompaction(stage) ? "Then" : `${id + 1}.`} ${name} (${traits.filter(Boolean).join(", ")})`;
 }
 
 function notes(plan: Plan, { id, steps }: PhysicalStage, { notFusedBecause }: LogicalNode): string[] {
