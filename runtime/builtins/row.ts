@@ -1,4 +1,5 @@
 import type { Row } from "../data/types/model.ts";
+import { asBuffer } from "../storage/bytes.ts";
 import { countWarning } from "../support/warnings.ts";
 
 /** The arguments of a built-in that turns one column into another. */
@@ -33,11 +34,6 @@ function kindOf(value: unknown): string {
 export function valueIn(row: Row, column: string): unknown {
   if (!Object.hasOwn(row, column)) throw missingColumn(column, Object.keys(row));
   return row[column];
-}
-
-/** A `Buffer` over the same memory. */
-export function asBuffer(bytes: Uint8Array): Buffer {
-  return Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
 }
 
 /** Hugging Face's data sets hold each image or recording as a struct of `bytes` and `path`. */

@@ -10,7 +10,7 @@ import { type Node, nodesOf, type Pipeline } from "./pipeline.ts";
 import type { JobOptions, StageInput } from "./types.ts";
 
 /** A pipeline as the parts of a manifest, before it is validated. */
-export interface Built {
+export interface BuiltJob {
   stages: StageInput[];
   /** The modules that hold its inline functions, by name. */
   files: Record<string, string>;
@@ -19,7 +19,7 @@ export interface Built {
   local: Pick<JobOptions, "name" | "cpus" | "gpus" | "stateDir" | "fresh"> & { dir: string };
 }
 
-export function build(pipeline: Pipeline): Built {
+export function build(pipeline: Pipeline): BuiltJob {
   const { name, dir: given = ".", cpus, gpus, stateDir, fresh, ...spec } = pipeline.job;
   const dir = resolve(given);
   const nodes = nodesOf(pipeline);
@@ -28,7 +28,7 @@ export function build(pipeline: Pipeline): Built {
     throw new InvalidJobError("InvalidSpec", message);
   }
   const names = nameStages(nodes);
-  const files: Built["files"] = {};
+  const files: BuiltJob["files"] = {};
   const stages = nodes.map((node, index) => {
     const { options, fields } = separate(node.options);
     const stage = names.get(node)!;
@@ -79,7 +79,7 @@ function separate(mixed: object): { options: object; fields: object } {
   };
 }
 
-function codeFields(code: unknown, stage: string, files: Built["files"]): object {
+function codeFields(code: unknown, stage: string, files: BuiltJob["files"]): object {
   if (isPlainObject(code) && ("use" in code || "module" in code)) {
     const { module } = code;
     return module instanceof URL ? { ...code, module: fileURLToPath(module) } : code;

@@ -8,7 +8,7 @@ import { launchTransient } from "./launch.ts";
 import { extend, type Pipeline } from "./pipeline.ts";
 import type { IterOptions, Split, SplitOptions, Splits } from "./types.ts";
 
-/** The longest that a stage may be given. A loop in the driver's own process cannot get lost. */
+/** The longest time-out that a stage may have. A consumer in the driver's own process cannot be lost. */
 const NO_TIMEOUT_SECONDS = 2_000_000;
 
 export async function* rowsOf(pipeline: Pipeline, options: IterOptions): AsyncGenerator<Row> {
@@ -63,7 +63,7 @@ async function startServing(
   const done = ended.finally(() => consumers.forEach((consumer) => consumer.close()));
   done.catch((error: unknown) => aborter.abort(error));
   /** The ranks that want no more, and among them those that left early. */
-  const [over, left] = [new Set<number>(), new Set<number>()];
+  const [closedRanks, abandonedRanks] = [new Set<number>(), new Set<number>()];
 
   async function stop(): Promise<void> {
     aborter.abort(new JobError("Stopped", "The job was stopped before it had given all of its rows."));
@@ -72,30 +72,30 @@ async function startServing(
   }
 
   async function leave(rank: number): Promise<void> {
-    left.add(rank);
-    if (over.add(rank).size === consumers.length) return stop();
+    abandonedRanks.add(rank);
+    if (closedRanks.add(rank).size === consumers.length) return stop();
     // If this fails, so has the job, which the other ranks are told.
     await consumers[rank]!.stop().catch(() => {});
   }
 
   async function* epochOf(rank: number): AsyncGenerator<Table> {
-    if (over.has(rank)) {
-      const why = left.has(rank) ? "was left early, which ends it" : "has given its last epoch";
+    if (closedRanks.has(rank)) {
+      const why = abandonedRanks.has(rank) ? "was left early, which ends it" : "has given its last epoch";
       throw new JobError("Stopped", `Split ${rank} ${why}. Call iterSplit again, or give it more epochs.`);
     }
-    let isWhole = false;
+    let isComplete = false;
     try {
       yield* consumers[rank]!;
-      isWhole = true;
+      isComplete = true;
     } catch (error) {
-      // The job's own failure says more than a consumer's account of it.
+      // The job's own error is more specific than the consumer's.
       await leave(rank);
-      if (over.size === consumers.length) await done;
+      if (closedRanks.size === consumers.length) await done;
       throw error;
     } finally {
-      if (!isWhole && !left.has(rank)) await leave(rank);
+      if (!isComplete && !abandonedRanks.has(rank)) await leave(rank);
     }
-    if (consumers[rank]!.finished && over.add(rank).size === consumers.length) await done;
+    if (consumers[rank]!.finished && closedRanks.add(rank).size === consumers.length) await done;
   }
 
   return { consumers, endpoint: file, done, stop, epochOf };

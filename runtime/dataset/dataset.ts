@@ -2,7 +2,7 @@ import type { Table } from "apache-arrow";
 import type { CustomSink } from "../connectors/custom/sink.ts";
 import type { Row } from "../data/types/model.ts";
 import type { Context } from "../protocol/stage-function.ts";
-import { extend, type Node, type Pipeline, unite } from "./pipeline.ts";
+import { extend, type Node, type Pipeline, unionOf } from "./pipeline.ts";
 import type {
   Awaitable,
   Batches,
@@ -148,7 +148,7 @@ export class Dataset<T extends object = Row> {
   }
 
   union<Others extends Dataset<object>[]>(...others: Others): Dataset<T | RowType<Others[number]>> {
-    return new Dataset(unite([this, ...others].map((dataset) => dataset.#pipeline)));
+    return new Dataset(unionOf([this, ...others].map((dataset) => dataset.#pipeline)));
   }
 
   /** Caches the rows at `path`. The first job that runs fills the cache, and later jobs read it. */

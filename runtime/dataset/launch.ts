@@ -10,8 +10,8 @@ import { isRemote } from "../storage/registry.ts";
 import { environment, withEnvironment } from "../support/environment.ts";
 import { InvalidJobError, JobError, messageOf } from "../support/errors.ts";
 import { type LogEntry, Logger } from "../support/log.ts";
-import type { Built } from "./build.ts";
-import { assemble, moveModules } from "./manifest.ts";
+import type { BuiltJob } from "./build.ts";
+import { assemble, mapModulePaths } from "./manifest.ts";
 
 export const log = new Logger(({ level, message, fields: { stage } }: LogEntry) => {
   if (level === "debug" && environment().HEADRACE_LOG !== "debug") return;
@@ -27,12 +27,12 @@ export interface Launched {
 }
 
 /** Starts a job whose state outlives a failure, so that the same call can resume it. */
-export function launchResumable(built: Built, name: string): Promise<Launched> {
+export function launchResumable(built: BuiltJob, name: string): Promise<Launched> {
   return launch(built, name, (outcome) => outcome.kind === "succeeded");
 }
 
 /** Starts a job whose rows go to this process. Nothing could resume it, so it leaves nothing behind. */
-export async function launchTransient(built: Built): Promise<Launched> {
+export async function launchTransient(built: BuiltJob): Promise<Launched> {
   const name = `${built.local.name ?? "headrace"}-${randomBytes(6).toString("hex")}`;
   const stateDir = built.local.stateDir ?? ("storage" in built.spec ? undefined : tmpdir());
   const launched = await launch({ ...built, local: { ...built.local, stateDir } }, name, () => true);
@@ -43,7 +43,7 @@ export async function launchTransient(built: Built): Promise<Launched> {
 }
 
 async function launch(
-  built: Built,
+  built: BuiltJob,
   name: string,
   discards: (outcome: Outcome) => boolean,
 ): Promise<Launched> {
@@ -51,7 +51,7 @@ async function launch(
   checkSlots("cpus", cpus, cpus !== undefined && Number.isFinite(cpus) && cpus >= 1, "a number from 1");
   checkSlots("gpus", gpus, gpus !== undefined && Number.isInteger(gpus) && gpus >= 0, "a whole number");
   // Inline code is written to a folder that mirrors `dir`, but not what lies above it.
-  const stages = moveModules(built, (module) =>
+  const stages = mapModulePaths(built, (module) =>
     normalize(module).startsWith("..") ? resolve(dir, module) : module,
   );
   const job = parseJob(assemble({ ...built, stages }, name));

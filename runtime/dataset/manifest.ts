@@ -8,20 +8,23 @@ import { parseJob } from "../spec/validate/validate.ts";
 import { isInside } from "../storage/url.ts";
 import { InvalidJobError } from "../support/errors.ts";
 import { formatBytes, MiB } from "../support/units.ts";
-import { build, type Built } from "./build.ts";
+import { build, type BuiltJob } from "./build.ts";
 import { extend, type Pipeline } from "./pipeline.ts";
 import type { ManifestOutput, StageInput } from "./types.ts";
 
 /** What Kubernetes stores in one object. */
 const MAX_MANIFEST_BYTES = MiB;
 
-export function assemble({ stages, files, spec }: Built, name: string): Record<string, unknown> {
+export function assemble({ stages, files, spec }: BuiltJob, name: string): Record<string, unknown> {
   const code = Object.keys(files).length > 0 && { code: { files } };
   return { apiVersion: API_VERSION, kind: KIND, metadata: { name }, spec: { stages, ...code, ...spec } };
 }
 
 /** The stages, with `change` applied to the path of each module that is a file of the user's. */
-export function moveModules({ stages, files }: Built, change: (module: string) => string): StageInput[] {
+export function mapModulePaths(
+  { stages, files }: BuiltJob,
+  change: (module: string) => string,
+): StageInput[] {
   return stages.map((stage) => {
     const operation = OPERATIONS.find((one) => stage[one])!;
     const { module } = stage[operation] as { module?: unknown };
@@ -55,7 +58,7 @@ export function manifestOf(pipeline: Pipeline, { write, serve }: ManifestOutput)
 }
 
 /** Adds the user's modules and all that they import, since a pod gets its code from one place. */
-function withModules(built: Built): Built {
+function withModules(built: BuiltJob): BuiltJob {
   const { stages, files, local } = built;
   const { code, findings } = scanCode({ stages }, local.dir);
   const isInline = (index: unknown) =>
@@ -70,7 +73,7 @@ function withModules(built: Built): Built {
   const texts = paths.map((path) => [relative(root, path), readFileSync(path, "utf8")] as const);
   return {
     ...built,
-    stages: moveModules(built, (module) => relative(root, resolve(local.dir, module))),
+    stages: mapModulePaths(built, (module) => relative(root, resolve(local.dir, module))),
     files: { ...files, ...Object.fromEntries(texts) },
   };
 }

@@ -11,9 +11,9 @@ export interface Node {
   code?: unknown;
 }
 
-/** All that a Dataset is. */
+/** The state of a Dataset. */
 export interface Pipeline {
-  /** Several are a union. */
+  /** The last nodes. More than one make a union. */
   ends: readonly Node[];
   job: JobOptions;
 }
@@ -22,8 +22,8 @@ export function extend({ ends, job }: Pipeline, node: Omit<Node, "inputs">): Pip
   return { ends: [{ ...node, options: { ...node.options }, inputs: ends }], job };
 }
 
-/** Later pipelines' options give way to earlier ones'. */
-export function unite(pipelines: Pipeline[]): Pipeline {
+/** Where their options differ, the earlier pipeline's win. */
+export function unionOf(pipelines: Pipeline[]): Pipeline {
   const ends: Node[] = [];
   for (const end of pipelines.flatMap((pipeline) => pipeline.ends)) {
     // A stage takes each input once, so a repeated one comes through a limit that nothing reaches.

@@ -1,11 +1,11 @@
 import { resolveUrl } from "../storage/url.ts";
 import { InvalidJobError, JobError } from "../support/errors.ts";
-import { build, type Built, shortDigest } from "./build.ts";
+import { build, type BuiltJob, shortDigest } from "./build.ts";
 import { type Launched, launchResumable, launchTransient, log } from "./launch.ts";
 import { extend, type Pipeline } from "./pipeline.ts";
 import type { WriteResult } from "./types.ts";
 
-/** Runs a pipeline that ends in a write or a cache, going on from an interrupted run of it if there is one. */
+/** Runs a pipeline that ends in a write or a cache, resuming an interrupted run of it if there is one. */
 export async function runResumable(pipeline: Pipeline): Promise<WriteResult> {
   const built = build(pipeline);
   const name = built.local.name ?? defaultName(built);
@@ -14,7 +14,7 @@ export async function runResumable(pipeline: Pipeline): Promise<WriteResult> {
   } catch (error) {
     if (!(error instanceof JobError) || !cannotResume(error)) throw error;
     const [problem] = error.message.split(/ Undo the change| Run the job again/);
-    // Files are shown only at the end, but a custom sink already has rows that it would get again.
+    // Files are committed only at the end, but a custom sink already has rows that it would get again.
     if (built.stages.at(-1)!.write?.module !== undefined)
       throw new JobError(
         error.reason,
@@ -38,14 +38,14 @@ export async function countRows(pipeline: Pipeline): Promise<number> {
   return (await resultOf(await launchTransient(built), built)).rows;
 }
 
-/** A folder that one job fills names that job, so its next version clears up after it. Others may run side by side. */
-function defaultName({ stages, local }: Built): string {
+/** A job that owns its output folder is named after it, so that its next version cleans up after it. Other jobs are named after their stages, and can run side by side. */
+function defaultName({ stages, local }: BuiltJob): string {
   const { write, cache } = stages.at(-1)!;
   const folder = cache?.path ?? (write?.mode === "append" ? undefined : write?.path);
   return `dataset-${shortDigest(typeof folder === "string" ? resolveUrl(local.dir, folder) : JSON.stringify(stages))}`;
 }
 
-async function resultOf({ run, ended }: Launched, { stages }: Built): Promise<WriteResult> {
+async function resultOf({ run, ended }: Launched, { stages }: BuiltJob): Promise<WriteResult> {
   await ended;
   const steps = run.driver.snapshot().stages.flatMap((stage) => (stage.internal ? [] : stage.steps));
   return {

@@ -31,7 +31,7 @@ export function toFailure(error: unknown, fallbackReason = "InternalError"): Fai
   return { reason, message: truncate(messageOf(error), MAX_MESSAGE_CHARS) };
 }
 
-/** Keeps the start and the end: a traceback has its point in the last line. */
+/** Keeps the start and the end: a traceback states its error in the last line. */
 export function truncate(text: string, maxChars: number): string {
   if (text.length <= maxChars) return text;
   const half = Math.floor((maxChars - 3) / 2);

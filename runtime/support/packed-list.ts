@@ -44,7 +44,7 @@ export class PackedList<T extends object> implements Sequence<T> {
     this.#tail.push(line);
     this.#length++;
     if ((this.#tailChars += line.length) < BLOCK_CHARS) return;
-    // The result is a view of a larger buffer, which a copy lets go.
+    // The result is a view of a larger buffer, so a copy is kept and that buffer is freed.
     const packed = new Uint8Array(brotliCompressSync(this.#tail.join("\n"), FAST));
     this.#blocks.push({ start: this.#length - this.#tail.length, packed });
     this.#tail = [];

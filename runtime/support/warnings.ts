@@ -4,16 +4,16 @@ import { count } from "./units.ts";
 const MAX_EXAMPLES = 3;
 const MAX_EXAMPLE_CHARS = 200;
 
-/** Something that was left out or changed, and that is no reason to stop the job. */
+/** Something that was left out or changed, but does not stop the job. */
 export interface Warning {
   stage: string;
-  /** With `unit`, it starts the sentence that `message` goes on with: "3 texts" "cut to 512 tokens. Raise …" */
+  /** A warning reads as `count`, `unit` and then `message`: "3 texts" "cut to 512 tokens. Raise …" */
   count: number;
   unit: string;
   /** The same for every occurrence, since those with one message are added up. */
   message: string;
   examples?: string[];
-  /** The warning is that rows lack this column, as a field names it. A `count` of 0 says that one has it, which withdraws it for good. */
+  /** Set when the warning is that rows lack this column. A `count` of 0 reports a row that has it, which withdraws the warning permanently. */
   column?: string;
 }
 

@@ -3,9 +3,9 @@ import https from "node:https";
 import type { LookupFunction } from "node:net";
 import { pipeline, type Readable, type Transform } from "node:stream";
 import { createBrotliDecompress, createUnzip } from "node:zlib";
+import { collect } from "../../storage/bytes.ts";
 import { errorCode, JobError } from "../../support/errors.ts";
-import { collect } from "../collect.ts";
-import { shown } from "./guard.ts";
+import { displayUrl } from "./guard.ts";
 import { networkFault, TransientError } from "./retry.ts";
 
 /** Under the five seconds after which many servers close an idle connection. */
@@ -36,8 +36,8 @@ export interface Reply {
 }
 
 /**
- * One try of a request over kept-alive connections. Unlike `fetch`, it can vet addresses, and it waits longer
- * than five minutes for an answer.
+ * Sends requests, without retries, over kept-alive connections. Unlike `fetch`, it can check addresses,
+ * and it waits longer than five minutes for an answer.
  */
 export class HttpClient {
   readonly #reason: string;
@@ -72,12 +72,12 @@ export class HttpClient {
       signal.throwIfAborted();
       if (error instanceof JobError) throw error;
       if (stop.signal.aborted) {
-        const message = `${shown(url)} did not finish in ${timeoutSeconds} s (with.requestTimeoutSeconds).`;
+        const message = `${displayUrl(url)} did not finish in ${timeoutSeconds} s (with.requestTimeoutSeconds).`;
         throw new TransientError(this.#reason, message);
       }
-      const fault = networkFault(this.#reason, `The request to ${shown(url)} failed`, error);
-      const isLasting = /^ENOTFOUND$|CERT|UNABLE_TO_VERIFY/.test(errorCode(error) ?? "");
-      throw isLasting ? new JobError(fault.reason, fault.message) : fault;
+      const fault = networkFault(this.#reason, `The request to ${displayUrl(url)} failed`, error);
+      const isPermanent = /^ENOTFOUND$|CERT|UNABLE_TO_VERIFY/.test(errorCode(error) ?? "");
+      throw isPermanent ? new JobError(fault.reason, fault.message) : fault;
     } finally {
       clearTimeout(timer);
       signal.removeEventListener("abort", abort);

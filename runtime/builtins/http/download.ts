@@ -3,13 +3,13 @@ import type { IncomingHttpHeaders } from "node:http";
 import type { Row } from "../../data/types/model.ts";
 import type { StageFunction } from "../../protocol/stage-function.ts";
 import type { DownloadArgs } from "../../spec/builtins/network.ts";
+import { collect } from "../../storage/bytes.ts";
 import { isRemote } from "../../storage/registry.ts";
 import { JobError } from "../../support/errors.ts";
 import { formatBytes } from "../../support/units.ts";
-import { collect } from "../collect.ts";
 import { valueIn, wrongValue } from "../row.ts";
 import { encodingsOf, HttpClient } from "./client.ts";
-import { allowedUrl, guardedLookup, shown } from "./guard.ts";
+import { allowedUrl, guardedLookup, displayUrl } from "./guard.ts";
 import { failedStatus, withRetries } from "./retry.ts";
 
 const MAX_REDIRECTS = 10;
@@ -31,7 +31,7 @@ export function download(): StageFunction<Row, DownloadArgs> {
         ? await collect(ctx.open(url).stream(), args.maxBytes)
         : await withRetries(() => get(client!, url, args, signal), { attempts: args.attempts, signal });
       if (bytes) return { ...row, [args.output]: bytes };
-      const name = isRemote(url) ? url : shown(new URL(url));
+      const name = isRemote(url) ? url : displayUrl(new URL(url));
       throw new JobError(
         "DownloadTooLarge",
         `${name} is over the limit of ${formatBytes(args.maxBytes)}. Raise with.maxBytes, or skip it with onError.`,
@@ -58,24 +58,24 @@ async function get(
     if (!REDIRECTS.includes(status) || !headers.location) {
       throw failedStatus(
         "DownloadFailed",
-        `${shown(url)} answered ${status}.`,
+        `${displayUrl(url)} answered ${status}.`,
         status,
         headers["retry-after"],
       );
     }
     url = allowedUrl(headers.location, allowPrivate, url);
   }
-  throw new JobError("DownloadFailed", `${shown(first)} redirects more than ${MAX_REDIRECTS} times.`);
+  throw new JobError("DownloadFailed", `${displayUrl(first)} redirects more than ${MAX_REDIRECTS} times.`);
 }
 
 function checkIsContent(url: URL, status: number, headers: IncomingHttpHeaders): void {
   const [, last, size] = /^bytes 0-(\d+)\/(\d+)$/.exec(headers["content-range"] ?? "") ?? [];
   if (status === 206 && Number(last) + 1 !== Number(size))
-    throw new JobError("DownloadFailed", `${shown(url)} answered 206, with only a part of the content.`);
+    throw new JobError("DownloadFailed", `${displayUrl(url)} answered 206, with only a part of the content.`);
   const encoding = encodingsOf(headers).find((name) => name === "zstd" || name === "compress");
   if (!encoding) return;
   throw new JobError(
     "DownloadFailed",
-    `${shown(url)} answered with Content-Encoding: ${encoding}. Only gzip, deflate and br are decoded.`,
+    `${displayUrl(url)} answered with Content-Encoding: ${encoding}. Only gzip, deflate and br are decoded.`,
   );
 }

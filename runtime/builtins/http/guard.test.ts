@@ -1,7 +1,7 @@
 // Decisions only: nothing here opens a socket or asks a real resolver.
 import { promisify } from "node:util";
 import { expect, test } from "vitest";
-import { allowedUrl, guardedLookup, refusalOf } from "./guard.ts";
+import { allowedUrl, blockReason, guardedLookup } from "./guard.ts";
 
 test.each([
   "169.254.169.254",
@@ -16,8 +16,8 @@ test.each([
   "100.100.100.200",
   "168.63.129.16",
 ])("%s is never allowed", (address) => {
-  expect(refusalOf(address, true)).toMatch(/never allowed/);
-  expect(refusalOf(address, false)).toMatch(/never allowed/);
+  expect(blockReason(address, true)).toMatch(/never allowed/);
+  expect(blockReason(address, false)).toMatch(/never allowed/);
 });
 
 test.each([
@@ -34,8 +34,8 @@ test.each([
   "::ffff:10.0.0.1",
   "64:ff9b::7f00:1",
 ])("%s needs allowPrivate", (address) => {
-  expect(refusalOf(address, false)).toMatch(/with.allowPrivate/);
-  expect(refusalOf(address, true)).toBeUndefined();
+  expect(blockReason(address, false)).toMatch(/with.allowPrivate/);
+  expect(blockReason(address, true)).toBeUndefined();
 });
 
 test.each([
@@ -45,7 +45,7 @@ test.each([
   "2001:db8::1",
   "::ffff:203.0.113.7",
   "64:ff9b::cb00:7107",
-])("%s is allowed", (address) => expect(refusalOf(address, false)).toBeUndefined());
+])("%s is allowed", (address) => expect(blockReason(address, false)).toBeUndefined());
 
 test.each([
   "http://2852039166/",

@@ -48,7 +48,7 @@ const PRIVATE = ranges(
 );
 
 /** Why `download` must not connect to an IP address, or undefined if it may. */
-export function refusalOf(address: string, allowPrivate: boolean): string | undefined {
+export function blockReason(address: string, allowPrivate: boolean): string | undefined {
   const [bare = ""] = address.split("%");
   const family = isIP(bare) === 6 ? "ipv6" : "ipv4";
   if (LINK_LOCAL.check(bare, family)) return "a link-local address, which is never allowed";
@@ -62,12 +62,12 @@ export function allowedUrl(text: string, allowPrivate: boolean, redirectedFrom?:
   const url = URL.canParse(text, redirectedFrom?.href) ? new URL(text, redirectedFrom) : undefined;
   if (url?.protocol !== "https:" && url?.protocol !== "http:") {
     const problem = redirectedFrom
-      ? `${shown(redirectedFrom)} redirects to something other than an https:// or http:// URL.`
+      ? `${displayUrl(redirectedFrom)} redirects to something other than an https:// or http:// URL.`
       : "This is not an s3://, https:// or http:// URL.";
     throw new JobError("DownloadRefused", problem);
   }
   const host = url.hostname.replace(/^\[|\]$/g, "");
-  const refusal = isIP(host) ? refusalOf(host, allowPrivate) : undefined;
+  const refusal = isIP(host) ? blockReason(host, allowPrivate) : undefined;
   if (refusal) throw new JobError("DownloadRefused", `${host} is ${refusal}.`);
   return url;
 }
@@ -83,7 +83,7 @@ export function guardedLookup(
   const judge = async (hostname: string) => {
     const found = await resolve(hostname);
     for (const { address } of found) {
-      const refusal = refusalOf(address, allowPrivate);
+      const refusal = blockReason(address, allowPrivate);
       if (refusal) throw new JobError("DownloadRefused", `${hostname} resolves to ${address}, ${refusal}.`);
     }
     return found;
@@ -97,6 +97,6 @@ export function guardedLookup(
 }
 
 /** Without credentials or the query, which is where signed URLs keep their secret. */
-export function shown(url: URL): string {
+export function displayUrl(url: URL): string {
   return url.origin + url.pathname;
 }

@@ -5,7 +5,7 @@ const FIRST_DELAY_MS = 250;
 const MAX_BACKOFF_MS = 30_000;
 const MAX_RETRY_AFTER_MS = 15 * 60_000;
 
-/** A failure that another try may not meet. */
+/** A failure that a retry may fix. */
 export class TransientError extends JobError {
   /** How long the server asked its clients to wait. */
   readonly retryAfterMs: number | undefined;

@@ -3,7 +3,7 @@ import type { StageFunction } from "../../protocol/stage-function.ts";
 import type { LlmChatArgs } from "../../spec/builtins/network.ts";
 import { countWarning } from "../../support/warnings.ts";
 import { replaceColumn, valueIn, wrongValue } from "../row.ts";
-import { LlmServer } from "./server.ts";
+import { LlmClient } from "./client.ts";
 
 interface Completion {
   choices?: { message?: { content?: unknown }; finish_reason?: unknown }[];
@@ -17,10 +17,10 @@ interface Answer {
 const TO_FIND = "Set with.finishReason to a column's name to find the rows.";
 
 export function llmChat(): StageFunction<Row, LlmChatArgs> {
-  let server: LlmServer | undefined;
+  let client: LlmClient | undefined;
   return {
     setup({ args }) {
-      server = new LlmServer(args, "chat/completions");
+      client = new LlmClient(args, "chat/completions");
     },
 
     async call(row, { args, signal, stage }) {
@@ -30,20 +30,20 @@ export function llmChat(): StageFunction<Row, LlmChatArgs> {
         max_tokens: args.maxTokens,
         temperature: args.temperature,
       };
-      const answer = await server!.ask(fields, answerOf, signal);
-      const flaw = flawOf(answer);
-      if (flaw)
+      const answer = await client!.request(fields, answerOf, signal);
+      const warning = warningOf(answer);
+      if (warning)
         countWarning({
           stage,
           count: 1,
           unit: "answer",
-          message: args.finishReason ? flaw : `${flaw} ${TO_FIND}`,
+          message: args.finishReason ? warning : `${warning} ${TO_FIND}`,
         });
       const answered = replaceColumn(row, args, answer.content);
       return args.finishReason ? { ...answered, [args.finishReason]: answer.reason } : answered;
     },
 
-    close: () => server?.close(),
+    close: () => client?.close(),
   };
 }
 
@@ -72,7 +72,7 @@ function answerOf({ choices }: Completion): Answer | undefined {
   return { content, reason: typeof reason === "string" ? reason : null };
 }
 
-function flawOf({ content, reason }: Answer): string | undefined {
+function warningOf({ content, reason }: Answer): string | undefined {
   if (reason === "length")
     return "cut off at the limit of tokens. Raise with.maxTokens, or shorten the prompt.";
   if (reason === "content_filter") return "cut off or withheld by the server's content filter.";

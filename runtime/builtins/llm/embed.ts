@@ -4,28 +4,32 @@ import type { Tensor } from "../../data/types/model.ts";
 import type { StageFunction } from "../../protocol/stage-function.ts";
 import type { LlmEmbedArgs } from "../../spec/builtins/network.ts";
 import { replacedColumns, stringsIn } from "../batch.ts";
-import { LlmServer } from "./server.ts";
+import { LlmClient } from "./client.ts";
 
 interface Embeddings {
   data?: ({ index?: number; embedding?: unknown } | null)[];
 }
 
 export function llmEmbed(): StageFunction<Table, LlmEmbedArgs> {
-  let server: LlmServer | undefined;
+  let client: LlmClient | undefined;
   return {
     setup({ args }) {
-      server = new LlmServer(args, "embeddings");
+      client = new LlmClient(args, "embeddings");
     },
 
     async call(table, { args, signal }) {
       const input = stringsIn(table, args.column);
       // base64 is a quarter of the size of JSON numbers. A server that does not know it sends numbers.
       const fields = { input, encoding_format: "base64" };
-      const vectors = await server!.ask(fields, (json: Embeddings) => vectorsOf(json, input.length), signal);
+      const vectors = await client!.request(
+        fields,
+        (json: Embeddings) => vectorsOf(json, input.length),
+        signal,
+      );
       return withColumns(table, { [args.output]: vectors }, replacedColumns(args));
     },
 
-    close: () => server?.close(),
+    close: () => client?.close(),
   };
 }
 

@@ -1,8 +1,8 @@
 import type { Row } from "../../data/types/model.ts";
 import type { StageFunction } from "../../protocol/stage-function.ts";
 import type { AudioDecodeArgs } from "../../spec/builtins/media.ts";
+import { collect } from "../../storage/bytes.ts";
 import { formatBytes, GiB } from "../../support/units.ts";
-import { collect } from "../collect.ts";
 import { findProgram } from "../programs.ts";
 import { decode, type Decoding } from "./ffmpeg.ts";
 import { withoutMedia } from "./source.ts";

@@ -5,10 +5,10 @@ import type { Row } from "../../data/types/model.ts";
 import type { EngineContext } from "../../protocol/stage-function.ts";
 import { countWarning } from "../../support/warnings.ts";
 import { endingOf } from "./container.ts";
-import { FfmpegLog } from "./log.ts";
+import { FfmpegLog } from "./ffmpeg-log.ts";
 import { type MediaSource, openSource } from "./source.ts";
 
-const CUT_SHORT = "the file is cut short";
+const TRUNCATED = "the file is cut short";
 /** An encoder pads a recording, and a header may count that. */
 const MAX_PADDING_SECONDS = 0.5;
 
@@ -26,7 +26,7 @@ export interface Decoding {
   bytesPerSecond?: number;
 }
 
-export interface Watcher {
+export interface DecodeListener {
   /** Called before the first output is given. */
   onStart(log: FfmpegLog): void;
   /** The caller has all that it asked for, so the end of the file does not matter. */
@@ -38,7 +38,7 @@ export async function* decode(
   row: Row,
   decoding: Decoding,
   ctx: EngineContext<{ column: string }>,
-  watcher?: Watcher,
+  listener?: DecodeListener,
 ): AsyncGenerator<Buffer> {
   const source = await openSource(row, ctx.args.column, ctx);
   const child = spawn(decoding.ffmpeg, commandLine(source, decoding, ctx.resources.cpu), {
@@ -54,10 +54,10 @@ export async function* decode(
   try {
     let bytes = 0;
     for await (const chunk of child.stdout as AsyncIterable<Buffer>) {
-      if (bytes === 0 && watcher) {
+      if (bytes === 0 && listener) {
         // What ffmpeg logged before its first output is in the other pipe, which one whole turn of the loop reads.
         await setImmediate().then(() => setImmediate());
-        watcher.onStart(log);
+        listener.onStart(log);
       }
       bytes += chunk.length;
       yield chunk;
@@ -67,10 +67,11 @@ export async function* decode(
     const refuse = (cause: string) => new Error(`Cannot decode ${source.label}: ${cause}.`);
     if (code !== 0) throw refuse(signal ? `ffmpeg was killed by ${signal}` : causeIn(log, source, decoding));
     const { bytesPerSecond } = decoding;
-    const ending = watcher?.isSatisfied() ? undefined : await endingOf(source.file);
+    const ending = listener?.isSatisfied() ? undefined : await endingOf(source.file);
     const missingSeconds = bytesPerSecond ? (log.statedSeconds ?? 0) - bytes / bytesPerSecond : 0;
-    if (log.isCutShort || ending === "short" || missingSeconds > MAX_PADDING_SECONDS) throw refuse(CUT_SHORT);
-    const message = flawOf(log, ending === "open", bytes, decoding);
+    if (log.isTruncated || ending === "short" || missingSeconds > MAX_PADDING_SECONDS)
+      throw refuse(TRUNCATED);
+    const message = warningOf(log, ending === "open", bytes, decoding);
     if (message)
       countWarning({ stage: ctx.stage, count: 1, unit: "file", message, examples: [source.label] });
     if (log.errors.length > 0)
@@ -81,7 +82,7 @@ export async function* decode(
   }
 }
 
-function flawOf(log: FfmpegLog, isOpen: boolean, bytes: number, { track }: Decoding): string | undefined {
+function warningOf(log: FfmpegLog, isOpen: boolean, bytes: number, { track }: Decoding): string | undefined {
   if (bytes === 0) return `with an empty ${track} track.`;
   if (log.errors.length > 0 || log.hasCorruptPacket)
     return "decoded despite damage, so a part may be missing.";
@@ -99,11 +100,11 @@ function commandLine(source: MediaSource, { track, output }: Decoding, cpus: num
   ].flat();
 }
 
-function causeIn({ errors, isCutShort }: FfmpegLog, source: MediaSource, { track }: Decoding): string {
+function causeIn({ errors, isTruncated }: FfmpegLog, source: MediaSource, { track }: Decoding): string {
   const text = errors.filter((line) => line !== "Conversion failed!").join("\n");
   if (text.includes("matches no streams")) return `it has no ${track} track`;
   if (text.includes("not on whitelist")) return "it is not a self-contained video or audio file";
-  if (isCutShort) return CUT_SHORT;
+  if (isTruncated) return TRUNCATED;
   const lines = text
     .replaceAll(`${source.url}: `, "")
     .replaceAll(source.url, source.label)

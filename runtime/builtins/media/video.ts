@@ -5,7 +5,7 @@ import type { StageFunction } from "../../protocol/stage-function.ts";
 import type { VideoFramesArgs } from "../../spec/builtins/media.ts";
 import { findProgram } from "../programs.ts";
 import { countReplaced } from "../row.ts";
-import { decode, type Decoding, type Watcher } from "./ffmpeg.ts";
+import { decode, type Decoding, type DecodeListener } from "./ffmpeg.ts";
 import { framesOf } from "./frames.ts";
 import { withoutMedia } from "./source.ts";
 
@@ -17,7 +17,11 @@ export function videoFrames(): StageFunction<Row, VideoFramesArgs> {
   return {
     async setup({ args, stage }) {
       const ffmpeg = findProgram("ffmpeg", stage);
-      decoding = { ffmpeg, track: "video", output: [...(await everyFrame(ffmpeg)), ...outputOptions(args)] };
+      decoding = {
+        ffmpeg,
+        track: "video",
+        output: [...(await passthroughOptions(ffmpeg)), ...outputOptions(args)],
+      };
     },
 
     async *call(row, ctx) {
@@ -25,13 +29,13 @@ export function videoFrames(): StageFunction<Row, VideoFramesArgs> {
       const kept = withoutMedia(row, column);
       countReplaced(kept, ["frame", "seconds"], ctx.stage);
       let [frame, start] = [0, 0];
-      const watcher: Watcher = {
+      const listener: DecodeListener = {
         onStart({ firstSeconds = 0 }) {
           if (firstSeconds >= MIN_START_SECONDS) start = Math.round(10 * firstSeconds) / 10;
         },
         isSatisfied: () => frame === maxFrames,
       };
-      for await (const pixels of framesOf(decode(row, decoding, ctx, watcher))) {
+      for await (const pixels of framesOf(decode(row, decoding, ctx, listener))) {
         yield { ...kept, frame, seconds: start + frame / fps, [output]: pixels };
         frame++;
       }
@@ -43,7 +47,7 @@ export function videoFrames(): StageFunction<Row, VideoFramesArgs> {
  * Where a video changes size its filters start again from time 0, and ffmpeg would drop their frames as late.
  * The option that keeps them was renamed in 5.1.
  */
-async function everyFrame(ffmpeg: string): Promise<string[]> {
+async function passthroughOptions(ffmpeg: string): Promise<string[]> {
   const { stdout } = await promisify(execFile)(ffmpeg, ["-version"]);
   return [/^ffmpeg version n?([34]\.|5\.0)/.test(stdout) ? "-vsync" : "-fps_mode", "passthrough"];
 }

@@ -4,7 +4,7 @@ import type { EngineContext } from "../../protocol/stage-function.ts";
 import { isRemote, storageFor } from "../../storage/registry.ts";
 import { JobError } from "../../support/errors.ts";
 import { cached, type RemoteFile } from "./cache.ts";
-import { hubFile, inHubCache } from "./hub.ts";
+import { hubFile, inHubCache } from "./hugging-face.ts";
 
 /** The path on this machine of a model or tokenizer, with the files named in `beside` in its folder. */
 export async function localModelFile(

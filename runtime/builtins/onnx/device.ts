@@ -3,7 +3,7 @@ import { availableParallelism } from "node:os";
 import type { Resources } from "../../protocol/plan.ts";
 import type { OnnxArgs } from "../../spec/builtins/onnx.ts";
 
-const MAX_BORROWED_THREADS = 16;
+const MAX_FALLBACK_THREADS = 16;
 
 export interface Machine {
   cores: number;
@@ -14,10 +14,10 @@ export interface Placement {
   device: "cpu" | "cuda";
   threads: number;
   /** The stage holds a GPU slot with no device behind it. */
-  standsIn: boolean;
+  isGpuMissing: boolean;
 }
 
-export function place(
+export function choosePlacement(
   args: Pick<OnnxArgs, "device" | "threads">,
   resources: Resources,
   machine: Machine,
@@ -25,13 +25,13 @@ export function place(
   const wantsGpu = args.device === "auto" && resources.gpu > 0;
   const device = args.device === "cuda" || (wantsGpu && machine.hasGpu) ? "cuda" : "cpu";
   // A stage with a GPU share holds no CPU slot, so on the CPU it takes that share of the machine instead.
-  const borrowed = Math.min(MAX_BORROWED_THREADS, machine.cores * Math.min(1, resources.gpu));
-  const cores = resources.cpu === 0 && device === "cpu" ? borrowed : Math.min(resources.cpu, machine.cores);
+  const gpuShare = Math.min(MAX_FALLBACK_THREADS, machine.cores * Math.min(1, resources.gpu));
+  const cores = resources.cpu === 0 && device === "cpu" ? gpuShare : Math.min(resources.cpu, machine.cores);
   const threads = args.threads ?? Math.max(1, Math.floor(cores));
-  return { device, threads, standsIn: wantsGpu && !machine.hasGpu };
+  return { device, threads, isGpuMissing: wantsGpu && !machine.hasGpu };
 }
 
-export function thisMachine(): Machine {
+export function detectMachine(): Machine {
   const devices = process.platform === "linux" ? readdirSync("/dev") : [];
   return { cores: availableParallelism(), hasGpu: gpuIsVisible(devices, process.env.CUDA_VISIBLE_DEVICES) };
 }

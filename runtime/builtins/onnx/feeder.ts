@@ -1,11 +1,10 @@
 import type { OnnxArgs } from "../../spec/builtins/onnx.ts";
 import { DERIVED, MASK } from "./bind.ts";
 import { type Cell, type Cells, sizeOf } from "./cells.ts";
-import type { Placement } from "./device.ts";
-import { type Group, groupRows, rowsPerRun } from "./groups.ts";
-import { fitted, pack, takesAsIs } from "./pack.ts";
+import { fitShape, pack, acceptsWithoutCopy } from "./pack.ts";
 import { needsConverting, PixelConverter } from "./pixels.ts";
 import { type Block, describePort, type Port } from "./session.ts";
+import type { Placement } from "./device.ts";
 
 /** The column for each input of the model. A derived input has none. */
 export type Batch = (Cells | undefined)[];
@@ -41,7 +40,7 @@ export class Feeder {
 
   /** Splits a batch into groups of rows that can run together. */
   groups(batch: Batch, count: number): Group[] {
-    const lead = this.#lead(batch);
+    const tokenInput = this.#tokenInput(batch);
     const alike = new Map<string, number[]>();
     for (let row = 0; row < count; row++) {
       const key = batch
@@ -50,7 +49,7 @@ export class Feeder {
       (alike.get(key) ?? alike.set(key, []).get(key)!).push(row);
     }
     const fixedBatch = this.#ports.map((port) => port.shape[0]).find((size) => typeof size === "number");
-    const lengths = lead?.cells.rows.map((cell) => cell.values.length);
+    const lengths = tokenInput?.cells.rows.map((cell) => cell.values.length);
     return [...alike.values()].flatMap((rows) => {
       const values = batch.reduce((sum, cells) => sum + (cells?.rows[rows[0]!]!.values.length ?? 0), 0);
       const maxRows = rowsPerRun(values, this.#placement);
@@ -63,7 +62,7 @@ export class Feeder {
     const sequences = this.#sequences(batch, rows);
     const blocks = this.#ports.map((port, input) => {
       const cells = batch[input];
-      if (cells) return fitted(this.#block(batch, input, rows), port, cells.column);
+      if (cells) return fitShape(this.#block(batch, input, rows), port, cells.column);
       if (!sequences)
         throw new Error(`No column feeds the model's input ${describePort(port)}. Name one in with.inputs.`);
       const valueAt = DERIVED.get(port.name)!;
@@ -82,7 +81,7 @@ export class Feeder {
     const cells = rows.map((row) => all[row]!);
     if (needsConverting(cells[0]!, port)) {
       const { values, shape } = this.#converters[input]!.convert(cells);
-      return takesAsIs(port, values)
+      return acceptsWithoutCopy(port, values)
         ? { values, shape }
         : { ...pack([{ values, shape }], shape, port), shape };
     }
@@ -90,7 +89,7 @@ export class Feeder {
     const size = sizeOf(shape);
     const isOneRange =
       rows.every((row, index) => row === rows[0]! + index) && size === cells[0]!.values.length;
-    if (stacked && isOneRange && takesAsIs(port, stacked)) {
+    if (stacked && isOneRange && acceptsWithoutCopy(port, stacked)) {
       const values = stacked.subarray(rows[0]! * size, (rows[0]! + rows.length) * size);
       return { values, shape: [rows.length, ...shape] };
     }
@@ -98,9 +97,9 @@ export class Feeder {
   }
 
   #sequences(batch: Batch, rows: number[]): Feed["sequences"] {
-    const lead = this.#lead(batch);
-    if (!lead) return undefined;
-    const cells = rows.map((row) => lead.cells.rows[row]!);
+    const tokenInput = this.#tokenInput(batch);
+    if (!tokenInput) return undefined;
+    const cells = rows.map((row) => tokenInput.cells.rows[row]!);
     const mask = batch[this.#ports.findIndex((port) => port.name === MASK)];
     const lengths = cells.map((cell) => cell.values.length);
     const tokens = rows.map((row, index) => {
@@ -109,11 +108,11 @@ export class Feeder {
         ? positions.filter((position) => Number(mask.rows[row]!.values[position]) !== 0)
         : positions;
     });
-    return { width: widthFor(cells, lead.port), lengths, tokens };
+    return { width: widthFor(cells, tokenInput.port), lengths, tokens };
   }
 
   /** The input that holds the tokens. */
-  #lead(batch: Batch): { port: Port; cells: Cells } | undefined {
+  #tokenInput(batch: Batch): { port: Port; cells: Cells } | undefined {
     const input = this.#ports.findIndex((port, at) => !DERIVED.has(port.name) && this.#isPadded(batch, at));
     return input < 0 ? undefined : { port: this.#ports[input]!, cells: batch[input]! };
   }
@@ -135,4 +134,54 @@ function widthFor(cells: Cell[], port: Port): number {
     `A row of ${longest} values is too long for the model's input ${describePort(port)}. ` +
       "Lower with.maxLength where it is tokenized.",
   );
+}
+
+/** With fewer tokens than about this, a run does not fill the device, and its overhead outweighs the padding. */
+const EFFICIENT_TOKENS = { cpu: 256, cuda: 16_384 };
+const MIN_FILL = 0.9;
+/** About one picture. On a CPU, more at once is no faster: the layers' outputs only overflow the cache. */
+const VALUES_PER_THREAD = 2 ** 17;
+
+/** How many rows of this many values are worth running at once. */
+function rowsPerRun(values: number, { device, threads }: Pick<Placement, "device" | "threads">): number {
+  return device === "cpu" ? Math.ceil((threads * VALUES_PER_THREAD) / values) : Infinity;
+}
+
+/** Rows of a batch that go through the model together. */
+export interface Group {
+  /** Positions in the batch. For a model with a fixed batch size, the last one repeats to fill it. */
+  rows: number[];
+  /** How many of `rows` are not repeats. */
+  used: number;
+}
+
+/**
+ * Splits rows into groups. Given the `lengths` of the batch's rows, rows of similar length go together, because a
+ * model does as much work on padding as on tokens.
+ */
+function groupRows(
+  members: number[],
+  options: { fixedBatch?: number; maxRows?: number; lengths?: number[]; device: "cpu" | "cuda" },
+): Group[] {
+  const { fixedBatch, maxRows, lengths, device } = options;
+  const order = [...members];
+  if (lengths) order.sort((a, b) => lengths[b]! - lengths[a]!);
+
+  const startsGroup = (rows: number[], row: number): boolean => {
+    if (fixedBatch) return rows.length === fixedBatch;
+    if (rows.length === maxRows) return true;
+    if (!lengths) return false;
+    const width = lengths[rows[0]!]!;
+    return rows.length * width >= EFFICIENT_TOKENS[device] && lengths[row]! < width * MIN_FILL;
+  };
+  const groups: number[][] = [];
+  for (const row of order) {
+    const last = groups.at(-1);
+    if (last && !startsGroup(last, row)) last.push(row);
+    else groups.push([row]);
+  }
+  return groups.map((rows) => ({
+    rows: rows.concat(Array((fixedBatch ?? rows.length) - rows.length).fill(rows.at(-1))),
+    used: rows.length,
+  }));
 }

@@ -5,7 +5,7 @@ import { openBuiltin, scratchFolder } from "../../../test/support/models/builtin
 import { ELEMENT, onnxModel, type PortSpec } from "../../../test/support/models/onnx-model.ts";
 import { tensor } from "../../data/convert/tensor.ts";
 import type { Row, Tensor } from "../../data/types/model.ts";
-import { gpuIsVisible, place } from "./device.ts";
+import { choosePlacement, gpuIsVisible } from "./device.ts";
 
 function identity(type: PortSpec[1], shape: PortSpec[2]): string {
   return onnxModel([["x", type, shape]], [["Identity", ["x"], "y"]], [["y", type, shape]]);
@@ -256,12 +256,14 @@ describe("devices", () => {
   });
 
   test.each([
-    { cpu: 4, gpu: 0, hasGpu: true, expected: { device: "cpu", threads: 4, standsIn: false } },
-    { cpu: 0.5, gpu: 0, hasGpu: false, expected: { device: "cpu", threads: 1, standsIn: false } },
-    { cpu: 0, gpu: 1, hasGpu: true, expected: { device: "cuda", threads: 1, standsIn: false } },
-    { cpu: 0, gpu: 0.5, hasGpu: false, expected: { device: "cpu", threads: 4, standsIn: true } },
+    { cpu: 4, gpu: 0, hasGpu: true, expected: { device: "cpu", threads: 4, isGpuMissing: false } },
+    { cpu: 0.5, gpu: 0, hasGpu: false, expected: { device: "cpu", threads: 1, isGpuMissing: false } },
+    { cpu: 0, gpu: 1, hasGpu: true, expected: { device: "cuda", threads: 1, isGpuMissing: false } },
+    { cpu: 0, gpu: 0.5, hasGpu: false, expected: { device: "cpu", threads: 4, isGpuMissing: true } },
   ])("cpu $cpu and gpu $gpu on 8 cores give $expected", ({ cpu, gpu, hasGpu, expected }) => {
-    expect(place({ device: "auto" }, { ...gpuSlot, cpu, gpu }, { cores: 8, hasGpu })).toEqual(expected);
+    expect(choosePlacement({ device: "auto" }, { ...gpuSlot, cpu, gpu }, { cores: 8, hasGpu })).toEqual(
+      expected,
+    );
   });
 
   test("a GPU is visible only with a device that is not hidden", () => {

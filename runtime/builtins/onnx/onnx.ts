@@ -1,3 +1,6 @@
+// The `onnx` built-in. For each batch it binds columns to the model's inputs, splits the rows into groups, runs each
+// group through the session, and gathers the outputs back into columns.
+
 import type { Table } from "apache-arrow";
 import { columnsOf } from "../../data/convert/table.ts";
 import { withColumns } from "../../data/convert/tensor.ts";
@@ -7,7 +10,7 @@ import { count } from "../../support/units.ts";
 import { localModelFile } from "../models/fetch.ts";
 import { bindInputs, bindOutputs, type Output } from "./bind.ts";
 import { cellsOf } from "./cells.ts";
-import { place, thisMachine } from "./device.ts";
+import { choosePlacement, detectMachine } from "./device.ts";
 import { Feeder } from "./feeder.ts";
 import { Results } from "./results.ts";
 import { loadRuntime, type Model, openModel } from "./session.ts";
@@ -39,7 +42,7 @@ export function onnx(): StageFunction<Table, OnnxArgs> {
   return {
     async setup(ctx) {
       const { args } = ctx;
-      const placement = place(args, ctx.resources, thisMachine());
+      const placement = choosePlacement(args, ctx.resources, detectMachine());
       const [ort, path] = await Promise.all([
         loadRuntime(),
         localModelFile(args.model, ctx, args.externalData),
@@ -47,7 +50,7 @@ export function onnx(): StageFunction<Table, OnnxArgs> {
       model = await openModel(ort, path, args.model, placement);
       outputs = bindOutputs(model, args);
       feeder = new Feeder(model.inputs, args, placement);
-      if (placement.standsIn) {
+      if (placement.isGpuMissing) {
         ctx.notice(
           `No GPU is visible, so "${ctx.stage}" runs on the CPU, with ${count(placement.threads, "thread")}.`,
         );

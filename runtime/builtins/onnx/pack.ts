@@ -21,7 +21,7 @@ const ARRAY_TYPES: Record<string, ArrayType> = {
 };
 
 /** Whether the input can use these values without a copy. */
-export function takesAsIs(port: Port, values: ArrayLike<Element>): boolean {
+export function acceptsWithoutCopy(port: Port, values: ArrayLike<Element>): boolean {
   return values.constructor === ARRAY_TYPES[port.type];
 }
 
@@ -40,27 +40,27 @@ export function pack(cells: Cell[], rowShape: number[], port: Port, pad = 0): Bl
   const mustBeExact = !port.type.startsWith("float");
   cells.forEach((cell, row) => {
     let at = row * size;
-    const isPlainCopy = takesAsIs(port, cell.values);
+    const isPlainCopy = acceptsWithoutCopy(port, cell.values);
     if (isPlainCopy) (values as Float32Array).set(cell.values as Float32Array, at);
     for (let index = 0; !isPlainCopy && index < cell.values.length; index++) {
       const value = cell.values[index]!;
       if (typeof value === "string" || (mustBeExact && !Number.isInteger(Number(value))))
-        throw unfit(value, port);
+        throw invalidValue(value, port);
       const converted = (slots[at + index] = convert(value));
-      if (mustBeExact && slots[at + index] !== converted) throw unfit(value, port);
+      if (mustBeExact && slots[at + index] !== converted) throw invalidValue(value, port);
     }
     for (at += cell.values.length; pad !== 0 && at < (row + 1) * size; at++) slots[at] = convert(pad);
   });
   return { values, shape };
 }
 
-function unfit(value: Element, port: Port): Error {
+function invalidValue(value: Element, port: Port): Error {
   const what = typeof value === "string" ? "text. Put a tokenize stage before it" : String(value);
   return new Error(`The model's input ${describePort(port)} cannot take ${what}.`);
 }
 
 /** Gives a block the rank that the input declares, or refuses it. A scalar or a flat list may fill fixed sizes. */
-export function fitted(block: Block, port: Port, column: string): Block {
+export function fitShape(block: Block, port: Port, column: string): Block {
   const [rows = 0, ...given] = block.shape;
   const declared = port.shape.slice(1);
   const matches = (size: number | string, axis: number) => typeof size === "string" || size === given[axis];

@@ -34,13 +34,13 @@ export class PixelConverter {
     const shape = planar ? [channels, height, width] : [height, width, channels];
     const size = sizeOf(shape);
     const { scale, bias } = this.#factors(channels);
-    const [source, room] = this.#workspace.allocate(size, 4 * size * images.length);
-    const values = new Float32Array(room.buffer, room.byteOffset, size * images.length);
+    const [source, output] = this.#workspace.allocate(size, 4 * size * images.length);
+    const values = new Float32Array(output.buffer, output.byteOffset, size * images.length);
 
     images.forEach((image, row) => {
       source.set(image.values as Uint8Array);
       if (planar && channels === 3) {
-        const target = room.byteOffset + 4 * size * row;
+        const target = output.byteOffset + 4 * size * row;
         return this.#workspace.kernels.toPlanes(source.byteOffset, height * width, target, ...scale, ...bias);
       }
       for (let channel = 0; channel < channels; channel++) {

@@ -3,8 +3,7 @@ import { tensor } from "../../data/types/tensor.ts";
 import type { OnnxArgs } from "../../spec/builtins/onnx.ts";
 import type { Output } from "./bind.ts";
 import { sizeOf } from "./cells.ts";
-import type { Feed } from "./feeder.ts";
-import type { Group } from "./groups.ts";
+import type { Feed, Group } from "./feeder.ts";
 import type { Block } from "./session.ts";
 import { l2Normalize, pool, softmax, topK } from "./vectors.ts";
 
@@ -40,7 +39,7 @@ export class Results {
       const row = { values: part(block.values, index * size, sizeOf(rowShape)), shape: rowShape };
       const tokens = isPerToken ? sequences?.tokens[index] : undefined;
       for (const [suffix, result] of isFloats(row)
-        ? finished(row, tokens, this.#options)
+        ? postprocess(row, tokens, this.#options)
         : [["", row] as const]) {
         const name = column + suffix;
         (this.#columns.get(name) ?? this.#columns.set(name, []).get(name)!)[group.rows[index]!] = result;
@@ -62,7 +61,7 @@ function isFloats(row: Block): row is Floats {
 }
 
 /** One row after the options: each result with the suffix of its column. */
-function finished(row: Floats, tokens: number[] | undefined, options: Options): [string, Block][] {
+function postprocess(row: Floats, tokens: number[] | undefined, options: Options): [string, Block][] {
   let { values, shape } = row;
   if (options.pooling && shape.length === 2) {
     values = pool(values, shape[1]!, tokens ?? [...Array(shape[0]).keys()], options.pooling);
@@ -72,34 +71,17 @@ function finished(row: Floats, tokens: number[] | undefined, options: Options): 
   const count = sizeOf(shape.slice(0, -1));
   const vectors = () =>
     Array.from({ length: count }, (_, at) => values.subarray(at * width, (at + 1) * width));
-  if (options.softmax) values = joined(vectors().map(softmax), Float32Array);
-  if (options.l2Normalize) values = joined(vectors().map(l2Normalize), Float32Array);
+  if (options.softmax) values = concat(vectors().map(softmax), Float32Array);
+  if (options.l2Normalize) values = concat(vectors().map(l2Normalize), Float32Array);
   if (!options.topK) return [["", { values, shape }]];
 
   const k = Math.min(options.topK, width);
   const best = vectors().map((vector) => topK(vector, k));
   shape = [...shape.slice(0, -1), k];
+  const [indices, scores] = [best.map((each) => each.indices), best.map((each) => each.scores)];
   return [
-    [
-      "_indices",
-      {
-        values: joined(
-          best.map((each) => each.indices),
-          Int32Array,
-        ),
-        shape,
-      },
-    ],
-    [
-      "_scores",
-      {
-        values: joined(
-          best.map((each) => each.scores),
-          Float32Array,
-        ),
-        shape,
-      },
-    ],
+    ["_indices", { values: concat(indices, Int32Array), shape }],
+    ["_scores", { values: concat(scores, Float32Array), shape }],
   ];
 }
 
@@ -111,7 +93,7 @@ function columnOf(rows: Block[], type: string): NumericArray | unknown[] {
   const sizes = shape.join();
   if (rows.some((row) => row.shape.join() !== sizes))
     return rows.map((row, at) => tensor(arrays[at]!, row.shape));
-  return tensor(joined(arrays, values.constructor as ArrayType<NumericArray>), [rows.length, ...shape]);
+  return tensor(concat(arrays, values.constructor as ArrayType<NumericArray>), [rows.length, ...shape]);
 }
 
 interface ArrayType<Values> {
@@ -120,7 +102,7 @@ interface ArrayType<Values> {
 }
 
 /** Parts that already lie end to end, as the rows of one run do, are not copied. */
-function joined<Values extends NumericArray>(parts: Values[], Type: ArrayType<Values>): Values {
+function concat<Values extends NumericArray>(parts: Values[], Type: ArrayType<Values>): Values {
   const length = parts.reduce((sum, each) => sum + each.length, 0);
   const follows = (each: Values, before: Values) =>
     each.buffer === before.buffer && each.byteOffset === before.byteOffset + before.byteLength;

@@ -1,8 +1,7 @@
-import type { InferenceSession } from "onnxruntime-node";
+import type { InferenceSession, Tensor } from "onnxruntime-node";
 import type { NumericArray } from "../../data/types/model.ts";
 import { JobError, messageOf } from "../../support/errors.ts";
 import type { Placement } from "./device.ts";
-import { fromHalves, toHalves } from "./half.ts";
 
 /** An input or output as the model declares it. A dimension that varies is a name, which may be empty. */
 export interface Port {
@@ -60,10 +59,8 @@ export async function openModel(
     async run(blocks, outputs) {
       const feeds = inputs.map(({ name, type }, index) => {
         const { values, shape } = blocks[index]!;
-        const data = type === "float16" ? toHalves(values as Float32Array) : values;
-        const input = new ort.Tensor(type as "float32", data as Float32Array, shape);
-        // The constructor turns float16's bits into a Float16Array, which the native side cannot read.
-        return [name, Object.defineProperty(input, "data", { value: data })] as const;
+        if (type === "float16") return [name, halfTensor(ort, values as Float32Array, shape)] as const;
+        return [name, new ort.Tensor(type as "float32", values as Float32Array, shape)] as const;
       });
       const results = await session.run(Object.fromEntries(feeds), outputs);
       return outputs.map((name) => {
@@ -106,4 +103,26 @@ function portOf(value: InferenceSession.ValueMetadata): Port {
 
 export function describePort({ name, type, shape }: Port): string {
   return `"${name}" (${type}[${shape.map((size) => (size === "" ? "?" : size)).join(", ")}])`;
+}
+
+/** Models may take and give float16. Columns hold float32, so the session converts. */
+interface HalfArrayType {
+  new (values: Float32Array): { buffer: ArrayBuffer };
+  new (buffer: ArrayBufferLike, byteOffset: number, length: number): ArrayLike<number>;
+}
+
+function halfArrayType(): HalfArrayType {
+  const { Float16Array } = globalThis as { Float16Array?: HalfArrayType };
+  if (Float16Array) return Float16Array;
+  throw new Error("A model with float16 inputs or outputs needs Node 24 or later.");
+}
+
+function halfTensor(ort: Runtime, values: Float32Array, shape: number[]): Tensor {
+  const bits = new Uint16Array(new (halfArrayType())(values).buffer);
+  // The constructor turns the bits into a Float16Array, which the library's native side cannot read.
+  return Object.defineProperty(new ort.Tensor("float16", bits, shape), "data", { value: bits });
+}
+
+function fromHalves(bits: Uint16Array): Float32Array {
+  return new Float32Array(new (halfArrayType())(bits.buffer, bits.byteOffset, bits.length));
 }

@@ -20,7 +20,7 @@ export class Encoder {
   /** The special tokens around a text, such as `[CLS]` and `[SEP]`. */
   readonly #prefix: number[];
   readonly #suffix: number[];
-  readonly #room: number;
+  readonly #maxTextTokens: number;
   readonly #corrections: Correction[];
   readonly #words: Map<string, number[]> | undefined;
 
@@ -30,7 +30,7 @@ export class Encoder {
     const declaredPad = this.#tokenizer.token_to_id("[PAD]") ?? this.#tokenizer.token_to_id("<pad>");
     this.padId = file.padding?.pad_id ?? declaredPad ?? 0;
 
-    const bare = this.#bare("a");
+    const bare = this.#withoutSpecials("a");
     const wrapped: number[] = this.#tokenizer.encode("a").ids;
     const start = wrapped.findIndex((_, at) => bare.every((id, index) => wrapped[at + index] === id));
     this.#prefix = wrapped.slice(0, start);
@@ -39,19 +39,19 @@ export class Encoder {
     if (maxLength <= special) {
       throw new Error(`maxLength is ${maxLength}, which leaves no room beside ${special} special tokens.`);
     }
-    this.#room = maxLength - special;
+    this.#maxTextTokens = maxLength - special;
     this.#words = wordsStandAlone(file) ? new Map() : undefined;
   }
 
   encode(text: string): { ids: number[]; isCut: boolean } {
-    const ids = this.#words ? this.#byWord(text, this.#words) : this.#bare(text);
+    const ids = this.#words ? this.#byWord(text, this.#words) : this.#withoutSpecials(text);
     return {
-      ids: this.#prefix.concat(ids.slice(0, this.#room), this.#suffix),
-      isCut: ids.length > this.#room,
+      ids: this.#prefix.concat(ids.slice(0, this.#maxTextTokens), this.#suffix),
+      isCut: ids.length > this.#maxTextTokens,
     };
   }
 
-  #bare(text: string): number[] {
+  #withoutSpecials(text: string): number[] {
     const plain = this.#corrections.reduce((rest, [found, by]) => rest.replaceAll(found, by), text);
     return this.#tokenizer.encode(plain, { add_special_tokens: false }).ids;
   }
@@ -60,11 +60,11 @@ export class Encoder {
   #byWord(text: string, cache: Map<string, number[]>): number[] {
     const ids: number[] = [];
     const words = /[^ \t\r\n]+/g;
-    for (let match; ids.length <= this.#room && (match = words.exec(text));) {
+    for (let match; ids.length <= this.#maxTextTokens && (match = words.exec(text));) {
       const [word] = match;
       let pieces = cache.get(word);
       if (!pieces) {
-        pieces = this.#bare(word);
+        pieces = this.#withoutSpecials(word);
         if (cache.size >= MAX_CACHED_WORDS) cache.clear();
         // The key is a copy, because a slice would keep its whole document alive.
         if (word.length <= MAX_CACHED_WORD_CHARS) cache.set(structuredClone(word), pieces);

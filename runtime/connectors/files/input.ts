@@ -1,3 +1,4 @@
+import { asBuffer } from "../../storage/bytes.ts";
 import { storageFor, storeOf } from "../../storage/registry.ts";
 import type { ObjectInfo } from "../../storage/storage.ts";
 import { KiB, MiB } from "../../support/units.ts";
@@ -12,10 +13,6 @@ export interface Access {
 
 const MIN_CHUNK_BYTES = 256 * KiB;
 const AHEAD_BYTES = 32 * MiB;
-
-export function asBuffer(bytes: Uint8Array): Buffer {
-  return Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
-}
 
 /** One source file, pinned to the version that was listed. */
 export class Input {

@@ -1,10 +1,11 @@
+// Turns a function that was passed to a Dataset into the source of a module that workers can import.
+
 import { types } from "node:util";
 import { InvalidJobError } from "../../support/errors.ts";
 import { formatBytes, MiB } from "../../support/units.ts";
-import { type Analysis, analyse, SUPER, type Use } from "./analyse.ts";
+import { analyse, type Analysis, SUPER, type Use } from "./analyse.ts";
 import { Closures } from "./closure.ts";
-import { findExport, type Package, packageOf } from "./packages.ts";
-import { findEverywhere, type Shared } from "./shared.ts";
+import { findBuiltin, findExport, type Package, packageOf, type Importable } from "./importable.ts";
 import {
   type AnyFunction,
   copyOf,
@@ -88,10 +89,10 @@ class ModuleWriter {
     const literal = literalOf(value);
     if (literal !== undefined) return this.#counted(literal, trail);
     if (!isObject(value) || types.isProxy(value))
-      throw this.#refusal(trail, `is ${isObject(value) ? "a Proxy" : describeKind(value)}`, FIXES.create);
-    if (this.#open.has(value)) throw this.#refusal(trail, "contains itself", FIXES.create);
+      throw this.#error(trail, `is ${isObject(value) ? "a Proxy" : describeKind(value)}`, FIXES.create);
+    if (this.#open.has(value)) throw this.#error(trail, "contains itself", FIXES.create);
     if (this.#open.size > MAX_DEPTH)
-      throw this.#refusal(trail.slice(0, 1), `is nested over ${MAX_DEPTH} deep`, FIXES.size);
+      throw this.#error(trail.slice(0, 1), `is nested over ${MAX_DEPTH} deep`, FIXES.size);
     const known = this.#names.get(value);
     if (known) return known;
 
@@ -111,24 +112,25 @@ class ModuleWriter {
     if (ArrayBuffer.isView(value)) this.#counted("", trail, (value.byteLength * 4) / 3);
     const copy = copyOf(value, inner);
     if (copy !== undefined) return copy;
-    const shared = trail.length > 0 && (findEverywhere(value) ?? this.#exported(value));
-    if (shared) return this.#shared(shared);
-    if (!isPlainObject(value)) throw this.#refusal(trail, `is ${describeKind(value)}`, FIXES.create);
+    const importable = trail.length > 0 && (findBuiltin(value) ?? this.#exported(value));
+    if (importable) return this.#import(importable);
+    if (!isPlainObject(value)) throw this.#error(trail, `is ${describeKind(value)}`, FIXES.create);
     if (
       !isNamespace(value) &&
       Object.values(Object.getOwnPropertyDescriptors(value)).some((one) => !("value" in one))
     )
-      throw this.#refusal(trail, "has a getter or a setter", FIXES.create);
+      throw this.#error(trail, "has a getter or a setter", FIXES.create);
     const fields = Object.entries(value).map(([key, one]) => `${keyOf(key)}: ${inner(one, `.${key}`)}`);
     return `{ ${fields.join(", ")} }`;
   }
 
   /** An object that is the exports of a module, or one of them. */
-  #exported(value: object): Shared | undefined {
+  #exported(value: object): Importable | undefined {
     // `import * as fs` is known by its default export.
     const inner: unknown = isNamespace(value) && Reflect.get(value, "default");
-    const shared = isObject(inner) ? findEverywhere(inner) : undefined;
-    if (shared?.from?.startsWith("node:") && shared.path.length === 0) return { ...shared, isDefault: false };
+    const importable = isObject(inner) ? findBuiltin(inner) : undefined;
+    if (importable?.from?.startsWith("node:") && importable.path.length === 0)
+      return { ...importable, isDefault: false };
     const members = Object.values(Object.getOwnPropertyDescriptors(value)).map((one) => one.value as unknown);
     const method = members.find((member) => typeof member === "function") as AnyFunction | undefined;
     const library = method && this.#packageOf(method);
@@ -144,24 +146,24 @@ class ModuleWriter {
     // The stage's own function may be defined anywhere: in a package that builds Datasets, too.
     const isOwn = trail.length === 0 && analysis !== undefined;
     const library = isOwn ? undefined : this.#packageOf(fn);
-    const exported = !isOwn && (findEverywhere(fn) ?? (library && findExport(fn, library)));
-    if (exported) return this.#shared(exported);
-    if (library) throw this.#refusal(trail, `was made by the package "${library.name}"`, FIXES.import);
+    const exported = !isOwn && (findBuiltin(fn) ?? (library && findExport(fn, library)));
+    if (exported) return this.#import(exported);
+    if (library) throw this.#error(trail, `was made by the package "${library.name}"`, FIXES.import);
     if (!analysis)
-      throw this.#refusal(
+      throw this.#error(
         trail,
         "is bound, native or tied to a class, so its source does not stand alone",
         FIXES.wrap,
       );
     if (analysis.usesOuterThis)
-      throw this.#refusal(
+      throw this.#error(
         trail,
         "uses the `this` around it",
         "Copy what it needs to a constant first: const { size } = this.",
       );
     const extras = isClass(fn) ? [] : [...Object.keys(fn), ...Object.keys(fn.prototype ?? {})];
     if (extras.length > 0)
-      throw this.#refusal(trail, `has a property "${extras[0]}" that is not in its source`, FIXES.wrap);
+      throw this.#error(trail, `has a property "${extras[0]}" that is not in its source`, FIXES.wrap);
     const bindings = this.#bindings(fn, analysis, trail);
     const source = this.#counted(analysis.expression, trail);
     return bindings.length === 0 ? source : `(() => {\n  ${bindings.join("\n  ")}\n  return ${source};\n})()`;
@@ -181,11 +183,11 @@ class ModuleWriter {
 
   #binding(name: string, value: unknown, use: Use, trail: Trail): string {
     const isData = isObject(value) && typeof value !== "function" && !isNamespace(value);
-    const isCopied = isData && (isPlainObject(value) || Symbol.iterator in value) && !findEverywhere(value);
+    const isCopied = isData && (isPlainObject(value) || Symbol.iterator in value) && !findBuiltin(value);
     if (use.isAssigned || (use.isMutated && isCopied && !hasOwnMethods(value, use)))
-      throw this.#refusal(trail, "is changed by the function", FIXES.state);
+      throw this.#error(trail, "is changed by the function", FIXES.state);
     if (name === "require" && typeof value === "function" && "resolve" in value)
-      return `const require = ${this.#shared({ from: "node:module", path: ["createRequire"] })}(import.meta.url);`;
+      return `const require = ${this.#import({ from: "node:module", path: ["createRequire"] })}(import.meta.url);`;
     if (isObject(value) && this.#open.has(value) && this.#names.has(value)) {
       // Functions that call each other are linked once all of them exist.
       this.#hasLinks = true;
@@ -194,7 +196,7 @@ class ModuleWriter {
     return `const ${name} = ${this.#value(narrowed(value, use), trail, true)};`;
   }
 
-  #shared({ from, isDefault, path }: Shared): string {
+  #import({ from, isDefault, path }: Importable): string {
     const clause = `import ${isDefault ? "$" : "* as $"} from ${JSON.stringify(from)};`;
     if (from && !this.#imports.has(clause)) this.#imports.set(clause, `$import${this.#imports.size + 1}`);
     const steps = path.map((key) => (IDENTIFIER.test(key) ? `.${key}` : `[${JSON.stringify(key)}]`));
@@ -204,10 +206,10 @@ class ModuleWriter {
   #counted(text: string, trail: Trail, chars = text.length + 2): string {
     if ((this.#chars += chars) <= MAX_MODULE_CHARS) return text;
     const variable = trail.map((name) => name.split(/[.[]/)[0]!);
-    throw this.#refusal(variable, `brings its copies to over ${formatBytes(MAX_MODULE_CHARS)}`, FIXES.size);
+    throw this.#error(variable, `brings its copies to over ${formatBytes(MAX_MODULE_CHARS)}`, FIXES.size);
   }
 
-  #refusal(trail: Trail, problem: string, fix: string): InvalidJobError {
+  #error(trail: Trail, problem: string, fix: string): InvalidJobError {
     const chain = trail.map((name) => `"${name}"`).join(", which uses ");
     const subject = trail.length === 0 ? "it" : `it uses ${chain}, which`;
     return new InvalidJobError(
@@ -234,7 +236,7 @@ function hasOwnMethods(value: object, { members }: Use): boolean {
 
 /** Only the members that are read, of a module or a plain object: the rest may be large, secret or impossible to copy. */
 function narrowed(value: unknown, { members }: Use): unknown {
-  if (!members || !isObject(value) || typeof value === "function" || findEverywhere(value)) return value;
+  if (!members || !isObject(value) || typeof value === "function" || findBuiltin(value)) return value;
   const isData = (name: string) =>
     !(name in Object.prototype) && typeof Reflect.get(value, name) !== "function";
   if (!isNamespace(value) && !(isPlainObject(value) && [...members].every(isData))) return value;

@@ -1,8 +1,8 @@
 import { pipeline, type Transform } from "node:stream";
 import * as zlib from "node:zlib";
+import { asBuffer } from "../../../storage/bytes.ts";
 import { messageOf } from "../../../support/errors.ts";
 import { KiB } from "../../../support/units.ts";
-import { asBuffer } from "../input.ts";
 import { DamagedFile, isFault } from "../read/items.ts";
 import { isZstd, zstdPieces } from "./zstd.ts";
 

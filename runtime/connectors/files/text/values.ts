@@ -1,7 +1,7 @@
 import { type ColumnType, parseType } from "../../../data/types/column-type.ts";
 import { DAY_MS, NANOS_PER_TICK } from "../../../data/types/scalars.ts";
 import { formatInstant } from "../../../data/types/time-text.ts";
-import { asBuffer } from "../input.ts";
+import { asBuffer } from "../../../storage/bytes.ts";
 
 /** Spells a value that is not null. */
 export type Spell = (value: unknown) => string;

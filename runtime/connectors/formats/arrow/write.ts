@@ -3,8 +3,8 @@ import { FileBlock, Footer } from "apache-arrow/ipc/metadata/file";
 import { emptyTable } from "../../../data/convert/table.ts";
 import { keepEmptyNames, toIpcBytes } from "../../../data/ipc/ipc.ts";
 import type { Columns } from "../../../data/types/model.ts";
+import { asBuffer } from "../../../storage/bytes.ts";
 import type { FileEncoder } from "../../files/format.ts";
-import { asBuffer } from "../../files/input.ts";
 import { FILE_MAGIC, type Framed, messagesOf } from "./framing.ts";
 
 const START = Buffer.concat([FILE_MAGIC], 8);

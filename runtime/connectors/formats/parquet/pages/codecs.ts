@@ -1,6 +1,6 @@
 import { brotliDecompressSync, gunzipSync } from "node:zlib";
 import lz4 from "lz4js";
-import { asBuffer } from "../../../files/input.ts";
+import { asBuffer } from "../../../../storage/bytes.ts";
 import { decompressZstd } from "../../arrow/codecs.ts";
 
 export const CODEC = { none: 0, snappy: 1, gzip: 2, brotli: 4, lz4Hadoop: 5, zstd: 6, lz4: 7 } as const;

@@ -4,7 +4,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 const CATCH_UP_MS = 5;
 
 /** Spaces requests evenly, first come first served, so that no window of time holds a burst. */
-export class Pacer {
+export class RateLimiter {
   readonly #gapMs: number;
   #nextMs = 0;
   #queue: Promise<unknown> = Promise.resolve();
@@ -13,7 +13,7 @@ export class Pacer {
     this.#gapMs = 60_000 / requestsPerMinute;
   }
 
-  turn(signal: AbortSignal): Promise<void> {
+  acquire(signal: AbortSignal): Promise<void> {
     const turn = this.#queue.then(async () => {
       signal.throwIfAborted();
       while (performance.now() < this.#nextMs)
@@ -24,8 +24,8 @@ export class Pacer {
     return turn;
   }
 
-  /** Holds back every request, as a server's `Retry-After` asks. */
-  hold(ms: number): void {
+  /** Delays every request, as a server's `Retry-After` asks. */
+  pause(ms: number): void {
     this.#nextMs = Math.max(this.#nextMs, performance.now() + ms);
   }
 }

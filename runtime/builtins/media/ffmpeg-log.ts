@@ -2,7 +2,7 @@ const MAX_KEPT_LINES = 8;
 const MAX_LINE_CHARS = 2048;
 
 /** ffmpeg logs these, and then exits with 0 as if the file had ended. */
-const CUT_SHORT = /partial file|ended prematurely|ends prematurely/i;
+const TRUNCATED = /partial file|ended prematurely|ends prematurely/i;
 /** Formats whose header counts the samples. In others, a track may well be shorter than the file. */
 const COUNTED = new Set(["mp3", "flac", "ape", "wv"]);
 
@@ -10,7 +10,7 @@ const COUNTED = new Set(["mp3", "flac", "ape", "wv"]);
 export class FfmpegLog {
   /** The last errors, without their prefixes. */
   readonly errors: string[] = [];
-  isCutShort = false;
+  isTruncated = false;
   hasCorruptPacket = false;
   /** The time of the first picture, if a `metadata` filter has printed it. */
   firstSeconds: number | undefined;
@@ -44,13 +44,13 @@ export class FfmpegLog {
       // A WAV file of unknown length ends in a short packet even when it is whole.
       if (!said.startsWith("Packet corrupt") || /^\[(wav|w64) /.test(origin)) return;
       // An MP4 file has an index, so a short packet there means that the rest is missing.
-      if (origin.startsWith("[mov,")) this.isCutShort = true;
+      if (origin.startsWith("[mov,")) this.isTruncated = true;
       else this.hasCorruptPacket = true;
       return;
     }
     // The times of frames on their way out are not used.
     if (said.includes("non monotonically increasing dts to muxer")) return;
-    this.isCutShort ||= CUT_SHORT.test(said.replaceAll(this.#url, ""));
+    this.isTruncated ||= TRUNCATED.test(said.replaceAll(this.#url, ""));
     if (said.trim() && this.errors.push(said) > MAX_KEPT_LINES) this.errors.shift();
   }
 

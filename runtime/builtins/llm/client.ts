@@ -2,32 +2,32 @@ import type { LlmServerArgs } from "../../spec/builtins/network.ts";
 import { JobError, truncate } from "../../support/errors.ts";
 import { MiB } from "../../support/units.ts";
 import { HttpClient, type Reply } from "../http/client.ts";
-import { shown } from "../http/guard.ts";
+import { displayUrl } from "../http/guard.ts";
 import { failedStatus, TransientError, withoutSecret, withRetries } from "../http/retry.ts";
-import { Pacer } from "./pacer.ts";
+import { RateLimiter } from "./rate-limiter.ts";
 
 const REASON = "LlmRequestFailed";
 const MAX_REPLY_BYTES = 256 * MiB;
 const MAX_QUOTED_CHARS = 400;
 
-/** One route of an OpenAI-compatible server, as one instance of a stage uses it. */
-export class LlmServer {
+/** A client for one route of an OpenAI-compatible server. Each instance of a stage has its own. */
+export class LlmClient {
   readonly #args: LlmServerArgs;
   readonly #url: URL;
   readonly #key: string | undefined;
-  readonly #pacer: Pacer;
-  readonly #client = new HttpClient(REASON);
+  readonly #limiter: RateLimiter;
+  readonly #http = new HttpClient(REASON);
 
   constructor(args: LlmServerArgs, route: "chat/completions" | "embeddings") {
     this.#args = args;
     this.#url = new URL(args.url);
     this.#url.pathname = `${this.#url.pathname.replace(/\/+$/, "")}/${route}`;
     this.#key = args.apiKeyEnv === undefined ? undefined : keyIn(args.apiKeyEnv);
-    this.#pacer = new Pacer(args.requestsPerMinute);
+    this.#limiter = new RateLimiter(args.requestsPerMinute);
   }
 
   /** `read` takes what it needs from the reply's JSON, or returns undefined if that is not there. */
-  ask<Json, Answer>(
+  request<Json, Answer>(
     fields: object,
     read: (json: Json) => Answer | undefined,
     signal: AbortSignal,
@@ -39,35 +39,35 @@ export class LlmServer {
       ...(this.#key && { authorization: `Bearer ${this.#key}` }),
     };
     const attempt = async () => {
-      await this.#pacer.turn(signal);
-      const reply = await this.#client.send(this.#url, {
+      await this.#limiter.acquire(signal);
+      const reply = await this.#http.send(this.#url, {
         headers,
         body,
         timeoutSeconds,
         signal,
         maxBytes: MAX_REPLY_BYTES,
       });
-      if (reply.status !== 200) throw this.#refusal(reply);
+      if (reply.status !== 200) throw this.#statusError(reply);
       const json = parseJson(reply.body);
       const answer = json ? read(json as Json) : undefined;
       if (answer !== undefined) return answer;
       throw new TransientError(
         REASON,
-        `${shown(this.#url)} did not answer as OpenAI's API does: ${this.#quote(reply)}`,
+        `${displayUrl(this.#url)} did not answer as OpenAI's API does: ${this.#quote(reply)}`,
       );
     };
     return withRetries(attempt, { attempts, signal });
   }
 
   close(): void {
-    this.#client.close();
+    this.#http.close();
   }
 
-  #refusal(reply: Reply): JobError {
+  #statusError(reply: Reply): JobError {
     const { status, headers } = reply;
-    const message = `${shown(this.#url)} answered ${status}: ${this.#quote(reply)}${hintFor(status, this.#args)}`;
+    const message = `${displayUrl(this.#url)} answered ${status}: ${this.#quote(reply)}${hintFor(status, this.#args)}`;
     const error = failedStatus(REASON, message, status, headers["retry-after"]);
-    if (error instanceof TransientError && error.retryAfterMs) this.#pacer.hold(error.retryAfterMs);
+    if (error instanceof TransientError && error.retryAfterMs) this.#limiter.pause(error.retryAfterMs);
     return error;
   }
 
