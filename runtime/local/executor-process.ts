@@ -2,9 +2,9 @@ import { type ChildProcessWithoutNullStreams, spawn } from "node:child_process";
 import { createInterface } from "node:readline";
 import { setTimeout as sleep } from "node:timers/promises";
 import { EXECUTOR_SETTINGS_ENV, type ExecutorSettings, TOKEN_ENV } from "../protocol/executor-env.ts";
-import { entryPath } from "../support/entry.ts";
 import type { Failure } from "../support/errors.ts";
 import type { LogFields, Logger, LogLevel } from "../support/log.ts";
+import { entryPath } from "../support/subprocess/entry.ts";
 import { LOCAL_POOL, type LocalExecutor } from "./slots.ts";
 
 const DRAIN_SECONDS = 30;

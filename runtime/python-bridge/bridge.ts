@@ -9,8 +9,8 @@ import {
   SETUP_CALL,
 } from "../protocol/python-channel.ts";
 import type { Context, EngineContext, StageFunction } from "../protocol/stage-function.ts";
-import { startCallTimer, timeoutError } from "../support/call-timeout.ts";
 import { JobError, toFailure } from "../support/errors.ts";
+import { startCallTimer, timeoutError } from "../support/user-code/call-timeout.ts";
 import { Call, type CallOwner } from "./call.ts";
 import type { Channel } from "./channel.ts";
 import { type Codec, codecFor } from "./codec.ts";

@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { ReadStep, WriteStep } from "../../protocol/plan.ts";
-import { startCallTimer } from "../../support/call-timeout.ts";
 import { JobError } from "../../support/errors.ts";
-import { describeThrown, importUserModule } from "../../support/user-code.ts";
+import { startCallTimer } from "../../support/user-code/call-timeout.ts";
+import { describeThrown, importUserModule } from "../../support/user-code/module.ts";
 import type { CustomOptions } from "./context.ts";
 
 type CustomStep = ReadStep | WriteStep;

@@ -1,6 +1,6 @@
 import * as nodeModule from "node:module";
 import { EXECUTOR_SETTINGS_ENV, TOKEN_ENV } from "../../protocol/executor-env.ts";
-import { entryPath } from "../../support/entry.ts";
+import { entryPath } from "../../support/subprocess/entry.ts";
 import { MiB } from "../../support/units.ts";
 
 export interface Launch {

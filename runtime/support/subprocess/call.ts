@@ -1,6 +1,6 @@
 import { fork } from "node:child_process";
-import { entryPath } from "../entry.ts";
 import { JobError } from "../errors.ts";
+import { entryPath } from "./entry.ts";
 
 export interface Call {
   /** A module under `runtime`, as `entryPath` names it, and the function that it exports. */

@@ -1,7 +1,7 @@
 import { pathToFileURL } from "node:url";
-import { entryPath } from "../entry.ts";
 import { JobError, messageOf } from "../errors.ts";
 import type { Answer, Call } from "./call.ts";
+import { entryPath } from "./entry.ts";
 
 async function answer({ module, name, args }: Call): Promise<Answer> {
   try {

@@ -6,7 +6,7 @@ import type { SkippedRow } from "../../protocol/work.ts";
 import { type Failure, JobError, truncate } from "../../support/errors.ts";
 import { type Redact, redactor } from "../../support/secrets.ts";
 import { count } from "../../support/units.ts";
-import { describeThrown } from "../../support/user-code.ts";
+import { describeThrown } from "../../support/user-code/module.ts";
 import type { Origin } from "../origins.ts";
 import { Diverged } from "../resume/compare.ts";
 import { fingerprintOf } from "../resume/fingerprint.ts";

@@ -10,7 +10,7 @@ import type { CallRange } from "../../protocol/worker-channel.ts";
 import { hasReason } from "../../storage/errors.ts";
 import { forEachConcurrently } from "../../support/async.ts";
 import { JobError, messageOf, toFailure } from "../../support/errors.ts";
-import { describeThrown } from "../../support/user-code.ts";
+import { describeThrown } from "../../support/user-code/module.ts";
 import { type Chunk, type Operator, RowError, sliceChunk, tableOf } from "../chunk.ts";
 import { describeOrigin } from "../failures/bad-rows.ts";
 import type { MonitoredStep } from "../failures/call-monitor.ts";

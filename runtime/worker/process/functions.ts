@@ -1,7 +1,7 @@
 import type { PhysicalStage, TransformStep } from "../../protocol/plan.ts";
 import type { EngineContext, StageFunction } from "../../protocol/stage-function.ts";
 import { JobError } from "../../support/errors.ts";
-import { describeThrown, importUserModule } from "../../support/user-code.ts";
+import { describeThrown, importUserModule } from "../../support/user-code/module.ts";
 import { setupContext, sharedContext } from "../operators/context.ts";
 import type { Host } from "../operators/scope.ts";
 

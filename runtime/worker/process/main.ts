@@ -18,7 +18,7 @@ import { isRemote } from "../../storage/registry.ts";
 import { takeStorageUsage } from "../../storage/usage.ts";
 import { errorCode, type Failure, toFailure } from "../../support/errors.ts";
 import type { LogFields } from "../../support/log.ts";
-import { describeThrown } from "../../support/user-code.ts";
+import { describeThrown } from "../../support/user-code/module.ts";
 import { takeWarnings } from "../../support/warnings.ts";
 import { CallMonitor } from "../failures/call-monitor.ts";
 import { logEntry } from "../operators/context.ts";

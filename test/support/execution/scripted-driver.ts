@@ -14,7 +14,7 @@ import {
 import type { DriverMessage, ExecutorMessage } from "../../../runtime/protocol/messages.ts";
 import type { Plan } from "../../../runtime/protocol/plan.ts";
 import type { Attempt, RunContext } from "../../../runtime/protocol/work.ts";
-import { entryPath } from "../../../runtime/support/entry.ts";
+import { entryPath } from "../../../runtime/support/subprocess/entry.ts";
 import { decodeFile } from "../../../runtime/worker/partitions/file.ts";
 import { tempDir, waitFor } from "../jobs.ts";
 import { attemptOf } from "./attempts.ts";

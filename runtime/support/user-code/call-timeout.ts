@@ -1,7 +1,7 @@
 // Decides when a call of a user's code has passed its `timeoutSeconds`. Functions, custom sources and sinks, and the
 // Python bridge all time their calls here, and differ only in how they stop one.
 
-import { JobError } from "./errors.ts";
+import { JobError } from "../errors.ts";
 
 const TICK_MS = 100;
 

@@ -2,11 +2,11 @@
 
 import { existsSync } from "node:fs";
 import * as nodeModule from "node:module";
-import { dirname, relative, resolve } from "node:path";
+import { relative, resolve } from "node:path";
 import { fileURLToPath, pathToFileURL } from "node:url";
 import { inspect } from "node:util";
-import { entryPath } from "./entry.ts";
-import { errorCode, JobError } from "./errors.ts";
+import { errorCode, JobError } from "../errors.ts";
+import { entryPath } from "../subprocess/entry.ts";
 
 type Exports = Record<string, unknown>;
 
@@ -108,7 +108,7 @@ function missingExport(exports: Exports, module: string, name: string, stage: st
   throw new JobError("ExportNotFound", `Stage "${stage}": ${module} has ${wanted}. ${fix}`);
 }
 
-const ENGINE_DIR = `${dirname(dirname(fileURLToPath(import.meta.url)))}/`;
+const ENGINE_DIR = fileURLToPath(new URL("../../", import.meta.url));
 const FRAME = /^\s+at (?:.*? \()?(?:async )?((?:file:\/\/)?\/.+?):(\d+):\d+\)?$/;
 
 /** What a user's code threw, with the line of their own that it came from: `TypeError: no (at a.ts:3)`. */

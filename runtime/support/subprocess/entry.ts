@@ -6,5 +6,5 @@ import { fileURLToPath } from "node:url";
  * It ends in `.ts` in a checkout and in `.js` once built.
  */
 export function entryPath(name: string): string {
-  return fileURLToPath(new URL(`../${name}${extname(import.meta.url)}`, import.meta.url));
+  return fileURLToPath(new URL(`../../${name}${extname(import.meta.url)}`, import.meta.url));
 }
