@@ -62,6 +62,11 @@ function servingStart(command: Command): Attempt | undefined {
   return message?.kind === "start" && message.attempt.serving ? message.attempt : undefined;
 }
 
+const countsOneBytePerPartition: Bug = (step) => (event) => {
+  if (event.kind === "needCredit") return step({ ...event, bytes: 1 });
+  return step(event.kind === "published" ? { ...event, partition: { ...event.partition, bytes: 1 } } : event);
+};
+
 const freesCapacityWithoutDeleting: Bug = (step) =>
   function feed(event): Command[] {
     const commands = step(event);
@@ -92,8 +97,8 @@ const swapsServedTasks: Bug = (step) => (event) =>
 describe("the simulator catches a bug in the use of memory:", () => {
   catches([
     {
-      name: "a credit is granted for fewer bytes than the partition has",
-      bug: changeEvents("needCredit", (event) => ({ ...event, bytes: 1 })),
+      name: "credit is given for more than the buffer has free",
+      bug: countsOneBytePerPartition,
       caught: /above the cap/,
     },
     {
