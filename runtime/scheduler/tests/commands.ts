@@ -1,0 +1,153 @@
+// Writes each command as a line of a story.
+import type { DriverMessage } from "../../protocol/messages.ts";
+import type { Attempt, PartitionRef } from "../../protocol/work.ts";
+import type { Command } from "../index.ts";
+import type { Names } from "./names.ts";
+
+export type JournalRecord = Extract<Command, { kind: "record" }>["record"];
+type Word = string | false | undefined;
+
+function line(...words: Word[]): string {
+  return words.filter(Boolean).join(" ");
+}
+
+/** `key=value`, or nothing if there is no value. */
+function field(key: string, value: string | number | (string | number)[] | undefined): Word {
+  const text = [value ?? []].flat().join(",");
+  return text && `${key}=${text}`;
+}
+
+function slice({ location, rows }: PartitionRef, { from, to }: { from: number; to: number }): string {
+  return to - from === rows ? location : `${location}[${from}:${to}]`;
+}
+
+/** Also tells `names` of what the command brings into being. */
+export function describeCommand(names: Names, command: Command): string {
+  switch (command.kind) {
+    case "record":
+      return `record ${command.record.kind} ${describeRecord(names, command.record)}`;
+    case "send":
+      return `${command.message.kind} ${describeMessage(names, command.executor, command.message)}`;
+    case "delete":
+      return line("delete", command.object.location, field("on", command.object.owner));
+    case "stageDone":
+      return `stageDone ${names.stageName(command.stage)}`;
+    case "span":
+      return `span ${names.tasks[command.span.task]!.name} ${command.span.outcome}`;
+    case "skipped":
+      return line(
+        "skipped",
+        field(
+          "keys",
+          command.rows.map(({ key }) => key),
+        ),
+      );
+    case "warn":
+      return line("warn", command.stage !== undefined && names.stageName(command.stage));
+    case "fail":
+      return `fail ${command.failure.reason}`;
+    case "finish":
+      return "finish";
+  }
+}
+
+export function describeRecord(names: Names, record: JournalRecord): string {
+  const { tasks } = names;
+  switch (record.kind) {
+    case "listed":
+      return line(
+        names.stageName(record.stage),
+        field("splits", record.splits.length),
+        record.last && "last",
+      );
+    case "created":
+      return line(
+        names.addTask(record.stage).name,
+        field(
+          "inputs",
+          record.inputs.map((input) => slice(tasks[input.task]!.outputs[input.index]!, input)),
+        ),
+      );
+    case "published":
+      tasks[record.task]!.outputs.push(record.ref);
+      return record.ref.location;
+    case "rejected":
+      return line(
+        tasks[record.task]!.name,
+        field(
+          "keys",
+          record.rows.map(({ key }) => key),
+        ),
+      );
+    case "retracted":
+      return tasks[record.task]!.name;
+    case "reopened": {
+      const { outputs, stage } = tasks[record.task]!;
+      return `${outputs[record.index]!.location} as ${names.addTask(stage).name}`;
+    }
+    case "ended":
+      return line(tasks[record.task]!.name, record.how === "cut" && "cut");
+    case "produced":
+      return line(names.stageName(record.stage), field("rows", record.rows));
+    default:
+      return "stage" in record ? names.stageName(record.stage) : JSON.stringify(record);
+  }
+}
+
+function describeMessage(names: Names, executor: string, message: DriverMessage): string {
+  const on = field("on", executor);
+  switch (message.kind) {
+    case "start":
+      return describeAttempt(names, executor, message.attempt);
+    case "credit":
+      names.attemptWithId(message.attempt).credits++;
+      return names.attemptWithId(message.attempt).name;
+    case "abort":
+      return names.attemptWithId(message.attempt).name;
+    case "startInstance": {
+      const { name } = names.addInstance(message.instance, message.stage, message.gpus);
+      return line(name, on, field("gpus", message.gpus));
+    }
+    case "stopInstance":
+      return names.instanceWithId(message.instance).name;
+    case "release":
+      return line(message.locations.join(","), on);
+    case "spill":
+      return line(on, message.forGood && "forGood");
+    default:
+      return JSON.stringify(message);
+  }
+}
+
+function describeAttempt(names: Names, executor: string, attempt: Attempt): string {
+  const { instance, split, inputs, cut } = attempt;
+  return line(
+    names.addAttempt(attempt, executor).name,
+    field("on", instance ? names.instanceWithId(instance).name : executor),
+    field("split", split?.part as number | undefined),
+    field(
+      "inputs",
+      inputs.map((input) => slice(input, input) + (input.objectStore ? `@${input.objectStore}` : "")),
+    ),
+    field("epoch", attempt.epoch),
+    field("from", attempt.from?.[0]),
+    field("until", attempt.until),
+    field(
+      "recorded",
+      attempt.recorded.map((_, at) => attempt.firstIndex + at),
+    ),
+    field("rebuild", attempt.rebuild),
+    field(
+      "skipped",
+      attempt.skipped.map(({ key }) => key),
+    ),
+    field(
+      "crashedCalls",
+      attempt.crashedCalls.map(({ key, timedOut }) => (timedOut ? `${key}:timedOut` : key)),
+    ),
+    cut.alignRows > 1 && field("alignRows", cut.alignRows),
+    // A larger one only tunes the size of partitions, and would never be reached in a story.
+    (cut.rows ?? Infinity) < 1000 && field("maxRows", cut.rows),
+    attempt.serving?.isFirst && "isFirst",
+  );
+}

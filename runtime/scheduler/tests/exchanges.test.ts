@@ -1,0 +1,168 @@
+import { read, story } from "./story.ts";
+
+// A serve stage has one instance, its server. The server says "absorbed" when it holds a task's rows and wants the
+// next task, and "finished" when the trainers have consumed them.
+const serving = (epochs: number) => ({ stages: [read, { name: "feed", serve: { epochs } }] });
+
+story(
+  "a server takes its tasks one at a time, and a task with no input ends the epoch",
+  serving(1),
+  `
+    > executorJoined e1 cpu=1
+        startInstance feed#0 on=e1
+    > instanceReady feed#0
+    > listed read splits=2 last
+        record listed read splits=2 last
+        record created read0
+        start read0a on=e1 split=0
+    > complete read0a
+        credit read0a
+        record published read0a.0
+        record created feed0 inputs=read0a.0
+        start feed0a on=feed#0 inputs=read0a.0 isFirst
+        record ended read0
+        record created read1
+        start read1a on=e1 split=1
+    > complete read1a
+        credit read1a
+        record published read1a.0
+        record ended read1
+        stageDone read
+        record produced feed rows=20
+    # The partition can go as soon as the server holds its rows.
+    > absorbed feed0a
+        delete read0a.0
+        record created feed1 inputs=read1a.0
+        record created feed2
+        start feed1a on=feed#0 inputs=read1a.0
+    > absorbed feed1a
+        delete read1a.0
+        start feed2a on=feed#0
+    > finished feed0a
+        record ended feed0
+    > finished feed1a
+        record ended feed1
+    > finished feed2a
+        record ended feed2
+        stageDone feed
+        stopInstance feed#0
+    > instanceEnded feed#0
+        finish
+  `,
+);
+
+story(
+  "the stages above serve run again for each epoch, at most one epoch ahead",
+  serving(3),
+  `
+    > executorJoined e1 cpu=1
+        startInstance feed#0 on=e1
+    > instanceReady feed#0
+    > listed read splits=1 last
+        record listed read splits=1 last
+        record created read0
+        start read0a on=e1 split=0
+    > complete read0a
+        credit read0a
+        record published read0a.0
+        record created feed0 inputs=read0a.0
+        start feed0a on=feed#0 inputs=read0a.0 isFirst
+        record ended read0
+        record produced feed rows=10
+        record created feed1
+        record created read1
+        start read1a on=e1 split=0 epoch=1
+    # The source has made epoch 1. It does not begin epoch 2 until the server has left epoch 0.
+    > complete read1a
+        credit read1a
+        record published read1a.0
+        record ended read1
+    > absorbed feed0a
+        delete read0a.0
+        start feed1a on=feed#0
+    > absorbed feed1a
+        record produced feed rows=20
+        record created feed2 inputs=read1a.0
+        record created feed3
+        start feed2a on=feed#0 inputs=read1a.0 epoch=1
+        record created read2
+        start read2a on=e1 split=0 epoch=2
+  `,
+);
+
+story(
+  "a new server gets the unfinished tasks again in order, with their rows rebuilt by lineage",
+  serving(1),
+  `
+    > executorJoined e1 cpu=1
+        startInstance feed#0 on=e1
+    > instanceReady feed#0
+    > listed read splits=2
+        record listed read splits=2
+        record created read0
+        start read0a on=e1 split=0
+    > complete read0a
+        credit read0a
+        record published read0a.0
+        record created feed0 inputs=read0a.0
+        start feed0a on=feed#0 inputs=read0a.0 isFirst
+        record ended read0
+        record created read1
+        start read1a on=e1 split=1
+    > absorbed feed0a
+        delete read0a.0
+    > deleted
+    > complete read1a
+        credit read1a
+        record published read1a.0
+        record created feed1 inputs=read1a.0
+        start feed1a on=feed#0 inputs=read1a.0
+        record ended read1
+    > instanceEnded feed#0 crash
+        startInstance feed#1 on=e1
+        start read0b on=e1 split=0 recorded=0 rebuild=0
+    # feed1 has its input, but it must not overtake feed0.
+    > instanceReady feed#1
+    # Without "isFirst", the server asks the trainers what they have had.
+    > published read0b
+        start feed0b on=feed#1 inputs=read0b.0
+    > absorbed feed0b
+        delete read0b.0
+        start feed1b on=feed#1 inputs=read1a.0
+  `,
+);
+
+story(
+  "the job ends early when no trainer wants more rows",
+  serving(2),
+  `
+    > executorJoined e1 cpu=1
+        startInstance feed#0 on=e1
+    > instanceReady feed#0
+    > listed read splits=9 last
+        record listed read splits=9 last
+        record created read0
+        start read0a on=e1 split=0
+    > complete read0a
+        credit read0a
+        record published read0a.0
+        record created feed0 inputs=read0a.0
+        start feed0a on=feed#0 inputs=read0a.0 isFirst
+        record ended read0
+        record created read1
+        start read1a on=e1 split=1
+    > unwanted feed0a
+        record stopped feed
+        record ended read1 cut
+        abort read1a
+        stageDone read
+    > failed read1a aborted
+    > finished feed0a
+        record ended feed0
+        delete read0a.0
+        stageDone feed
+        stopInstance feed#0
+    > instanceEnded feed#0
+        finish
+  `,
+);

@@ -1,0 +1,320 @@
+import { map, read, save, story } from "./story.ts";
+
+const onGpu = (name: string, gpu = 1) => map(name, { resources: { gpu } });
+
+story(
+  "an instance is set up ahead of its input, serves many tasks, and closes before the job ends",
+  { stages: [read, { ...save, resources: { gpu: 1 } }] },
+  `
+    > executorJoined e1 cpu=2 gpu=1
+        startInstance save#0 on=e1 gpus=0
+    > listed read splits=1 last
+        record listed read splits=1 last
+        record created read0
+        start read0a on=e1 split=0
+    > emit read0a rows=1
+        credit read0a
+        record published read0a.0
+    > instanceReady save#0
+        record created save0 inputs=read0a.0
+        start save0a on=save#0 inputs=read0a.0
+    # The instance gets its next task early, to fetch the input while it computes.
+    > emit read0a rows=1
+        credit read0a
+        record published read0a.1
+        record created save1 inputs=read0a.1
+        start save1a on=save#0 inputs=read0a.1
+    # It gets no third.
+    > complete read0a rows=1
+        credit read0a
+        record published read0a.2
+        record ended read0
+        stageDone read
+    > finished save0a
+        record ended save0
+        delete read0a.0
+        record created save2 inputs=read0a.2
+        start save2a on=save#0 inputs=read0a.2
+    > finished save1a
+        record ended save1
+        delete read0a.1
+    > finished save2a
+        record ended save2
+        delete read0a.2
+        stageDone save
+        stopInstance save#0
+    > instanceEnded save#0
+        finish
+  `,
+);
+
+story(
+  "stages that need half a GPU share one",
+  { stages: [read, onGpu("detect", 0.5), onGpu("embed", 0.5), save] },
+  `
+    > executorJoined e1 cpu=2 gpu=1
+        startInstance embed#0 on=e1 gpus=0
+        startInstance detect#0 on=e1 gpus=0
+  `,
+);
+
+story(
+  "a stage gets further instances as its input grows",
+  { stages: [read, onGpu("embed"), save] },
+  `
+    > executorJoined e1 cpu=2 gpu=2
+        startInstance embed#0 on=e1 gpus=0
+    > listed read splits=1 last
+        record listed read splits=1 last
+        record created read0
+        start read0a on=e1 split=0
+    > instanceReady embed#0
+    > emit read0a rows=1
+        credit read0a
+        record published read0a.0
+        record created embed0 inputs=read0a.0
+        start embed0a on=embed#0 inputs=read0a.0
+    > emit read0a rows=1
+        credit read0a
+        record published read0a.1
+        startInstance embed#1 on=e1 gpus=1
+        record created embed1 inputs=read0a.1
+        start embed1a on=embed#0 inputs=read0a.1
+  `,
+);
+
+story(
+  "every stage gets one instance before any gets two",
+  { stages: [read, onGpu("detect"), map("embed", { resources: { gpu: 1 }, instances: { min: 2 } }), save] },
+  `
+    # embed is further downstream and asks for two, but the second GPU is kept for detect.
+    > executorJoined e1 cpu=2 gpu=2
+        startInstance embed#0 on=e1 gpus=0
+        startInstance detect#0 on=e1 gpus=1
+    > executorJoined e2 cpu=2 gpu=1
+        startInstance embed#1 on=e2 gpus=0
+  `,
+);
+
+story(
+  "an instance that has long been idle is stopped, but not a stage's last",
+  { stages: [read, { ...save, resources: { gpu: 1 } }] },
+  `
+    > executorJoined e1 cpu=2 gpu=2
+        startInstance save#0 on=e1 gpus=0
+    > listed read splits=1 last
+        record listed read splits=1 last
+        record created read0
+        start read0a on=e1 split=0
+    > instanceReady save#0
+    > emit read0a rows=1
+        credit read0a
+        record published read0a.0
+        record created save0 inputs=read0a.0
+        start save0a on=save#0 inputs=read0a.0
+    > emit read0a rows=1
+        credit read0a
+        record published read0a.1
+        startInstance save#1 on=e1 gpus=1
+        record created save1 inputs=read0a.1
+        start save1a on=save#0 inputs=read0a.1
+    > instanceReady save#1
+    > finished save0a
+        record ended save0
+        delete read0a.0
+    > finished save1a
+        record ended save1
+        delete read0a.1
+    > deleted
+    > tick now=29
+    > tick now=30
+        stopInstance save#0
+  `,
+);
+
+story(
+  "a draining executor finishes its tasks, and gets no more",
+  { stages: [read, save] },
+  `
+    > executorJoined e1 cpu=1
+    > listed read splits=2 last
+        record listed read splits=2 last
+        record created read0
+        start read0a on=e1 split=0
+    > executorDraining e1
+    > finished read0a
+        record ended read0
+    # Its leaving was expected, so there is no warning.
+    > executorLost e1
+    > executorJoined e2 cpu=1
+        record created read1
+        start read1a on=e2 split=1
+  `,
+);
+
+story(
+  "a pool that shrinks drains its least busy executor",
+  { stages: [read, save], pool: { min: 2, max: 2 } },
+  `
+    > executorJoined e1
+    > listed read splits=1
+        record listed read splits=1
+        record created read0
+        start read0a on=e1 split=0
+    > executorJoined e2
+    > poolsChanged min=1 max=1
+    > tick now=1
+    # e2 is free, but it is on its way out.
+    > listed read splits=1
+        record listed read splits=1
+    > finished read0a
+        record ended read0
+        record created read1
+        start read1a on=e1 split=1
+  `,
+);
+
+story(
+  "a drain is called off if the pool grows again in time",
+  { stages: [read, save], pool: { min: 2, max: 2 } },
+  `
+    > executorJoined e1
+    > listed read splits=3 last
+        record listed read splits=3 last
+        record created read0
+        start read0a on=e1 split=0
+    > executorJoined e2
+        record created read1
+        start read1a on=e2 split=1
+    > poolsChanged min=1 max=1
+    > tick now=1
+    > finished read0a
+        record ended read0
+    > poolsChanged min=2 max=2
+    > tick now=2
+        record created read2
+        start read2a on=e1 split=2
+  `,
+);
+
+story(
+  "an autoscaled pool gives up an executor once it has not been needed for 30 seconds",
+  { stages: [read, save], pool: { min: 0, max: 2 } },
+  `
+    > listed read splits=2
+        record listed read splits=2
+    # Two tasks could run, so the pool wants two executors.
+    > tick
+    > executorJoined e1
+        record created read0
+        start read0a on=e1 split=0
+    > executorJoined e2
+        record created read1
+        start read1a on=e2 split=1
+    > finished read1a
+        record ended read1
+    > tick now=1
+    # A short lull costs no executor.
+    > tick now=30
+    > listed read splits=1
+        record listed read splits=1
+        record created read2
+        start read2a on=e2 split=2
+    > finished read2a
+        record ended read2
+    # After 30 seconds in which one executor was enough, e2 is drained. The next split waits for e1.
+    > tick now=31
+    > listed read splits=1
+        record listed read splits=1
+    > finished read0a
+        record ended read0
+        record created read3
+        start read3a on=e1 split=3
+  `,
+);
+
+story(
+  "a job fails when a stage has waited too long for an executor that fits it",
+  { stages: [read, onGpu("embed"), save] },
+  `
+    > executorJoined e1 cpu=1
+    > listed read splits=1 last
+        record listed read splits=1 last
+        record created read0
+        start read0a on=e1 split=0
+    > complete read0a
+        credit read0a
+        record published read0a.0
+        record ended read0
+        stageDone read
+    > tick now=599
+    > tick now=600
+        fail NoExecutor
+  `,
+);
+
+const twoStagesOnOneGpu = [read, onGpu("detect"), onGpu("embed"), save];
+
+story(
+  "the deadlock breaker evicts an idle instance whose GPU another stage needs",
+  { stages: twoStagesOnOneGpu },
+  `
+    > executorJoined e1 cpu=2 gpu=1
+        startInstance embed#0 on=e1 gpus=0
+    > instanceReady embed#0
+    > listed read splits=1 last
+        record listed read splits=1 last
+        record created read0
+        start read0a on=e1 split=0
+    # Nothing runs any more, and detect cannot start.
+    > complete read0a rows=1
+        credit read0a
+        record published read0a.0
+        record ended read0
+        stageDone read
+        record created detect0 inputs=read0a.0
+        stopInstance embed#0
+    > instanceEnded embed#0
+        startInstance detect#0 on=e1 gpus=0
+    > instanceReady detect#0
+        start detect0a on=detect#0 inputs=read0a.0
+  `,
+);
+
+story(
+  "the deadlock breaker aborts a paused task that holds the GPU of the stage below it",
+  { stages: twoStagesOnOneGpu, scheduling: { bufferLimit: 600 } },
+  `
+    > executorJoined e1 cpu=2 gpu=1
+        startInstance embed#0 on=e1 gpus=0
+    > instanceReady embed#0
+    > listed read splits=1 last
+        record listed read splits=1 last
+        record created read0
+        start read0a on=e1 split=0
+    > complete read0a rows=2
+        credit read0a
+        record published read0a.0
+        record ended read0
+        stageDone read
+        record created detect0 inputs=read0a.0
+        stopInstance embed#0
+    > instanceEnded embed#0
+        startInstance detect#0 on=e1 gpus=0
+    > instanceReady detect#0
+        start detect0a on=detect#0 inputs=read0a.0
+    > emit detect0a rows=1 bytes=400
+        credit detect0a
+        record published detect0a.0
+    # detect waits for capacity, which only embed can free, and embed waits for the GPU.
+    > needCredit detect0a
+        record created embed0 inputs=detect0a.0
+        abort detect0a
+    > failed detect0a aborted
+        stopInstance detect#0
+    > instanceEnded detect#0
+        startInstance embed#1 on=e1 gpus=0
+    > instanceReady embed#1
+        start embed0a on=embed#1 inputs=detect0a.0
+  `,
+);
