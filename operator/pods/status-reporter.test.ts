@@ -1,4 +1,4 @@
-import { expect, onTestFinished, test, vi } from "vitest";
+import { expect, test, vi } from "vitest";
 import type { Driver } from "../../runtime/driver/api.ts";
 import type { LineageHead } from "../../runtime/driver/snapshot.ts";
 import type { Pool } from "../../runtime/protocol/plan.ts";
@@ -39,8 +39,10 @@ function startReporter(stored: JobResource, lineage: LineageHead | undefined) {
   const log = new Logger(({ message }) => void warnings.push(message));
   const job = jobResource();
   const outcome = new StatusReporter(api, job.metadata, log).report(driver, job);
-  const end = () => (scripted.end({ kind: "succeeded" }), outcome);
-  onTestFinished(async () => void (await end()));
+  function end() {
+    scripted.end({ kind: "succeeded" });
+    return outcome;
+  }
   return { scripted, apply, setPools, warnings, end };
 }
 

@@ -12,7 +12,7 @@ const MAX_NOTICES = 1000;
 const ABSENT_COLUMN_MS = 10_000;
 const MAX_LOGGED_SKIPS = 10;
 
-/** What a snapshot shows that the scheduler does not know: storage requests, warnings and recent problems. */
+/** The part of a snapshot that the scheduler does not know: storage requests, warnings and recent problems. */
 export class Counters {
   /** Passes every entry on, and keeps the warnings and errors. */
   readonly log: Logger;

@@ -1,7 +1,7 @@
 import type { DriverMessage } from "../../protocol/messages.ts";
 import type { Garbage } from "../../scheduler/events.ts";
 
-/** Hears that these objects are in no executor's memory. Those at `stored` must still be deleted from storage. */
+/** Called once these objects are in no executor's memory. Those at `stored` must still be deleted from storage. */
 type OnFreed = (objects: Garbage[], stored: string[]) => void;
 
 /** Deletes partitions from the executors that hold them. A silent executor holds up only its own. */
