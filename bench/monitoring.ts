@@ -79,7 +79,7 @@ const spread = (shares: number[]) =>
   `${percent(median(shares))} (${percent(Math.min(...shares))} to ${percent(Math.max(...shares))})`;
 
 for (const workload of WORKLOADS) {
-  const pairs = [];
+  const pairs: Record<"on" | "off", Awaited<ReturnType<typeof measure>>>[] = [];
   for (let round = 0; round < ROUNDS; round++) {
     // Either may gain from going first.
     const first = await measure(workload, round % 2 === 0);

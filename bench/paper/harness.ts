@@ -26,7 +26,7 @@ export interface Experiment {
   meanwhile?: (driver: Driver, executors: ExecutorProcess[]) => Promise<void>;
 }
 
-export interface Measurement {
+interface Measurement {
   /** From the start of the first task to the end of the last. */
   seconds: number;
   startedAt: number;
@@ -61,6 +61,7 @@ export async function measure(experiment: Experiment): Promise<Measurement> {
     slots,
     token,
     log,
+    env: process.env,
     driverUrl: `ws://127.0.0.1:${port}`,
     onCrashLoop: () => process.exit(1),
   };

@@ -10,9 +10,9 @@ if (half === 0) fork(import.meta.filename, [process.argv[2], "second"]).disconne
 const built = (path) => import(`../../.cache/bench/headrace/dist/runtime/${path}.js`);
 const { loadBuiltin } = await built("builtins/load");
 const { BUILTINS } = await built("spec/builtins/catalog");
-const { rowsToTable } = await built("data/rows");
-const { concatTables } = await built("data/table");
-const { fromIpc, toIpcBytes } = await built("data/ipc");
+const { rowsToTable } = await built("data/convert/rows");
+const { concatTables } = await built("data/convert/table");
+const { fromIpc, toIpcBytes } = await built("data/ipc/ipc");
 const { default: parquet } = await import("parquet-wasm/node");
 
 async function builtin(name, args) {

@@ -103,7 +103,7 @@ export interface Splits extends ReadonlyArray<Split> {
 }
 
 /** What a `mapBatches` function may give. */
-export type Batch = Table | { [column: string]: ArrayLike<unknown> | Vector };
+type Batch = Table | { [column: string]: ArrayLike<unknown> | Vector };
 export type Batches = Awaitable<Batch | Many<Batch>>;
 
 type ValueOf<Column> = Column extends Tensor

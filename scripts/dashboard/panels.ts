@@ -1,5 +1,5 @@
 /** `legend` may name labels, as in `{{stage}}`. */
-export interface Query {
+interface Query {
   expr: string;
   legend: string;
 }

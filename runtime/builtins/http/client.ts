@@ -19,7 +19,7 @@ const DECODERS = new Map<string, () => Transform>([
   ["br", createBrotliDecompress],
 ]);
 
-export interface Request {
+interface Request {
   headers?: Record<string, string>;
   /** With a body it is a POST. */
   body?: string;

@@ -10,7 +10,7 @@ const RADIUS = { bilinear: 1, bicubic: 2 };
  * For each output pixel, a uint32 with its first source pixel, counted from `first`, then `taps` int16
  * weights that add up to 2^14. Unused taps weigh nothing.
  */
-export interface TapTable {
+interface TapTable {
   bytes: Uint8Array;
   taps: number;
   /** The span of source pixels that the kept output needs. */

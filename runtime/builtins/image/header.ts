@@ -15,7 +15,7 @@ export function sniffFormat(bytes: Buffer): string | undefined {
   return SIGNATURES.find(([, pattern]) => pattern.test(start))?.[0];
 }
 
-export interface JpegHeader extends Size {
+interface JpegHeader extends Size {
   components: number;
   /** EXIF's orientation tag, or 1. */
   orientation: number;

@@ -23,7 +23,8 @@ export interface RemoteFile {
   open(): AsyncIterable<Uint8Array>;
 }
 
-export function cacheFolder(env: NodeJS.ProcessEnv = process.env): string {
+function cacheFolder(): string {
+  const { env } = process;
   return env.HEADRACE_CACHE_DIR || join(env.XDG_CACHE_HOME || join(homedir(), ".cache"), "headrace");
 }
 

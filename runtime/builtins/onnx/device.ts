@@ -5,7 +5,7 @@ import type { OnnxArgs } from "../../spec/builtins/onnx.ts";
 
 const MAX_FALLBACK_THREADS = 16;
 
-export interface Machine {
+interface Machine {
   cores: number;
   hasGpu: boolean;
 }

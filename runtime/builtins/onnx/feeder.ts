@@ -7,7 +7,7 @@ import { type Block, describePort, type Port } from "./session.ts";
 import type { Placement } from "./device.ts";
 
 /** The column for each input of the model. A derived input has none. */
-export type Batch = (Cells | undefined)[];
+type Batch = (Cells | undefined)[];
 
 /** What one run of the model takes. */
 export interface Feed {

@@ -5,7 +5,7 @@ const MAX_CACHED_WORD_CHARS = 64;
 const RARE_CHINESE = /[\u{20000}-\u{2a6df}\u{2a700}-\u{2b81f}\u{2b920}-\u{2ceaf}\u{2f800}-\u{2fa1f}]/gu;
 
 /** The parts of `tokenizer.json` that are read here. */
-export interface TokenizerFile {
+interface TokenizerFile {
   model: { type?: string };
   normalizer: { type: string; lowercase?: boolean; handle_chinese_chars?: boolean } | null;
   pre_tokenizer: { type: string; pretokenizers?: { type: string }[] } | null;

@@ -18,7 +18,7 @@ const WARN_MS = 20_000;
 /** The server sends a ping every second. */
 const MAX_SILENT_SECONDS = 20;
 
-export interface ConnectionOptions {
+interface ConnectionOptions {
   discovery: DiscoveryClient;
   rank: number;
   prefetch: number;

@@ -3,7 +3,7 @@ import { concatTables, sliceTable, tableBytes, takeRows } from "../../data/conve
 import { addRow, type RowRanges } from "./row-ranges.ts";
 
 /** Rows of a table, each with its task and its index in that task. */
-export interface Rows {
+interface Rows {
   table: Table;
   tasks: Uint32Array;
   indexes: Uint32Array;

@@ -19,7 +19,7 @@ const MAX_LEAD_BYTES = 256 * MiB;
 const MAX_PREFETCH = 1024;
 const STRAGGLER_NOTICE_SECONDS = 30;
 
-export interface ServerOptions {
+interface ServerOptions {
   step: ServeStep;
   host: string;
   scratchUrl: string;
@@ -31,7 +31,7 @@ export interface ServerOptions {
 }
 
 /** The rows of a task. A task with no table ends its epoch. */
-export interface ServeTask {
+interface ServeTask {
   task: number;
   epoch: number;
   oldestTask: number;

@@ -10,7 +10,7 @@ const DEFAULT_BATCH_ROWS = 1024;
 /** Epochs that are held without any consumer asking for them. */
 const MAX_BUFFERED_EPOCHS = 2;
 
-export interface CoordinatorOptions extends ServeSpec {
+interface CoordinatorOptions extends ServeSpec {
   stage: string;
   /** The epoch of this server's first task. */
   firstEpoch: number;

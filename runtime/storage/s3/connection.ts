@@ -44,7 +44,7 @@ export interface RequestAttempt {
   advanced: () => void;
 }
 
-export interface RequestOptions {
+interface RequestOptions {
   signal?: AbortSignal;
   slow?: boolean;
 }

@@ -13,7 +13,7 @@ export interface Fault {
   message: string;
 }
 
-export interface FaultContext {
+interface FaultContext {
   operation: Operation;
   url: string;
   /** The store's address, or "S3". */

@@ -25,6 +25,8 @@ export async function withSdkDefaults(settings: S3Settings, env: NodeJS.ProcessE
 type EndpointParameters = Parameters<S3Client["config"]["endpointProvider"]>[0];
 type Credentials = Awaited<ReturnType<S3Client["config"]["credentials"]>>;
 
+// The subprocess calls these two by name.
+
 export function defaultCredentials(): Promise<Credentials> {
   return defaultConfig().credentials();
 }
