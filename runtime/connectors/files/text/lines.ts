@@ -1,4 +1,4 @@
-import { isAscii, isUtf8 } from "node:buffer";
+import { isUtf8 } from "node:buffer";
 import { formatBytes, KiB, MiB } from "../../../support/units.ts";
 import type { ByteRange } from "../format.ts";
 import type { Input } from "../input.ts";
@@ -9,6 +9,9 @@ import { evenChunks, LF, type Text } from "./open.ts";
 /** Stands in decoded text for what could not be decoded. Valid UTF-8 never gives a lone surrogate. */
 const INVALID = "\uDC80";
 const TOO_LONG = "\uDC81";
+
+/** `openText` has dealt with the file's byte-order mark, so one that starts a block is text. */
+const UTF8 = new TextDecoder("utf-8", { fatal: true, ignoreBOM: true });
 
 /** Whole lines. The last ends in a line feed, unless the file ends without one. */
 export interface Block {
@@ -34,16 +37,19 @@ export function countLines(bytes: Buffer): number {
   return lines;
 }
 
+/** Bytes that are not UTF-8 are marked, so that they spoil only their own line. */
 export function decode(bytes: Buffer): Block {
-  if (isAscii(bytes)) return { text: bytes.toString("latin1"), flawed: false };
-  if (isUtf8(bytes)) return { text: bytes.toString(), flawed: false };
-  let text = "";
-  for (let at = 0; at < bytes.length;) {
-    const line = bytes.subarray(at, bytes.indexOf(LF, at) + 1 || bytes.length);
-    text += isUtf8(line) ? line.toString() : line.toString().replaceAll("\uFFFD", INVALID);
-    at += line.length;
+  try {
+    return { text: UTF8.decode(bytes), flawed: false };
+  } catch {
+    let text = "";
+    for (let at = 0; at < bytes.length;) {
+      const line = bytes.subarray(at, bytes.indexOf(LF, at) + 1 || bytes.length);
+      text += isUtf8(line) ? line.toString() : line.toString().replaceAll("\uFFFD", INVALID);
+      at += line.length;
+    }
+    return { text, flawed: true };
   }
-  return { text, flawed: true };
 }
 
 /** Regroups bytes into blocks of whole lines. A line past the limit is reported at once, and never held. */
