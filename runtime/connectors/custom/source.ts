@@ -22,7 +22,9 @@ export interface CustomSource<Part = unknown> {
   /** JSON values, each of which becomes a task. Runs once, in the driver. */
   splits(ctx: Context): Many<Part> | Promise<Many<Part>>;
   /** Rows or Arrow tables. It must give the same ones, in any order, when a lost task runs again. */
-  read(split: Part, ctx: Context): unknown;
+  // With `unknown`, the type would not fit `Dataset.read`, and with anything narrower, existing sources would not fit it.
+  // oxlint-disable-next-line typescript/no-explicit-any
+  read(split: Part, ctx: Context): any;
 }
 
 interface CustomPart {
