@@ -1,4 +1,3 @@
-import { AsyncLocalStorage } from "node:async_hooks";
 import { afterEach, beforeEach, expect, test, vi } from "vitest";
 import { FileClaim } from "../../../runtime/connectors/files/commit/claim.ts";
 import { type ClaimFile, claimUrl } from "../../../runtime/connectors/files/commit/writers.ts";
@@ -11,41 +10,11 @@ import type { CommittedFile } from "../../../runtime/protocol/work.ts";
 import { storageFor } from "../../../runtime/storage/registry.ts";
 import { deferred } from "../../../runtime/support/async.ts";
 import { namesIn, stage, writeStep } from "../data/formats.ts";
+import { crashAt, eachStep, watchChanges, withFault } from "./steps.ts";
 
 // What must hold when several runs commit to one sink, on any store.
 
 type Mode = FileSinkSpec["mode"];
-
-/** Called before each change that a run makes to the store. */
-const gates = new AsyncLocalStorage<(url: string) => Promise<void>>();
-
-function watchChanges(url: string): void {
-  const storage = storageFor(url);
-  for (const method of ["write", "move", "remove", "removeFolder"] as const) {
-    const real = storage[method].bind(storage) as (...args: unknown[]) => Promise<void>;
-    vi.spyOn(storage, method).mockImplementation(async (...args: unknown[]) => {
-      await gates.getStore()?.(String(args[0]));
-      return real(...args);
-    });
-  }
-}
-
-/** Lets `work` make so many changes, and then calls `fault` before each. Renewals of a claim are no steps. */
-function withFault<T>(steps: number, fault: () => Promise<void>, work: () => Promise<T>): Promise<T> {
-  return gates.run(async (url) => {
-    if (!url.endsWith("/_claim")) steps--;
-    if (steps < 0) await fault();
-  }, work);
-}
-
-/** Whether `work` got as far as the crash. */
-async function crashAt(steps: number, work: () => Promise<void>): Promise<boolean> {
-  const crash = new Error("crash");
-  return withFault(steps, () => Promise.reject(crash), work).then(
-    () => false,
-    (error: unknown) => error === crash || Promise.reject(error),
-  );
-}
 
 /** A run with two staged files for each of its sinks: `RUN1` and `RUN2` are their content, and their names if `named`. */
 async function runOf(run: string, mode: Mode, paths: string[], { named = false, leaseSeconds = 20 } = {}) {
@@ -82,16 +51,6 @@ async function contentOf(path: string): Promise<string> {
   const shown = (await namesIn(path)).filter((name) => !name.startsWith("_"));
   expect(((await readSuccess(path))?.files ?? []).map((file) => file.path).sort()).toEqual(shown);
   return (await Promise.all(shown.map((name) => textOf(`${path}/${name}`)))).sort().join(" ");
-}
-
-/** Tries step 0, 1, 2 and so on, several at a time, until one says that there are no more. */
-async function eachStep(attempt: (step: number) => Promise<boolean>): Promise<void> {
-  const reached: boolean[] = [];
-  while (reached.every(Boolean))
-    reached.push(
-      ...(await Promise.all([0, 1, 2, 3, 4, 5].map((offset) => attempt(reached.length + offset)))),
-    );
-  expect(reached.indexOf(false)).toBeGreaterThan(5);
 }
 
 export function commitSuite(newSink: () => string): void {

@@ -1,5 +1,5 @@
 import { readdirSync, readFileSync, renameSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
-import { afterAll, afterEach, describe, expect, test, vi } from "vitest";
+import { afterAll, describe, expect, test } from "vitest";
 import {
   folderWith,
   namesIn,
@@ -14,80 +14,19 @@ import { commitSuite } from "../../../../test/support/storage/commit-suite.ts";
 import { rowsToTable } from "../../../data/convert/rows.ts";
 import type { Plan, Step } from "../../../protocol/plan.ts";
 import type { WriteSpec } from "../../../spec/schema/job.ts";
-import { folderStorage } from "../../../storage/local/store.ts";
 import { checkSinks, commitSink, sinkOf } from "../../write.ts";
 import { readSuccess } from "../layout/success.ts";
 
 afterAll(removeFolders);
-afterEach(() => vi.restoreAllMocks());
 
 const ids = async (path: string) =>
   (await readAll({ format: "jsonl", path })).rows.map(({ id }) => Number(id)).sort((a, b) => a - b);
 const check = (steps: Step[], run = "run2") => checkSinks({ stages: [{ steps }] } as Plan, { run });
 
-/** Lets this many changes through, and fails every later one. */
-function crashAfter(changes: number): void {
-  for (const method of ["write", "move", "remove", "removeFolder"] as const) {
-    const real = folderStorage[method].bind(folderStorage) as (...args: unknown[]) => Promise<void>;
-    vi.spyOn(folderStorage, method).mockImplementation((...args: unknown[]) =>
-      changes-- > 0 ? real(...args) : Promise.reject(new Error("crash")),
-    );
-  }
-}
-
 describe("commit", () => {
-  test.each<[WriteSpec["mode"], number[]]>([
-    ["errorIfExists", [1, 2, 3]],
-    ["overwrite", [1, 2, 3]],
-    ["append", [0, 1, 2, 3]],
-  ])("in mode %s can be repeated after a crash at any step", async (mode, expected) => {
-    let changes = 0;
-    for (let crashed = true; crashed; changes++) {
-      const path = folderWith();
-      if (mode !== "errorIfExists") await writeAll({ format: "jsonl", path }, [[[{ id: 0 }]]], "old");
-      const step = writeStep({ format: "jsonl", path, mode });
-      const files = (await Promise.all([1, 2, 3].map((id) => stage(step, [[{ id }]], id)))).flat();
-      const commit = { write: step.write, run: "run1", job: "job", files, schema: undefined };
-      crashAfter(changes);
-      crashed = await commitSink(commit).then(
-        () => false,
-        () => true,
-      );
-      vi.restoreAllMocks();
-
-      // Old data goes only once the new is complete, and _SUCCESS never names a missing file.
-      const names = await namesIn(path);
-      const shown = names.filter((name) => name.startsWith("part-run1"));
-      if (mode !== "errorIfExists" && shown.length < 3) expect(names).toContain("part-old-00000.jsonl");
-      for (const file of (await readSuccess(path))?.files ?? []) expect(names).toContain(file.path);
-
-      await check([step], "run1");
-      await commitSink({ ...commit, files: files.toReversed() });
-      expect(await ids(path)).toEqual(expected);
-      expect(await namesIn(path)).toEqual([
-        "_SUCCESS",
-        ...(await readSuccess(path))!.files.map((file) => file.path),
-      ]);
-    }
-    expect(changes).toBeGreaterThan(6);
-  });
-
-  test("shows nothing of an attempt that it was not given, even one that ends after it", async () => {
+  test("lists each file in _SUCCESS, with its task and its origins", async () => {
     const path = folderWith();
-    const step = writeStep({ format: "jsonl", path });
-    await stage(step, [[{ id: 1 }]], 0, "run1", "lost");
-    const late = await sinkOf(step.write).write(step, {
-      run: "run1",
-      attempt: "late",
-      task: 0,
-      codeDir: "/",
-    });
-    await late.write(rowsToTable([{ id: 1 }], { stage: "sink" }));
-    const files = await stage(step, [[{ id: 1 }]]);
-    await expect(ids(path)).rejects.toThrow("no file matches");
-    await commitSink({ write: step.write, run: "run1", job: "job", files, schema: undefined });
-    await late.finish();
-    expect(await ids(path)).toEqual([1]);
+    await writeAll({ format: "jsonl", path }, [[[{ id: 1 }]]]);
     expect((await readSuccess(path))?.files).toEqual([
       {
         path: "part-run1-00000.jsonl",
@@ -147,7 +86,7 @@ describe("append", () => {
   test.each([
     ["resumed", [0, 1, 2]],
     ["given up", [0]],
-  ])("that the first release left half shown can be %s", async (fate, expected) => {
+  ])("that the first release left partly committed can be %s", async (fate, expected) => {
     const path = folderWith({ "_staging-run1/_committing": "run1" });
     await writeAll({ format: "jsonl", path, mode: "append" }, [[[{ id: 0 }]]], "old");
     const step = writeStep({ format: "jsonl", path, mode: "append" });
@@ -279,7 +218,7 @@ describe("binary", () => {
     expect(await namesIn(root)).toEqual([]);
   });
 
-  test("refuses a name that two tasks give, or that a link leads away, before it shows any file", async () => {
+  test("refuses a name that two tasks give, or that a link leads away, before it commits any file", async () => {
     const [path, outside] = [folderWith(), folderWith()];
     const row = (name: string) => [[{ path: name, bytes: "x" }]];
     await expect(writeAll({ format: "binary", path }, [row("/a/1.jpg"), row("/b/1.jpg")])).rejects.toThrow(

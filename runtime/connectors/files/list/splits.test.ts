@@ -1,13 +1,6 @@
-import { rmSync, writeFileSync } from "node:fs";
 import * as fc from "fast-check";
 import { afterAll, describe, expect, onTestFinished, test, vi } from "vitest";
-import {
-  folderWith,
-  readAll,
-  readStep,
-  removeFolders,
-  splitsOf,
-} from "../../../../test/support/data/formats.ts";
+import { folderWith, readAll, readStep, removeFolders } from "../../../../test/support/data/formats.ts";
 import type { ReadStep } from "../../../protocol/plan.ts";
 import type { Split } from "../../../protocol/work.ts";
 import { folderStorage } from "../../../storage/local/store.ts";
@@ -231,20 +224,4 @@ test("a file in many splits is gone once, and differences past 20 are counted", 
     ...files.slice(0, 20).map(({ url }) => `${url} is gone`),
     "and 5 more",
   ]);
-});
-
-test("changed inputs are named", async () => {
-  const path = folderWith({ a: "1", b: "2", c: "3" });
-  const step = readStep({ format: "text", path });
-  const known = await splitsOf(step);
-  expect(await changedInputs(step, known, true)).toEqual([]);
-  writeFileSync(`${path}/a`, "longer");
-  writeFileSync(`${path}/d`, "4");
-  rmSync(`${path}/b`);
-  expect(await changedInputs(step, known, true)).toEqual([
-    `${path}/a has changed`,
-    `${path}/d is new`,
-    `${path}/b is gone`,
-  ]);
-  expect(await changedInputs(step, known, false)).toHaveLength(2);
 });

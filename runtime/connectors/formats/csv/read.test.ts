@@ -1,7 +1,7 @@
 import { gzipSync } from "node:zlib";
 import * as fc from "fast-check";
 import { afterAll, describe, expect, test } from "vitest";
-import { folderWith, readAll, removeFolders } from "../../../../test/support/data/formats.ts";
+import { folderWith, readAll, removeFolders, writeAll } from "../../../../test/support/data/formats.ts";
 import { countedWarnings } from "../../../../test/support/models/builtins.ts";
 import type { ReadSpec } from "../../../spec/schema/job.ts";
 import { csvLine, csvStyle } from "./write.ts";
@@ -268,4 +268,16 @@ test("the lines of a title are counted once, unless skipLines names them", async
   expect((await readCsv(content, { skipLines: 3 })).rows).toEqual(ROWS);
   expect((await readCsv(content, { splits: 3 })).rows).toEqual(ROWS);
   expect(countedWarnings()).toEqual([expect.stringMatching(/^2 lines above a header passed over/)]);
+});
+
+test("rows that CSV can hold only as blank lines are counted", async () => {
+  countedWarnings();
+  for (const rows of [
+    [{ id: 1 }, { id: null }],
+    [{ text: null }, { text: "a" }, { text: null }],
+  ])
+    await writeAll({ format: "csv", path: `${folderWith()}/out` }, [[rows]]);
+  expect(countedWarnings()).toEqual([
+    expect.stringMatching(/^2 rows of one null column written as a blank line/),
+  ]);
 });
