@@ -100,7 +100,8 @@ export class Executor implements ConnectionListener, Supervisor, ObjectStoreHost
       case "startInstance":
         return this.#startInstance({ instance: message.instance, stage: message.stage, gpus: message.gpus });
       case "stopInstance":
-        return this.#stopInstance(message.instance);
+        // One that is not here has died, and its `instanceEnded` is on its way.
+        return this.#instance(message.instance)?.stopInstance();
       case "start":
         return this.#start(message.attempt);
       case "credit":
@@ -192,7 +193,7 @@ export class Executor implements ConnectionListener, Supervisor, ObjectStoreHost
     return undefined;
   }
 
-  /** The run, if new work is welcome. */
+  /** The run's context, unless the executor takes no new work. */
   #openContext(): RunContext | undefined {
     if (this.#isDraining || this.#isLeaving || !this.#context) return undefined;
     return { ...this.#context, objectStore: this.#objectStore?.access };
@@ -203,11 +204,6 @@ export class Executor implements ConnectionListener, Supervisor, ObjectStoreHost
     if (!context) return this.send({ kind: "instanceEnded", instance: instance.instance });
     const devices = visibleDevices(instance.gpus, process.env.CUDA_VISIBLE_DEVICES);
     this.#pool.forInstance().setUp(context, instance, devices);
-  }
-
-  /** One that is not here has died, and its `instanceEnded` is on its way. */
-  #stopInstance(id: string): void {
-    this.#instance(id)?.stopInstance();
   }
 
   #start(attempt: Attempt): void {

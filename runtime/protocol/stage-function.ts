@@ -1,13 +1,6 @@
 import type { Columns } from "../data/types/model.ts";
+import type { OpenedObject } from "../storage/opened-object.ts";
 import type { Resources } from "./plan.ts";
-
-/** An object in any storage, opened by `ctx.open`. */
-export interface OpenedObject {
-  size(): Promise<number>;
-  /** Bytes `start` up to `end`; all of them by default. */
-  read(start?: number, end?: number): Promise<Uint8Array>;
-  stream(start?: number, end?: number): AsyncIterable<Uint8Array>;
-}
 
 export interface StageLog {
   (message: string): void;

@@ -127,13 +127,13 @@ export interface CrashedCall {
   print?: number;
 }
 
-/** A sink's file that is complete but not yet shown. */
+/** A sink's file that is complete but not yet committed. */
 export interface StagedFile {
   url: string;
   rows: number;
   bytes: number;
   schema: Columns;
-  /** Where it will be shown, relative to the sink: a Hive folder, or the file name that a row gave. */
+  /** Where it will be committed, relative to the sink: a Hive folder, or the file name that a row gave. */
   folder?: string;
   name?: string;
 }
@@ -201,7 +201,7 @@ export interface Attempt {
   };
 }
 
-export interface StepUsage {
+interface StepUsage {
   rowsIn: number;
   rowsOut: number;
   /** Calls that were repeated under `retries`. */

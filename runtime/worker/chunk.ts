@@ -2,9 +2,10 @@
 
 import type { Table } from "apache-arrow";
 import { rowsToTable, type TypeHints } from "../data/convert/rows.ts";
-import { concatTables, sliceTable } from "../data/convert/table.ts";
+import { concatTables, sliceTable, toTable } from "../data/convert/table.ts";
 import { ValueError } from "../data/types/errors.ts";
 import type { Columns, Row } from "../data/types/model.ts";
+import type { Step } from "../protocol/plan.ts";
 import { JobError } from "../support/errors.ts";
 import { type Origin, Origins } from "./origins.ts";
 
@@ -58,7 +59,17 @@ export function tableOf(chunk: Chunk): Table {
   }
 }
 
-export function locateValueError(error: unknown, origins: Origins): unknown {
+/** The chunk as a table of the types that the step's `schema` declares. */
+export function declaredTableOf(chunk: Chunk, { name, schema }: Pick<Step, "name" | "schema">): Table {
+  const table = tableOf(chunk);
+  try {
+    return declaredColumns(schema) ? toTable(table, { stage: name, declared: schema }) : table;
+  } catch (error) {
+    throw locateValueError(error, chunk.origins);
+  }
+}
+
+function locateValueError(error: unknown, origins: Origins): unknown {
   if (!(error instanceof ValueError) || error.row === undefined) return error;
   return new RowError(error, origins.at(error.row));
 }

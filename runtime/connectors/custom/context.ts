@@ -1,8 +1,7 @@
 import { format } from "node:util";
 import type { ReadStep, WriteStep } from "../../protocol/plan.ts";
-import type { Context, OpenedObject } from "../../protocol/stage-function.ts";
-import { objectNotFound } from "../../storage/errors.ts";
-import { storageFor } from "../../storage/registry.ts";
+import type { Context } from "../../protocol/stage-function.ts";
+import { openObject } from "../../storage/opened-object.ts";
 import { resolveUrl } from "../../storage/url.ts";
 import { environment } from "../../support/environment.ts";
 import { jsonSink, Logger } from "../../support/log.ts";
@@ -25,20 +24,7 @@ export function contextOf(step: ReadStep | WriteStep, { codeDir, signal, context
     log:
       context?.log ?? Object.assign(at("info"), { info: at("info"), warn: at("warn"), error: at("error") }),
     signal: signal ?? new AbortController().signal,
-    open: (url) => open(resolveUrl(codeDir, url), spec.secretName, signal),
+    open: (url) => openObject(resolveUrl(codeDir, url), signal, spec.secretName),
     random: () => (context ?? Math).random(),
-  };
-}
-
-function open(url: string, secretName: string | undefined, signal: AbortSignal | undefined): OpenedObject {
-  const storage = storageFor(url, secretName);
-  return {
-    async size() {
-      const info = await storage.stat(url);
-      if (!info) throw objectNotFound(url);
-      return info.size;
-    },
-    read: (start, end) => storage.read(url, { start, end, signal }),
-    stream: (start, end) => storage.stream(url, { start, end, signal }),
   };
 }

@@ -29,7 +29,7 @@ export interface WorkerExit {
   timedOut?: CallRange;
 }
 
-export interface ProcessListener {
+interface ProcessListener {
   reported(report: Exclude<WorkerReport, { kind: "dying" }>): void;
   printed(line: string): void;
   /** Comes after everything that it reported. */

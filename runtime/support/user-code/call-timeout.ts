@@ -1,5 +1,6 @@
 // Decides when a call of a user's code has passed its `timeoutSeconds`. Functions, custom sources and sinks, and the
-// Python bridge all time their calls here, and differ only in how they stop one.
+// Python bridge all time their calls here, and differ only in how they stop one. A call that blocks the
+// event loop for good is beyond any timer, so the watchdog thread of the worker's call monitor ends its process.
 
 import { JobError } from "../errors.ts";
 

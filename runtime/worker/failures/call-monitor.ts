@@ -1,5 +1,6 @@
 // The call monitor knows which calls of users' code are in flight. It names them for crash attribution, labels what
-// they print, and hands their time limit to a watchdog thread for the case that one blocks the event loop.
+// they print, and hands their time limit to a watchdog thread for a call that blocks the event loop,
+// since no timer of `support/call-timeout.ts` can fire then.
 
 import { Worker } from "node:worker_threads";
 import { type CallRange, WATCHDOG_FD, type WatchdogReport } from "../../protocol/worker-channel.ts";

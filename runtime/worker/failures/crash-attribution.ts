@@ -5,7 +5,7 @@ import type { Failure } from "../../support/errors.ts";
 const MAX_CRASHES_PER_ROW = 50;
 
 /** The failure of a row or a batch that has used up its tries by ending the worker. */
-export interface CrashFailure extends Failure {
+interface CrashFailure extends Failure {
   /** What a generator had given when the worker died. */
   emitted: number;
 }

@@ -3,10 +3,9 @@
 import { format } from "node:util";
 import type { Columns } from "../../data/types/model.ts";
 import type { PhysicalStage, Step } from "../../protocol/plan.ts";
-import type { EngineContext, OpenedObject, StageLog } from "../../protocol/stage-function.ts";
+import type { EngineContext, StageLog } from "../../protocol/stage-function.ts";
 import { MAX_LOG_CHARS } from "../../protocol/worker-channel.ts";
-import { objectNotFound } from "../../storage/errors.ts";
-import { storageFor } from "../../storage/registry.ts";
+import { openObject } from "../../storage/opened-object.ts";
 import { resolveUrl } from "../../storage/url.ts";
 import { truncate } from "../../support/errors.ts";
 import type { LogEntry, LogFields, LogLevel } from "../../support/log.ts";
@@ -27,19 +26,6 @@ function argsOf(step: Step): Record<string, unknown> {
   if ("args" in step) return step.args;
   if ("read" in step) return step.read.with ?? {};
   return "write" in step ? (step.write.with ?? {}) : {};
-}
-
-function openObject(url: string, signal: AbortSignal): OpenedObject {
-  const storage = storageFor(url);
-  return {
-    async size() {
-      const info = await storage.stat(url);
-      if (!info) throw objectNotFound(url);
-      return info.size;
-    },
-    read: (start, end) => storage.read(url, { start, end, signal }),
-    stream: (start, end) => storage.stream(url, { start, end, signal }),
-  };
 }
 
 export function sharedContext(

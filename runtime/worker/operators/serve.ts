@@ -1,5 +1,5 @@
 import type { Table } from "apache-arrow";
-import { castTable, columnsOf, concatTables, toTable } from "../../data/convert/table.ts";
+import { castTable, columnsOf, concatTables } from "../../data/convert/table.ts";
 import { mergeColumns, sameColumns } from "../../data/types/merge.ts";
 import type { Columns } from "../../data/types/model.ts";
 import { POD_IP_ENV } from "../../protocol/executor-env.ts";
@@ -7,7 +7,7 @@ import type { ServeStep } from "../../protocol/plan.ts";
 import type { StagedFile } from "../../protocol/work.ts";
 import { BatchServer } from "../../serve/server/server.ts";
 import { mix, mixInteger, mixText } from "../../support/hash.ts";
-import { type Chunk, declaredColumns, locateValueError, tableOf } from "../chunk.ts";
+import { type Chunk, declaredTableOf } from "../chunk.ts";
 import type { OriginFile } from "../origins.ts";
 import type { AttemptScope } from "./scope.ts";
 
@@ -69,16 +69,9 @@ async function startServer({ host, attempt }: AttemptScope, step: ServeStep): Pr
   return started;
 }
 
-function joinChunks(chunks: Chunk[], { name, schema }: ServeStep): Table {
-  const tables = chunks.map((chunk) => {
-    try {
-      return declaredColumns(schema)
-        ? toTable(tableOf(chunk), { stage: name, declared: schema })
-        : tableOf(chunk);
-    } catch (error) {
-      throw locateValueError(error, chunk.origins);
-    }
-  });
+function joinChunks(chunks: Chunk[], step: ServeStep): Table {
+  const { name } = step;
+  const tables = chunks.map((chunk) => declaredTableOf(chunk, step));
   const table = concatTables(tables, name);
   columns = mergeColumns(columns, columnsOf(table), name);
   return sameColumns(columns, columnsOf(table)) ? table : castTable(table, columns, name);

@@ -1,7 +1,6 @@
-import type { Table } from "apache-arrow";
 import type { SinkWriter, WriteOptions } from "../../connectors/sink.ts";
 import { estimateRowBytes } from "../../data/convert/rows.ts";
-import { columnsOf, toTable } from "../../data/convert/table.ts";
+import { columnsOf } from "../../data/convert/table.ts";
 import { mergeColumns } from "../../data/types/merge.ts";
 import type { Columns } from "../../data/types/model.ts";
 import type { CompactStep, WriteStep } from "../../protocol/plan.ts";
@@ -12,7 +11,7 @@ import {
   Backlog,
   type Chunk,
   declaredColumns,
-  locateValueError,
+  declaredTableOf,
   type Operator,
   type TableChunk,
 } from "../chunk.ts";
@@ -33,7 +32,7 @@ function optionsOf(scope: AttemptScope, step: WriteStep | CompactStep): WriteOpt
   return { run, attempt: attempt.id, task: attempt.task, codeDir, signal, context, onCall };
 }
 
-export async function rewrite(scope: AttemptScope, step: CompactStep): Promise<StagedFile[]> {
+export async function compact(scope: AttemptScope, step: CompactStep): Promise<StagedFile[]> {
   const { sinkOf } = await sinks();
   const work = scope.attempt.split!.part as Compaction;
   const files = await sinkOf(step.write).compaction!.run(step, work, optionsOf(scope, step));
@@ -93,22 +92,13 @@ export class Sink implements Operator {
   }
 
   async #write(chunk: TableChunk): Promise<void> {
-    const table = this.#cast(chunk);
+    const table = declaredTableOf(chunk, this.#step);
     const columns = columnsOf(table);
     this.schema = this.schema ? mergeColumns(this.schema, columns, this.#step.name) : columns;
     const writer = await (this.#writer ??= this.#open());
     this.#scope.signal.throwIfAborted();
     await this.#waitFor(() => writer.write(table));
     this.#scope.meter.steps.at(-1)!.rowsOut += table.numRows;
-  }
-
-  #cast({ table, origins }: TableChunk): Table {
-    const { name, schema } = this.#step;
-    try {
-      return declaredColumns(schema) ? toTable(table, { stage: name, declared: schema }) : table;
-    } catch (error) {
-      throw locateValueError(error, origins);
-    }
   }
 
   async #open(): Promise<SinkWriter> {

@@ -1,13 +1,13 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { SourceItem } from "../../connectors/source.ts";
 import type { TypeHints } from "../../data/convert/rows.ts";
-import { columnsOf, toTable } from "../../data/convert/table.ts";
+import { columnsOf } from "../../data/convert/table.ts";
 import { sameColumns } from "../../data/types/merge.ts";
 import type { Columns } from "../../data/types/model.ts";
 import type { ReadStep } from "../../protocol/plan.ts";
 import { JobError } from "../../support/errors.ts";
 import { startCallTimer, timeoutError } from "../../support/user-code/call-timeout.ts";
-import { type Chunk, declaredColumns, locateValueError, type Operator, sliceChunk } from "../chunk.ts";
+import { type Chunk, declaredColumns, declaredTableOf, type Operator, sliceChunk } from "../chunk.ts";
 import { BadRows } from "../failures/bad-rows.ts";
 import { Origins } from "../origins.ts";
 import { Diverged, MustRestart } from "../resume/compare.ts";
@@ -111,13 +111,9 @@ export class Source {
       if (item.columns.length > 0) this.#columns = item.columns;
       return { rows: item.rows, hints: this.#hints, origins };
     }
-    try {
-      const table = declared ? toTable(item.table, { stage, declared }) : item.table;
-      if (table.numCols > 0) this.#columns = columnsOf(table);
-      return { table, origins };
-    } catch (error) {
-      throw locateValueError(error, origins);
-    }
+    const table = declaredTableOf({ table: item.table, origins }, this.#step);
+    if (table.numCols > 0) this.#columns = columnsOf(table);
+    return { table, origins };
   }
 
   /** Every read of the split meets the same bad rows, though a custom source's may come in another order. */

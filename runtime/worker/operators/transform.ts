@@ -14,7 +14,7 @@ import type { AttemptScope } from "./scope.ts";
 /** Finished calls may queue behind a slow one, up to this many times `concurrency`. */
 const REORDER_FACTOR = 4;
 
-/** What row and batch steps share: keeps calls in flight, and hands on their outputs in input order. */
+/** The operator of a step that calls a function. It keeps calls in flight, and passes on their outputs in input order. */
 export abstract class Transform<Input, Item> implements Operator, Caller<Input, Item> {
   readonly scope: AttemptScope;
   readonly index: number;

@@ -11,7 +11,7 @@ const BLOCK_ROWS = 4096;
 const BLOCK_BYTES = 4 * MiB;
 
 /** The last checkpoint within so many of the buffer's rows, if it has at least `least`. */
-export type FindCheckpoint = (rows: number, least: number) => number | undefined;
+type FindCheckpoint = (rows: number, least: number) => number | undefined;
 
 /**
  * Decides where a task's output is cut. A replay must give the same bytes from the row counts alone, so

@@ -94,7 +94,7 @@ export class ObjectStoreClient {
     const connection = this.#connectionTo(address);
     const { socket } = connection;
     const abort = () => socket.destroy();
-    const watchdog = request.operation === "get" ? this.#watch(socket) : undefined;
+    const stallTimer = request.operation === "get" ? this.#failOnStall(socket) : undefined;
     signal.addEventListener("abort", abort);
     try {
       const reply = await connection.ask(request, [encodeRequest(request, this.#key), ...body]);
@@ -102,7 +102,7 @@ export class ObjectStoreClient {
       if (this.#idle.push(connection) > MAX_IDLE_CONNECTIONS) this.#idle.shift()!.socket.destroy();
       return reply;
     } finally {
-      clearInterval(watchdog);
+      clearInterval(stallTimer);
       signal.removeEventListener("abort", abort);
     }
   }
@@ -114,7 +114,7 @@ export class ObjectStoreClient {
     return connection;
   }
 
-  #watch(socket: Socket): NodeJS.Timeout {
+  #failOnStall(socket: Socket): NodeJS.Timeout {
     let [read, quietTicks] = [socket.bytesRead, 0];
     const tick = () => {
       quietTicks = socket.bytesRead === read ? quietTicks + 1 : 0;

@@ -17,7 +17,7 @@ import type { MonitoredStep } from "../failures/call-monitor.ts";
 import { BatchTransform } from "../operators/batch-transform.ts";
 import { RowTransform } from "../operators/row-transform.ts";
 import { AttemptScope, type Host, type StepMeter } from "../operators/scope.ts";
-import { rewrite, Sink } from "../operators/sink.ts";
+import { compact, Sink } from "../operators/sink.ts";
 import { Source } from "../operators/source.ts";
 import { decodeFile } from "../partitions/file.ts";
 import { Output, REPLAY_COMPLETE } from "../partitions/output.ts";
@@ -101,7 +101,7 @@ export class AttemptRunner {
     meter.running.start();
     meter.steps[0]!.inside.start();
     if (first.kind === "serve") return (await import("../operators/serve.ts")).serve(scope, first, inputs);
-    if (first.kind === "compact") return { files: await rewrite(scope, first) };
+    if (first.kind === "compact") return { files: await compact(scope, first) };
 
     const end =
       last.kind === "write"
