@@ -3,6 +3,7 @@ import { execFileSync } from "node:child_process";
 import { mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join, relative } from "node:path";
+import { fileURLToPath } from "node:url";
 import { tableFromIPC } from "apache-arrow";
 import { readParquet } from "parquet-wasm";
 
@@ -13,6 +14,7 @@ interface Passage {
 }
 
 const here = import.meta.dirname;
+const cli = fileURLToPath(new URL("bin/headrace.js", import.meta.resolve("headrace/package.json")));
 
 function readPassages(folder: string): Passage[] {
   return readdirSync(folder)
@@ -27,7 +29,7 @@ function embed(question: string): Float32Array {
   try {
     writeFileSync(join(scratch, "question.txt"), question);
     const command = [
-      [join(here, "../../bin/headrace.js"), "run", join(here, "job.yaml"), "--gpus", "1", "--json"],
+      [cli, "run", join(here, "job.yaml"), "--gpus", "1", "--json"],
       ["--state-dir", join(scratch, "state")],
       ["--set", `stages.documents.read.path=${join(scratch, "question.txt")}`],
       ["--set", `stages.save.write.path=${join(scratch, "out")}`],

@@ -1,9 +1,12 @@
-import { execFile } from "node:child_process";
+import { execFile, spawn } from "node:child_process";
+import { once } from "node:events";
 import { cpSync, existsSync, readFileSync } from "node:fs";
-import { delimiter, join } from "node:path";
+import { delimiter, dirname, join } from "node:path";
+import { text } from "node:stream/consumers";
 import { pathToFileURL } from "node:url";
 import { promisify } from "node:util";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { brokenLinks, markdownFiles, scriptOf, codeBlocks } from "../support/manual.ts";
 import { manifestOf, PYTHON, readJsonl, ROOT, tempDir } from "../support/jobs.ts";
 
 /** A user's shell: the system's Node instead of the checkout's, and nothing that `npm run` has set. */
@@ -28,14 +31,27 @@ async function run(cwd: string, command: string, ...args: string[]): Promise<str
   return (await promisify(execFile)(command, args, { cwd, env: USER_ENV, maxBuffer: 2 ** 26 })).stdout;
 }
 
+/** Runs a script as if it were typed into one shell, and returns all that it printed. Fails if any command does. */
+async function shell(cwd: string, script: string, env: NodeJS.ProcessEnv = {}): Promise<string> {
+  const bash = spawn("bash", ["-e", "-c", `exec 2>&1\n${script}`], {
+    cwd,
+    env: { ...USER_ENV, ...env },
+    stdio: ["ignore", "pipe", "inherit"],
+  });
+  const [output, [code]] = await Promise.all([text(bash.stdout), once(bash, "close")]);
+  if (code !== 0) throw new Error(`The script exited with ${code}:\n${output}`);
+  return output;
+}
+
 const JOB = {
-  "job.yaml": JSON.stringify(
+  "package.json": '{ "type": "module" }',
+  "mixed.yaml": JSON.stringify(
     manifestOf({
       stages: [
         { name: "ids", read: { format: "range", count: 100 } },
         { name: "double", map: { module: "double.ts" } },
         { name: "square", mapBatches: { module: "square.py" } },
-        { name: "save", write: { format: "jsonl", path: "out" } },
+        { name: "save", write: { format: "jsonl", path: "mixed" } },
       ],
     }),
   ),
@@ -73,26 +89,92 @@ async function tarball(): Promise<string> {
   return join(folder, (await run(source, "npm", "pack", "--silent", "--pack-destination", folder)).trim());
 }
 
+const fromTarball = tempDir(JOB);
+const fromGit = tempDir(JOB);
 const projects = [
-  { from: "a tarball", locate: tarball },
-  { from: "a git URL", locate: async () => `git+${pathToFileURL(source).href}` },
-].map((each) => ({ ...each, project: tempDir({ ...JOB, "package.json": '{ "type": "module" }' }) }));
+  { from: "a tarball", project: fromTarball },
+  { from: "a git URL", project: fromGit },
+];
+let installOutput: string;
+let tutorialOutput: string;
 
 beforeAll(async () => {
   await snapshot();
-  await Promise.all(
-    projects.map(async ({ project, locate }) => run(project, "npm", "install", await locate())),
-  );
+  [tutorialOutput, installOutput] = await Promise.all([
+    // The tutorial begins by installing from a git URL, and makes its own Python environment.
+    shell(fromGit, scriptOf("docs/tutorial.md"), {
+      REPOSITORY: pathToFileURL(source).href,
+      HEADRACE_PYTHON: undefined,
+    }),
+    // The checkout's Node is one that the README names, which the system's may not be.
+    tarball().then((TARBALL) =>
+      shell(fromTarball, 'npm install "$TARBALL"', {
+        TARBALL,
+        PATH: dirname(process.execPath) + delimiter + USER_ENV.PATH,
+      }),
+    ),
+  ]);
 }, 600_000);
 
 afterAll(() => run(ROOT, "rm", "-rf", ...projects.map(({ project }) => project)));
+
+test("installing on a Node that the README names prints no engine warning", () => {
+  expect(installOutput).toMatch(/added \d+ packages/);
+  expect(installOutput).not.toContain("EBADENGINE");
+});
+
+describe("the tutorial", () => {
+  const ids = Array.from({ length: 2000 }, (_, id) => id);
+
+  test("writes each row once", () => {
+    const rows = readJsonl<{ id: number }>(fromGit, "out").sort((a, b) => a.id - b.id);
+    expect(rows).toEqual(ids.map((id) => ({ id, square: id ** 2 })));
+    expect(tutorialOutput).toMatch(/written: +2000\ndistinct: +2000\n/);
+  });
+
+  test("resumes the killed job, and does not repeat its finished work", () => {
+    expect(tutorialOutput).toMatch(/Resuming from the journal, with \d+ tasks finished/);
+    const computed = readFileSync(join(fromGit, "computed.log"), "utf8").trim().split("\n").map(Number);
+    expect(new Set(computed)).toEqual(new Set(ids));
+    // 1,200 rows had been computed at the kill. Only those in flight may come again, and no task holds 500.
+    expect(computed.length - ids.length).toBeLessThan(500);
+  });
+});
+
+test("the guide to bad rows skips the two that it says, and reads one back", async () => {
+  const output = await shell(fromGit, `source .venv/bin/activate\n${scriptOf("docs/guides/bad-rows.md")}`);
+  expect(readJsonl(fromGit, "counted").map(({ id }) => id)).toEqual(expect.arrayContaining([1, 4]));
+  expect(readJsonl(fromGit, "rejected")).toMatchObject([{ stage: "count" }, { stage: "reviews" }]);
+  expect(output).toContain("[{'id': 2, 'text': None}]");
+});
 
 describe.each(projects)("installed from $from", ({ project }) => {
   const installed = (path: string) => join(project, "node_modules/headrace", path);
 
   test("the package holds what the built code loads, and no source", () => {
     expect(readFileSync(installed("dist/runtime/monitor/page/index.html"), "utf8")).toContain("<html");
-    expect(["runtime", "test", "examples"].map(installed).filter(existsSync)).toEqual([]);
+    expect(["runtime", "test"].map(installed).filter(existsSync)).toEqual([]);
+  });
+
+  test("the package holds the manual, whose only dangling links lead to the source", () => {
+    const pages = markdownFiles(installed(""), ["README.md", "docs/**/*.md", "examples/**/*.md"]);
+    expect(pages).toEqual(markdownFiles(ROOT, ["README.md", "docs/**/*.md", "examples/**/*.md"]));
+    const dangling = pages.flatMap((page) => brokenLinks(installed(""), page));
+    expect(
+      dangling.filter(({ target }) => /^(README|LICENSE|docs|examples|crds|helm|schema)/.test(target)),
+    ).toEqual([]);
+  });
+
+  test("the README's first commands run the example that the package holds", async () => {
+    const commands = codeBlocks("README.md")[0]!.text.split("\n");
+    // It installs as the tutorial does, so only the rest is left to run.
+    expect(scriptOf("docs/tutorial.md")).toContain(commands.slice(0, 2).join("\n"));
+    await shell(project, commands.slice(2).join("\n"));
+    const rows = readJsonl(project, "examples/quickstart/out");
+    expect(rows).toContainEqual(
+      expect.objectContaining({ chunk: 0, text: expect.stringMatching(/^# Quickstart/) }),
+    );
+    expect(rows.filter(({ words }) => !(Number(words) > 0))).toEqual([]);
   });
 
   test("the install outlives a failed CUDA download", () => {
@@ -100,9 +182,19 @@ describe.each(projects)("installed from $from", ({ project }) => {
   });
 
   test("the command runs TypeScript and Python stages", async () => {
-    const status = await run(project, "npx", "--no", "headrace", "run", "job.yaml", "--cpus", "2", "--json");
+    const status = await run(
+      project,
+      "npx",
+      "--no",
+      "headrace",
+      "run",
+      "mixed.yaml",
+      "--cpus",
+      "2",
+      "--json",
+    );
     expect(JSON.parse(status)).toMatchObject({ phase: "Succeeded" });
-    const rows = readJsonl(project, "out");
+    const rows = readJsonl(project, "mixed");
     expect(rows).toHaveLength(100);
     expect(rows).toContainEqual({ id: 198, square: 198 ** 2 });
   });
