@@ -3,7 +3,7 @@
 import { execFileSync } from "node:child_process";
 import { join } from "node:path";
 import { toTable } from "../runtime/data/convert/table.ts";
-import { tensor } from "../runtime/data/convert/tensor.ts";
+import { tensor } from "../runtime/data/types/tensor.ts";
 import type { TransformStep } from "../runtime/protocol/plan.ts";
 import type { EngineContext } from "../runtime/protocol/stage-function.ts";
 import { loadPython } from "../runtime/python-bridge/bridge.ts";

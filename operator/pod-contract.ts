@@ -1,4 +1,4 @@
-import type { Amounts } from "../runtime/spec/resources.ts";
+import type { Resources } from "../runtime/spec/resources.ts";
 import { type Failure, truncate } from "../runtime/support/errors.ts";
 
 // What the operator and the commands in its pods agree on. A job keeps its image through an upgrade of
@@ -32,7 +32,7 @@ export interface DriverPodSettings {
 export interface ExecutorPodSettings {
   job: string;
   pool: string;
-  slots: Amounts;
+  slots: Resources;
   /** `host:port`. */
   driver: string;
   drainSeconds: number;

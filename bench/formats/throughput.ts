@@ -5,7 +5,7 @@ import { createInterface } from "node:readline";
 import { readSuccess } from "../../runtime/connectors/files/layout/success.ts";
 import { readSplit } from "../../runtime/connectors/read.ts";
 import { rowsToTable } from "../../runtime/data/convert/rows.ts";
-import type { ReadSpec } from "../../runtime/spec/schema/job.ts";
+import type { ReadSpec } from "../../runtime/spec/schema/io.ts";
 import { folderWith, readStep, removeFolders, splitsOf, writeAll } from "../../test/support/data/formats.ts";
 
 const [count = "400000", ...chosen] = process.argv.slice(2);

@@ -1,7 +1,7 @@
 import { planJob } from "../../runtime/plan/planner.ts";
 import { CLUSTER_BUFFER_LIMIT, clusterPools } from "../../runtime/spec/pools.ts";
 import type { JobSpec } from "../../runtime/spec/schema/job.ts";
-import { describeMistakes, quote, valueAt } from "../../runtime/spec/validate/errors.ts";
+import { describeErrors, quote, valueAt } from "../../runtime/spec/validate/errors.ts";
 import { validateJob } from "../../runtime/spec/validate/validate.ts";
 import { hasScheme, isInside } from "../../runtime/storage/url.ts";
 import { type Failure, toFailure } from "../../runtime/support/errors.ts";
@@ -13,8 +13,8 @@ import type { Settings } from "../settings.ts";
 export function specProblem(resource: JobResource, settings: Settings): Failure | undefined {
   const { apiVersion, kind, metadata, spec } = resource;
   try {
-    const { job, mistakes } = validateJob({ apiVersion, kind, metadata: { name: metadata.name }, spec });
-    if (!job) return { reason: "InvalidSpec", message: describeMistakes(mistakes) };
+    const { job, errors } = validateJob({ apiVersion, kind, metadata: { name: metadata.name }, spec });
+    if (!job) return { reason: "InvalidSpec", message: describeErrors(errors) };
     planJob(job.spec, { baseDir: "/", pools: clusterPools(job.spec), bufferLimit: CLUSTER_BUFFER_LIMIT });
     return storageProblem(job.spec, pinnedOf(resource)?.stateUrl ?? storageUrlOf(resource, settings));
   } catch (error) {

@@ -1,6 +1,6 @@
 // The operator's decisions. A job is being deleted, finished, suspended, invalid, new or running, and each case gives
 // the writes that bring the cluster to match it.
-import { completionMessage } from "../../runtime/spec/completion.ts";
+import { completionMessage } from "../../runtime/spec/schema/status.ts";
 import type { Failure } from "../../runtime/support/errors.ts";
 import { count } from "../../runtime/support/units.ts";
 import { type JobResource, timestamp } from "../api/resources.ts";

@@ -2,8 +2,9 @@ import type { Table } from "apache-arrow";
 import { expect, test } from "vitest";
 import { openBuiltin } from "../../test/support/models/builtins.ts";
 import { rowsToTable, tableToRows } from "../data/convert/rows.ts";
-import { columnsOf, concatTables, sliceTable } from "../data/convert/table.ts";
-import { tensor } from "../data/convert/tensor.ts";
+import { concatTables, sliceTable } from "../data/convert/table.ts";
+import { columnsOf } from "../data/types/arrow-schema.ts";
+import { tensor } from "../data/types/tensor.ts";
 import { BUILTINS } from "../spec/builtins/catalog.ts";
 import { loadBuiltin } from "./load.ts";
 

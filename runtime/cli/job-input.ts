@@ -1,7 +1,8 @@
 import { openCodeFolder } from "../local/code-folder.ts";
 import type { SlotOptions } from "../local/slots.ts";
 import { scanCode } from "../plan/code/scan.ts";
-import { type Manifest, type ManifestFile, readManifest } from "../spec/load/manifest.ts";
+import { type ManifestFile, readManifest } from "../spec/load/manifest.ts";
+import type { Job } from "../spec/schema/job.ts";
 import type { Draft } from "../spec/validate/draft.ts";
 import { withFields } from "../spec/validate/errors.ts";
 import { validateJob } from "../spec/validate/validate.ts";
@@ -34,13 +35,14 @@ export function slotOptions(values: { cpus?: string; gpus?: string; executors?: 
   };
 }
 
-export interface CheckedManifest extends Manifest {
+export interface CheckedManifest extends ManifestFile {
+  job: Job;
   /** The stages whose export is a class. */
   classes: ReadonlySet<string>;
 }
 
 /**
- * Loads a manifest, and refuses it with all of its mistakes at once, missing modules included.
+ * Loads a manifest, and refuses it with all of its errors at once, missing modules included.
  * `ifLocal` does not look for modules that the manifest keeps in a ConfigMap or a bundle elsewhere.
  */
 export async function checkManifest(
@@ -49,7 +51,7 @@ export async function checkManifest(
   needsCode: "always" | "ifLocal" | "never" = "always",
 ): Promise<CheckedManifest> {
   const manifest = await readManifest(file, sets);
-  const { job, mistakes, draft } = validateJob(manifest.source);
+  const { job, errors, draft } = validateJob(manifest.source);
   const { classes, findings } = scanManifestCode(manifest, draft);
   const { url, configMap } = draft.code ?? {};
   const isElsewhere =
@@ -58,7 +60,7 @@ export async function checkManifest(
     needsCode === "never" || (needsCode === "ifLocal" && isElsewhere && reason === "ModuleNotFound");
   const missing = findings.filter(({ reason }) => !excused(reason));
   if (job && missing.length === 0) return { ...manifest, job, classes };
-  throw manifest.refusal([...mistakes, ...withFields(manifest.source, missing)], job && missing[0]?.reason);
+  throw manifest.toError([...errors, ...withFields(manifest.source, missing)], job && missing[0]?.reason);
 }
 
 function scanManifestCode({ dir, configMaps }: ManifestFile, spec: Draft): ReturnType<typeof scanCode> {

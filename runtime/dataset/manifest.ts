@@ -3,7 +3,7 @@ import { dirname, relative, resolve } from "node:path";
 import { scanCode } from "../plan/code/scan.ts";
 import { API_VERSION, KIND } from "../spec/schema/job.ts";
 import { OPERATIONS } from "../spec/schema/stage.ts";
-import { MistakesError, withFields } from "../spec/validate/errors.ts";
+import { invalidJob } from "../spec/validate/errors.ts";
 import { parseJob } from "../spec/validate/validate.ts";
 import { isInside } from "../storage/url.ts";
 import { InvalidJobError } from "../support/errors.ts";
@@ -64,7 +64,7 @@ function withModules(built: BuiltJob): BuiltJob {
   const isInline = (index: unknown) =>
     OPERATIONS.some((one) => Object.hasOwn(files, Object(stages[index as number]![one]).module ?? ""));
   const missing = findings.filter(({ path }) => !isInline(path[2]));
-  if (missing[0]) throw new MistakesError(missing[0].reason, withFields({ spec: { stages } }, missing));
+  if (missing[0]) throw invalidJob(missing[0].reason, { spec: { stages } }, missing);
 
   const paths = Object.keys(code).map((path) => resolve(local.dir, path));
   // `code.files` has no `..`, so its root is the nearest folder that holds them all.

@@ -1,10 +1,10 @@
 import type { CacheChoices, Plan } from "../protocol/plan.ts";
 import type { JobSpec } from "../spec/schema/job.ts";
-import { MistakesError, withFields } from "../spec/validate/errors.ts";
+import { invalidJob } from "../spec/validate/errors.ts";
 import { scanCode } from "./code/scan.ts";
 import { planJob, type PlanOptions } from "./planner.ts";
 
-export interface PrepareOptions extends Pick<PlanOptions, "pools" | "bufferLimit"> {
+interface PrepareOptions extends Pick<PlanOptions, "pools" | "bufferLimit"> {
   /** The folder that holds the modules. */
   codeDir: string;
   /** The folder that relative paths start from, if it is not `codeDir`. */
@@ -13,7 +13,7 @@ export interface PrepareOptions extends Pick<PlanOptions, "pools" | "bufferLimit
   chooseCaches?: () => Promise<CacheChoices>;
 }
 
-export interface PreparedJob {
+interface PreparedJob {
   plan: Plan;
   /** A hash of each file of the job's code, by path. */
   code: Record<string, string>;
@@ -25,7 +25,7 @@ export async function prepareJob(
   { codeDir, baseDir = codeDir, chooseCaches, ...options }: PrepareOptions,
 ): Promise<PreparedJob> {
   const { code, classes, findings } = scanCode(spec, codeDir);
-  if (findings[0]) throw new MistakesError(findings[0].reason, withFields({ spec }, findings));
+  if (findings[0]) throw invalidJob(findings[0].reason, { spec }, findings);
   const caches = spec.stages.some(({ cache }) => cache) ? await chooseCaches?.() : undefined;
   return { plan: planJob(spec, { ...options, baseDir, classes, caches }), code };
 }

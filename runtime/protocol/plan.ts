@@ -1,15 +1,10 @@
 // The physical plan: the stages that run as tasks, and the edges between them. The planner makes it, the journal
 // stores it, and the driver sends it to executors and workers.
-import type { ReadSpec, WriteSpec } from "../spec/schema/job.ts";
+import type { Resources } from "../spec/resources.ts";
+import type { ReadSpec, WriteSpec } from "../spec/schema/io.ts";
 import type { ServeSpec } from "../spec/schema/serve.ts";
 
-/** An amount of each resource. `cpu` and `gpu` may be fractions; `memory` is in bytes. */
-export interface Resources {
-  cpu: number;
-  gpu: number;
-  memory: number;
-  custom: Record<string, number>;
-}
+export type { Resources };
 
 /** A group of equal executors. A local run has one pool, which stands in for every named one. */
 export interface Pool {
@@ -57,7 +52,7 @@ export interface WriteStep extends StepBase {
 }
 
 /** Passes its input through. The scheduler hands it no more than `rows` rows. */
-export interface LimitStep extends StepBase {
+interface LimitStep extends StepBase {
   kind: "limit";
   rows: number;
 }

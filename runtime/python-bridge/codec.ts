@@ -2,7 +2,7 @@ import type { Table } from "apache-arrow";
 import { inferType } from "../data/convert/infer.ts";
 import { fromIpc, toIpc } from "../data/ipc/ipc.ts";
 import type { ColumnType, Member } from "../data/types/column-type.ts";
-import { placeOf, ValueError } from "../data/types/errors.ts";
+import { fieldPath, ValueError } from "../data/types/errors.ts";
 import type { Row } from "../data/types/model.ts";
 import { TypedValue } from "../data/types/typed-value.ts";
 import type { TransformStep } from "../protocol/plan.ts";
@@ -57,7 +57,7 @@ export function codecFor({ kind }: TransformStep): Codec {
 /** Kinds may be mixed in a value that a later function is to tidy. */
 function typeOf(name: string, value: unknown, hint?: ColumnType): ColumnType | undefined {
   try {
-    return inferType([value], hint, placeOf("", name));
+    return inferType([value], hint, fieldPath("", name));
   } catch (error) {
     if (error instanceof ValueError) return undefined;
     throw error;

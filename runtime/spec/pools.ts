@@ -1,7 +1,9 @@
 import { GiB, MiB } from "../support/units.ts";
-import { type Amounts, combineAmounts, stageResources } from "./resources.ts";
-import type { JobSpec, PoolSpec, StageSpec } from "./schema/job.ts";
+import { combineAmounts, type Resources, stageResources } from "./resources.ts";
+import type { JobSpec } from "./schema/job.ts";
+import type { PoolSpec } from "./schema/pods.ts";
 import { parseBytes, parseQuantity, type Quantity } from "./schema/quantity.ts";
+import type { StageSpec } from "./schema/stage.ts";
 
 export const GPU_RESOURCE = "nvidia.com/gpu";
 
@@ -17,7 +19,7 @@ export interface ClusterPool {
   min: number;
   max: number;
   /** What one pod offers to stages. */
-  slots: Amounts;
+  slots: Resources;
   /** The pod's requests, under their Kubernetes names. */
   requests: Record<string, string>;
   image?: string;
@@ -63,7 +65,7 @@ function resolvePool({ name, replicas = {}, resources, slots = {}, image, templa
 
 /** One pool for each name that the stages use, and `cpu` and `gpu` for the stages that name none. */
 function derivePools(stages: StageSpec[]): PoolSpec[] {
-  const groups = new Map<string, Amounts[]>();
+  const groups = new Map<string, Resources[]>();
   for (const stage of stages) {
     const needs = stageResources(stage);
     const name = stage.pool ?? (needs.gpu > 0 ? "gpu" : "cpu");
@@ -73,7 +75,7 @@ function derivePools(stages: StageSpec[]): PoolSpec[] {
 }
 
 /** Each pod fits the largest of the stages, and there can be a pod for each stage that reserves something. */
-function derivePool(name: string, needs: Amounts[]): PoolSpec {
+function derivePool(name: string, needs: Resources[]): PoolSpec {
   const largest = combineAmounts(needs, Math.max);
   const cpu = Math.max(1, Math.ceil(largest.cpu));
   const gpu = Math.ceil(largest.gpu);

@@ -1,6 +1,6 @@
 const MAX_WORD_CHARS = 128;
 
-/** The candidate that `word` is most likely a slip for, if any is near enough. */
+/** The candidate that `word` is most likely a misspelling of, if any is near enough. */
 export function closest(word: string, candidates: readonly string[]): string | undefined {
   if (word.length > MAX_WORD_CHARS) return undefined;
   const typed = plain(word);

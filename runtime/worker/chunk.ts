@@ -1,7 +1,8 @@
 // Chunks are the rows that pass between the operators of an attempt, as objects or as an Arrow table.
 
 import type { Table } from "apache-arrow";
-import { rowsToTable, type TypeHints } from "../data/convert/rows.ts";
+import type { TypeHints } from "../data/convert/column.ts";
+import { rowsToTable } from "../data/convert/rows.ts";
 import { concatTables, sliceTable, toTable } from "../data/convert/table.ts";
 import { ValueError } from "../data/types/errors.ts";
 import type { Columns, Row } from "../data/types/model.ts";

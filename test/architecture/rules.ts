@@ -17,7 +17,8 @@ const LAYERS = [
   ["plan"],
   ["protocol"],
   ["storage"],
-  ["data", "spec"],
+  ["spec"],
+  ["data"],
   ["support"],
 ];
 const MAX_ENTRIES = 14;

@@ -1,6 +1,7 @@
 import type { Table } from "apache-arrow";
-import { tensor, withColumns } from "../../data/convert/tensor.ts";
+import { withColumns } from "../../data/convert/tensor.ts";
 import type { Tensor } from "../../data/types/model.ts";
+import { tensor } from "../../data/types/tensor.ts";
 import type { StageFunction } from "../../protocol/stage-function.ts";
 import type { LlmEmbedArgs } from "../../spec/builtins/network.ts";
 import { replacedColumns, stringsIn } from "../batch.ts";

@@ -3,8 +3,8 @@ import { join } from "node:path";
 import { describe, expect, test, vi } from "vitest";
 import { openBuiltin, scratchFolder } from "../../../test/support/models/builtins.ts";
 import { ELEMENT, onnxModel, type PortSpec } from "../../../test/support/models/onnx-model.ts";
-import { tensor } from "../../data/convert/tensor.ts";
 import type { Row, Tensor } from "../../data/types/model.ts";
+import { tensor } from "../../data/types/tensor.ts";
 import { choosePlacement, gpuIsVisible } from "./device.ts";
 
 function identity(type: PortSpec[1], shape: PortSpec[2]): string {

@@ -2,8 +2,8 @@
 // group through the session, and gathers the outputs back into columns.
 
 import type { Table } from "apache-arrow";
-import { columnsOf } from "../../data/convert/table.ts";
 import { withColumns } from "../../data/convert/tensor.ts";
+import { columnsOf } from "../../data/types/arrow-schema.ts";
 import type { StageFunction } from "../../protocol/stage-function.ts";
 import type { OnnxArgs } from "../../spec/builtins/onnx.ts";
 import { count } from "../../support/units.ts";

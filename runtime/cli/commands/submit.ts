@@ -61,7 +61,7 @@ function localCode(manifest: CheckedManifest, included: string[]): LocalCode | u
   const { code, findings } = scanCode(spec, dir);
   if (findings.length > 0) {
     if (Object.keys(code).length === 0 && spec.executors?.some((pool) => pool.image)) return undefined;
-    throw manifest.refusal(withFields(manifest.source, findings), findings[0]!.reason);
+    throw manifest.toError(withFields(manifest.source, findings), findings[0]!.reason);
   }
   const local = collectCode(spec, dir, included);
   return local.paths.length > 0 ? local : undefined;

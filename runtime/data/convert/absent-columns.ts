@@ -4,20 +4,20 @@ import { countWarning } from "../../support/warnings.ts";
 const MAX_COMPARED_NAMES = 200;
 
 /** A field of a stage that names columns, and makes null of one that is not there. */
-export interface Naming {
+interface NamedColumns {
   stage: string;
   field: "schema" | "read.columns";
   names: readonly string[];
 }
 
-/** Counts rows that lack a named column. Data may be sparse, so the warning stands only while no row has had it. */
+/** Counts rows that lack a named column. Data may be sparse, so the warning is given only while no row has had it. */
 export function countAbsent(
-  naming: Naming,
+  named: NamedColumns,
   absent: readonly string[],
   rows: number,
   present: string[],
 ): void {
-  const { stage, field, names } = naming;
+  const { stage, field, names } = named;
   const unnamed = present.filter((name) => !names.includes(name)).slice(0, MAX_COMPARED_NAMES);
   for (const column of rows > 0 ? absent : []) {
     const near = closest(column, unnamed);
@@ -27,7 +27,7 @@ export function countAbsent(
   }
 }
 
-export function markPresent({ stage, field }: Naming, present: readonly string[]): void {
+export function markPresent({ stage, field }: NamedColumns, present: readonly string[]): void {
   for (const column of present)
     countWarning({ stage, count: 0, unit: "row", message: "", column: `${field} ${column}` });
 }

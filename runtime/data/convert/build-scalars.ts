@@ -1,6 +1,6 @@
 import { formatBytes } from "../../support/units.ts";
 import type { ColumnType, NumberName, TimeUnit, TypeOf } from "../types/column-type.ts";
-import { doesNotFit, invalidValue, type Place } from "../types/errors.ts";
+import { doesNotFit, invalidValue, type FieldPath } from "../types/errors.ts";
 import type { NumericArray } from "../types/model.ts";
 import {
   allocate,
@@ -34,21 +34,26 @@ export function bitmap(length: number, isSet: (index: number) => boolean): Uint8
   return bits;
 }
 
-export function buildBooleans(values: Values, type: ColumnType, place: Place): Uint8Array {
+export function buildBooleans(values: Values, type: ColumnType, where: FieldPath): Uint8Array {
   return bitmap(values.length, (row) => {
     const value = values[row];
     if (value == null || typeof value === "boolean") return value === true;
     const word = typeof value === "string" ? value.toLowerCase() : value;
     if (word === "true" || word === 1) return true;
     if (word === "false" || word === 0) return false;
-    throw doesNotFit(place, type, value, row);
+    throw doesNotFit(where, type, value, row);
   });
 }
 
-/** `type` is the one to blame: a time or a tensor is stored as numbers too. */
-export function buildNumbers(values: Values, name: NumberName, type: ColumnType, place: Place): NumericArray {
+/** `type` is the one that errors name: a time or a tensor is stored as numbers too. */
+export function buildNumbers(
+  values: Values,
+  name: NumberName,
+  type: ColumnType,
+  where: FieldPath,
+): NumericArray {
   const range = INTEGER_RANGES[name];
-  if (!range) return buildFloats(values, name, type, place);
+  if (!range) return buildFloats(values, name, type, where);
   const [low, high] = range;
   const out = new NUMBER_ARRAYS[name](values.length);
   const wide = out.BYTES_PER_ELEMENT === 8;
@@ -58,7 +63,7 @@ export function buildNumbers(values: Values, name: NumberName, type: ColumnType,
     const given = values[row];
     if (given == null) continue;
     const value = Number.isInteger(given) ? (given as number) : toInteger(given);
-    if (value === undefined || value < low || value >= high) throw doesNotFit(place, type, given, row);
+    if (value === undefined || value < low || value >= high) throw doesNotFit(where, type, given, row);
     if (typeof value === "bigint") out[row] = wide ? value : Number(value);
     else if (!wide) out[row] = value;
     else {
@@ -74,7 +79,7 @@ function toInteger(value: unknown): bigint | undefined {
   return typeof value === "string" ? scaleNumeral(value, 0) : undefined;
 }
 
-function buildFloats(values: Values, name: NumberName, type: ColumnType, place: Place): NumericArray {
+function buildFloats(values: Values, name: NumberName, type: ColumnType, where: FieldPath): NumericArray {
   const out = new NUMBER_ARRAYS[name](values.length);
   const limit = FLOAT_LIMITS[name] ?? Infinity;
   const half = name === "float16";
@@ -83,7 +88,7 @@ function buildFloats(values: Values, name: NumberName, type: ColumnType, place: 
     if (given == null) continue;
     const value = typeof given === "number" ? given : toFloat(given);
     if (value === undefined || (Math.abs(value) >= limit && Number.isFinite(value))) {
-      throw doesNotFit(place, type, given, row);
+      throw doesNotFit(where, type, given, row);
     }
     // NaN has many bit patterns, and equal rows must give equal bytes.
     out[row] = half ? numberToHalf(value) : Number.isNaN(value) ? Number.NaN : value;
@@ -113,16 +118,24 @@ function toTicks(value: unknown, unit: TimeUnit): bigint | undefined {
 }
 
 /** A count of the unit, or for a time of day also text such as "13:30:00". */
-export function buildTicks(values: Values, type: TypeOf<"time" | "duration">, place: Place): NumericArray {
+export function buildTicks(
+  values: Values,
+  type: TypeOf<"time" | "duration">,
+  where: FieldPath,
+): NumericArray {
   const isTime = type.kind === "time";
   const ticks = Array.from(values, (value) => {
     const nanos = isTime && typeof value === "string" ? parseClock(value) : undefined;
     return nanos === undefined ? value : (ticksIn(nanos, "ns", type.unit) ?? value);
   });
-  return buildNumbers(ticks, isTime && ["s", "ms"].includes(type.unit) ? "int32" : "int64", type, place);
+  return buildNumbers(ticks, isTime && ["s", "ms"].includes(type.unit) ? "int32" : "int64", type, where);
 }
 
-export function buildDates(values: Values, type: TypeOf<"date" | "timestamp">, place: Place): NumericArray {
+export function buildDates(
+  values: Values,
+  type: TypeOf<"date" | "timestamp">,
+  where: FieldPath,
+): NumericArray {
   const ticks = Array.from(values, (value, row) => {
     if (value == null) return null;
     if (type.kind === "timestamp" && (typeof value === "bigint" || Number.isInteger(value))) return value;
@@ -130,19 +143,19 @@ export function buildDates(values: Values, type: TypeOf<"date" | "timestamp">, p
       return value;
     const exact = toTicks(value, type.kind === "date" ? "ms" : type.unit);
     const fits = exact !== undefined && BigInt.asIntN(64, exact) === exact;
-    if (!fits || (type.kind === "date" && exact % DAY !== 0n)) throw doesNotFit(place, type, value, row);
+    if (!fits || (type.kind === "date" && exact % DAY !== 0n)) throw doesNotFit(where, type, value, row);
     return type.kind === "date" && type.bits === 32 ? exact / DAY : exact;
   });
-  return buildNumbers(ticks, type.kind === "date" && type.bits === 32 ? "int32" : "int64", type, place);
+  return buildNumbers(ticks, type.kind === "date" && type.bits === 32 ? "int32" : "int64", type, where);
 }
 
-export function buildDecimals(values: Values, type: TypeOf<"decimal">, place: Place): Uint32Array {
+export function buildDecimals(values: Values, type: TypeOf<"decimal">, where: FieldPath): Uint32Array {
   const words = type.bits / 32;
   const out = new Uint32Array(values.length * words);
   for (let row = 0; row < values.length; row++) {
     if (values[row] == null) continue;
     let digits = toDecimal(values[row], type);
-    if (digits === undefined) throw doesNotFit(place, type, values[row], row);
+    if (digits === undefined) throw doesNotFit(where, type, values[row], row);
     for (let word = 0; word < words; word++, digits >>= 32n) {
       out[row * words + word] = Number(BigInt.asUintN(32, digits));
     }
@@ -150,15 +163,15 @@ export function buildDecimals(values: Values, type: TypeOf<"decimal">, place: Pl
   return out;
 }
 
-export interface Packed {
+interface Packed {
   offsets: Int32Array;
   bytes: Uint8Array;
 }
 
-export function checkOffset(offset: number, place: Place, row: number): number {
+export function checkOffset(offset: number, where: FieldPath, row: number): number {
   if (offset <= MAX_OFFSET) return offset;
   const problem = `passes ${formatBytes(MAX_OFFSET)} in one batch. Use smaller batches, or cut the values up.`;
-  throw invalidValue(place, row, problem);
+  throw invalidValue(where, row, problem);
 }
 
 function toText(value: unknown): string | undefined {
@@ -167,16 +180,16 @@ function toText(value: unknown): string | undefined {
   return value instanceof Date && !Number.isNaN(value.getTime()) ? formatDate(value) : undefined;
 }
 
-export function buildStrings(values: Values, type: ColumnType, place: Place): Packed {
+export function buildStrings(values: Values, type: ColumnType, where: FieldPath): Packed {
   const offsets = new Int32Array(values.length + 1);
   const texts: string[] = [];
   let chars = 0;
   for (let row = 0; row < values.length; row++) {
     const value = values[row] ?? "";
     const text = typeof value === "string" ? value : toText(value);
-    if (text === undefined) throw doesNotFit(place, type, value, row);
+    if (text === undefined) throw doesNotFit(where, type, value, row);
     texts.push(text);
-    offsets[row + 1] = chars = checkOffset(chars + text.length, place, row);
+    offsets[row + 1] = chars = checkOffset(chars + text.length, where, row);
   }
   const joined = chars <= MAX_JOINED_CHARS ? texts.join("") : undefined;
   if (joined !== undefined && Buffer.byteLength(joined) === chars) {
@@ -186,8 +199,8 @@ export function buildStrings(values: Values, type: ColumnType, place: Place): Pa
   }
   for (const [row, text] of texts.entries()) {
     const length = Buffer.byteLength(text);
-    if (length !== text.length) checkWellFormed(text, place, row);
-    offsets[row + 1] = checkOffset(offsets[row]! + length, place, row);
+    if (length !== text.length) checkWellFormed(text, where, row);
+    offsets[row + 1] = checkOffset(offsets[row]! + length, where, row);
   }
   const bytes = allocate(offsets[texts.length]!);
   for (const [row, text] of texts.entries()) bytes.write(text, offsets[row]!);
@@ -195,27 +208,27 @@ export function buildStrings(values: Values, type: ColumnType, place: Place): Pa
 }
 
 /** UTF-8 has no form for half of a surrogate pair: encoding would put U+FFFD in its place. */
-function checkWellFormed(text: string, place: Place, row: number): void {
+function checkWellFormed(text: string, where: FieldPath, row: number): void {
   if ((text as string & { isWellFormed(): boolean }).isWellFormed()) return;
   const problem =
     "has a string with half of a surrogate pair, as slice() leaves when it cuts an emoji. " +
     "Cut between characters, or call toWellFormed() on the string.";
-  throw invalidValue(place, row, problem);
+  throw invalidValue(where, row, problem);
 }
 
-function toBytes(value: unknown, type: ColumnType, place: Place, row: number): Uint8Array {
+function toBytes(value: unknown, type: ColumnType, where: FieldPath, row: number): Uint8Array {
   if (value instanceof Uint8Array) return value;
   if (value instanceof ArrayBuffer) return new Uint8Array(value);
-  if (typeof value !== "string") throw doesNotFit(place, type, value, row);
-  checkWellFormed(value, place, row);
+  if (typeof value !== "string") throw doesNotFit(where, type, value, row);
+  checkWellFormed(value, where, row);
   return Buffer.from(value);
 }
 
-export function buildBinaries(values: readonly unknown[], type: ColumnType, place: Place): Packed {
+export function buildBinaries(values: readonly unknown[], type: ColumnType, where: FieldPath): Packed {
   const offsets = new Int32Array(values.length + 1);
   const parts = Array.from(values, (value, row) => {
-    const part = value == null ? undefined : toBytes(value, type, place, row);
-    offsets[row + 1] = checkOffset(offsets[row]! + (part?.length ?? 0), place, row);
+    const part = value == null ? undefined : toBytes(value, type, where, row);
+    offsets[row + 1] = checkOffset(offsets[row]! + (part?.length ?? 0), where, row);
     return part;
   });
   const bytes = bytesOf(allocate(offsets[values.length]!));
@@ -223,12 +236,16 @@ export function buildBinaries(values: readonly unknown[], type: ColumnType, plac
   return { offsets, bytes };
 }
 
-export function buildFixedBinaries(values: Values, type: TypeOf<"fixed_binary">, place: Place): Uint8Array {
+export function buildFixedBinaries(
+  values: Values,
+  type: TypeOf<"fixed_binary">,
+  where: FieldPath,
+): Uint8Array {
   const bytes = new Uint8Array(values.length * type.size);
   for (let row = 0; row < values.length; row++) {
     if (values[row] == null) continue;
-    const part = toBytes(values[row], type, place, row);
-    if (part.length !== type.size) throw doesNotFit(place, type, values[row], row);
+    const part = toBytes(values[row], type, where, row);
+    if (part.length !== type.size) throw doesNotFit(where, type, values[row], row);
     bytes.set(part, row * type.size);
   }
   return bytes;

@@ -1,8 +1,15 @@
+// Builds Arrow arrays from JavaScript values, for a type that is already known.
 import { Data, type DataType, type Dictionary, Vector } from "apache-arrow";
-import type { Buffers } from "apache-arrow/data";
 import { entryType } from "../types/arrow-schema.ts";
 import { type ColumnType, NUMBER_BYTES, sizeOf, type TypeOf } from "../types/column-type.ts";
-import { doesNotFit, inside, invalidValue, type Place, ValueError, withinLists } from "../types/errors.ts";
+import {
+  doesNotFit,
+  inside,
+  invalidValue,
+  type FieldPath,
+  ValueError,
+  withinLists,
+} from "../types/errors.ts";
 import type { NumericArray } from "../types/model.ts";
 import { allocate, bytesOf, elementOf, isTypedArray, NUMBER_ARRAYS } from "../types/scalars.ts";
 import { TypedValue } from "../types/typed-value.ts";
@@ -24,7 +31,7 @@ import { flatten, isList, isRecord, valuesByKey } from "./values.ts";
 type Values = readonly unknown[];
 
 /** The buffers of an array, less its validity. */
-export interface Parts {
+interface Parts {
   offsets?: Int32Array | BigInt64Array;
   values?: ArrayBufferView;
   children?: Data[];
@@ -38,7 +45,9 @@ export function assemble(
   nulls = 0,
   validity?: Uint8Array,
 ): Data {
-  const buffers = [parts.offsets, parts.values, validity ?? new Uint8Array(0)] as Partial<Buffers<DataType>>;
+  const buffers = [parts.offsets, parts.values, validity ?? new Uint8Array(0)] as ConstructorParameters<
+    typeof Data
+  >[4];
   return new Data(type, 0, length, nulls, buffers, parts.children, parts.dictionary);
 }
 
@@ -46,27 +55,27 @@ export function assemble(
  * Stores values as `type`, whose Arrow form is `stored`. A value of another kind is converted where that
  * loses nothing, and is otherwise a `ValueError`.
  */
-export function buildData(values: Values, type: ColumnType, stored: DataType, place: Place): Data {
+export function buildData(values: Values, type: ColumnType, stored: DataType, where: FieldPath): Data {
   if (type.kind === "null") {
     const row = values.findIndex((value) => value != null);
-    if (row >= 0) throw doesNotFit(place, type, values[row], row);
+    if (row >= 0) throw doesNotFit(where, type, values[row], row);
     if (!type.fallback) return assemble(stored, values.length, {}, values.length);
-    return buildData(values, { ...type.fallback, required: type.required }, stored, place);
+    return buildData(values, { ...type.fallback, required: type.required }, stored, where);
   }
   let nulls = 0;
   let hasTyped = false;
   for (let row = 0; row < values.length; row++) {
     const value = values[row];
-    if (value === null && type.required) throw doesNotFit(place, type, null, row);
+    if (value === null && type.required) throw doesNotFit(where, type, null, row);
     if (value == null) nulls += type.required ? 0 : 1;
     else if (typeof value === "object" && value instanceof TypedValue) hasTyped = true;
   }
   if (hasTyped) values = values.map((value) => (value instanceof TypedValue ? value.as(type) : value));
   const validity = nulls > 0 ? bitmap(values.length, (row) => values[row] != null) : undefined;
-  return assemble(stored, values.length, buildParts(values, type, stored, place), nulls, validity);
+  return assemble(stored, values.length, buildParts(values, type, stored, where), nulls, validity);
 }
 
-function sized(offsets: Int32Array, large: boolean): Int32Array | BigInt64Array {
+export function offsetsOfWidth(offsets: Int32Array, large: boolean): Int32Array | BigInt64Array {
   return large ? BigInt64Array.from(offsets, BigInt) : offsets;
 }
 
@@ -74,60 +83,65 @@ function childOf(stored: DataType, index = 0): DataType {
   return stored.children[index]!.type as DataType;
 }
 
-function buildParts(values: Values, type: ColumnType, stored: DataType, place: Place): Parts {
+function buildParts(values: Values, type: ColumnType, stored: DataType, where: FieldPath): Parts {
   switch (type.kind) {
     case "null":
       return {};
     case "bool":
-      return { values: buildBooleans(values, type, place) };
+      return { values: buildBooleans(values, type, where) };
     case "number":
-      return { values: buildNumbers(values, type.name, type, place) };
+      return { values: buildNumbers(values, type.name, type, where) };
     case "time":
     case "duration":
-      return { values: buildTicks(values, type, place) };
+      return { values: buildTicks(values, type, where) };
     case "date":
     case "timestamp":
-      return { values: buildDates(values, type, place) };
+      return { values: buildDates(values, type, where) };
     case "decimal":
-      return { values: buildDecimals(values, type, place) };
+      return { values: buildDecimals(values, type, where) };
     case "fixed_binary":
-      return { values: buildFixedBinaries(values, type, place) };
+      return { values: buildFixedBinaries(values, type, where) };
     case "string":
     case "binary": {
-      const { offsets, bytes } = (type.kind === "string" ? buildStrings : buildBinaries)(values, type, place);
-      return { offsets: sized(offsets, type.large), values: bytes };
+      const { offsets, bytes } = (type.kind === "string" ? buildStrings : buildBinaries)(values, type, where);
+      return { offsets: offsetsOfWidth(offsets, type.large), values: bytes };
     }
     case "list":
     case "fixed_list":
-      return buildLists(values, type, stored, place);
+      return buildLists(values, type, stored, where);
     case "struct":
-      return buildStructs(values, type, stored, place);
+      return buildStructs(values, type, stored, where);
     case "map":
-      return buildMaps(values, type, stored, place);
+      return buildMaps(values, type, stored, where);
     case "dictionary":
-      return buildDictionary(values, type, stored as Dictionary, place);
+      return buildDictionary(values, type, stored as Dictionary, where);
     case "tensor":
-      return buildTensors(values, type, stored, place);
+      return buildTensors(values, type, stored, where);
   }
 }
 
-function checkAll(values: Values, type: ColumnType, place: Place, fits: (value: unknown) => boolean): void {
+function checkAll(
+  values: Values,
+  type: ColumnType,
+  where: FieldPath,
+  fits: (value: unknown) => boolean,
+): void {
   const row = values.findIndex((value) => value != null && !fits(value));
-  if (row >= 0) throw doesNotFit(place, type, values[row], row);
+  if (row >= 0) throw doesNotFit(where, type, values[row], row);
 }
 
 function buildLists(
   values: Values,
   type: TypeOf<"list" | "fixed_list">,
   stored: DataType,
-  place: Place,
+  where: FieldPath,
 ): Parts {
-  checkAll(values, type, place, (value) => isList(value) || isTypedArray(value));
+  checkAll(values, type, where, (value) => isList(value) || isTypedArray(value));
   let { items, offsets } = flatten(values);
   if (type.kind === "fixed_list") {
     const [dense, starts, { size }] = [items, offsets, type];
     const row = values.findIndex((value, at) => value != null && starts[at + 1]! - starts[at]! !== size);
-    if (row >= 0) throw doesNotFit(place, type, values[row], row);
+    if (row >= 0) throw doesNotFit(where, type, values[row], row);
     if (dense.length < values.length * size) {
       items = values.flatMap((value, at) =>
         value == null ? Array.from({ length: size }) : dense.slice(starts[at], starts[at + 1]),
@@ -135,38 +149,41 @@ function buildLists(
       offsets = starts.map((_, at) => at * size);
     }
   }
-  const child = withinLists(offsets, () => buildData(items, type.item, childOf(stored), inside(place, "[]")));
-  return { offsets: type.kind === "list" ? sized(offsets, type.large) : undefined, children: [child] };
+  const child = withinLists(offsets, () => buildData(items, type.item, childOf(stored), inside(where, "[]")));
+  return {
+    offsets: type.kind === "list" ? offsetsOfWidth(offsets, type.large) : undefined,
+    children: [child],
+  };
 }
 
 function hasTextKeys(value: unknown): value is Map<string, unknown> {
   return value instanceof Map && [...value.keys()].every((key) => typeof key === "string");
 }
 
-function buildStructs(given: Values, type: TypeOf<"struct">, stored: DataType, place: Place): Parts {
+function buildStructs(given: Values, type: TypeOf<"struct">, stored: DataType, where: FieldPath): Parts {
   const values = given.map((value) => (hasTextKeys(value) ? Object.fromEntries(value) : value));
-  checkAll(values, type, place, isRecord);
-  const columns = valuesByKey(values, place);
+  checkAll(values, type, where, isRecord);
+  const columns = valuesByKey(values, where);
   const names = new Set(type.members.map(({ name }) => name));
   for (const [name, inner] of columns) {
     const row = names.has(name) ? -1 : inner.findIndex((value) => value != null);
     if (row < 0) continue;
-    throw invalidValue(place, row, `has the key "${name}", which its type lacks. Add it under "schema".`);
+    throw invalidValue(where, row, `has the key "${name}", which its type lacks. Add it under "schema".`);
   }
   const children = type.members.map(({ name, type: member }, at) => {
     const inner = columns.get(name) ?? values.map((value) => (value == null ? undefined : null));
-    return buildData(inner, member, childOf(stored, at), inside(place, `.${name}`));
+    return buildData(inner, member, childOf(stored, at), inside(where, `.${name}`));
   });
   return { children };
 }
 
-function buildMaps(values: Values, type: TypeOf<"map">, stored: DataType, place: Place): Parts {
-  checkAll(values, type, place, (value) => value instanceof Map || isRecord(value));
+function buildMaps(values: Values, type: TypeOf<"map">, stored: DataType, where: FieldPath): Parts {
+  checkAll(values, type, where, (value) => value instanceof Map || isRecord(value));
   const { items, offsets } = flatten(
     values.map((value) => (isRecord(value) ? Object.entries(value) : value)),
   );
   const entries = (items as [unknown, unknown][]).map(([key, value]) => ({ key, value }));
-  const child = withinLists(offsets, () => buildData(entries, entryType(type), childOf(stored), place));
+  const child = withinLists(offsets, () => buildData(entries, entryType(type), childOf(stored), where));
   return { offsets, children: [child] };
 }
 
@@ -175,7 +192,7 @@ function buildDictionary(
   values: Values,
   type: TypeOf<"dictionary">,
   stored: Dictionary,
-  place: Place,
+  where: FieldPath,
 ): Parts {
   const indices = new Int32Array(values.length);
   const known = new Map<unknown, number>();
@@ -187,7 +204,7 @@ function buildDictionary(
     indices[row] = known.get(key)!;
   });
   try {
-    const dictionary = buildData(distinct, type.value, stored.dictionary as DataType, place);
+    const dictionary = buildData(distinct, type.value, stored.dictionary as DataType, where);
     return { values: indices, dictionary: new Vector([dictionary]) };
   } catch (error) {
     if (error instanceof ValueError) error.row = values.indexOf(distinct[error.row]);
@@ -216,16 +233,16 @@ function shapeOfArrays(value: unknown, rank: number): number[] | undefined {
   return first && value.every(agrees) ? [value.length, ...first] : undefined;
 }
 
-function toShaped(value: unknown, type: TypeOf<"tensor">, place: Place, row: number): Shaped {
+function toShaped(value: unknown, type: TypeOf<"tensor">, where: FieldPath, row: number): Shaped {
   let elements: ArrayLike<unknown> = [];
   let shape: number[] | undefined;
   if (isTypedArray(value)) {
-    if (value.shape) checkShape(value, value.shape, place, row);
+    if (value.shape) checkShape(value, value.shape, where, row);
     [elements, shape] = [value, value.shape ?? [value.length]];
   } else if (Array.isArray(value)) {
     shape = shapeOfArrays(value, type.shape.length) ?? shapeOfArrays(value, 1);
     if (shape) elements = value.flat(shape.length);
-    // Nothing shows the lengths inside an empty array.
+    // An empty array says nothing of its inner dimensions, so those come from the type.
     const empty = shape?.indexOf(0) ?? -1;
     if (empty >= 0) shape = shape!.map((length, axis) => (axis > empty ? (type.shape[axis] ?? 0) : length));
   }
@@ -233,23 +250,23 @@ function toShaped(value: unknown, type: TypeOf<"tensor">, place: Place, row: num
   if (isFlat && sizeOf(type.shape) === elements.length) shape = type.shape as number[];
   const fits = shape?.length === type.shape.length && shape.every((n, axis) => n === (type.shape[axis] ?? n));
   if (fits) return { elements, shape: shape! };
-  throw doesNotFit(place, type, shape ? `a tensor of the shape ${shape.join("×")}` : value, row);
+  throw doesNotFit(where, type, shape ? `a tensor of the shape ${shape.join("×")}` : value, row);
 }
 
-function buildTensors(values: Values, type: TypeOf<"tensor">, stored: DataType, place: Place): Parts {
+function buildTensors(values: Values, type: TypeOf<"tensor">, stored: DataType, where: FieldPath): Parts {
   const size = sizeOf(type.shape);
   const width = NUMBER_BYTES[type.element];
   const offsets = new Int32Array(values.length + 1);
   const tensors = Array.from(values, (value, row) => {
-    const shaped = value == null ? undefined : toShaped(value, type, place, row);
-    offsets[row + 1] = checkOffset(offsets[row]! + (size ?? shaped?.elements.length ?? 0), place, row);
+    const shaped = value == null ? undefined : toShaped(value, type, where, row);
+    offsets[row + 1] = checkOffset(offsets[row]! + (size ?? shaped?.elements.length ?? 0), where, row);
     return shaped;
   });
   const total = offsets[values.length]!;
   const bytes = allocate(total * width);
   tensors.forEach((shaped, row) => {
     if (!shaped) bytes.fill(0, offsets[row]! * width, offsets[row + 1]! * width);
-    else bytes.set(bytesOf(toElements(shaped.elements, type, place, row)), offsets[row]! * width);
+    else bytes.set(bytesOf(toElements(shaped.elements, type, where, row)), offsets[row]! * width);
   });
   const elements = { values: new NUMBER_ARRAYS[type.element](bytes.buffer as ArrayBuffer, 0, total) };
   if (size !== undefined) return { children: [assemble(childOf(stored), total, elements)] };
@@ -266,12 +283,12 @@ function buildTensors(values: Values, type: TypeOf<"tensor">, stored: DataType, 
 function toElements(
   elements: ArrayLike<unknown>,
   type: TypeOf<"tensor">,
-  place: Place,
+  where: FieldPath,
   row: number,
 ): NumericArray {
   if (isTypedArray(elements) && elementOf(elements) === type.element) return elements;
   try {
-    return buildNumbers(elements, type.element, type, place);
+    return buildNumbers(elements, type.element, type, where);
   } catch (error) {
     if (error instanceof ValueError) error.row = row;
     throw error;

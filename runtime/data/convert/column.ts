@@ -14,17 +14,17 @@ import {
   describeConflict,
   describeValue,
   invalidValue,
-  type Place,
-  placeOf,
+  type FieldPath,
+  fieldPath,
   ValueError,
 } from "../types/errors.ts";
-import { settleType } from "../types/merge.ts";
+import { finalType } from "../types/merge.ts";
 import type { Columns, NumericArray } from "../types/model.ts";
 import { elementOf, isTypedArray, NUMBER_ARRAYS } from "../types/scalars.ts";
 import { countAbsent, markPresent } from "./absent-columns.ts";
 import { assemble, buildData } from "./build.ts";
 import { checkShape, inferType } from "./infer.ts";
-import { layOut, toData, wholeRuns } from "./layout.ts";
+import { layOut, toData, wholeRanges } from "./layout.ts";
 import { isView, readValues } from "./read.ts";
 
 /** What a stage knows about the types of its output. */
@@ -49,7 +49,7 @@ export function lengthOf({ chunks }: ColumnData): number {
   return chunks.reduce((sum, data) => sum + data.length, 0);
 }
 
-export function storedType(type: ColumnType): DataType {
+function storedType(type: ColumnType): DataType {
   return toField("", type).type as DataType;
 }
 
@@ -72,20 +72,15 @@ export function tableOf(columns: ColumnData[], rows: number, schema: Schema = to
   return new Table(schema, batches);
 }
 
-export function builtColumn(
-  name: string,
-  values: readonly unknown[],
-  type: ColumnType,
-  stage: string,
-): ColumnData {
-  return { name, type, chunks: [buildData(values, type, storedType(type), placeOf(stage, name))] };
+function builtColumn(name: string, values: readonly unknown[], type: ColumnType, stage: string): ColumnData {
+  return { name, type, chunks: [buildData(values, type, storedType(type), fieldPath(stage, name))] };
 }
 
 export function nullColumn(name: string, type: ColumnType, rows: number): ColumnData {
   return {
     name,
     type,
-    chunks: [toData(layOut(toField(name, type), [{ start: 0, end: rows }], placeOf("", name)))],
+    chunks: [toData(layOut(toField(name, type), [{ start: 0, end: rows }], fieldPath("", name)))],
   };
 }
 
@@ -97,14 +92,14 @@ export function columnFromValues(name: string, values: readonly unknown[], hints
   let type = declaredType(hints, name);
   if (!type) {
     const hint = hints.input?.find((column) => column.name === name)?.type;
-    type = inferType(values, hint === undefined ? undefined : parseType(hint), placeOf(hints.stage, name));
+    type = inferType(values, hint === undefined ? undefined : parseType(hint), fieldPath(hints.stage, name));
   }
   return builtColumn(name, values, type, hints.stage);
 }
 
 /** A column of a batch, as a user's function may give it. */
 export function columnFrom(name: string, values: unknown, hints: TypeHints): ColumnData {
-  const place = placeOf(hints.stage, name);
+  const where = fieldPath(hints.stage, name);
   if (Array.isArray(values)) {
     return columnFromValues(
       name,
@@ -112,14 +107,18 @@ export function columnFrom(name: string, values: unknown, hints: TypeHints): Col
       hints,
     );
   }
-  if (isTypedArray(values)) return stackedColumn(name, values, place);
+  if (isTypedArray(values)) return stackedColumn(name, values, where);
   if (values instanceof Vector) return vectorColumn(name, values, hints);
   const problem = `is ${describeValue(values)}. Give an array, a typed array or an Arrow vector with a value for each row.`;
-  throw invalidValue(place, 0, problem);
+  throw invalidValue(where, 0, problem);
 }
 
-function stackedColumn(name: string, values: NumericArray & { shape?: number[] }, place: Place): ColumnData {
-  if (values.shape) checkShape(values, values.shape, place, 0);
+function stackedColumn(
+  name: string,
+  values: NumericArray & { shape?: number[] },
+  where: FieldPath,
+): ColumnData {
+  if (values.shape) checkShape(values, values.shape, where, 0);
   const [rows = values.length, ...shape] = values.shape ?? [];
   const element = elementOf(values);
   const view = new NUMBER_ARRAYS[element](values.buffer as ArrayBuffer, values.byteOffset, values.length);
@@ -142,7 +141,7 @@ function vectorColumn(name: string, vector: Vector, hints: TypeHints): ColumnDat
 /** A vector carries no metadata, so only the input can tell that `batch.getChild("image")` is a tensor. */
 export function withInputTensor(column: ColumnData, { input }: TypeHints): ColumnData {
   const hint = input?.find(({ name, type }) => name === column.name && /^(null<)?tensor</.test(type));
-  const type = hint && settleType(parseType(hint.type));
+  const type = hint && finalType(parseType(hint.type));
   return type && formatType(bareType(storedType(type))) === formatType(column.type)
     ? { ...column, type }
     : column;
@@ -171,15 +170,15 @@ function misreadsTicks(from: ColumnType, to: ColumnType): boolean {
 /** The column as `type`. Its chunks are kept when it has that type already. */
 export function castColumn(column: ColumnData, type: ColumnType, stage: string): ColumnData {
   const { name, chunks } = column;
-  const place = placeOf(stage, name);
+  const where = fieldPath(stage, name);
   if (formatType(column.type) === formatType(type)) {
     // Arrow reads every chunk of a vector as it reads the first, so views cannot stand beside strings.
     if (!chunks.some((data) => hasViews(data.type as DataType))) return column;
-    return { name, type, chunks: [toData(layOut(toField(name, type), wholeRuns(chunks), place))] };
+    return { name, type, chunks: [toData(layOut(toField(name, type), wholeRanges(chunks), where))] };
   }
   if (column.type.kind === "null") return nullColumn(name, type, lengthOf(column));
   if (misreadsTicks(column.type, type)) {
-    throw new ValueError("SchemaConflict", describeConflict(place, column.type, type), 0);
+    throw new ValueError("SchemaConflict", describeConflict(where, column.type, type), 0);
   }
   return builtColumn(name, readValues(chunks, column.type), type, stage);
 }
@@ -189,15 +188,15 @@ export function withDeclared(columns: ColumnData[], rows: number, hints: TypeHin
   const present = new Set(columns.map(({ name }) => name));
   const missing = Object.keys(hints.declared ?? {}).filter((name) => !present.has(name));
   if (hints.declared) {
-    const naming = { stage: hints.stage, field: "schema", names: Object.keys(hints.declared) } as const;
-    if (missing.length > 0) countAbsent(naming, missing, rows, [...present]);
+    const named = { stage: hints.stage, field: "schema", names: Object.keys(hints.declared) } as const;
+    if (missing.length > 0) countAbsent(named, missing, rows, [...present]);
     // A source has by now given its rows a null for each column that they lack.
     const filled = columns.filter(
       ({ name, chunks }) =>
         Object.hasOwn(hints.declared!, name) && chunks.some((data) => data.nullCount < data.length),
     );
     markPresent(
-      naming,
+      named,
       filled.map(({ name }) => name),
     );
   }
@@ -215,5 +214,5 @@ export function checkLengths(columns: ColumnData[], rows: number, stage: string)
   const problem =
     `has ${lengthOf(odd)} values, but the batch has ${rows} rows. ` +
     "Give each column a value for each row; a typed array of tensors needs a shape that starts with the rows.";
-  throw invalidValue(placeOf(stage, odd.name), 0, problem);
+  throw invalidValue(fieldPath(stage, odd.name), 0, problem);
 }

@@ -7,8 +7,15 @@ import {
   sizeOf,
   type TypeOf,
 } from "../types/column-type.ts";
-import { describeValue, inside, invalidValue, type Place, ValueError, withinLists } from "../types/errors.ts";
-import { finerUnit, mergeTypes, settleType, widenNumbers } from "../types/merge.ts";
+import {
+  describeValue,
+  inside,
+  invalidValue,
+  type FieldPath,
+  ValueError,
+  withinLists,
+} from "../types/errors.ts";
+import { finerUnit, mergeTypes, finalType, widenNumbers } from "../types/merge.ts";
 import type { NumericArray } from "../types/model.ts";
 import {
   DAY_MS,
@@ -31,61 +38,61 @@ import { flatten, isList, isRecord, valuesByKey } from "./values.ts";
 // alone. That is why it comes out the same wherever the rows are cut.
 
 type Hint = ColumnType | undefined;
-type Infer = (values: readonly unknown[], hint: Hint, place: Place) => ColumnType;
+type Infer = (values: readonly unknown[], hint: Hint, where: FieldPath) => ColumnType;
 
 /** The type for some values. They keep the type `hint` as far as they fit it. */
-export function inferType(values: readonly unknown[], hint: Hint, place: Place): ColumnType {
+export function inferType(values: readonly unknown[], hint: Hint, where: FieldPath): ColumnType {
   if (hint?.kind === "null") hint = hint.fallback && { ...hint.fallback, required: hint.required };
   const plain = hint?.kind === "dictionary" ? hint.value : hint;
-  const firstRows = findFamilies(values, plain, place);
-  let type: ColumnType = { kind: "null", fallback: hint && settleType({ ...hint, required: false }) };
+  const firstRows = findFamilies(values, plain, where);
+  let type: ColumnType = { kind: "null", fallback: hint && finalType({ ...hint, required: false }) };
   for (const [infer, row] of firstRows) {
-    checkDepth(values[row], place, row);
+    checkDepth(values[row], where, row);
     const mask = (value: unknown) => (value != null && familyOf(value, plain) === infer ? value : undefined);
-    type = mergeAt(type, infer(firstRows.size === 1 ? values : values.map(mask), plain, place), place, row);
+    type = mergeAt(type, infer(firstRows.size === 1 ? values : values.map(mask), plain, where), where, row);
   }
   if (hint?.kind === "dictionary" && type.kind === plain?.kind) type = { kind: "dictionary", value: type };
   return { ...type, required: hint?.required && !values.includes(null) };
 }
 
 /** Each family of values that occurs, with its first row. */
-function findFamilies(values: readonly unknown[], hint: Hint, place: Place): Map<Infer, number> {
+function findFamilies(values: readonly unknown[], hint: Hint, where: FieldPath): Map<Infer, number> {
   const firstRows = new Map<Infer, number>();
   let last: Infer | undefined;
   for (let row = 0; row < values.length; row++) {
     if (values[row] == null) continue;
     const infer = familyOf(values[row], hint);
-    if (!infer) throw unsupported(values[row], place, row);
+    if (!infer) throw unsupported(values[row], where, row);
     if (infer !== last && !firstRows.has(infer)) firstRows.set(infer, row);
     last = infer;
   }
   return firstRows;
 }
 
-function mergeAt(a: ColumnType, b: ColumnType, place: Place, row: number): ColumnType {
+function mergeAt(a: ColumnType, b: ColumnType, where: FieldPath, row: number): ColumnType {
   try {
-    return mergeTypes(a, b, place);
+    return mergeTypes(a, b, where);
   } catch (error) {
     throw error instanceof JobError ? new ValueError("SchemaConflict", error.message, row) : error;
   }
 }
 
-function unsupported(value: unknown, place: Place, row: number): Error {
+function unsupported(value: unknown, where: FieldPath, row: number): Error {
   const fix =
     value instanceof Promise
       ? "Await it."
       : "Use numbers, strings, booleans, bigints, valid dates, typed arrays, arrays, maps and plain objects.";
-  return invalidValue(place, row, `cannot store ${describeValue(value)}. ${fix}`);
+  return invalidValue(where, row, `cannot store ${describeValue(value)}. ${fix}`);
 }
 
 /** Goes depth first through one value, because a cycle multiplies the values at each level. */
-function checkDepth(value: unknown, place: Place, row: number, depth = place.depth): void {
+function checkDepth(value: unknown, where: FieldPath, row: number, depth = where.depth): void {
   if (depth > MAX_DEPTH) {
-    throw invalidValue(place, row, `is nested more than ${MAX_DEPTH} levels deep, or contains itself.`);
+    throw invalidValue(where, row, `is nested more than ${MAX_DEPTH} levels deep, or contains itself.`);
   }
   if (typeof value !== "object" || value === null || ArrayBuffer.isView(value)) return;
   const inner = value instanceof Map || isList(value) ? value : isRecord(value) ? Object.values(value) : [];
-  for (const item of inner instanceof Map ? inner.values() : inner) checkDepth(item, place, row, depth + 1);
+  for (const item of inner instanceof Map ? inner.values() : inner) checkDepth(item, where, row, depth + 1);
 }
 
 function familyOf(value: unknown, hint: Hint): Infer | undefined {
@@ -137,18 +144,18 @@ const inferBooleans: Infer = () => ({ kind: "bool" });
 const inferStrings: Infer = (_values, hint) =>
   hint?.kind === "string" ? hint : { kind: "string", large: false };
 
-const inferTyped: Infer = (values, _hint, place) =>
+const inferTyped: Infer = (values, _hint, where) =>
   values.reduce<ColumnType>(
-    (type, value, row) => (value == null ? type : mergeAt(type, (value as TypedValue).type, place, row)),
+    (type, value, row) => (value == null ? type : mergeAt(type, (value as TypedValue).type, where, row)),
     { kind: "null" },
   );
 
-const inferDecimals: Infer = (values, hint, place) =>
+const inferDecimals: Infer = (values, hint, where) =>
   values.reduce<ColumnType>((type, value, row) => {
     if (value == null) return type;
     const { digits, scale } = parseNumeral(value as string)!;
     const precision = String(digits < 0n ? -digits : digits).length;
-    return mergeAt(type, { kind: "decimal", precision, scale, bits: 32 }, place, row);
+    return mergeAt(type, { kind: "decimal", precision, scale, bits: 32 }, where, row);
   }, hint!);
 
 type NumberTyper = (value: number | bigint) => NumberName;
@@ -200,22 +207,22 @@ const inferDates: Infer = (values, hint) => {
   return { ...base, unit: dates.reduce((unit, date) => finerUnit(unit, unitOf(date)), base.unit) };
 };
 
-const inferLists: Infer = (values, hint, place) => {
+const inferLists: Infer = (values, hint, where) => {
   const { items, offsets } = flatten(values);
   let itemHint = hint && "item" in hint ? hint.item : undefined;
   if (hint?.kind === "tensor") itemHint = { kind: "number", name: hint.element };
-  const item = withinLists(offsets, () => inferType(items, itemHint, inside(place, "[]")));
+  const item = withinLists(offsets, () => inferType(items, itemHint, inside(where, "[]")));
   const allHave = (size: number) =>
     values.every((value, row) => value == null || offsets[row + 1]! - offsets[row]! === size);
   if (hint?.kind === "fixed_list" && allHave(hint.size)) return { ...hint, item };
   return { kind: "list", item, large: hint?.kind === "list" && hint.large };
 };
 
-const inferStructs: Infer = (values, hint, place) => {
+const inferStructs: Infer = (values, hint, where) => {
   const hints = new Map(hint?.kind === "struct" ? hint.members.map(({ name, type }) => [name, type]) : []);
-  const members = [...valuesByKey(values, place)].map(([name, inner]) => ({
+  const members = [...valuesByKey(values, where)].map(([name, inner]) => ({
     name,
-    type: inferType(inner, hints.get(name), inside(place, `.${name}`)),
+    type: inferType(inner, hints.get(name), inside(where, `.${name}`)),
   }));
   return { kind: "struct", members: inHintedOrder(members, [...hints.keys()]) };
 };
@@ -228,35 +235,35 @@ export function inHintedOrder<T extends { name: string }>(members: T[], hinted: 
   return members.toSorted((a, b) => rank(a) - rank(b));
 }
 
-const inferMaps: Infer = (values, hint, place) => {
+const inferMaps: Infer = (values, hint, where) => {
   const maps = values as (Map<unknown, unknown> | null | undefined)[];
   const infer = (side: "key" | "value") => {
     const { items, offsets } = flatten(maps.map((map) => (side === "key" ? map?.keys() : map?.values())));
     const sideHint = hint?.kind === "map" ? hint[side] : undefined;
-    return withinLists(offsets, () => inferType(items, sideHint, inside(place, `.${side}`)));
+    return withinLists(offsets, () => inferType(items, sideHint, inside(where, `.${side}`)));
   };
   return { kind: "map", key: infer("key"), value: infer("value") };
 };
 
-/** `map` and `slice` drop a tensor's shape, which the input's then stands in for. */
+/** `map` and `slice` drop a tensor's shape, so the shape of the input column is used. */
 function hintedShape(value: NumericArray, hint: Hint): (number | null)[] | undefined {
   return hint?.kind === "tensor" && sizeOf(hint.shape) === value.length ? hint.shape : undefined;
 }
 
-const inferTensors: Infer = (values, hint, place) => {
+const inferTensors: Infer = (values, hint, where) => {
   const hinted = hint?.kind === "tensor" ? hint : undefined;
   let type: ColumnType = { kind: "null" };
   values.forEach((value, row) => {
     if (!isTypedArray(value)) return;
     let shape = value.shape ?? hintedShape(value, hint) ?? [value.length];
-    if (value.shape) checkShape(value, value.shape, place, row);
+    if (value.shape) checkShape(value, value.shape, where, row);
     if (hinted?.shape.length === shape.length)
       shape = shape.map((n, axis) => (hinted.shape[axis] === null ? null : n));
     let element = elementOf(value);
-    // Rows show float16 as a Float32Array.
+    // In a row, a float16 tensor is a Float32Array.
     if (hinted?.element === "float16" && isFloat(element) && element !== "float64") element = "float16";
     if (type.kind === "tensor" && type.element === element && sameShape(type.shape, shape)) return;
-    type = mergeAt(type, { kind: "tensor", element, shape }, place, row);
+    type = mergeAt(type, { kind: "tensor", element, shape }, where, row);
   });
   return type;
 };
@@ -265,10 +272,10 @@ function sameShape(a: (number | null)[], b: (number | null)[]): boolean {
   return a.length === b.length && a.every((length, axis) => length === b[axis]);
 }
 
-export function checkShape(values: NumericArray, shape: unknown, place: Place, row: number): void {
+export function checkShape(values: NumericArray, shape: unknown, where: FieldPath, row: number): void {
   const lengths = Array.isArray(shape) ? (shape as number[]) : [];
   const valid = lengths.length > 0 && lengths.every((length) => Number.isInteger(length) && length >= 0);
   if (valid && sizeOf(lengths) === values.length) return;
   const problem = `has a tensor of ${values.length} elements with the shape ${describeValue(shape)}. Make them agree.`;
-  throw invalidValue(place, row, problem);
+  throw invalidValue(where, row, problem);
 }

@@ -1,13 +1,14 @@
+// Copies ranges of Arrow arrays into one canonical array, so that equal rows give equal bytes.
 import { type Data, DataType, type Dictionary, type Field, Vector } from "apache-arrow";
 import { typeOfField } from "../types/arrow-schema.ts";
-import type { Place } from "../types/errors.ts";
+import type { FieldPath } from "../types/errors.ts";
 import { allocate, bytesOf } from "../types/scalars.ts";
-import { assemble, buildData } from "./build.ts";
+import { assemble, buildData, offsetsOfWidth } from "./build.ts";
 import { checkOffset } from "./build-scalars.ts";
 import { isBitSet, isView, offsetAt, readerOf } from "./read.ts";
 
 /** Values `start` up to `end` of a chunk. Without a chunk, that many positions under a null. */
-export interface Run {
+export interface Range {
   data?: Data;
   start: number;
   end: number;
@@ -31,12 +32,12 @@ export interface Layout {
 /** Below this, copying a piece costs less than keeping track of it. */
 const MIN_PIECE_BYTES = 16 * 1024;
 
-export function wholeRuns(chunks: readonly Data[]): Run[] {
+export function wholeRanges(chunks: readonly Data[]): Range[] {
   return chunks.map((data) => ({ data, start: 0, end: data.length }));
 }
 
-function lengthOf(runs: Run[]): number {
-  return runs.reduce((sum, { start, end }) => sum + end - start, 0);
+function lengthOf(ranges: Range[]): number {
+  return ranges.reduce((sum, { start, end }) => sum + end - start, 0);
 }
 
 /** Bytes for each value of a type that has neither offsets nor children. */
@@ -60,61 +61,66 @@ export function isLarge(type: DataType): boolean {
   return DataType.isLargeUtf8(type) || DataType.isLargeBinary(type) || DataType.isLargeList(type);
 }
 
-/** Lays `runs` end to end as the canonical `field`. Positions under a null are null too, if `blankIsNull`. */
-export function layOut(field: Field, runs: Run[], place: Place, blankIsNull = field.nullable): Layout {
+/** Lays `ranges` end to end as the canonical `field`. Positions under a null are null too, if `blankIsNull`. */
+export function layOut(
+  field: Field,
+  ranges: Range[],
+  where: FieldPath,
+  blankIsNull = field.nullable,
+): Layout {
   const type = field.type as DataType;
-  const length = lengthOf(runs);
+  const length = lengthOf(ranges);
   if (DataType.isNull(type)) return { type, length, nulls: length, children: [] };
-  if (DataType.isDictionary(type)) return layOutDictionary(field, runs, place);
-  if (runs.some(({ data }) => data && isView(data.type as DataType)))
-    runs = wholeRuns([rebuild(field, runs, place)]);
-  const split = splitAtNulls(runs, length, blankIsNull);
+  if (DataType.isDictionary(type)) return layOutDictionary(field, ranges, where);
+  if (ranges.some(({ data }) => data && isView(data.type as DataType)))
+    ranges = wholeRanges([rebuild(field, ranges, where)]);
+  const split = splitAtNulls(ranges, length, blankIsNull);
   const layout = { type, length, nulls: split.nulls, validity: split.validity, children: [] };
-  return { ...layout, ...layOutContent(type, split.runs, length, place) };
+  return { ...layout, ...layOutContent(type, split.ranges, length, where) };
 }
 
-function layOutContent(type: DataType, runs: Run[], length: number, place: Place): Partial<Layout> {
+function layOutContent(type: DataType, ranges: Range[], length: number, where: FieldPath): Partial<Layout> {
   const into = (index: number, scale: number) =>
-    runs.map(({ data, start, end }) => ({
+    ranges.map(({ data, start, end }) => ({
       data: data?.children[index],
       start: start * scale,
       end: end * scale,
     }));
   if (DataType.isStruct(type)) {
-    return { children: type.children.map((child, index) => layOut(child, into(index, 1), place)) };
+    return { children: type.children.map((child, index) => layOut(child, into(index, 1), where)) };
   }
   if (DataType.isFixedSizeList(type)) {
-    return { children: [layOut(type.children[0]!, into(0, type.listSize), place, false)] };
+    return { children: [layOut(type.children[0]!, into(0, type.listSize), where, false)] };
   }
-  if (DataType.isBool(type)) return { values: [joinBits(runs, length)] };
-  if (!hasOffsets(type)) return { values: gatherBytes(runs, widthOf(type)) };
-  const offsets = joinOffsets(runs, length, place);
-  const spans = runs.flatMap(({ data, start, end }) =>
+  if (DataType.isBool(type)) return { values: [joinBits(ranges, length)] };
+  if (!hasOffsets(type)) return { values: gatherBytes(ranges, widthOf(type)) };
+  const offsets = joinOffsets(ranges, length, where);
+  const spans = ranges.flatMap(({ data, start, end }) =>
     data ? { data, start: offsetAt(data, start), end: offsetAt(data, end) } : [],
   );
-  const sized = isLarge(type) ? BigInt64Array.from(offsets, BigInt) : offsets;
+  const sized = offsetsOfWidth(offsets, isLarge(type));
   const item = type.children?.[0];
   if (!item) return { offsets: sized, values: gatherBytes(spans, 1) };
   const items = spans.map((span) => ({ ...span, data: span.data.children[0] }));
-  return { offsets: sized, children: [layOut(item, items, place)] };
+  return { offsets: sized, children: [layOut(item, items, where)] };
 }
 
 /** Goes through JavaScript values, for the arrays whose buffers cannot simply be joined. */
-function rebuild(field: Field, runs: Run[], place: Place): Data {
+function rebuild(field: Field, ranges: Range[], where: FieldPath): Data {
   const type = typeOfField(field, []);
   const values: unknown[] = [];
   const readers = new Map<Data, (index: number) => unknown>();
-  for (const { data, start, end } of runs) {
+  for (const { data, start, end } of ranges) {
     if (data && !readers.has(data)) readers.set(data, readerOf(data, type));
     const read = data && readers.get(data);
     for (let index = start; index < end; index++) values.push(read?.(index));
   }
-  return buildData(values, type, field.type as DataType, place);
+  return buildData(values, type, field.type as DataType, where);
 }
 
-function layOutDictionary(field: Field, runs: Run[], place: Place): Layout {
+function layOutDictionary(field: Field, ranges: Range[], where: FieldPath): Layout {
   const type = field.type as Dictionary;
-  const data = rebuild(field, runs, place);
+  const data = rebuild(field, ranges, where);
   const entries = field.clone({ type: type.dictionary as DataType });
   return {
     type,
@@ -123,21 +129,21 @@ function layOutDictionary(field: Field, runs: Run[], place: Place): Layout {
     validity: data.nullCount > 0 ? data.nullBitmap : undefined,
     values: [bytesOf(data.values as Int32Array)],
     children: [],
-    dictionary: layOut(entries, wholeRuns(data.dictionary!.data), place),
+    dictionary: layOut(entries, wholeRanges(data.dictionary!.data), where),
   };
 }
 
-/** Cuts runs so that each is all values or all blanks. */
-function splitAtNulls(runs: Run[], length: number, blankIsNull: boolean) {
-  const hasNulls = ({ data }: Run) => (data ? data.nullCount > 0 : blankIsNull);
-  if (!runs.some(hasNulls)) return { runs, nulls: 0 };
+/** Cuts ranges so that each is all values or all blanks. */
+function splitAtNulls(ranges: Range[], length: number, blankIsNull: boolean) {
+  const hasNulls = ({ data }: Range) => (data ? data.nullCount > 0 : blankIsNull);
+  if (!ranges.some(hasNulls)) return { ranges, nulls: 0 };
   const validity = new Uint8Array(Math.ceil(length / 8));
-  const split: Run[] = [];
+  const split: Range[] = [];
   let [at, nulls] = [0, 0];
-  for (const run of runs) {
-    const { data, start, end } = run;
-    const allValid = !hasNulls(run);
-    let last: Run | undefined;
+  for (const range of ranges) {
+    const { data, start, end } = range;
+    const allValid = !hasNulls(range);
+    let last: Range | undefined;
     for (let index = start; index < end; index++, at++) {
       const valid = allValid || (data !== undefined && isBitSet(data.nullBitmap, data.offset + index));
       if (valid) validity[at >> 3]! |= 1 << (at & 7);
@@ -147,13 +153,13 @@ function splitAtNulls(runs: Run[], length: number, blankIsNull: boolean) {
       else split.push((last = { data: source, start: index, end: index + 1 }));
     }
   }
-  return { runs: split, nulls, validity: nulls > 0 ? validity : undefined };
+  return { ranges: split, nulls, validity: nulls > 0 ? validity : undefined };
 }
 
-function joinBits(runs: Run[], length: number): Uint8Array {
+function joinBits(ranges: Range[], length: number): Uint8Array {
   const bits = new Uint8Array(Math.ceil(length / 8));
   let at = 0;
-  for (const { data, start, end } of runs) {
+  for (const { data, start, end } of ranges) {
     for (let index = start; index < end; index++, at++) {
       if (data && isBitSet(data.values as Uint8Array, data.offset + index)) bits[at >> 3]! |= 1 << (at & 7);
     }
@@ -161,36 +167,38 @@ function joinBits(runs: Run[], length: number): Uint8Array {
   return bits;
 }
 
-function joinOffsets(runs: Run[], length: number, place: Place): Int32Array {
+function joinOffsets(ranges: Range[], length: number, where: FieldPath): Int32Array {
   const offsets = new Int32Array(length + 1);
   let at = 0;
-  for (const { data, start, end } of runs) {
+  for (const { data, start, end } of ranges) {
     const base = offsets[at]!;
     if (!data) offsets.fill(base, at + 1, (at += end - start) + 1);
     else {
       const shift = base - offsetAt(data, start);
-      checkOffset(offsetAt(data, end) + shift, place, at);
+      checkOffset(offsetAt(data, end) + shift, where, at);
       for (let index = start + 1; index <= end; index++) offsets[++at] = offsetAt(data, index) + shift;
     }
   }
   return offsets;
 }
 
-function gatherBytes(runs: Run[], width: number): Uint8Array[] {
-  const slice = ({ data, start, end }: Run) => {
+function gatherBytes(ranges: Range[], width: number): Uint8Array[] {
+  const slice = ({ data, start, end }: Range) => {
     const { buffer, byteOffset } = data!.values as ArrayBufferView;
     return new Uint8Array(buffer, byteOffset + start * width, (end - start) * width);
   };
-  const used = runs.filter(({ start, end }) => end > start && width > 0);
+  const used = ranges.filter(({ start, end }) => end > start && width > 0);
   const total = lengthOf(used) * width;
   if (used.length <= 1 || total >= used.length * MIN_PIECE_BYTES) {
-    return used.map((run) => (run.data ? slice(run) : new Uint8Array((run.end - run.start) * width)));
+    return used.map((range) =>
+      range.data ? slice(range) : new Uint8Array((range.end - range.start) * width),
+    );
   }
   const bytes = new Uint8Array(total);
   let at = 0;
-  for (const run of used) {
-    if (run.data) bytes.set(slice(run), at);
-    at += (run.end - run.start) * width;
+  for (const range of used) {
+    if (range.data) bytes.set(slice(range), at);
+    at += (range.end - range.start) * width;
   }
   return [bytes];
 }

@@ -27,7 +27,7 @@ export function offsetAt(data: Data, index: number): number {
   return Number((data.valueOffsets as Int32Array | BigInt64Array)[index] ?? 0);
 }
 
-/** Reads the values of one chunk as rows show them. Bytes and tensors are views of its memory. */
+/** Reads the values of one chunk in the form that they have in rows. Bytes and tensors are views of its memory. */
 export function readerOf(data: Data, type: ColumnType): Reader {
   if (type.kind === "null") return () => null;
   const read = valueReader(data, type);

@@ -5,10 +5,12 @@ import { expect, test } from "vitest";
 import { anyRows, anyType } from "../../../test/support/data/arbitrary-columns.ts";
 import { expectSame, forEachTable } from "../../../test/support/data/crossing.ts";
 import { decodePartition, encodePartition, fromIpc, partitionOverhead, toIpcBytes } from "../ipc/ipc.ts";
-import { mergeColumns, settleColumns } from "../types/merge.ts";
+import { columnsOf } from "../types/arrow-schema.ts";
+import { finalColumns, mergeColumns } from "../types/merge.ts";
 import type { Columns, Row } from "../types/model.ts";
 import { rowsToTable, tableToRows } from "./rows.ts";
-import { columnsOf, compactTable, concatTables, sliceTable, tableBytes, takeRows, toTable } from "./table.ts";
+import { tableBytes } from "./size.ts";
+import { concatTables, sliceTable, takeRows, toTable } from "./table.ts";
 
 // The tests use Node's deep equality, which sees a tensor's shape and a date's nanoseconds.
 
@@ -38,7 +40,7 @@ test("rows keep their values and their input's types through a partition", async
       const encoded = encodePartition(table);
       const read = decodePartition(Buffer.concat(encoded.pieces), { ...encoded, location: "p" });
       deepStrictEqual(tableToRows(read), rows);
-      expect(settleColumns(columnsOf(read))).toEqual(columns);
+      expect(finalColumns(columnsOf(read))).toEqual(columns);
       expect(encoded.bytes).toBeLessThanOrEqual(tableBytes(table) + partitionOverhead(columnsOf(table)));
     }),
     RUNS,
@@ -56,7 +58,7 @@ test("equal rows have equal bytes and sizes, however they were sliced, joined or
         concatTables([padded, whole], stage),
         rows.map((_, at) => 1 + at + (at % 3) * rows.length),
       );
-      const compact = compactTable(joined);
+      const compact = takeRows(joined, [...rows.keys()]);
       // Arrow's own writer loses empty names.
       const writable = columns.every(({ name, type }) => name !== "" && !type.includes('"":'));
       for (const other of [joined, picked, writable ? fromIpc(tableToIPC(compact)) : compact]) {

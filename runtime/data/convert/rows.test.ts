@@ -1,10 +1,11 @@
 import { deepStrictEqual } from "node:assert";
 import { expect, test } from "vitest";
+import { columnsOf } from "../types/arrow-schema.ts";
 import type { Row } from "../types/model.ts";
 import { halfToNumber, numberToHalf } from "../types/scalars.ts";
+import { tensor } from "../types/tensor.ts";
 import { columnValues, estimateRowBytes, rowsToTable, tableToRows } from "./rows.ts";
-import { columnsOf, concatTables } from "./table.ts";
-import { tensor } from "./tensor.ts";
+import { concatTables } from "./table.ts";
 
 const stage = "s";
 

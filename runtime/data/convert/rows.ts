@@ -1,13 +1,11 @@
 import type { Table } from "apache-arrow";
 import { chunksAt, membersOf, typeOfField } from "../types/arrow-schema.ts";
-import { describeValue, placeOf, ValueError } from "../types/errors.ts";
+import { describeValue, fieldPath, ValueError } from "../types/errors.ts";
 import type { Row } from "../types/model.ts";
 import { columnFromValues, tableOf, type TypeHints, withDeclared } from "./column.ts";
 import { inHintedOrder } from "./infer.ts";
 import { readValues, structReader } from "./read.ts";
 import { isRecord, valuesByKey } from "./values.ts";
-
-export type { TypeHints } from "./column.ts";
 
 /** Copies rows into a table of one batch. A value that cannot be stored as it is throws a `ValueError`. */
 export function rowsToTable(rows: readonly Row[], hints: TypeHints): Table {
@@ -16,7 +14,7 @@ export function rowsToTable(rows: readonly Row[], hints: TypeHints): Table {
     const message = `Stage "${hints.stage}" gave ${describeValue(rows[odd])} as a row. A row is an object of columns.`;
     throw new ValueError("InvalidValue", message, odd);
   }
-  const columns = [...valuesByKey(rows, placeOf(hints.stage, "*"))].map(([name, values]) =>
+  const columns = [...valuesByKey(rows, fieldPath(hints.stage, "*"))].map(([name, values]) =>
     columnFromValues(name, values, hints),
   );
   const ordered = inHintedOrder(columns, hints.input?.map(({ name }) => name) ?? []);
@@ -34,7 +32,7 @@ export function tableToRows(table: Table): Row[] {
   return rows;
 }
 
-/** One column's values, as rows show them. */
+/** One column's values, in the form that they have in rows. */
 export function columnValues(table: Table, name: string): unknown[] {
   const at = table.schema.fields.findIndex((field) => field.name === name);
   if (at < 0) throw new Error(`The table has no column "${name}".`);

@@ -2,18 +2,12 @@ import { Table, Utf8View, vectorFromArray } from "apache-arrow";
 import { expect, test } from "vitest";
 import { digestOf } from "../ipc/digest.ts";
 import { decodePartition, encodePartition, fromIpc, toIpcBytes } from "../ipc/ipc.ts";
+import { columnsOf } from "../types/arrow-schema.ts";
+import { tensor } from "../types/tensor.ts";
 import { columnValues, tableToRows } from "./rows.ts";
-import {
-  castTable,
-  columnsOf,
-  concatTables,
-  emptyTable,
-  rowsWithin,
-  sliceTable,
-  tableBytes,
-  toTable,
-} from "./table.ts";
-import { stackedTensor, tensor, withColumns } from "./tensor.ts";
+import { rowsWithin, tableBytes } from "./size.ts";
+import { castTable, concatTables, emptyTable, sliceTable, toTable } from "./table.ts";
+import { stackedTensor, withColumns } from "./tensor.ts";
 
 const stage = "s";
 const table = (columns: object, declared?: Record<string, string>) => toTable(columns, { stage, declared });

@@ -1,7 +1,8 @@
+// Operations on whole tables. They keep the engine's column types, which Arrow's own operations can lose or confuse.
 import { RecordBatch, Table } from "apache-arrow";
 import { columnsOf, toSchema } from "../types/arrow-schema.ts";
 import { type Member, parseType } from "../types/column-type.ts";
-import { describeValue, placeOf, ValueError } from "../types/errors.ts";
+import { describeValue, fieldPath, ValueError } from "../types/errors.ts";
 import { mergeColumns } from "../types/merge.ts";
 import type { Columns } from "../types/model.ts";
 import {
@@ -17,11 +18,8 @@ import {
   withDeclared,
   withInputTensor,
 } from "./column.ts";
-import { layOut, type Run, toData, wholeRuns } from "./layout.ts";
+import { layOut, toData } from "./layout.ts";
 import { isRecord } from "./values.ts";
-
-export { columnsOf } from "../types/arrow-schema.ts";
-export { rowsWithin, tableBytes } from "./size.ts";
 
 export function isTable(value: unknown): value is Table {
   return value instanceof Table;
@@ -108,21 +106,6 @@ export function selectColumns(table: Table, names: readonly string[]): Table {
   );
 }
 
-function gather(table: Table, rows: number, runsOf: (column: ColumnData) => Run[]): Table {
-  const columns = columnsIn(table);
-  const schema = toSchema(columns);
-  const gathered = columns.map((column, at) => ({
-    ...column,
-    chunks: [toData(layOut(schema.fields[at]!, runsOf(column), placeOf("", column.name)))],
-  }));
-  return tableOf(gathered, rows, schema);
-}
-
-/** One batch in canonical form, which any Arrow writer handles. A column in one chunk keeps its values' memory. */
-export function compactTable(table: Table): Table {
-  return gather(table, table.numRows, ({ chunks }) => wholeRuns(chunks));
-}
-
 /** The rows at `indices`, in that order. */
 export function takeRows(table: Table, indices: ArrayLike<number>): Table {
   const starts = [0];
@@ -139,7 +122,11 @@ export function takeRows(table: Table, indices: ArrayLike<number>): Table {
     if (last?.batch === batch && last.end === start) last.end++;
     else spans.push({ batch, start, end: start + 1 });
   }
-  return gather(table, indices.length, ({ chunks }) =>
-    spans.map(({ batch, start, end }) => ({ data: chunks[batch], start, end })),
-  );
+  const columns = columnsIn(table);
+  const schema = toSchema(columns);
+  const taken = columns.map((column, at) => {
+    const ranges = spans.map(({ batch, start, end }) => ({ data: column.chunks[batch], start, end }));
+    return { ...column, chunks: [toData(layOut(schema.fields[at]!, ranges, fieldPath("", column.name)))] };
+  });
+  return tableOf(taken, indices.length, schema);
 }

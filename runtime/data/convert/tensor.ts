@@ -1,12 +1,10 @@
 import type { Table, Vector } from "apache-arrow";
 import { columnsOf, toField } from "../types/arrow-schema.ts";
-import { placeOf } from "../types/errors.ts";
+import { fieldPath } from "../types/errors.ts";
 import type { NumericArray, Tensor } from "../types/model.ts";
 import { checkLengths, columnFrom, columnsIn, tableOf } from "./column.ts";
-import { layOut, toData, wholeRuns } from "./layout.ts";
+import { layOut, toData, wholeRanges } from "./layout.ts";
 import { tensorView } from "./read.ts";
-
-export { isTensor, tensor } from "../types/tensor.ts";
 
 /**
  * A column of tensors as one tensor whose first axis is the rows: a view of a single chunk, and one copy of
@@ -17,7 +15,7 @@ export function stackedTensor(table: Table, name: string): Tensor | undefined {
   if (type?.kind !== "tensor" || type.shape.includes(null) || chunks.some((data) => data.nullCount > 0)) {
     return undefined;
   }
-  const { children } = toData(layOut(toField(name, type), wholeRuns(chunks), placeOf("", name)));
+  const { children } = toData(layOut(toField(name, type), wholeRanges(chunks), fieldPath("", name)));
   return tensorView(children[0]!.values as NumericArray, type.element, 0, [
     table.numRows,
     ...(type.shape as number[]),

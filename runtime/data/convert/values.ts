@@ -1,5 +1,5 @@
 import { Vector } from "apache-arrow";
-import { invalidValue, type Place } from "../types/errors.ts";
+import { invalidValue, type FieldPath } from "../types/errors.ts";
 import type { Row } from "../types/model.ts";
 
 // In the arrays of values that pass between these modules, `null` is a null, and `undefined` is a
@@ -9,7 +9,7 @@ const MAX_KEYS = 20_000;
 export const MAX_OFFSET = 2 ** 31 - 1;
 
 /** The values under each key of some objects, in the order in which the keys first appear. */
-export function valuesByKey(objects: readonly unknown[], place: Place): Map<string, unknown[]> {
+export function valuesByKey(objects: readonly unknown[], where: FieldPath): Map<string, unknown[]> {
   const columns = new Map<string, unknown[]>();
   const blank = Array.from(objects, (object): unknown => (object == null ? undefined : null));
   // Rows nearly always have the same keys in the same order, which spares the look-up.
@@ -22,7 +22,7 @@ export function valuesByKey(objects: readonly unknown[], place: Place): Map<stri
     for (const key in object) {
       if (lastKeys[at] !== key) {
         if (!columns.has(key)) columns.set(key, blank.slice());
-        if (columns.size > MAX_KEYS) throw tooManyKeys(place, row);
+        if (columns.size > MAX_KEYS) throw tooManyKeys(where, row);
         lastKeys[at] = key;
         lastColumns[at] = columns.get(key)!;
       }
@@ -32,9 +32,9 @@ export function valuesByKey(objects: readonly unknown[], place: Place): Map<stri
   return columns;
 }
 
-function tooManyKeys(place: Place, row: number): Error {
+function tooManyKeys(where: FieldPath, row: number): Error {
   const problem = `has more than ${MAX_KEYS} different keys. Where the keys are data, return a Map.`;
-  return invalidValue(place, row, problem);
+  return invalidValue(where, row, problem);
 }
 
 export function isList(value: unknown): value is Iterable<unknown> {
@@ -50,7 +50,7 @@ export function isRecord(value: unknown): value is Row {
   return (tag === "[object Object]" || tag === "[object Row]") && Object.keys(value).length > 0;
 }
 
-export interface Flattened {
+interface Flattened {
   items: unknown[];
   offsets: Int32Array;
 }

@@ -8,10 +8,10 @@ import {
 } from "apache-arrow/ipc/metadata/message";
 import { JobError, messageOf } from "../../support/errors.ts";
 import { columnsIn } from "../convert/column.ts";
-import { joinPieces, type Layout, layOut, wholeRuns } from "../convert/layout.ts";
+import { joinPieces, type Layout, layOut, wholeRanges } from "../convert/layout.ts";
 import { emptyTable } from "../convert/table.ts";
 import { toSchema } from "../types/arrow-schema.ts";
-import { placeOf } from "../types/errors.ts";
+import { fieldPath } from "../types/errors.ts";
 import type { Columns } from "../types/model.ts";
 import { bytesOf } from "../types/scalars.ts";
 import { digestOf } from "./digest.ts";
@@ -27,7 +27,7 @@ const ZEROS = new Uint8Array(8);
 /** Pieces below this size are joined, so that a small partition is a single write. */
 const SMALL_PIECE_BYTES = 16 * 1024;
 
-export interface EncodedPartition {
+interface EncodedPartition {
   /** To be written end to end. Large ones are views of the table's memory. */
   pieces: Uint8Array[];
   rows: number;
@@ -104,7 +104,7 @@ function encode(table: Table, metadata: Record<string, string>): Uint8Array[] {
   const schema = toSchema(columns, () => dictionaries++);
   for (const [key, value] of Object.entries(metadata)) schema.metadata.set(key, value);
   const layouts = columns.map(({ name, chunks }, at) =>
-    layOut(schema.fields[at]!, wholeRuns(chunks), placeOf("", name)),
+    layOut(schema.fields[at]!, wholeRanges(chunks), fieldPath("", name)),
   );
   keepEmptyNames(schema.fields);
   return joinSmall([...frame(Message.from(schema)), ...batchMessages(layouts, table.numRows), END_OF_STREAM]);

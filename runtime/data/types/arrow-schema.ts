@@ -12,7 +12,7 @@ import {
   TIME_UNITS,
   type TypeOf,
 } from "./column-type.ts";
-import { RepeatedName } from "./errors.ts";
+import { DuplicateNameError } from "./errors.ts";
 import type { Columns } from "./model.ts";
 
 const EXTENSION = "ARROW:extension:name";
@@ -105,7 +105,7 @@ export function entryType({ key, value }: TypeOf<"map">): TypeOf<"struct"> {
   return { kind: "struct", members, required: true };
 }
 
-export function tensorStorage({ element, shape }: TypeOf<"tensor">): ColumnType {
+function tensorStorage({ element, shape }: TypeOf<"tensor">): ColumnType {
   const item: ColumnType = { kind: "number", name: element };
   const size = sizeOf(shape);
   if (size !== undefined) return { kind: "fixed_list", item, size };
@@ -223,7 +223,7 @@ export function checkNames(fields: readonly Field<DataType>[]): void {
 function checkDistinct(fields: readonly Field[]): void {
   const names = new Set<string>();
   for (const { name } of fields) {
-    if (names.has(name)) throw new RepeatedName(name);
+    if (names.has(name)) throw new DuplicateNameError(name);
     names.add(name);
   }
 }

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { formatType, parseType } from "./column-type.ts";
-import { mergeColumns, settleColumns } from "./merge.ts";
+import { mergeColumns, finalColumns } from "./merge.ts";
 
 test.each([
   ["tensor<float32, 3, 224, 224>", "tensor<float32,3,224,224>"],
@@ -28,7 +28,7 @@ test.each([
   ["decimal<39,2>", "from 1 to 38"],
   ["struct<a:bool,a:bool>", "appears twice"],
   ["list<".repeat(100_000), "nested more than 48"],
-])("refuses mistake %#", (text, message) => {
+])("refuses invalid type %#", (text, message) => {
   expect(() => parseType(text)).toThrow(message);
 });
 
@@ -74,7 +74,7 @@ test("a nested conflict names its path and the fix", () => {
 
 test("new keys follow the known ones, and a missing one becomes nullable", () => {
   expect(merge("struct<b:bool not null>", "struct<a:bool not null>")).toBe("struct<b:bool,a:bool>");
-  expect(settleColumns([{ name: "x", type: "list<null<bool>>" }])).toEqual([
+  expect(finalColumns([{ name: "x", type: "list<null<bool>>" }])).toEqual([
     { name: "x", type: "list<bool>" },
   ]);
 });

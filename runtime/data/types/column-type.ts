@@ -1,3 +1,4 @@
+// The types of columns, and how they are written and parsed. It does not load Arrow.
 import { JobError, truncate } from "../../support/errors.ts";
 
 export const NUMBER_BYTES = {
@@ -136,7 +137,7 @@ const PLAIN_TYPES = new Map<string, ColumnType>([
   ["date64", { kind: "date", bits: 64 }],
 ]);
 
-const SLIPS = new Map(
+const ALIASES = new Map(
   Object.entries({
     int64: "int integer long bigint",
     float64: "float double number",
@@ -147,7 +148,7 @@ const SLIPS = new Map(
     "timestamp<ms,UTC>": "datetime",
     "list<string>": "array",
     "struct<a:int32,b:string>": "object",
-  }).flatMap(([meant, slips]) => slips.split(" ").map((slip) => [slip, meant])),
+  }).flatMap(([meant, aliases]) => aliases.split(" ").map((alias) => [alias, meant])),
 );
 
 const MAX_INT32 = 2 ** 31 - 1;
@@ -234,7 +235,7 @@ class Parser {
 
   #unknown(name: string): never {
     const lower = name.toLowerCase();
-    const meant = PLAIN_TYPES.has(lower) || this.#withArguments(lower, 0) ? lower : SLIPS.get(lower);
+    const meant = PLAIN_TYPES.has(lower) || this.#withArguments(lower, 0) ? lower : ALIASES.get(lower);
     const fix = meant
       ? `Write ${meant}`
       : "Common types are bool, int32, int64, float32, float64, string, binary, timestamp<ms,UTC>, " +
@@ -317,7 +318,7 @@ class Parser {
   }
 }
 
-/** Reads a type string. A mistake is a `JobError` with the reason `InvalidType`. */
+/** Reads a type string. An invalid one is a `JobError` with the reason `InvalidType`. */
 export function parseType(text: string): ColumnType {
   return new Parser(text).parse();
 }

@@ -13,35 +13,35 @@ export class ValueError extends JobError {
 }
 
 /** Arrow allows two columns, or two members of a struct, of one name. A row could hold only one of them. */
-export class RepeatedName extends JobError {
+export class DuplicateNameError extends JobError {
   constructor(name: string) {
     super("SchemaConflict", `Two columns are named "${name}". Rename one.`);
   }
 }
 
 /** Names a column, or a part of one such as `boxes[].score`, in messages. */
-export interface Place {
+export interface FieldPath {
   stage: string;
   path: string;
   depth: number;
 }
 
-export function placeOf(stage: string, column: string): Place {
+export function fieldPath(stage: string, column: string): FieldPath {
   return { stage, path: column, depth: 0 };
 }
 
-export function inside({ stage, path, depth }: Place, step: string): Place {
+export function inside({ stage, path, depth }: FieldPath, step: string): FieldPath {
   return { stage, path: path + step, depth: depth + 1 };
 }
 
-export function describePlace({ stage, path }: Place): string {
+function describeField({ stage, path }: FieldPath): string {
   return `${stage ? `Stage "${stage}": column` : "Column"} "${truncate(path, 200)}"`;
 }
 
-export function describeConflict(place: Place, a: ColumnType, b: ColumnType): string {
+export function describeConflict(where: FieldPath, a: ColumnType, b: ColumnType): string {
   const [first, second] = [a, b].map((type) => truncate(formatType({ ...type, required: false }), 300));
   return (
-    `${describePlace(place)} is ${first} in some rows and ${second} in others. ` +
+    `${describeField(where)} is ${first} in some rows and ${second} in others. ` +
     `Give it values of one type, or name its type under "schema".`
   );
 }
@@ -51,18 +51,18 @@ export function describeValue(value: unknown): string {
   return truncate(inspect(value, options), 160);
 }
 
-export function invalidValue(place: Place, row: number, problem: string): ValueError {
-  return new ValueError("InvalidValue", `${describePlace(place)} ${problem}`, row);
+export function invalidValue(where: FieldPath, row: number, problem: string): ValueError {
+  return new ValueError("InvalidValue", `${describeField(where)} ${problem}`, row);
 }
 
-export function doesNotFit(place: Place, type: ColumnType, value: unknown, row: number): ValueError {
+export function doesNotFit(where: FieldPath, type: ColumnType, value: unknown, row: number): ValueError {
   const message =
-    `${describePlace(place)} is ${truncate(formatType(type), 300)}, which cannot hold ` +
+    `${describeField(where)} is ${truncate(formatType(type), 300)}, which cannot hold ` +
     `${describeValue(value)} exactly. Change the value, or name another type under "schema".`;
   return new ValueError("SchemaConflict", message, row);
 }
 
-/** Runs `action` on the items of lists, and blames the list that holds a bad one. */
+/** Runs `action` on the items of lists, and gives an error the row of the list that holds the bad item. */
 export function withinLists<T>(offsets: Int32Array, action: () => T): T {
   try {
     return action();

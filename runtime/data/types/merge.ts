@@ -12,7 +12,7 @@ import {
   type TimeUnit,
   type TypeOf,
 } from "./column-type.ts";
-import { describeConflict, inside, type Place, placeOf } from "./errors.ts";
+import { describeConflict, inside, type FieldPath, fieldPath } from "./errors.ts";
 import type { Columns } from "./model.ts";
 
 export function sameColumns(a: Columns, b: Columns): boolean {
@@ -30,51 +30,51 @@ export function mergeColumns(a: Columns, b: Columns, stage: string): Columns {
   const types = new Map(a.map(({ name, type }) => [name, type]));
   for (const { name, type } of b) {
     const known = types.get(name) ?? type;
-    const merge = () => formatType(mergeTypes(parseType(known), parseType(type), placeOf(stage, name)));
+    const merge = () => formatType(mergeTypes(parseType(known), parseType(type), fieldPath(stage, name)));
     types.set(name, known === type ? type : merge());
   }
   return [...types].map(([name, type]) => ({ name, type }));
 }
 
 /** The columns as they are stored, once no more rows will come: `null<int32>` becomes `int32`. */
-export function settleColumns(columns: Columns): Columns {
+export function finalColumns(columns: Columns): Columns {
   return columns.map(({ name, type }) => ({
     name,
-    type: type.includes("null<") ? formatType(settleType(parseType(type))) : type,
+    type: type.includes("null<") ? formatType(finalType(parseType(type))) : type,
   }));
 }
 
-export function settleType(type: ColumnType): ColumnType {
+export function finalType(type: ColumnType): ColumnType {
   switch (type.kind) {
     case "null":
-      return type.fallback ? { ...settleType(type.fallback), required: type.required } : type;
+      return type.fallback ? { ...finalType(type.fallback), required: type.required } : type;
     case "list":
     case "fixed_list":
-      return { ...type, item: settleType(type.item) };
+      return { ...type, item: finalType(type.item) };
     case "struct":
-      return { ...type, members: type.members.map(({ name, type }) => ({ name, type: settleType(type) })) };
+      return { ...type, members: type.members.map(({ name, type }) => ({ name, type: finalType(type) })) };
     case "map":
-      return { ...type, key: settleType(type.key), value: settleType(type.value) };
+      return { ...type, key: finalType(type.key), value: finalType(type.value) };
     default:
       return type;
   }
 }
 
-export function mergeTypes(a: ColumnType, b: ColumnType, place: Place): ColumnType {
-  const merged = widen(a, b, place);
-  if (!merged) throw new JobError("SchemaConflict", describeConflict(place, a, b));
+export function mergeTypes(a: ColumnType, b: ColumnType, where: FieldPath): ColumnType {
+  const merged = widen(a, b, where);
+  if (!merged) throw new JobError("SchemaConflict", describeConflict(where, a, b));
   return { ...merged, required: a.required && b.required };
 }
 
-function widen(a: ColumnType, b: ColumnType, place: Place): ColumnType | undefined {
+function widen(a: ColumnType, b: ColumnType, where: FieldPath): ColumnType | undefined {
   if (a.kind === "null" && b.kind === "null") return widenNulls(a, b);
   if (a.kind === "null" || b.kind === "null") return a.kind === "null" ? b : a;
   if (a.kind === "dictionary" && b.kind === "dictionary") {
-    return { ...a, value: mergeTypes(a.value, b.value, place) };
+    return { ...a, value: mergeTypes(a.value, b.value, where) };
   }
-  if (a.kind === "dictionary") return widen(a.value, b, place);
-  if (b.kind === "dictionary") return widen(a, b.value, place);
-  return widenNested(a, b, place) ?? widenScalars(a, b) ?? widenScalars(b, a);
+  if (a.kind === "dictionary") return widen(a.value, b, where);
+  if (b.kind === "dictionary") return widen(a, b.value, where);
+  return widenNested(a, b, where) ?? widenScalars(a, b) ?? widenScalars(b, a);
 }
 
 function widenNulls(a: TypeOf<"null">, b: TypeOf<"null">): ColumnType {
@@ -83,18 +83,18 @@ function widenNulls(a: TypeOf<"null">, b: TypeOf<"null">): ColumnType {
   return formatType(a.fallback) <= formatType(b.fallback) ? a : b;
 }
 
-function widenNested(a: ColumnType, b: ColumnType, place: Place): ColumnType | undefined {
+function widenNested(a: ColumnType, b: ColumnType, where: FieldPath): ColumnType | undefined {
   if ("item" in a && "item" in b) {
-    const item = mergeTypes(a.item, b.item, inside(place, "[]"));
+    const item = mergeTypes(a.item, b.item, inside(where, "[]"));
     if (a.kind === "fixed_list" && b.kind === "fixed_list" && a.size === b.size) return { ...a, item };
     return { kind: "list", item, large: isLarge(a) || isLarge(b) };
   }
   if (a.kind === "struct" && b.kind === "struct") {
-    return { kind: "struct", members: mergeMembers(a.members, b.members, place) };
+    return { kind: "struct", members: mergeMembers(a.members, b.members, where) };
   }
   if (a.kind === "map" && b.kind === "map") {
-    const key = mergeTypes(a.key, b.key, inside(place, ".key"));
-    return { kind: "map", key, value: mergeTypes(a.value, b.value, inside(place, ".value")) };
+    const key = mergeTypes(a.key, b.key, inside(where, ".key"));
+    return { kind: "map", key, value: mergeTypes(a.value, b.value, inside(where, ".value")) };
   }
   if (a.kind === "tensor" && b.kind === "tensor" && a.shape.length === b.shape.length) {
     const shape = a.shape.map((length, axis) => (length === b.shape[axis] ? length : null));
@@ -103,12 +103,12 @@ function widenNested(a: ColumnType, b: ColumnType, place: Place): ColumnType | u
   return undefined;
 }
 
-function mergeMembers(a: Member[], b: Member[], place: Place): Member[] {
+function mergeMembers(a: Member[], b: Member[], where: FieldPath): Member[] {
   const [left, right] = [a, b].map((members) => new Map(members.map(({ name, type }) => [name, type])));
   const missing: ColumnType = { kind: "null" };
   return [...new Set([...left!.keys(), ...right!.keys()])].map((name) => ({
     name,
-    type: mergeTypes(left!.get(name) ?? missing, right!.get(name) ?? missing, inside(place, `.${name}`)),
+    type: mergeTypes(left!.get(name) ?? missing, right!.get(name) ?? missing, inside(where, `.${name}`)),
   }));
 }
 

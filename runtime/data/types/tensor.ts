@@ -1,6 +1,6 @@
 import type { NumericArray, Tensor } from "./model.ts";
 
-// Apart from tensor.ts so that code which only makes tensors does not load Arrow.
+// This is apart from convert/tensor.ts, so that code which only makes tensors does not load Arrow.
 
 /** Gives a typed array a shape. The result is a view of the same memory. */
 export function tensor<Values extends NumericArray>(

@@ -7,7 +7,7 @@ import { ticksIn } from "./scalars.ts";
  * there. It goes to a table or back to Python, and no JavaScript function sees one.
  */
 export class TypedValue {
-  /** As a row shows a value of `type`. */
+  /** In the form that a value of `type` has in a row. */
   readonly value: unknown;
   readonly #type: ColumnType;
   readonly #text: string | undefined;

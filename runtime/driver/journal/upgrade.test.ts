@@ -2,7 +2,8 @@ import { expect, test } from "vitest";
 import { unpack } from "../../../test/compat/support/recording.ts";
 import { tempDir, writeFiles } from "../../../test/support/jobs.ts";
 import { planJob } from "../../plan/planner.ts";
-import { loadManifest } from "../../spec/load/manifest.ts";
+import { readManifest } from "../../spec/load/manifest.ts";
+import { parseJob } from "../../spec/validate/validate.ts";
 import { peekJournal, runOf } from "./entries.ts";
 import { upgradePlan } from "./upgrade.ts";
 
@@ -13,7 +14,7 @@ test.each([
   const dir = tempDir();
   writeFiles(dir, unpack(job, dir));
   const { plan } = runOf(await peekJournal(`${dir}/.headrace/${job}`))!;
-  const { spec } = (await loadManifest(`test/compat/jobs/${job}.yaml`)).job;
+  const { spec } = parseJob((await readManifest(`test/compat/jobs/${job}.yaml`)).source);
   const planned = planJob(spec, { baseDir: dir, bufferLimit: plan.bufferLimit, caches: plan.caches });
 
   expect(new Set(plan.edges.map(({ kind }) => kind))).toEqual(new Set(kinds));

@@ -3,7 +3,7 @@ const IMPORT =
   /(?:^|[:;])[ \t]*(?:from[ \t]+(\.*)([^\s.][^\s]*)?[ \t]+)?import[ \t]*(\([^)]*\)|[ \t*][^\n;]*)/gm;
 
 /** A module that Python may load: `level` leading dots, then the parts of a dotted name. */
-export interface PythonImport {
+interface PythonImport {
   level: number;
   parts: string[];
 }

@@ -14,7 +14,7 @@ import { pythonImports } from "./python.ts";
 const SCRIPT = /\.[cm]?[tj]s$/;
 const SUFFIXES = ["", ".ts", ".js", ".mts", ".mjs", ".cjs", ".json", "/index.ts", "/index.js"];
 
-export interface ScannedCode {
+interface ScannedCode {
   /** The SHA-256 of each module and of all that it imports by relative path, by path from the code folder. */
   code: Record<string, string>;
   /** The stages whose export is a class. */

@@ -4,8 +4,13 @@ import { type FunctionRef, isPython, type TransformStep } from "../../protocol/p
 import type { Builtin, Share } from "../../spec/builtins/builtin.ts";
 import { BUILTINS } from "../../spec/builtins/catalog.ts";
 import { stageResources } from "../../spec/resources.ts";
-import type { StageSpec } from "../../spec/schema/job.ts";
-import { type FunctionSpec, inputsOf, type TransformKind, transformOf } from "../../spec/schema/stage.ts";
+import {
+  type FunctionSpec,
+  inputsOf,
+  type StageSpec,
+  type TransformKind,
+  transformOf,
+} from "../../spec/schema/stage.ts";
 import { resolveUrl } from "../../storage/url.ts";
 import type { LogicalGraph, LogicalStep } from "./graph.ts";
 

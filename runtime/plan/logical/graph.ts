@@ -10,7 +10,7 @@ export interface CacheStep extends StepBase {
 
 export type LogicalStep = Step | CacheStep;
 
-export interface Dependency extends Pick<Edge, "kind" | "storage"> {
+interface Dependency extends Pick<Edge, "kind" | "storage"> {
   /** The name of the node that is depended on. */
   from: string;
 }

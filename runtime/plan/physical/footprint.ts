@@ -27,18 +27,18 @@ const PYTHON_BYTES = 60 * MiB;
 const HIVE_BYTES = 80 * MiB;
 /** The libraries of a family of built-ins, or its ffmpeg. */
 const BUILTIN_MIB: Record<string, number> = { image: 80, video: 100, audio: 40, onnx: 40, tokenize: 40 };
-/** What `serve` keeps for its consumers: the stock, and the most that it holds in reserve. */
-const SERVE = { stockBytes: 32 * MiB, reserveBytes: 256 * MiB };
+/** What `serve` keeps for its consumers: the rows that are ready, and the most that it holds in reserve. */
+const SERVE = { readyBytes: 32 * MiB, reserveBytes: 256 * MiB };
 /** The default of `storage.memoryLimit`. */
 const DIRECT = { share: 1 / 4, bytes: GiB };
 
 /** So many processes of one kind, and the memory of each. */
-export interface Processes {
+interface Processes {
   count: number;
   bytes: number;
 }
 
-export interface StageFootprint extends Processes {
+interface StageFootprint extends Processes {
   stage: PhysicalStage;
   /** Each worker has an interpreter, which `bytes` includes. */
   hasPython: boolean;
@@ -55,7 +55,7 @@ export interface ExecutorFootprint {
   bytes: number;
 }
 
-export interface Footprint {
+interface Footprint {
   driverBytes: number;
   executors: ExecutorFootprint[];
   /** Of all processes, with every pool at its largest. */
@@ -139,7 +139,7 @@ function stepBytes(plan: Plan, step: Step): number {
   if (step.kind === "write")
     return bufferBytes(WRITE_FORMATS, step.write.format) + (step.write.partitionBy ? HIVE_BYTES : 0);
   if (step.kind === "serve")
-    return Math.min(SERVE.stockBytes, plan.partitionSize) + Math.min(SERVE.reserveBytes, plan.bufferLimit);
+    return Math.min(SERVE.readyBytes, plan.partitionSize) + Math.min(SERVE.reserveBytes, plan.bufferLimit);
   return "fn" in step && "use" in step.fn ? (BUILTIN_MIB[step.fn.use.split(".")[0]!] ?? 0) * MiB : 0;
 }
 

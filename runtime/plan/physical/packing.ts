@@ -6,7 +6,7 @@ export const TOLERANCE = 1e-6;
 const MAX_SEARCH_STEPS = 20_000;
 
 /** What an executor has left. */
-interface Room {
+interface Capacity {
   pool: Pool;
   devices: number[];
   memory: number;
@@ -26,7 +26,7 @@ export function canRun(pool: Pool, { pool: wanted = pool.name, resources }: Phys
 
 /**
  * Whether an idle instance of each stage can be placed at once. A search that is cut short says yes:
- * the scheduler then has the last word, and a job that could run is never refused.
+ * the scheduler then decides, and a job that could run is never refused.
  */
 export function canHoldAll(stages: PhysicalStage[], pools: Pool[]): boolean {
   const ordered = stages.toSorted(
@@ -34,17 +34,24 @@ export function canHoldAll(stages: PhysicalStage[], pools: Pool[]): boolean {
   );
   let steps = 0;
 
-  function place(index: number, rooms: Room[]): boolean {
+  function place(index: number, executors: Capacity[]): boolean {
     const stage = ordered[index];
     if (!stage || ++steps > MAX_SEARCH_STEPS) return true;
-    const unopened = pools.filter((pool) => rooms.filter((room) => room.pool === pool).length < pool.max);
+    const unopened = pools.filter(
+      (pool) => executors.filter((executor) => executor.pool === pool).length < pool.max,
+    );
     const tried = new Set<string>();
-    return [...rooms, ...unopened.map(emptyRoom)].some((room) => {
-      const kind = JSON.stringify([pools.indexOf(room.pool), room.devices, room.memory, room.custom]);
-      if (tried.has(kind) || !canRun(room.pool, stage)) return false;
+    return [...executors, ...unopened.map(capacityOf)].some((executor) => {
+      const kind = JSON.stringify([
+        pools.indexOf(executor.pool),
+        executor.devices,
+        executor.memory,
+        executor.custom,
+      ]);
+      if (tried.has(kind) || !canRun(executor.pool, stage)) return false;
       tried.add(kind);
-      const others = rooms.filter((other) => other !== room);
-      return waysToTake(room, stage.resources).some((left) => place(index + 1, [...others, left]));
+      const others = executors.filter((other) => other !== executor);
+      return waysToTake(executor, stage.resources).some((left) => place(index + 1, [...others, left]));
     });
   }
 
@@ -64,19 +71,19 @@ export function devicesFor(shares: number[]): number {
   return whole + free.length;
 }
 
-function emptyRoom(pool: Pool): Room {
+function capacityOf(pool: Pool): Capacity {
   const { gpu, memory, custom } = pool.slots;
   return { pool, devices: Array.from({ length: Math.min(gpu, 1024) }, () => 1), memory, custom };
 }
 
-function waysToTake(room: Room, needs: Resources): Room[] {
-  const memory = room.memory - needs.memory;
+function waysToTake(executor: Capacity, needs: Resources): Capacity[] {
+  const memory = executor.memory - needs.memory;
   const custom = Object.fromEntries(
-    Object.entries(room.custom).map(([name, left]) => [name, left - customAmount(needs, name)]),
+    Object.entries(executor.custom).map(([name, left]) => [name, left - customAmount(needs, name)]),
   );
   if ([memory, ...Object.values(custom)].some((left) => left < -TOLERANCE)) return [];
-  return waysToShare(room.devices, needs.gpu).map((devices) => ({
-    pool: room.pool,
+  return waysToShare(executor.devices, needs.gpu).map((devices) => ({
+    pool: executor.pool,
     devices,
     memory,
     custom,

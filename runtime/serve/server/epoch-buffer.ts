@@ -1,5 +1,6 @@
 import type { Table } from "apache-arrow";
-import { concatTables, sliceTable, tableBytes, takeRows } from "../../data/convert/table.ts";
+import { tableBytes } from "../../data/convert/size.ts";
+import { concatTables, sliceTable, takeRows } from "../../data/convert/table.ts";
 import { addRow, type RowRanges } from "./row-ranges.ts";
 
 /** Rows of a table, each with its task and its index in that task. */

@@ -37,7 +37,7 @@ interface Problem {
   message: string;
 }
 
-export interface Place {
+interface Position {
   line: number;
   column: number;
 }
@@ -46,7 +46,7 @@ export interface Place {
 export interface SourceDocument {
   value: unknown;
   /** Where the field at `path` is written, or else the nearest that holds it. */
-  locate(path: Path): Place;
+  locate(path: Path): Position;
 }
 
 /** The documents in a file, without the empty ones. JSON is read as the YAML that it also is. */
@@ -62,7 +62,7 @@ export function parseDocuments(bytes: Uint8Array, file: string): SourceDocument[
   // YAML lets a bare carriage return end a line, but the library does not.
   const text = decode(bytes, file).replaceAll(/\r(?!\n)/g, "\n");
   const documents = [...composer.compose(tokensOf(text, file, lineCounter))];
-  const placeOf = (offset: number): Place => {
+  const positionOf = (offset: number): Position => {
     const { line, col } = lineCounter.linePos(offset);
     return { line, column: col };
   };
@@ -75,14 +75,14 @@ export function parseDocuments(bytes: Uint8Array, file: string): SourceDocument[
         message: "This is a no-break space. Replace each with a plain one.",
       });
     const lines = problems.map(
-      ({ offset, message }) => `${file}:${Object.values(placeOf(offset)).join(":")}: ${message}`,
+      ({ offset, message }) => `${file}:${Object.values(positionOf(offset)).join(":")}: ${message}`,
     );
     throw new InvalidJobError("InvalidSpec", [...new Set(lines)].join("\n"));
   }
   return documents
     .map((document) => ({
       value: valueOf(document, file),
-      locate: (path: Path) => placeOf(offsetOf(document, path)),
+      locate: (path: Path) => positionOf(offsetOf(document, path)),
     }))
     .filter(({ value }) => value !== null);
 }

@@ -2,7 +2,15 @@ import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { parse } from "yaml";
 import { tempDir } from "../../../test/support/jobs.ts";
-import { loadManifest, MAX_MANIFEST_BYTES } from "./manifest.ts";
+import { validateJob } from "../validate/validate.ts";
+import { MAX_MANIFEST_BYTES, readManifest } from "./manifest.ts";
+
+async function loadManifest(file: string, sets?: string[]) {
+  const manifest = await readManifest(file, sets);
+  const { job, errors } = validateJob(manifest.source);
+  if (!job) throw manifest.toError(errors);
+  return { ...manifest, job };
+}
 
 const HEAD = "apiVersion: headrace.dev/v1alpha1\nkind: StreamingBatchJob\nmetadata: { name: test }\n";
 const CLEAN = `${HEAD}spec:

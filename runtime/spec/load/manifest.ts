@@ -2,11 +2,11 @@ import { createReadStream } from "node:fs";
 import { dirname, resolve } from "node:path";
 import { errorCode, InvalidJobError, messageOf } from "../../support/errors.ts";
 import { formatBytes, MiB } from "../../support/units.ts";
-import { type Job, KIND } from "../schema/job.ts";
+import { KIND } from "../schema/job.ts";
 import {
-  describeMistakes,
+  describeErrors,
   isMapping,
-  type Mistake,
+  type ValidationError,
   type Path,
   startsWith,
   valueAt,
@@ -23,7 +23,7 @@ const READ_PROBLEMS: Record<string, string> = {
   EACCES: "cannot be read. Check its permissions.",
 };
 
-/** A manifest as it was read, which may have mistakes. */
+/** A manifest as it was read, which may be invalid. */
 export interface ManifestFile {
   /** As the user named it. */
   file: string;
@@ -35,22 +35,11 @@ export interface ManifestFile {
   others: unknown[];
   /** The data of the ConfigMaps among them, by name. */
   configMaps: Record<string, Record<string, string>>;
-  /** An error that lists mistakes in the file's order, each with its line. */
-  refusal(mistakes: Mistake[], reason?: string): InvalidJobError;
+  /** One error that lists validation errors in the file's order, each with its line. */
+  toError(errors: ValidationError[], reason?: string): InvalidJobError;
 }
 
-export interface Manifest extends ManifestFile {
-  job: Job;
-}
-
-/** Reads and validates a YAML or JSON manifest. `-` is standard input. `sets` are `PATH=VALUE`. */
-export async function loadManifest(file: string, sets: string[] = []): Promise<Manifest> {
-  const manifest = await readManifest(file, sets);
-  const { job, mistakes } = validateJob(manifest.source);
-  if (!job) throw manifest.refusal(mistakes);
-  return { ...manifest, job };
-}
-
+/** Reads a YAML or JSON manifest, and does not validate it. `-` is standard input. `sets` are `PATH=VALUE`. */
 export async function readManifest(file: string, sets: string[] = []): Promise<ManifestFile> {
   const documents = parseDocuments(await readBounded(file), file).flatMap(itemsOfList);
   const document = pickJob(documents, file);
@@ -59,10 +48,10 @@ export async function readManifest(file: string, sets: string[] = []): Promise<M
   if (overrides.length > 0) keepAsText(source, overrides);
   const others = documents.filter((one) => one !== document).map(({ value }) => value);
 
-  function placed(mistake: Mistake): Mistake {
-    const isOverridden = overrides.some(({ changed }) => startsWith(mistake.path, changed));
-    if (isOverridden) return { ...mistake, field: `${mistake.field} (from --set)` };
-    return { ...mistake, ...document.locate(mistake.path) };
+  function located(error: ValidationError): ValidationError {
+    const isOverridden = overrides.some(({ changed }) => startsWith(error.path, changed));
+    if (isOverridden) return { ...error, field: `${error.field} (from --set)` };
+    return { ...error, ...document.locate(error.path) };
   }
 
   return {
@@ -71,11 +60,11 @@ export async function readManifest(file: string, sets: string[] = []): Promise<M
     source,
     others,
     configMaps: configMapsIn(others),
-    refusal(mistakes, reason = "InvalidSpec") {
-      const ordered = mistakes
-        .map(placed)
+    toError(errors, reason = "InvalidSpec") {
+      const ordered = errors
+        .map(located)
         .sort((a, b) => (a.line ?? 0) - (b.line ?? 0) || (a.column ?? 0) - (b.column ?? 0));
-      return new InvalidJobError(reason, describeMistakes(ordered, file));
+      return new InvalidJobError(reason, describeErrors(ordered, file));
     },
   };
 }
@@ -131,13 +120,13 @@ function pickJob(documents: SourceDocument[], file: string): SourceDocument {
   return job;
 }
 
-/** A shell has eaten the quotes, so `path=2024` means text wherever a number is refused and text is not. */
+/** A shell removes quotes, so `path=2024` means text wherever a number is refused and text is not. */
 function keepAsText(source: unknown, overrides: Override[]): void {
-  const { mistakes } = validateJob(source);
+  const { errors } = validateJob(source);
   for (const { path, text } of overrides) {
     const parent = valueAt(source, path.slice(0, -1));
-    const wantsText = mistakes.some(
-      (mistake) => mistake.path.join() === path.join() && mistake.message.startsWith("must be text"),
+    const wantsText = errors.some(
+      (error) => error.path.join() === path.join() && error.message.startsWith("must be text"),
     );
     if (wantsText) (parent as Record<string | number, unknown>)[path.at(-1)!] = text;
   }

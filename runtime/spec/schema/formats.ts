@@ -57,3 +57,8 @@ function usesOf<Name extends FormatName>(direction: "read" | "write"): Map<Name,
     formats.flatMap(([name, uses]) => (uses[direction] ? [[name as Name, uses[direction]]] : [])),
   );
 }
+
+/** YAML's plain and single-quoted strings leave `\t` as two characters. */
+export function delimiterOf(spec: { delimiter?: string }): string | undefined {
+  return spec.delimiter === "\\t" || spec.delimiter === "tab" ? "\t" : spec.delimiter;
+}

@@ -1,12 +1,9 @@
+// The manifest of a job. This one definition gives its types, the CRD, the editors' schema and the reference.
 import { z } from "zod";
 import { exactlyOne, location, MAX_POOLS, MAX_STAGES, objectName, rules, UNIQUE_NAMES } from "./fields.ts";
 import { driverSchema, envFromSchema, envVarSchema, poolSchema } from "./pods.ts";
 import { bytesSchema } from "./quantity.ts";
 import { stageSchema } from "./stage.ts";
-
-export type { ReadSpec, WriteSpec } from "./io.ts";
-export type { PoolSpec } from "./pods.ts";
-export type { StageSpec } from "./stage.ts";
 
 export const GROUP = "headrace.dev";
 export const VERSION = "v1alpha1";

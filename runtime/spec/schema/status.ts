@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { count } from "../../support/units.ts";
 
 const number = (description: string) => z.int().describe(description);
 const text = (description: string) => z.string().describe(description);
@@ -139,5 +140,13 @@ export const statusSchema = z
 /** The resource's `.status`, and what `headrace run --json` prints. */
 export type JobStatus = z.output<typeof statusSchema>;
 export type JobCondition = z.output<typeof condition>;
-export type StageStatus = z.output<typeof stage>;
 export type PoolStatus = z.output<typeof pool>;
+
+/** The message of the `Complete` condition. */
+export function completionMessage({ stages = [] }: Pick<JobStatus, "stages"> = {}): string {
+  const skipping = stages.filter(({ skippedRows }) => skippedRows);
+  if (skipping.length === 0) return "Every row has been written.";
+  const total = skipping.reduce((rows, { skippedRows }) => rows + skippedRows!, 0);
+  const names = skipping.map(({ name }) => `"${name}"`).join(", ");
+  return `Every row has been written, except ${count(total, "row")} that onError skipped in ${names}.`;
+}

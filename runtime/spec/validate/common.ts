@@ -2,7 +2,7 @@ import { fileURLToPath } from "node:url";
 import { isStoreUrl } from "../schema/fields.ts";
 import type { Finding, Path } from "./errors.ts";
 
-/** The same findings, as seen from further out. */
+/** The findings, with `prefix` put before their paths. */
 export function under(prefix: Path, findings: Finding[]): Finding[] {
   return findings.map((finding) => ({ ...finding, path: [...prefix, ...finding.path] }));
 }

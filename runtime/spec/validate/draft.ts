@@ -2,7 +2,7 @@ import type { JobSpecInput } from "../schema/job.ts";
 import { type Finding, isMapping, type Path, valueAt } from "./errors.ts";
 
 export const MAX_NESTING = 64;
-export const MAX_VALUES = 1_000_000;
+const MAX_VALUES = 1_000_000;
 
 type Loose<T> = T extends (infer Item)[]
   ? Loose<Item>[]
@@ -10,11 +10,11 @@ type Loose<T> = T extends (infer Item)[]
     ? { [Key in keyof T]?: Loose<T[Key]> }
     : T;
 
-/** A spec without its faulty fields. Anything may be missing, but what is there is well formed. */
+/** A spec without its invalid fields. Anything may be missing, but what is there is well formed. */
 export type Draft = Loose<JobSpecInput>;
 export type DraftStage = NonNullable<Draft["stages"]>[number];
 
-/** Takes the field at `path` out. A list loses nothing but a whole mapping's content, so that indexes hold. */
+/** Removes the field at `path`. A stage or pool is emptied instead, so that the others keep their indexes. */
 export function removeField(root: unknown, path: Path): void {
   const key = path.at(-1);
   const parentPath = path.slice(0, -1);
@@ -25,7 +25,7 @@ export function removeField(root: unknown, path: Path): void {
   else removeField(root, parentPath);
 }
 
-/** Refuses what JSON cannot hold, and what aliases have made endless or vast, before anything walks it. */
+/** Refuses what JSON cannot hold, and what YAML aliases have made too deep or too large, before anything else walks it. */
 export function sizeFinding(root: unknown): Finding | undefined {
   let values = 0;
   const path: Path = [];

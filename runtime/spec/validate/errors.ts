@@ -10,13 +10,14 @@ export type Path = (string | number)[];
 export interface Finding {
   path: Path;
   message: string;
-  /** It says that the mapping at `path` lacks something, which a faulty field in it would explain. */
+  /** It says that the mapping at `path` lacks something, which an invalid field in it would explain. */
   lacks?: boolean;
   /** For a misspelt field: the one that was probably meant. */
   meant?: string;
 }
 
-export interface Mistake {
+/** A finding as it is reported. */
+export interface ValidationError {
   path: Path;
   /** The path as people write it, with stages and pools by name: `spec.stages[decode].map.use`. */
   field: string;
@@ -47,7 +48,7 @@ export function quote(text: string): string {
   return JSON.stringify(text.length > MAX_QUOTED_CHARS ? `${text.slice(0, MAX_QUOTED_CHARS)}…` : text);
 }
 
-export function withFields(manifest: unknown, findings: Finding[]): Mistake[] {
+export function withFields(manifest: unknown, findings: Finding[]): ValidationError[] {
   return findings.map(({ path, message }) => ({ path, field: fieldName(manifest, path), message }));
 }
 
@@ -60,22 +61,17 @@ function fieldName(root: unknown, path: Path): string {
   return parts.join("").replace(/^\./, "") || "The manifest";
 }
 
-/** A line for each mistake, which starts `job.yaml:12:7:` where the place is known. */
-export function describeMistakes(mistakes: Mistake[], file?: string): string {
-  const lines = mistakes.slice(0, MAX_LISTED).map(({ field, message, line, column }) => {
+/** A line for each error, which starts `job.yaml:12:7:` where the place is known. */
+export function describeErrors(errors: ValidationError[], file?: string): string {
+  const lines = errors.slice(0, MAX_LISTED).map(({ field, message, line, column }) => {
     const place = [file, line, column].filter((part) => part !== undefined).join(":");
     return `${place && `${place}: `}${field} ${message}`;
   });
-  const rest = mistakes.length - lines.length;
-  return [...lines, ...(rest > 0 ? [`… and ${count(rest, "more mistake")}.`] : [])].join("\n");
+  const rest = errors.length - lines.length;
+  return [...lines, ...(rest > 0 ? [`… and ${count(rest, "more error")}.`] : [])].join("\n");
 }
 
-/** Keeps its mistakes, so that a caller who has the manifest's file can add their lines. */
-export class MistakesError extends InvalidJobError {
-  readonly mistakes: Mistake[];
-
-  constructor(reason: string, mistakes: Mistake[]) {
-    super(reason, describeMistakes(mistakes));
-    this.mistakes = mistakes;
-  }
+/** The error for a manifest whose file, and so whose lines, are not known. */
+export function invalidJob(reason: string, manifest: unknown, findings: Finding[]): InvalidJobError {
+  return new InvalidJobError(reason, describeErrors(withFields(manifest, findings)));
 }

@@ -2,18 +2,21 @@ import { suggestion } from "../../support/suggest.ts";
 import { OPERATIONS } from "../schema/stage.ts";
 import type { DraftStage } from "./draft.ts";
 import { type Finding, quote } from "./errors.ts";
-import { serveFindings } from "./serve.ts";
 
-/** Checks how stages connect. `whole` is false when a faulty field has left some connection unknown. */
-export function graphFindings(stages: DraftStage[], whole: boolean): Finding[] {
+/** Checks how stages connect. `allKnown` is false when an invalid field has left some connection unknown. */
+export function graphFindings(stages: DraftStage[], allKnown: boolean): Finding[] {
   const findings = stages.flatMap((stage, index) =>
     [
       ...nameFindings(stages, index),
       ...(stage.inputs ? namedInputs(stages, index) : defaultInput(stages, index)),
     ].map((finding) => ({ ...finding, path: [index, ...finding.path] })),
   );
-  const known = stages.every((stage) => OPERATIONS.filter((operation) => stage[operation]).length === 1);
-  return whole && known && findings.length === 0 ? [...deadEnds(stages), ...serveFindings(stages)] : findings;
+  const hasOperations = stages.every(
+    (stage) => OPERATIONS.filter((operation) => stage[operation]).length === 1,
+  );
+  return allKnown && hasOperations && findings.length === 0
+    ? [...deadEnds(stages), ...serveFindings(stages)]
+    : findings;
 }
 
 /** The operation of a stage that gives no rows. */
@@ -73,4 +76,36 @@ function deadEnds(stages: DraftStage[]): Finding[] {
   return stages.flatMap((stage, index) =>
     sinkKind(stage) || stage.cache || used.has(stage.name) ? [] : [{ path: [index], message }],
   );
+}
+
+/** Checks the place of `serve` in a pipeline whose connections are sound. */
+function serveFindings(stages: DraftStage[]): Finding[] {
+  const [first, ...others] = [...stages.keys()].filter((index) => stages[index]!.serve);
+  if (first === undefined) return [];
+  const twice = "is the job's second serve, and a job has one endpoint. Move it to a job of its own.";
+  if (others.length > 0) return others.map((index) => ({ path: [index, "serve"], message: twice }));
+  if ((stages[first]!.serve!.epochs ?? 1) === 1) return [];
+  const repeated = above(stages, first);
+  const writer = stages.find(
+    ({ write, cache }, index) =>
+      (write ?? cache) && [...above(stages, index)].some((one) => repeated.has(one)),
+  );
+  if (!writer) return [];
+  const message =
+    `repeats stages that also feed ${quote(writer.name ?? "")}, which would write their rows in every epoch. ` +
+    "Write in a job of its own, or give the write its own read.";
+  return [{ path: [first, "serve", "epochs"], message }];
+}
+
+/** The indexes of all that feed a stage. Rows come from a cache as from a read, so the search ends there. */
+function above(stages: DraftStage[], index: number): Set<number> {
+  const found = new Set([index]);
+  for (const at of found) {
+    const { read, inputs, cache } = stages[at]!;
+    if (read || (cache && at !== index)) continue;
+    for (const input of inputs?.map((one) => stages.findIndex(({ name }) => name === one)) ?? [at - 1])
+      found.add(input);
+  }
+  found.delete(index);
+  return found;
 }

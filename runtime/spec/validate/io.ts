@@ -1,12 +1,20 @@
-import type { ReadSpec, WriteSpec } from "../schema/io.ts";
+import { delimiterOf, type FormatUse, READ_FORMATS, WRITE_FORMATS } from "../schema/formats.ts";
 import { exactlyOneOf, locationFindings, under } from "./common.ts";
 import type { DraftStage } from "./draft.ts";
 import type { Finding } from "./errors.ts";
-import { type FieldProblem, readProblems, writeProblems } from "./io-options.ts";
+
+type Use = Pick<FormatUse, "options">;
+
+const CUSTOM = "module";
+const READ_USES = new Map<string, Use>([...READ_FORMATS, [CUSTOM, { options: ["export", "with"] }]]);
+const WRITE_USES = new Map<string, Use>([
+  ...WRITE_FORMATS,
+  [CUSTOM, { options: ["batchSize", "export", "with"] }],
+]);
 
 export function readFindings(read: NonNullable<DraftStage["read"]>): Finding[] {
   const { path } = read;
-  return [
+  const findings = [
     ...exactlyOneOf(read, ["format", "module"]),
     ...under(
       ["path"],
@@ -14,18 +22,70 @@ export function readFindings(read: NonNullable<DraftStage["read"]>): Finding[] {
         ? path.flatMap((one, index) => under([index], locationFindings(one)))
         : locationFindings(path),
     ),
-    ...readProblems(read as ReadSpec).map(toFinding),
+    ...optionFindings(read, READ_USES),
   ];
+  const options = read.format ? READ_FORMATS.get(read.format)!.options : [];
+  if (options.includes("count") && read.count === undefined) {
+    findings.push({ path: ["count"], message: "is missing. Give the number of rows." });
+  }
+  if (options.includes("path") && read.path === undefined) {
+    findings.push({
+      path: ["path"],
+      message: "is missing. Give a file, a folder, a glob, or a list of them.",
+    });
+  }
+  return [...findings, ...repeats("columns", read.columns), ...repeats("columnNames", read.columnNames)];
 }
 
 export function writeFindings(write: NonNullable<DraftStage["write"]>): Finding[] {
-  return [
+  const findings = [
     ...exactlyOneOf(write, ["format", "module"]),
     ...under(["path"], locationFindings(write.path)),
-    ...writeProblems(write as WriteSpec).map(toFinding),
+    ...optionFindings(write, WRITE_USES),
   ];
+  if (write.format !== undefined && write.path === undefined) {
+    findings.push({ path: ["path"], message: "is missing. Give the folder to write to." });
+  }
+  const compressions = write.format && WRITE_FORMATS.get(write.format)!.compressions;
+  if (compressions && !compressions.includes(write.compression ?? "none")) {
+    findings.push({
+      path: ["compression"],
+      message: `must be ${compressions.join(" or ")} for ${write.format}.`,
+    });
+  }
+  const hidden = write.partitionBy?.find((name) => /^[_.]/.test(name));
+  if (hidden !== undefined) {
+    const message = `names "${hidden}", but readers ignore folders that start with _ or a dot. Rename the column.`;
+    findings.push({ path: ["partitionBy"], message });
+  }
+  return [...findings, ...repeats("partitionBy", write.partitionBy)];
 }
 
-function toFinding({ field, message }: FieldProblem): Finding {
-  return { path: [field], message };
+function optionFindings(spec: NonNullable<DraftStage["read" | "write"]>, uses: Map<string, Use>): Finding[] {
+  if ((spec.format === undefined) === (spec.module === undefined)) return [];
+  const kind = spec.format ?? CUSTOM;
+  const findings = Object.entries(spec).flatMap(([field, value]): Finding[] => {
+    const kinds = [...uses].flatMap(([name, { options }]) => (options.includes(field) ? name : []));
+    if (value === undefined || kinds.length === 0 || kinds.includes(kind)) return [];
+    const fix = kind === CUSTOM ? "Pass it under `with`." : `It is for ${kinds.join(", ")}.`;
+    return [{ path: [field], message: `does not apply to ${spec.format ?? "a module"}. ${fix}` }];
+  });
+  if (spec.module?.endsWith(".py")) {
+    const message = "must be TypeScript or JavaScript. For Python, use a flatMap or mapBatches stage.";
+    findings.push({ path: ["module"], message });
+  }
+  const delimiter = delimiterOf(spec) ?? ",";
+  if (delimiter.length > 1 || delimiter > "~" || `"\r\n`.includes(delimiter)) {
+    findings.push({
+      path: ["delimiter"],
+      message: 'must be one ASCII character other than ", or the word tab.',
+    });
+  }
+  return findings;
+}
+
+function repeats(field: string, names: string[] = []): Finding[] {
+  const seen = new Set<string>();
+  const twice = names.find((name) => seen.has(name) || !seen.add(name));
+  return twice === undefined ? [] : [{ path: [field], message: `names "${twice}" twice. Remove one.` }];
 }

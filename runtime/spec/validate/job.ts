@@ -5,7 +5,7 @@ import { exactlyOneOf, locationFindings, rangeFindings, under } from "./common.t
 import type { Draft, DraftStage } from "./draft.ts";
 import { type Finding, quote } from "./errors.ts";
 
-/** Checks what lies around the stages, and what stages must not share. */
+/** Checks the fields beside `stages`, and that no two stages write to the same folder. */
 export function jobFindings(spec: Draft): Finding[] {
   const { stages = [], executors, code, storage } = spec;
   return [

@@ -5,7 +5,7 @@ import { type Finding, isMapping, type Path, quote, valueAt } from "./errors.ts"
 
 type RawIssue = z.core.$ZodRawIssue;
 
-/** Past this, the input is not a manifest with slips in it, and suggestions would only take time. */
+/** An input with more errors than this is hardly a manifest, and suggestions would only take time. */
 export const MAX_FINDINGS = 1000;
 
 const TYPE_NAMES: Record<string, string> = {
@@ -39,7 +39,7 @@ export function shapeFindings(schema: z.ZodType, value: unknown): Finding[] {
   return findings.filter(({ path }) => valueAt(value, path) !== undefined || !explained.has(String(path)));
 }
 
-/** A misspelt field is one mistake, not also a missing one. */
+/** A misspelt field is one error, not also a missing one. */
 export function meantPaths(findings: Finding[]): Path[] {
   return findings.flatMap(({ path, meant }) => (meant ? [path.with(-1, meant)] : []));
 }

@@ -1,7 +1,7 @@
 import * as fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { API_VERSION, KIND } from "../schema/job.ts";
-import { describeMistakes, valueAt } from "./errors.ts";
+import { describeErrors, valueAt } from "./errors.ts";
 import { parseJob, validateJob } from "./validate.ts";
 
 const source = { name: "in", read: { format: "range", count: 1 } };
@@ -14,7 +14,7 @@ function job(stages: unknown, spec = {}) {
 
 const around = (stage: object, spec = {}) => job([source, { name: "f", ...stage }, sink], spec);
 const report = (value: unknown) =>
-  validateJob(value).mistakes.map(({ field, message }) => `${field} ${message}`);
+  validateJob(value).errors.map(({ field, message }) => `${field} ${message}`);
 
 describe("a valid job", () => {
   test("gets its defaults, and the input is left alone", () => {
@@ -49,7 +49,7 @@ describe("a valid job", () => {
   });
 });
 
-describe("one slip gives one mistake, with its field and fix", () => {
+describe("one invalid field gives one error, with its field and fix", () => {
   test.each<[unknown, string | RegExp]>([
     [null, "The manifest must be a mapping"],
     [{ ...around({ map }), apiVersion: "v1" }, `apiVersion cannot be "v1". Set it to ${API_VERSION}.`],
@@ -144,12 +144,12 @@ describe("one slip gives one mistake, with its field and fix", () => {
   });
 });
 
-test("mistakes of every kind are reported together", () => {
+test("errors of every kind are reported together", () => {
   const manifest = around(
     { map: { use: "image.decode", with: { widht: 1 } }, retries: -1, inputs: ["x"] },
     { suspnd: true },
   );
-  expect(validateJob(manifest).mistakes.map(({ field }) => field)).toEqual([
+  expect(validateJob(manifest).errors.map(({ field }) => field)).toEqual([
     "spec.stages[f].retries",
     "spec.suspnd",
     "spec.stages[f].map.with.widht",
@@ -165,11 +165,11 @@ test("a password in a URL is not repeated", () => {
   expect(line).not.toContain("hunter2");
 });
 
-test("a flood of mistakes, or a huge value, gives a short report", () => {
+test("a flood of errors, or a huge value, gives a short report", () => {
   const fields = Object.fromEntries(Array.from({ length: 500 }, (_, index) => [`x${index}`, 1]));
-  const text = describeMistakes(validateJob(around({ map, fuse: "y".repeat(1e6), ...fields })).mistakes);
+  const text = describeErrors(validateJob(around({ map, fuse: "y".repeat(1e6), ...fields })).errors);
   expect(text.length).toBeLessThan(20_000);
-  expect(text).toMatch(/and 451 more mistakes.$/);
+  expect(text).toMatch(/and 451 more errors.$/);
 });
 
 test("a value that holds itself is refused", () => {
@@ -180,7 +180,7 @@ test("a value that holds itself is refused", () => {
   ]);
 });
 
-test("any value in any field gives a job or mistakes, and never an exception", async () => {
+test("any value in any field gives a job or errors, and never an exception", async () => {
   const full = around(
     {
       inputs: ["in"],
@@ -207,9 +207,9 @@ test("any value in any field gives a job or mistakes, and never an exception", a
     const manifest = structuredClone(full);
     for (const [path, value] of edits)
       Reflect.set(Object(valueAt(manifest, path.slice(0, -1))), path.at(-1)!, structuredClone(value));
-    const { job: valid, mistakes } = validateJob(manifest);
-    expect(valid === undefined).toBe(mistakes.length > 0);
-    for (const { message } of mistakes) expect(message).not.toMatch(/^Invalid|undefined/);
+    const { job: valid, errors } = validateJob(manifest);
+    expect(valid === undefined).toBe(errors.length > 0);
+    for (const { message } of errors) expect(message).not.toMatch(/^Invalid|undefined/);
   });
   await fc.assert(property, { seed: 1, numRuns: 1000 });
 });

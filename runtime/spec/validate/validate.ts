@@ -1,10 +1,13 @@
+// Validates a manifest in two steps, so that one run reports all its errors: its shape against the schema, and then
+// the rules between fields, on a draft from which the invalid fields have been taken out.
+import { InvalidJobError } from "../../support/errors.ts";
 import { type Job, jobSchema } from "../schema/job.ts";
 import { under } from "./common.ts";
 import { type Draft, removeField, sizeFinding } from "./draft.ts";
 import {
   type Finding,
-  type Mistake,
-  MistakesError,
+  type ValidationError,
+  describeErrors,
   type Path,
   startsWith,
   valueAt,
@@ -15,72 +18,74 @@ import { jobFindings } from "./job.ts";
 import { MAX_FINDINGS, meantPaths, shapeFindings } from "./shape.ts";
 import { stageFindings } from "./stage.ts";
 
-export interface Validation {
-  /** With its defaults filled in. Present only when there are no mistakes. */
+interface Validation {
+  /** With its defaults filled in. Present only when there are no errors. */
   job?: Job;
-  mistakes: Mistake[];
-  /** The sound parts of the spec, for checks that need its files. */
+  errors: ValidationError[];
+  /** The valid parts of the spec, for checks that need its files. */
   draft: Draft;
 }
 
-/** Finds every mistake in a manifest that can be found without its files. */
+/** Finds every error in a manifest that can be found without its files. */
 export function validateJob(value: unknown): Validation {
   const oversize = sizeFinding(value);
-  if (oversize) return { mistakes: withFields(value, [oversize]), draft: {} };
+  if (oversize) return { errors: withFields(value, [oversize]), draft: {} };
 
   // The copy has no aliases, so a field can be taken out of one stage alone.
   const draft: unknown = JSON.parse(JSON.stringify(value ?? null));
-  const faults = shapeFaults(draft);
-  if (faults.length >= MAX_FINDINGS) return { mistakes: withFields(value, faults), draft: {} };
-  for (const { path } of faults) removeField(draft, path);
+  const invalid = schemaFindings(draft);
+  if (invalid.length >= MAX_FINDINGS) return { errors: withFields(value, invalid), draft: {} };
+  for (const { path } of invalid) removeField(draft, path);
   const spec = (valueAt(draft, ["spec"]) ?? {}) as Draft;
-  const faultPaths = [
-    ...faults.map(({ path }) => path),
-    ...meantPaths(faults).filter((path) => valueAt(draft, path) === undefined),
+  const invalidPaths = [
+    ...invalid.map(({ path }) => path),
+    ...meantPaths(invalid).filter((path) => valueAt(draft, path) === undefined),
   ];
   const findings = [
-    ...faults,
-    ...ruleFindings(spec, faultPaths).filter((one) => !followsFrom(one, faultPaths)),
+    ...invalid,
+    ...ruleFindings(spec, invalidPaths).filter((one) => !followsFrom(one, invalidPaths)),
   ];
-  if (findings.length > 0) return { mistakes: withFields(value, findings), draft: spec };
-  return { job: jobSchema.parse(draft), mistakes: [], draft: spec };
+  if (findings.length > 0) return { errors: withFields(value, findings), draft: spec };
+  return { job: jobSchema.parse(draft), errors: [], draft: spec };
 }
 
-/** The job, or an `InvalidJobError` that lists its mistakes. */
+/** The job, or an `InvalidJobError` that lists its errors. */
 export function parseJob(value: unknown): Job {
-  const { job, mistakes } = validateJob(value);
-  if (!job) throw new MistakesError("InvalidSpec", mistakes);
+  const { job, errors } = validateJob(value);
+  if (!job) throw new InvalidJobError("InvalidSpec", describeErrors(errors));
   return job;
 }
 
-/** Takes out the fields that are left empty, as the API server does, and reports the other faults. */
-function shapeFaults(draft: unknown): Finding[] {
-  const faults = shapeFindings(jobSchema, draft);
-  const empty = faults.filter(
+/** Takes out the fields that are left empty, as the API server does, and checks the rest against the schema. */
+function schemaFindings(draft: unknown): Finding[] {
+  const invalid = shapeFindings(jobSchema, draft);
+  const empty = invalid.filter(
     ({ path, message }) =>
       typeof path.at(-1) === "string" &&
       valueAt(draft, path) === null &&
       !message.startsWith("is not a known"),
   );
-  if (empty.length === 0) return faults;
+  if (empty.length === 0) return invalid;
   for (const { path } of empty) removeField(draft, path);
   return shapeFindings(jobSchema, draft);
 }
 
-function ruleFindings(spec: Draft, faults: Path[]): Finding[] {
+function ruleFindings(spec: Draft, invalid: Path[]): Finding[] {
   const { stages = [] } = spec;
-  const whole = !faults.some((path) => path[1] === "stages" && (path.length <= 4 || path[3] === "inputs"));
+  const allKnown = !invalid.some(
+    (path) => path[1] === "stages" && (path.length <= 4 || path[3] === "inputs"),
+  );
   const ofStages = stages.flatMap((stage, index) => under([index], stageFindings(stage)));
   return under(
     ["spec"],
-    [...under(["stages"], [...ofStages, ...graphFindings(stages, whole)]), ...jobFindings(spec)],
+    [...under(["stages"], [...ofStages, ...graphFindings(stages, allKnown)]), ...jobFindings(spec)],
   );
 }
 
-/** Whether a finding is only the echo of a field that was taken out. */
-function followsFrom({ path, lacks }: Finding, faults: Path[]): boolean {
-  return faults.some(
-    (fault) =>
-      startsWith(path, fault) || (lacks && fault.length <= path.length + 2 && startsWith(fault, path)),
+/** Whether a finding only follows from an invalid field that was taken out of the draft. */
+function followsFrom({ path, lacks }: Finding, invalid: Path[]): boolean {
+  return invalid.some(
+    (field) =>
+      startsWith(path, field) || (lacks && field.length <= path.length + 2 && startsWith(field, path)),
   );
 }

@@ -1,7 +1,8 @@
 // Encodes the rows that `onError` skips as dead letters, stores them, and reports the rows to the driver.
 
 import type { Table } from "apache-arrow";
-import { rowsToTable, tableToRows, type TypeHints } from "../../data/convert/rows.ts";
+import type { TypeHints } from "../../data/convert/column.ts";
+import { rowsToTable, tableToRows } from "../../data/convert/rows.ts";
 import { toIpc } from "../../data/ipc/ipc.ts";
 import { ValueError } from "../../data/types/errors.ts";
 import type { Row } from "../../data/types/model.ts";

@@ -1,5 +1,7 @@
 import type { Table } from "apache-arrow";
-import { columnsOf, sliceTable, tableBytes, takeRows, toTable } from "../../data/convert/table.ts";
+import { tableBytes } from "../../data/convert/size.ts";
+import { sliceTable, takeRows, toTable } from "../../data/convert/table.ts";
+import { columnsOf } from "../../data/types/arrow-schema.ts";
 import type { Columns, Row } from "../../data/types/model.ts";
 import type { Failure } from "../../support/errors.ts";
 import { MiB } from "../../support/units.ts";

@@ -1,5 +1,7 @@
-import { estimateRowBytes, tableToRows, type TypeHints } from "../../data/convert/rows.ts";
-import { columnsOf, rowsWithin } from "../../data/convert/table.ts";
+import type { TypeHints } from "../../data/convert/column.ts";
+import { estimateRowBytes, tableToRows } from "../../data/convert/rows.ts";
+import { rowsWithin } from "../../data/convert/size.ts";
+import { columnsOf } from "../../data/types/arrow-schema.ts";
 import { sameColumns } from "../../data/types/merge.ts";
 import type { Columns, Row } from "../../data/types/model.ts";
 import { MiB } from "../../support/units.ts";

@@ -1,5 +1,6 @@
 import type { Table } from "apache-arrow";
-import { castTable, columnsOf, concatTables } from "../../data/convert/table.ts";
+import { castTable, concatTables } from "../../data/convert/table.ts";
+import { columnsOf } from "../../data/types/arrow-schema.ts";
 import { mergeColumns, sameColumns } from "../../data/types/merge.ts";
 import type { Columns } from "../../data/types/model.ts";
 import { POD_IP_ENV } from "../../protocol/executor-env.ts";

@@ -1,6 +1,6 @@
 import type { SinkWriter, WriteOptions } from "../../connectors/sink.ts";
 import { estimateRowBytes } from "../../data/convert/rows.ts";
-import { columnsOf } from "../../data/convert/table.ts";
+import { columnsOf } from "../../data/types/arrow-schema.ts";
 import { mergeColumns } from "../../data/types/merge.ts";
 import type { Columns } from "../../data/types/model.ts";
 import type { CompactStep, WriteStep } from "../../protocol/plan.ts";

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { SourceItem } from "../../connectors/source.ts";
-import type { TypeHints } from "../../data/convert/rows.ts";
-import { columnsOf } from "../../data/convert/table.ts";
+import type { TypeHints } from "../../data/convert/column.ts";
+import { columnsOf } from "../../data/types/arrow-schema.ts";
 import { sameColumns } from "../../data/types/merge.ts";
 import type { Columns } from "../../data/types/model.ts";
 import type { ReadStep } from "../../protocol/plan.ts";

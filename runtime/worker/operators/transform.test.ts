@@ -9,7 +9,7 @@ import {
   startAttempt,
   type TestStep,
 } from "../../../test/support/execution/attempts.ts";
-import { tensor } from "../../data/convert/tensor.ts";
+import { tensor } from "../../data/types/tensor.ts";
 import type { EngineContext } from "../../protocol/stage-function.ts";
 import { deferred } from "../../support/async.ts";
 

@@ -1,6 +1,7 @@
 import { estimateRowBytes } from "../../data/convert/rows.ts";
-import { columnsOf, rowsWithin, tableBytes } from "../../data/convert/table.ts";
+import { rowsWithin, tableBytes } from "../../data/convert/size.ts";
 import { partitionOverhead } from "../../data/ipc/ipc.ts";
+import { columnsOf } from "../../data/types/arrow-schema.ts";
 import type { Attempt } from "../../protocol/work.ts";
 import { MiB } from "../../support/units.ts";
 import { Backlog, type Chunk, joinRowChunks, type RowChunk, type TableChunk, tableOf } from "../chunk.ts";

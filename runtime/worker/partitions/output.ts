@@ -1,4 +1,4 @@
-import { columnsOf } from "../../data/convert/table.ts";
+import { columnsOf } from "../../data/types/arrow-schema.ts";
 import { mergeColumns } from "../../data/types/merge.ts";
 import type { Columns } from "../../data/types/model.ts";
 import { mayMoveRows, tracksRows } from "../../plan/physical/row-order.ts";

@@ -1,7 +1,7 @@
 // Runs one attempt: fetches its input partitions, links the stage's steps into a chain of operators, pushes the rows
 // through, and gives the message that says how it ended.
 
-import { columnsOf } from "../../data/convert/table.ts";
+import { columnsOf } from "../../data/types/arrow-schema.ts";
 import type { Columns } from "../../data/types/model.ts";
 import type { AttemptFailure, AttemptMessage } from "../../protocol/messages.ts";
 import type { StageFunction } from "../../protocol/stage-function.ts";

@@ -1,7 +1,8 @@
 import type { Table } from "apache-arrow";
 import { tableToRows } from "../../data/convert/rows.ts";
-import { columnsOf, selectColumns } from "../../data/convert/table.ts";
+import { selectColumns } from "../../data/convert/table.ts";
 import { encodePartition } from "../../data/ipc/ipc.ts";
+import { columnsOf } from "../../data/types/arrow-schema.ts";
 import type { Columns } from "../../data/types/model.ts";
 import type { Attempt, CrashedCall } from "../../protocol/work.ts";
 import { fingerprintOf } from "./fingerprint.ts";

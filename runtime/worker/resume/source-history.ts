@@ -1,6 +1,6 @@
 import type { SourceItem } from "../../connectors/source.ts";
 import { estimateRowBytes } from "../../data/convert/rows.ts";
-import { tableBytes } from "../../data/convert/table.ts";
+import { tableBytes } from "../../data/convert/size.ts";
 import { count, formatBytes, MiB } from "../../support/units.ts";
 import { Diverged } from "./compare.ts";
 import { fingerprintOf } from "./fingerprint.ts";

@@ -55,5 +55,5 @@ test("the CRD fits the annotation that a client-side apply keeps it in", () => {
 
 test("the manual's example is a valid job", () => {
   const example = parse(/```yaml\n([^]*?)```/.exec(currentText("docs/reference/manifest.md"))![1]!);
-  expect(validateJob(example)).toMatchObject({ job: { kind: KIND }, mistakes: [] });
+  expect(validateJob(example)).toMatchObject({ job: { kind: KIND }, errors: [] });
 });

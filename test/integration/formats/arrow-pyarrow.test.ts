@@ -4,8 +4,8 @@ import { join } from "node:path";
 import * as fc from "fast-check";
 import { expect, test } from "vitest";
 import { rowsToTable } from "../../../runtime/data/convert/rows.ts";
-import { tensor } from "../../../runtime/data/convert/tensor.ts";
 import { fromIpc, toIpcBytes } from "../../../runtime/data/ipc/ipc.ts";
+import { tensor } from "../../../runtime/data/types/tensor.ts";
 import { anyRows } from "../../support/data/arbitrary-columns.ts";
 import { PYTHON, tempDir } from "../../support/jobs.ts";
 

@@ -26,7 +26,8 @@ import { inMemory, pagesOf } from "../../../runtime/connectors/formats/parquet/p
 import { type Limits, windowsOf } from "../../../runtime/connectors/formats/parquet/pages/windows.ts";
 import { structsAt } from "../../../runtime/connectors/formats/parquet/thrift.ts";
 import { readSplit } from "../../../runtime/connectors/read.ts";
-import { concatTables, sliceTable, tableBytes } from "../../../runtime/data/convert/table.ts";
+import { tableBytes } from "../../../runtime/data/convert/size.ts";
+import { concatTables, sliceTable } from "../../../runtime/data/convert/table.ts";
 import { fromIpc, toIpcBytes } from "../../../runtime/data/ipc/ipc.ts";
 import { totalLength } from "../../../runtime/storage/bytes.ts";
 import { KiB, MiB } from "../../../runtime/support/units.ts";

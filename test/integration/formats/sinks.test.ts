@@ -2,7 +2,7 @@ import { existsSync, readdirSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { readSuccess } from "../../../runtime/connectors/files/layout/success.ts";
-import type { WriteSpec } from "../../../runtime/spec/schema/job.ts";
+import type { WriteSpec } from "../../../runtime/spec/schema/io.ts";
 import {
   type JobOptions,
   readJsonl,

@@ -1,8 +1,9 @@
 import type { Table } from "apache-arrow";
 import { expect, test } from "vitest";
 import { rowsToTable, tableToRows } from "../../../runtime/data/convert/rows.ts";
-import { columnsOf, isTable, sliceTable, toTable } from "../../../runtime/data/convert/table.ts";
-import { tensor } from "../../../runtime/data/convert/tensor.ts";
+import { isTable, sliceTable, toTable } from "../../../runtime/data/convert/table.ts";
+import { columnsOf } from "../../../runtime/data/types/arrow-schema.ts";
+import { tensor } from "../../../runtime/data/types/tensor.ts";
 import { collect, startPython } from "../../support/execution/python.ts";
 
 const typesOf = (table: Table) => Object.fromEntries(columnsOf(table).map(({ name, type }) => [name, type]));

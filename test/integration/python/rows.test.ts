@@ -2,7 +2,7 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import * as fc from "fast-check";
 import { expect, test } from "vitest";
-import { tensor } from "../../../runtime/data/convert/tensor.ts";
+import { tensor } from "../../../runtime/data/types/tensor.ts";
 import { collect, startPython } from "../../support/execution/python.ts";
 import { tempDir } from "../../support/jobs.ts";
 

@@ -2,9 +2,10 @@ import { join } from "node:path";
 import type { Table } from "apache-arrow";
 import { afterAll, expect, test } from "vitest";
 import { rowsToTable, tableToRows } from "../../../runtime/data/convert/rows.ts";
-import { columnsOf, concatTables } from "../../../runtime/data/convert/table.ts";
-import { tensor } from "../../../runtime/data/convert/tensor.ts";
+import { concatTables } from "../../../runtime/data/convert/table.ts";
+import { columnsOf } from "../../../runtime/data/types/arrow-schema.ts";
 import type { Row } from "../../../runtime/data/types/model.ts";
+import { tensor } from "../../../runtime/data/types/tensor.ts";
 import { expectSame, forEachTable, tableOfSample } from "../../support/data/crossing.ts";
 import { folderWith, python, readAll, removeFolders, writeAll } from "../../support/data/formats.ts";
 

@@ -1,10 +1,11 @@
 import type { Table } from "apache-arrow";
 import { expect, test } from "vitest";
 import { columnValues, rowsToTable, tableToRows } from "../../../runtime/data/convert/rows.ts";
-import { columnsOf, takeRows } from "../../../runtime/data/convert/table.ts";
-import { tensor } from "../../../runtime/data/convert/tensor.ts";
+import { takeRows } from "../../../runtime/data/convert/table.ts";
 import { encodePartition } from "../../../runtime/data/ipc/ipc.ts";
+import { columnsOf } from "../../../runtime/data/types/arrow-schema.ts";
 import type { Row } from "../../../runtime/data/types/model.ts";
+import { tensor } from "../../../runtime/data/types/tensor.ts";
 import { expectSame, forEachTable, tableOfSample } from "../../support/data/crossing.ts";
 import { collect, startPython } from "../../support/execution/python.ts";
 

@@ -3,8 +3,8 @@ import type { Table } from "apache-arrow";
 import * as fc from "fast-check";
 import { expect } from "vitest";
 import { columnValues, rowsToTable } from "../../../runtime/data/convert/rows.ts";
-import { columnsOf } from "../../../runtime/data/convert/table.ts";
-import { settleColumns } from "../../../runtime/data/types/merge.ts";
+import { columnsOf } from "../../../runtime/data/types/arrow-schema.ts";
+import { finalColumns } from "../../../runtime/data/types/merge.ts";
 import { anyRows, everyEdge, type Sample } from "./arbitrary-columns.ts";
 import { VALUE_TABLE } from "./value-table.ts";
 
@@ -18,7 +18,7 @@ export function expectSame(actual: Table, expected: Table, { sortsKeys = false }
   // This shows all that tells values apart: -0, a tensor's class and shape, nanoseconds, and the order of a map.
   const show = (value: unknown) =>
     inspect(value, { depth: null, breakLength: Infinity, maxArrayLength: null, sorted: sortsKeys });
-  const [got, wanted] = [settleColumns(columnsOf(actual)), settleColumns(columnsOf(expected))];
+  const [got, wanted] = [finalColumns(columnsOf(actual)), finalColumns(columnsOf(expected))];
   expect(got.map(({ name }) => name)).toEqual(wanted.map(({ name }) => name));
   expect(actual.numRows).toBe(expected.numRows);
   const changes = wanted.flatMap(({ name, type }, at) => {

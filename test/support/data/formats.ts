@@ -8,12 +8,12 @@ import { readSplit, sourceOf } from "../../../runtime/connectors/read.ts";
 import type { SourceItem, SourcePosition } from "../../../runtime/connectors/source.ts";
 import { commitSink, planCompactions, sinkOf } from "../../../runtime/connectors/write.ts";
 import { rowsToTable, tableToRows } from "../../../runtime/data/convert/rows.ts";
-import { columnsOf } from "../../../runtime/data/convert/table.ts";
+import { columnsOf } from "../../../runtime/data/types/arrow-schema.ts";
 import { mergeColumns } from "../../../runtime/data/types/merge.ts";
 import type { Columns, Row } from "../../../runtime/data/types/model.ts";
 import type { ReadStep, WriteStep } from "../../../runtime/protocol/plan.ts";
 import type { CommittedFile, Split } from "../../../runtime/protocol/work.ts";
-import type { ReadSpec, WriteSpec } from "../../../runtime/spec/schema/job.ts";
+import type { ReadSpec, WriteSpec } from "../../../runtime/spec/schema/io.ts";
 import { storageFor } from "../../../runtime/storage/registry.ts";
 import { relativeUrl } from "../../../runtime/storage/url.ts";
 

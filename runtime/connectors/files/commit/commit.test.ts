@@ -13,7 +13,7 @@ import {
 import { commitSuite } from "../../../../test/support/storage/commit-suite.ts";
 import { rowsToTable } from "../../../data/convert/rows.ts";
 import type { Plan, Step } from "../../../protocol/plan.ts";
-import type { WriteSpec } from "../../../spec/schema/job.ts";
+import type { WriteSpec } from "../../../spec/schema/io.ts";
 import { checkSinks, commitSink, sinkOf } from "../../write.ts";
 import { readSuccess } from "../layout/success.ts";
 

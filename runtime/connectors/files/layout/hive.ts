@@ -1,5 +1,5 @@
 import type { Columns } from "../../../data/types/model.ts";
-import type { ReadSpec } from "../../../spec/schema/job.ts";
+import type { ReadSpec } from "../../../spec/schema/io.ts";
 import { isInside, relativeUrl } from "../../../storage/url.ts";
 import { isGlob, pathsOf, selectGlob } from "./pattern.ts";
 

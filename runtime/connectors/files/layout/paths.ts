@@ -1,6 +1,6 @@
 import type { Columns } from "../../../data/types/model.ts";
 import type { CommittedFile } from "../../../protocol/work.ts";
-import type { WriteSpec } from "../../../spec/schema/job.ts";
+import type { WriteSpec } from "../../../spec/schema/io.ts";
 import { joinUrl } from "../../../storage/url.ts";
 
 export const STAGING_PREFIX = "_staging-";

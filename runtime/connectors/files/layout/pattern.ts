@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { createRequire } from "node:module";
 import type picomatch from "picomatch";
-import type { ReadSpec } from "../../../spec/schema/job.ts";
+import type { ReadSpec } from "../../../spec/schema/io.ts";
 import { baseName, folderPrefix, hasScheme } from "../../../storage/url.ts";
 
 /** The files that one path selects. */

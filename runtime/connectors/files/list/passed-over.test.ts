@@ -1,7 +1,7 @@
 import { symlinkSync } from "node:fs";
 import { afterAll, expect, test } from "vitest";
 import { folderWith, readStep, removeFolders } from "../../../../test/support/data/formats.ts";
-import type { ReadSpec } from "../../../spec/schema/job.ts";
+import type { ReadSpec } from "../../../spec/schema/io.ts";
 import { formatOf } from "../../registry.ts";
 import type { FileFormat } from "../format.ts";
 import { listFiles } from "./files.ts";

@@ -1,4 +1,4 @@
-import { RepeatedName } from "../../../data/types/errors.ts";
+import { DuplicateNameError } from "../../../data/types/errors.ts";
 import type { ReadStep } from "../../../protocol/plan.ts";
 import type { Split } from "../../../protocol/work.ts";
 import { isRemote } from "../../../storage/registry.ts";
@@ -57,7 +57,7 @@ async function* readUntilDamage(read: FileReader, input: Input, step: ReadStep, 
       yield item;
     }
   } catch (error) {
-    const isRepeated = error instanceof RepeatedName;
+    const isRepeated = error instanceof DuplicateNameError;
     if (!isRepeated && !(error instanceof DamagedFile)) throw error;
     // Every range of a file meets the same damage at its head or foot, and one report is enough.
     if (isRepeated || !part.range?.start) yield badItem({ source: input.url }, row, error.message);

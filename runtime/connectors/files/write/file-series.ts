@@ -1,5 +1,6 @@
 import type { Table } from "apache-arrow";
-import { castTable, concatTables, rowsWithin, sliceTable, tableBytes } from "../../../data/convert/table.ts";
+import { rowsWithin, tableBytes } from "../../../data/convert/size.ts";
+import { castTable, concatTables, sliceTable } from "../../../data/convert/table.ts";
 import { sameColumns } from "../../../data/types/merge.ts";
 import type { Columns } from "../../../data/types/model.ts";
 import { totalLength } from "../../../storage/bytes.ts";

@@ -1,4 +1,4 @@
-import { settleColumns } from "../../../data/types/merge.ts";
+import { finalColumns } from "../../../data/types/merge.ts";
 import type { Columns } from "../../../data/types/model.ts";
 import { totalLength } from "../../../storage/bytes.ts";
 import type { Merger } from "../format.ts";
@@ -22,7 +22,7 @@ interface TextLayout {
 /** Joins staged text files. Values stay as they were spelt, and a file with fewer columns gains nulls. */
 export function textMerger({ header, widen }: TextLayout): Merger {
   return async ({ write, format, staging }, { files, schema }, inputs) => {
-    const columns = settleColumns(storedColumns(write, schema));
+    const columns = finalColumns(storedColumns(write, schema));
     const storedHeader = (of: Columns) => (header ? storeText(write, header(write, of)) : []);
     const upload = staging.begin();
     await upload.push(storedHeader(columns));

@@ -1,6 +1,6 @@
 import type { Table } from "apache-arrow";
 import { columnValues } from "../../../data/convert/rows.ts";
-import { columnsOf } from "../../../data/convert/table.ts";
+import { columnsOf } from "../../../data/types/arrow-schema.ts";
 import { JobError, truncate } from "../../../support/errors.ts";
 import { HIVE_NULL, hiveSegment } from "../layout/hive.ts";
 import { plainText } from "../text/values.ts";

@@ -1,7 +1,7 @@
-import { mergeColumns, settleColumns } from "../../../data/types/merge.ts";
+import { finalColumns, mergeColumns } from "../../../data/types/merge.ts";
 import type { Columns } from "../../../data/types/model.ts";
 import type { CommittedFile, Compaction, StagedFile } from "../../../protocol/work.ts";
-import type { WriteSpec } from "../../../spec/schema/job.ts";
+import type { WriteSpec } from "../../../spec/schema/io.ts";
 import { parseBytes } from "../../../spec/schema/quantity.ts";
 import { JobError } from "../../../support/errors.ts";
 import { MiB } from "../../../support/units.ts";
@@ -40,7 +40,7 @@ export function isStale(
 ): boolean {
   const visible = (type: string) => format.visibleType?.(type) ?? type;
   const [own, wanted] = [file.schema, schema].map((columns) =>
-    settleColumns(storedColumns(write, columns)),
+    finalColumns(storedColumns(write, columns)),
   ) as [Columns, Columns];
   return (
     own.length !== wanted.length ||

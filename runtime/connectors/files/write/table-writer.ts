@@ -1,5 +1,7 @@
 import type { Table } from "apache-arrow";
-import { castTable, columnsOf, concatTables, tableBytes, takeRows } from "../../../data/convert/table.ts";
+import { tableBytes } from "../../../data/convert/size.ts";
+import { castTable, concatTables, takeRows } from "../../../data/convert/table.ts";
+import { columnsOf } from "../../../data/types/arrow-schema.ts";
 import { mergeColumns } from "../../../data/types/merge.ts";
 import type { Columns } from "../../../data/types/model.ts";
 import type { WriteStep } from "../../../protocol/plan.ts";

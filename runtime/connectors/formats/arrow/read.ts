@@ -1,7 +1,8 @@
 import { RecordBatchReader, type Schema, Table } from "apache-arrow";
 import { type FileBlock, Footer } from "apache-arrow/ipc/metadata/file";
 import { Message, type RecordBatch as BatchHeader } from "apache-arrow/ipc/metadata/message";
-import { rowsWithin, sliceTable } from "../../../data/convert/table.ts";
+import { rowsWithin } from "../../../data/convert/size.ts";
+import { sliceTable } from "../../../data/convert/table.ts";
 import { checkNames } from "../../../data/types/arrow-schema.ts";
 import type { ReadStep } from "../../../protocol/plan.ts";
 import { mapOrdered } from "../../../support/async.ts";

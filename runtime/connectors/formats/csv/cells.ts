@@ -1,4 +1,4 @@
-import type { ReadSpec } from "../../../spec/schema/job.ts";
+import type { ReadSpec } from "../../../spec/schema/io.ts";
 import { integerOf } from "../../files/text/json.ts";
 import type { Fields } from "./scan.ts";
 

@@ -1,5 +1,5 @@
-import type { ReadSpec } from "../../../spec/schema/job.ts";
-import { delimiterOf } from "../../../spec/validate/io-options.ts";
+import { delimiterOf } from "../../../spec/schema/formats.ts";
+import type { ReadSpec } from "../../../spec/schema/io.ts";
 import { truncate } from "../../../support/errors.ts";
 import { count } from "../../../support/units.ts";
 import { MAX_KEYS } from "../../files/limits.ts";

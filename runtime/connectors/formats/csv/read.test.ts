@@ -3,7 +3,7 @@ import * as fc from "fast-check";
 import { afterAll, describe, expect, test } from "vitest";
 import { folderWith, readAll, removeFolders, writeAll } from "../../../../test/support/data/formats.ts";
 import { countedWarnings } from "../../../../test/support/models/builtins.ts";
-import type { ReadSpec } from "../../../spec/schema/job.ts";
+import type { ReadSpec } from "../../../spec/schema/io.ts";
 import { csvLine, csvStyle } from "./write.ts";
 
 afterAll(removeFolders);

@@ -1,8 +1,8 @@
 import type { Table } from "apache-arrow";
 import { columnValues } from "../../../data/convert/rows.ts";
-import { settleColumns } from "../../../data/types/merge.ts";
+import { finalColumns } from "../../../data/types/merge.ts";
 import type { Columns } from "../../../data/types/model.ts";
-import { delimiterOf } from "../../../spec/validate/io-options.ts";
+import { delimiterOf } from "../../../spec/schema/formats.ts";
 import { countWarning } from "../../../support/warnings.ts";
 import type { OpenEncoder } from "../../files/format.ts";
 import type { FileSinkSpec } from "../../files/layout/paths.ts";
@@ -17,7 +17,7 @@ interface CsvStyle {
 }
 
 export const csvEncoder: OpenEncoder = (given, { write, stage }) => {
-  const columns = settleColumns(given);
+  const columns = finalColumns(given);
   const lines = csvLines(write, columns);
   return {
     start: () => storeText(write, csvHeader(write, columns)),

@@ -1,14 +1,14 @@
 import type { Table } from "apache-arrow";
 import { columnValues } from "../../../data/convert/rows.ts";
 import { parseType } from "../../../data/types/column-type.ts";
-import { settleColumns } from "../../../data/types/merge.ts";
+import { finalColumns } from "../../../data/types/merge.ts";
 import type { Columns } from "../../../data/types/model.ts";
 import type { OpenEncoder } from "../../files/format.ts";
 import { storeText } from "../../files/text/encode.ts";
 import { jsonOf } from "../../files/text/values.ts";
 
 export const jsonLinesEncoder: OpenEncoder = (columns, { write }) => {
-  const lines = jsonLines(settleColumns(columns));
+  const lines = jsonLines(finalColumns(columns));
   return { start: () => storeText(write, ""), add: (table) => storeText(write, lines(table)), end: () => [] };
 };
 

@@ -1,6 +1,7 @@
 import type { Table } from "apache-arrow";
-import { columnsOf, emptyTable } from "../../../data/convert/table.ts";
+import { emptyTable } from "../../../data/convert/table.ts";
 import { fromIpc } from "../../../data/ipc/ipc.ts";
+import { columnsOf } from "../../../data/types/arrow-schema.ts";
 import { totalLength } from "../../../storage/bytes.ts";
 import { forEachConcurrently } from "../../../support/async.ts";
 import { messageOf } from "../../../support/errors.ts";

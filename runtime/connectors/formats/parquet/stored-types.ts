@@ -1,5 +1,5 @@
 import type { Table } from "apache-arrow";
-import { columnsOf } from "../../../data/convert/table.ts";
+import { columnsOf } from "../../../data/types/arrow-schema.ts";
 import { type ColumnType, formatType, parseType } from "../../../data/types/column-type.ts";
 import { retype } from "../../files/read/retype.ts";
 
