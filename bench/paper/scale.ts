@@ -28,7 +28,7 @@ simulate(
   },
   {
     checks: false,
-    observe({ ledger }, { partitions, events, schedulerMs }) {
+    observe({ job: { ledger } }, { partitions, events, schedulerMs }) {
       if (!(partitions >= MARKS[0]!)) return;
       MARKS.shift();
       gc!();

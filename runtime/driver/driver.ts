@@ -1,10 +1,14 @@
 import type { ExecutorMessage } from "../protocol/messages.ts";
 import type { Pool } from "../protocol/plan.ts";
 import { createState } from "../scheduler/create-state.ts";
-import type { Span } from "../scheduler/events.ts";
-import { createLedger } from "../scheduler/ledger.ts";
-import { spanOf } from "../scheduler/runs.ts";
-import type { State } from "../scheduler/state.ts";
+import {
+  createLedger,
+  runningSpans,
+  type Span,
+  type State,
+  takeSnapshot,
+  watchInstance,
+} from "../scheduler/index.ts";
 import { DiscoveryEndpoint } from "../serve/server/discovery.ts";
 import { deferred } from "../support/async.ts";
 import { environment } from "../support/environment.ts";
@@ -17,8 +21,7 @@ import { finishRun } from "./commit/finish-run.ts";
 import { EventLoop } from "./event-loop.ts";
 import { FencedError } from "./journal/journal.ts";
 import { Counters } from "./report/counters.ts";
-import { lineageHead } from "./report/lineage-head.ts";
-import { takeSnapshot } from "./report/take-snapshot.ts";
+import { lineageHead, serveProgress } from "./report/from-ledger.ts";
 import { type OpenRun, openRun } from "./resume/open-run.ts";
 import type { AttemptSpan, LineageHead, Snapshot } from "./snapshot.ts";
 import { type ExecutorHandler, ExecutorServer } from "./transport/server.ts";
@@ -64,6 +67,7 @@ class JobDriver implements Driver {
   snapshot(): Snapshot {
     const scheduled = takeSnapshot(this.#loop?.state ?? blankState(this.#options), this.#loop?.now() ?? 0);
     this.#progress = Math.max(this.#progress, Math.min(scheduled.progress, 0.999));
+    const served = serveProgress(this.#run?.ledger ?? createLedger(this.#options.plan));
     const { endpoint, secretName } = this.#options.serve ?? {};
     const snapshot: Snapshot = {
       ...scheduled,
@@ -74,7 +78,7 @@ class JobDriver implements Driver {
       at: Date.now(),
       generation: this.#run?.journal.generation ?? 0,
       progress: this.#progress,
-      serve: scheduled.serve && { endpoint, secretName, ...scheduled.serve },
+      serve: served && { endpoint, secretName, ...served },
     };
     return this.#phase === "Succeeded" ? asSucceeded(snapshot) : snapshot;
   }
@@ -103,9 +107,7 @@ class JobDriver implements Driver {
 
   running(): AttemptSpan[] {
     if (!this.#loop || this.#isEnding) return [];
-    const now = this.#loop.now();
-    const runs = [...this.#loop.state.runs.values()].filter(({ startedAt }) => startedAt !== undefined);
-    return runs.map((run) => this.#toWallClock(spanOf(now, run, "finished")));
+    return runningSpans(this.#loop.state, this.#loop.now()).map((span) => this.#toWallClock(span));
   }
 
   setPools(pools: Pool[]): void {
@@ -183,9 +185,8 @@ class JobDriver implements Driver {
     { state }: EventLoop,
     { attempt, host, port, key }: ExecutorMessage & { kind: "listening" },
   ): void {
-    const runner = state.runs.get(attempt)?.runner;
-    if (runner)
-      this.#discovery?.announce({ run, host, port, key }, () => runner.phase === "ready" && !runner.isSpent);
+    const isAlive = watchInstance(state, attempt);
+    if (isAlive) this.#discovery?.announce({ run, host, port, key }, isAlive);
   }
 
   #succeed(run: OpenRun): void {
@@ -256,7 +257,7 @@ class JobDriver implements Driver {
 
 /** For the snapshots taken while the journal is being read. */
 function blankState({ plan, pools }: DriverOptions): State {
-  const settings = { epoch: 0, executorWaitSeconds: 0, locate: () => "", isStored: () => false };
+  const settings = { generation: 0, executorWaitSeconds: 0, locate: () => "", isStored: () => false };
   return createState({ ledger: createLedger(plan), pools, ...settings });
 }
 

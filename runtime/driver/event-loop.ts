@@ -1,24 +1,29 @@
 import { sourceOf } from "../connectors/read.ts";
 import { planCompactions } from "../connectors/write.ts";
 import type { DriverMessage } from "../protocol/messages.ts";
-import type { Pool, ReadStep } from "../protocol/plan.ts";
+import { deliversRows, type Edge, edgesInto, type ReadStep } from "../protocol/plan.ts";
 import type { SkippedRow } from "../protocol/work.ts";
-import { createState } from "../scheduler/create-state.ts";
-import type { Command, Event, Garbage, Span } from "../scheduler/events.ts";
-import { fitsPool } from "../scheduler/members.ts";
-import { runnersIn, toNeeds } from "../scheduler/slots.ts";
-import { isOver, type Stage, type State } from "../scheduler/state.ts";
-import { step } from "../scheduler/step.ts";
+import {
+  awaitsDeletes,
+  type Command,
+  createState,
+  type Event,
+  type Garbage,
+  mostSlots,
+  type Span,
+  StallDetector,
+  type State,
+  step,
+} from "../scheduler/index.ts";
 import { storageFor } from "../storage/registry.ts";
 import { joinUrl } from "../storage/url.ts";
 import { environment } from "../support/environment.ts";
 import { JobError } from "../support/errors.ts";
 import type { Warning } from "../support/warnings.ts";
 import type { DriverOptions } from "./api.ts";
-import { cacheOf, listCache, readerOf } from "./cache/reader.ts";
+import { cacheOf, fillOf, listCache } from "./cache/reader.ts";
 import { commitCache } from "./commit/finish-run.ts";
 import { knownSchema, sinkStep } from "./commit/results.ts";
-import { Stalls } from "./report/stalls.ts";
 import type { OpenRun } from "./resume/open-run.ts";
 import { Releases } from "./transport/releases.ts";
 import type { ExecutorServer } from "./transport/server.ts";
@@ -54,8 +59,8 @@ export class EventLoop {
   readonly #server: ExecutorServer;
   readonly #hooks: EventLoopHooks;
   readonly #origin = performance.now();
-  readonly #listings = new Map<number, AbortController>();
-  readonly #stalls = new Stalls(Number(environment().HEADRACE_STALL_SECONDS) || 60);
+  readonly #listings: AbortController[];
+  readonly #stalls = new StallDetector(Number(environment().HEADRACE_STALL_SECONDS) || 60);
   #garbage: Garbage[] = [];
   #isCollecting = false;
   #ticker?: NodeJS.Timeout;
@@ -66,10 +71,11 @@ export class EventLoop {
     this.#run = run;
     this.#server = server;
     this.#hooks = hooks;
+    this.#listings = run.ledger.stages.map(() => new AbortController());
     this.state = createState({
       ledger: run.ledger,
       pools: options.pools,
-      epoch: run.journal.generation,
+      generation: run.journal.generation,
       executorWaitSeconds: options.executorWaitSeconds,
       rejoinSeconds: options.rejoinSeconds,
       locate: (attempt, index) => joinUrl(run.scratchUrl, `${attempt}-${index}.arrow`),
@@ -96,17 +102,14 @@ export class EventLoop {
         this.#options.log.warn(message, { stage });
     }, TICK_MS);
     this.feed({ kind: "tick" });
-    for (const stage of this.state.stages) {
-      const [first] = stage.spec.steps;
-      if (first?.kind !== "read" || cacheOf(this.state.plan, first)?.complete === false) continue;
-      this.#watch(this.#list(stage, first));
-    }
+    const { plan } = this.#run.ledger;
+    for (const { id } of plan.stages) if (edgesInto(plan, id).length === 0) this.#watch(this.#list(id));
   }
 
   stop(): void {
     this.#isStopped = true;
     clearInterval(this.#ticker);
-    for (const listing of this.#listings.values()) listing.abort();
+    for (const listing of this.#listings) listing.abort();
   }
 
   /** After a failure: the next driver must not take a partition that was found damaged for a good one. */
@@ -121,8 +124,10 @@ export class EventLoop {
       // The ledger already shows every record, so they are appended before anything can commit or compact.
       for (const command of commands) if (command.kind === "record") this.#run.journal.append(command.record);
       for (const command of commands) this.#execute(command);
-      for (const command of commands) if (command.kind === "stageDone") this.#onStageDone(command.stage);
-      if (this.#garbage.length > 0 && isShortOfRoom(this.state)) this.#watch(this.#collect());
+      // This may feed the next event, so it comes after all the commands of this one.
+      for (const command of commands) if (command.kind === "prepareInput") this.#prepareInput(command.edge);
+      // Deletes wait for the next tick's commit, unless their bytes are wanted sooner.
+      if (this.#garbage.length > 0 && awaitsDeletes(this.state)) this.#watch(this.#collect());
     } catch (error) {
       this.#hooks.onError(error);
     }
@@ -136,10 +141,13 @@ export class EventLoop {
         return this.#send(command.executor, command.message);
       case "delete":
         return void this.#garbage.push(command.object);
+      case "stageDone":
+        return this.#listings[command.stage]!.abort();
       case "span":
         return this.#hooks.onSpan(command.span);
       case "warn": {
-        const stage = command.stage === undefined ? undefined : this.state.stages[command.stage]!.spec.name;
+        const stage =
+          command.stage === undefined ? undefined : this.#run.ledger.plan.stages[command.stage]!.name;
         return this.#options.log.warn(command.message, { stage });
       }
       case "fail":
@@ -153,10 +161,7 @@ export class EventLoop {
   #send(executor: string, message: DriverMessage): void {
     const link = this.#server.link(executor);
     // A custom sink's keys and a consumer's receipts name a task, which must be the same task after any restart.
-    if (
-      message.kind === "start" &&
-      (message.attempt.serving || sinkStep(this.state.stages[message.attempt.stage]!.spec)?.write.module)
-    ) {
+    if (message.kind === "start" && deliversRows(this.#run.ledger.plan.stages[message.attempt.stage]!)) {
       const committed = this.#run.journal.commit();
       this.#watch(committed);
       link?.holdUntil(committed);
@@ -180,76 +185,50 @@ export class EventLoop {
     this.feed({ kind: "deleted", objects });
   }
 
-  async #list(stage: Stage, read: ReadStep): Promise<void> {
-    if (stage.book.listed || isOver(stage) || this.#isStopped) return;
-    const listing = new AbortController();
-    const { signal } = listing;
-    this.#listings.set(stage.id, listing);
-    const { codeDir, pools } = this.#options;
-    const { plan } = this.state;
+  async #list(stage: number): Promise<void> {
+    const { plan, stages } = this.#run.ledger;
+    const { signal } = this.#listings[stage]!;
+    if (stages[stage]!.listed || signal.aborted) return;
+    const read = plan.stages[stage]!.steps[0] as ReadStep;
     const options = {
-      codeDir,
-      slots: mostSlots(this.state, pools),
+      codeDir: this.#options.codeDir,
+      slots: mostSlots(this.state),
       partitionSize: plan.partitionSize,
-      known: stage.book.splits,
+      known: stages[stage]!.splits,
       signal,
       onWarnings: (warnings: Warning[]) => this.#hooks.onWarnings(warnings),
     };
     const cache = cacheOf(plan, read);
     try {
       for await (const splits of cache
-        ? listCache(stage.spec, read, cache, options)
+        ? listCache(plan, stage, cache, options)
         : sourceOf(read.read).list(read, options)) {
         if (signal.aborted) return;
-        this.feed({ kind: "listed", stage: stage.id, splits, last: false });
+        this.feed({ kind: "listed", stage, splits, last: false });
         await this.#run.journal.keepUp();
       }
-      this.feed({ kind: "listed", stage: stage.id, splits: [], last: true });
+      this.feed({ kind: "listed", stage, splits: [], last: true });
     } catch (error) {
       if (!signal.aborted) throw error;
     }
   }
 
-  #onStageDone(id: number): void {
-    this.#listings.get(id)?.abort();
-    const { spec, book } = this.state.stages[id]!;
-    if (spec.rewrites !== undefined) this.#watch(this.#openCache(this.state.stages[spec.rewrites]!));
-    const rewriter = this.state.stages.find((stage) => stage.spec.rewrites === id);
-    if (!rewriter || rewriter.book.listed) return;
-    const rewrites = planCompactions(sinkStep(spec)!.write, book.files, knownSchema(this.state.ledger, spec));
-    this.feed({
-      kind: "listed",
-      stage: rewriter.id,
-      splits: rewrites.map((part) => ({ files: [], part })),
-      last: true,
-    });
-  }
-
-  /** If the finished sink is a cache, commits it and starts to read it. */
-  async #openCache(sink: Stage): Promise<void> {
-    const reader = readerOf(this.state.plan, sink.spec);
-    if (!reader || this.#isStopped) return;
-    await commitCache(this.#run, sink.spec);
-    await this.#list(this.state.stages[reader.id]!, reader.steps[0] as ReadStep);
+  /** Gives the consumer of a durable edge its input, which is what the producer has written. */
+  #prepareInput(edge: Edge): void {
+    const { ledger } = this.#run;
+    if (this.#isStopped) return;
+    if (edge.kind === "cache")
+      return this.#watch(commitCache(this.#run, fillOf(ledger.plan, edge)).then(() => this.#list(edge.to)));
+    const sink = ledger.plan.stages[edge.from]!;
+    const groups = planCompactions(
+      sinkStep(sink)!.write,
+      ledger.stages[sink.id]!.files,
+      knownSchema(ledger, sink),
+    );
+    this.feed({ kind: "grouped", stage: edge.to, groups, last: true });
   }
 
   #watch(work: Promise<void>): void {
     work.catch((error: unknown) => this.#isStopped || this.#hooks.onError(error));
   }
-}
-
-/** Deletes wait for the next tick's commit, unless the room that they free is wanted sooner. */
-function isShortOfRoom({ stages, plan, movingRunners, rescuing }: State): boolean {
-  const wantsRoom = ({ refused, waiting, deleting }: Stage) =>
-    refused || waiting === "BufferFull" || waiting === "AdmissionBudget" || deleting > plan.partitionSize / 2;
-  return rescuing || movingRunners === 0 || stages.some(wantsRoom);
-}
-
-/** The most tasks of any one stage that the pools could run at once: what the splits must be able to fill. */
-function mostSlots(state: State, pools: Pool[]): number {
-  const slotsFor = (stage: Stage) =>
-    pools
-      .filter(({ name, slots }) => fitsPool(state, stage, name, toNeeds(slots)))
-      .reduce((total, { max, slots }) => total + max * runnersIn(toNeeds(slots), stage.needs), 0);
-  return Math.max(1, ...state.stages.map(slotsFor));
 }

@@ -1,73 +1,15 @@
 // What the driver tells the outside about a job: a snapshot of its state, the attempts that have ended, and the head
 // of its lineage. The status, the metrics, the terminal and the page are all derived from these.
-import type { PolicyName, Resources } from "../protocol/plan.ts";
-import type { WaitReason } from "../scheduler/events.ts";
+import type { SchedulerSnapshot, StageSnapshot, StepSnapshot, WaitReason } from "../scheduler/index.ts";
 import type { JobStatus } from "../spec/schema/status.ts";
 import type { StorageUsage } from "../storage/usage.ts";
+import { sumOf } from "../support/iterables.ts";
 import type { Warning } from "../support/warnings.ts";
 
-export type { WaitReason };
-
-/** A stage of the manifest. Counts include what running tasks have reported. */
-export interface StepSnapshot {
-  name: string;
-  kind: string;
-  rowsIn: number;
-  rowsOut: number;
-  skippedRows: number;
-  retries: number;
-  computeSeconds: number;
-}
-
-/** A physical stage. Seconds are summed over its tasks, except in `waitSeconds`. */
-export interface StageSnapshot {
-  id: number;
-  name: string;
-  inputs: number[];
-  steps: StepSnapshot[];
-  resources: Resources;
-  pool?: string;
-  /** True for the stage that compacts a sink's files at the end, which the manifest does not name. */
-  internal: boolean;
-  done: boolean;
-  waiting?: { reason: WaitReason; message: string };
-  /** Wall-clock time under each reason. `NoInput` and `FillingBatch` count only while a slot was free for it. */
-  waitSeconds: Partial<Record<WaitReason, number>>;
-  tasks: {
-    pending: number;
-    running: number;
-    paused: number;
-    finished: number;
-    retried: number;
-    replayed: number;
-  };
-  instances: number;
-  /** Input that no task has taken yet. */
-  queue: { partitions: number; rows: number; bytes: number };
-  /** Its outputs that are in the buffer. */
-  bufferedBytes: number;
-  bytesIn: number;
-  bytesOut: number;
-  fetchSeconds: number;
-  publishSeconds: number;
-  pausedSeconds: number;
-  busySeconds: number;
-  /** For a source. `listed` is false while more may come. */
-  splits?: { total: number; finished: number; listed: boolean };
-  /** For a source under the optimistic policy: the bytes that it may still promise. */
-  admissionBudgetBytes?: number;
-}
-
-export interface ExecutorSnapshot {
-  name: string;
-  pool: string;
-  draining: boolean;
-  slots: Resources;
-  busy: Resources;
-}
+export type { StageSnapshot, StepSnapshot, WaitReason };
 
 /** The job at one moment: the one input of the status, the metrics, the terminal and the page. */
-export interface Snapshot {
+export interface Snapshot extends SchedulerSnapshot {
   job: string;
   phase: "Pending" | "Running" | "Succeeded" | "Failed";
   /** Milliseconds since 1970 at which this driver started, and of this snapshot. */
@@ -75,16 +17,6 @@ export interface Snapshot {
   at: number;
   /** 1 for a run's first driver, and one more for each that took over. */
   generation: number;
-  policy: PolicyName;
-  /** An estimate from 0 to 1. */
-  progress: number;
-  stages: StageSnapshot[];
-  /** `spilledBytes` are outputs of stages that are not deterministic, which lie outside the cap. */
-  buffer: { bytes: number; peakBytes: number; limitBytes: number; spilledBytes: number };
-  pools: { name: string; min: number; max: number; desired: number; ready: number; surplus: string[] }[];
-  executors: ExecutorSnapshot[];
-  /** Slot-seconds offered and used since this driver started. */
-  slotSeconds: Record<"cpu" | "gpu", { total: number; busy: number }>;
   serve?: JobStatus["serve"];
   /** Totals since this driver started. */
   storage: StorageUsage[];
@@ -121,10 +53,6 @@ export interface LineageHead {
   sources: { name: string; splits: number; finishedSplits: number; finished: string }[];
   liveTasks: number;
   tasks: { id: number; stage: string; inputs: string; outputs: number }[];
-}
-
-export function sumOf<T>(items: readonly T[], amount: (item: T) => number): number {
-  return items.reduce((total, item) => total + amount(item), 0);
 }
 
 /** Wall-clock seconds that the stage started no task for one of these reasons. */

@@ -1,4 +1,5 @@
-import { type Snapshot, type StageSnapshot, sumOf } from "../driver/snapshot.ts";
+import type { Snapshot, StageSnapshot } from "../driver/snapshot.ts";
+import { sumOf } from "../support/iterables.ts";
 
 /** Rates are short enough to look live; time left looks further back, so that it does not jump. */
 const RATE_WINDOW_MS = 10_000;

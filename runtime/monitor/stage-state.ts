@@ -1,4 +1,5 @@
-import { type Snapshot, type StageSnapshot, sumOf, type WaitReason } from "../driver/snapshot.ts";
+import type { Snapshot, StageSnapshot, WaitReason } from "../driver/snapshot.ts";
+import { sumOf } from "../support/iterables.ts";
 
 const WAITS: Record<WaitReason, string> = {
   NoInput: "waiting for input",

@@ -79,9 +79,6 @@ export interface PhysicalStage {
   /** The steps' names, joined by `+`. */
   name: string;
   steps: Step[];
-  /** Empty for a stage whose tasks run splits: one that starts with `read` or `compact`. */
-  inputs: number[];
-  consumers: number[];
   resources: Resources;
   pool?: string;
   /** Present when tasks run on long-lived instances: a class, Python, a GPU, or `instances` in the manifest. */
@@ -89,8 +86,6 @@ export interface PhysicalStage {
   /** Tasks should get a multiple of this many rows: the batch size of the first step that batches, or 1. */
   batchRows: number;
   deterministic: boolean;
-  /** For a `compact` stage: the id of its sink stage. */
-  rewrites?: number;
   /** For a stage above a `serve` of several epochs: the times that it runs over its input. */
   epochs?: number;
   /** For a source above a `serve` that shuffles: it takes its splits in an order that this and the epoch decide. */
@@ -160,7 +155,7 @@ export function edgesFrom({ edges }: Pick<Plan, "edges">, stage: number): Edge[]
   return edges.filter(({ from }) => from === stage);
 }
 
-/** The stages whose partitions a stage takes. A stage that has none runs splits. */
+/** The stages whose partitions a stage takes. A stage that has none reads from storage. */
 export function producerIds(plan: Pick<Plan, "edges">, stage: number): number[] {
   return edgesInto(plan, stage).flatMap(({ from, storage }) => (storage === "buffer" ? from : []));
 }
@@ -168,18 +163,6 @@ export function producerIds(plan: Pick<Plan, "edges">, stage: number): number[] 
 /** The stages that take a stage's partitions. */
 export function consumerIds(plan: Pick<Plan, "edges">, stage: number): number[] {
   return edgesFrom(plan, stage).flatMap(({ to, storage }) => (storage === "buffer" ? to : []));
-}
-
-/** Fills in the fields of stages that repeat the edges. */
-export function withNeighbours(
-  stages: Omit<PhysicalStage, "inputs" | "consumers" | "rewrites">[],
-  edges: Edge[],
-): PhysicalStage[] {
-  return stages.map((stage) => {
-    const sink = edgesInto({ edges }, stage.id).find(({ kind }) => kind === "compact");
-    const [inputs, consumers] = [producerIds({ edges }, stage.id), consumerIds({ edges }, stage.id)];
-    return { ...stage, inputs, consumers, ...(sink && { rewrites: sink.from }) };
-  });
 }
 
 /** Whether the planner added the stage after a file sink. All other stages come from the manifest. */
@@ -202,4 +185,22 @@ export function servingStage({ stages }: Pick<Plan, "stages">): PhysicalStage | 
 
 export function isCpuOnly({ gpu, memory, custom }: Resources): boolean {
   return gpu === 0 && memory === 0 && Object.keys(custom).length === 0;
+}
+
+/** Whether rows leave the job while the stage runs, to trainers or a custom sink, and so cannot be taken back. */
+export function deliversRows({ steps }: PhysicalStage): boolean {
+  const last = steps.at(-1)!;
+  return last.kind === "serve" || (last.kind === "write" && last.write.module !== undefined);
+}
+
+/** Whether the stage counts the rows that it takes, towards a limit or an epoch's end, without knowing whose they are. */
+export function countsRows({ steps: [first] }: PhysicalStage): boolean {
+  return first!.kind === "limit" || first!.kind === "serve";
+}
+
+/** Whether the stage only passes rows on, which takes time by the byte and not by the row. */
+export function isPlain({ steps }: PhysicalStage): boolean {
+  return steps.every(
+    (step) => step.kind === "limit" || step.kind === "serve" || (step.kind === "write" && !step.write.module),
+  );
 }

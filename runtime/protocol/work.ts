@@ -145,6 +145,8 @@ export type Origins = Record<string, [number, number][]>;
 export interface CommittedFile extends StagedFile {
   task: number;
   origins: Origins;
+  /** For the result of a compaction: the number of the file group that it replaces, whose origins it has. */
+  group?: number;
 }
 
 /** The input of a compaction task: it reads these files, and writes their rows again under `schema`. */
@@ -166,7 +168,9 @@ export interface Attempt {
   epoch?: number;
   /** For a `serve` stage. `isFirst`: no consumer can have had a row. Tasks before `oldestTask` are done for good. */
   serving?: { isFirst: boolean; oldestTask: number };
+  /** The input of a stage that reads a source, or of one that compacts a sink. */
   split?: Split;
+  compaction?: Compaction;
   /** Only the rows from `from` up to `until`. */
   inputs: InputSlice[];
   /** The checkpoint at which it begins. Without one, it begins at the start of the task. */

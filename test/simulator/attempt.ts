@@ -1,7 +1,7 @@
 import type { AttemptFailure } from "../../runtime/protocol/messages.ts";
-import type { PhysicalStage } from "../../runtime/protocol/plan.ts";
+import { consumerIds, type PhysicalStage } from "../../runtime/protocol/plan.ts";
 import type { Attempt, Cut, InputSlice, PartitionRef, SkippedRow } from "../../runtime/protocol/work.ts";
-import type { Event } from "../../runtime/scheduler/events.ts";
+import type { Event } from "../../runtime/scheduler/index.ts";
 import { Checkpoints } from "../../runtime/worker/resume/checkpoints.ts";
 import { hash } from "./clock.ts";
 import { erraticOutputs, rowsOfSplit } from "./erratic.ts";
@@ -22,7 +22,7 @@ export class SimAttempt {
   readonly #world: World;
   readonly #executor: SimExecutor;
   readonly #model: Model;
-  readonly #epoch: number;
+  readonly #generation: number;
   readonly #stage: PhysicalStage;
   readonly #checkpoints: Checkpoints;
   /** Bad rows that it has found and not yet reported. */
@@ -39,8 +39,8 @@ export class SimAttempt {
     this.#executor = executor;
     this.spec = spec;
     this.#model = world.scenario.stages[spec.stage]!;
-    this.#epoch = executor.driver!.epoch;
-    this.#stage = executor.driver!.state.plan.stages[spec.stage]!;
+    this.#generation = executor.driver!.generation;
+    this.#stage = executor.driver!.state.job.plan.stages[spec.stage]!;
     this.#checkpoints = new Checkpoints(this.#stage.steps, spec.from);
     this.#fetchedAt = world.clock.now + world.delay();
   }
@@ -104,7 +104,7 @@ export class SimAttempt {
     if (this.#skips.length > 0 && this.#world.random() < 0.5) this.#reportSkips(Infinity);
     const { seconds = 0, secondsPerOutput = 0, batchRows = 1 } = this.#model;
     const inputSeconds = seconds * Math.ceil(units / batchRows);
-    const isSink = this.#stage.consumers.length === 0;
+    const isSink = consumerIds(this.#world.plan, this.spec.stage).length === 0;
     // A source takes its time before its first row; other stages give rows as they go.
     if (spec.split || isSink || output.length === 0) yield inputSeconds;
     const perRow = secondsPerOutput + (spec.split ? 0 : inputSeconds / output.length);
@@ -118,7 +118,7 @@ export class SimAttempt {
   #finish(input: number[], output: number[], units: number): void {
     const { spec } = this;
     const { files, checks } = this.#world;
-    const isSink = this.#stage.consumers.length === 0;
+    const isSink = consumerIds(this.#world.plan, this.spec.stage).length === 0;
     const hasFile = isSink || this.#model.limit !== undefined;
     if (hasFile && checks)
       files.set(spec.id, isSink ? output : [...spec.history.flatMap((part) => JSON.parse(part)), ...input]);
@@ -255,7 +255,7 @@ export class SimAttempt {
       const isHeld = this.#stage.deterministic && this.#executor.objectStore.takes(partition.bytes);
       const objectStore = isHeld ? this.#executor.name : undefined;
       const held = { task: this.spec.task, index, ref: partition };
-      partitions.set(partition.location, { ...stored, epoch: this.#epoch, objectStore, held });
+      partitions.set(partition.location, { ...stored, generation: this.#generation, objectStore, held });
       counts.partitions++;
       this.#report({
         kind: "published",

@@ -1,5 +1,6 @@
 import { describe, expect, test } from "vitest";
 import type { PolicyName } from "../../runtime/protocol/plan.ts";
+import { takeSnapshot } from "../../runtime/scheduler/index.ts";
 import { fixedPool, type Model, resources, type Scenario } from "./scenario.ts";
 import { simulate } from "./simulate.ts";
 
@@ -127,10 +128,10 @@ describe("pools", () => {
     simulate(scenario(stages, { pools }), {
       observe: (state) =>
         wanted.push({
-          cpu: state.pools.get("cpu")!.desired,
-          gpu: state.pools.get("gpu")!.desired,
-          modelHasRows: state.stages[0].stats.bytesOut > 0,
-          modelIsDone: state.stages[1].done,
+          cpu: takeSnapshot(state, 0).pools[0].desired,
+          gpu: takeSnapshot(state, 0).pools[1].desired,
+          modelHasRows: state.job.stages[0].counters.bytesOut > 0,
+          modelIsDone: !state.job.stages[1].isOpen,
         }),
     });
     return wanted;

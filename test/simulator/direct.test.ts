@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
+import { applyRecord, createLedger, createState, step, takeSnapshot } from "../../runtime/scheduler/index.ts";
 import { fixedPool, planOf, resources, type Scenario } from "./scenario.ts";
 import { simulate } from "./simulate.ts";
-import { REAL_SCHEDULER } from "./world.ts";
 
 function bulk(some: Partial<Scenario> = {}): Scenario {
   return {
@@ -51,7 +51,7 @@ function twoPools(some: Partial<Scenario>): Scenario {
 
 test("a pool that has finished spills before it goes, so nothing is rebuilt", () => {
   const result = simulate(twoPools({}));
-  expect(result.state.pools.get("cpu")!.executors.size).toBe(0);
+  expect(takeSnapshot(result.state, 0).executors.filter(({ pool }) => pool === "cpu")).toEqual([]);
   expect(result.reads.storage).toBeGreaterThan(0);
   expect(result.replays).toBe(0);
 });
@@ -64,15 +64,14 @@ test("a new driver finds the partitions that executors have kept", () => {
 
 /** A new driver whose journal has one partition, and an executor that comes back with a copy of that digest. */
 function rejoin(digest: string) {
-  const { createLedger, applyRecord, createState, step } = REAL_SCHEDULER;
   const scenario = bulk();
   const ledger = createLedger(planOf(scenario));
   const ref = { location: "first", rows: 1, bytes: 10, digest: "same", rowsDigest: "rows" };
   applyRecord(ledger, { kind: "listed", stage: 0, splits: [{ files: [] }], last: true });
   applyRecord(ledger, { kind: "created", stage: 0, inputs: [] });
   applyRecord(ledger, { kind: "published", task: 0, ref });
-  applyRecord(ledger, { kind: "ended", task: 0, how: "whole", steps: [], files: [] });
-  const settings = { epoch: 2, executorWaitSeconds: 600, rejoinSeconds: 8, locate: () => "" };
+  applyRecord(ledger, { kind: "ended", task: 0, state: "finished", steps: [], files: [] });
+  const settings = { generation: 2, executorWaitSeconds: 600, rejoinSeconds: 8, locate: () => "" };
   const state = createState({ ledger, pools: scenario.pools, isStored: () => false, ...settings });
   const feed = (event: Parameters<typeof step>[1], now: number) =>
     step(state, event, now).flatMap((command) => (command.kind === "send" ? command.message : []));

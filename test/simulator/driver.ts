@@ -1,26 +1,34 @@
 import assert from "node:assert/strict";
 import { Releases } from "../../runtime/driver/transport/releases.ts";
 import type { DriverMessage, ExecutorMessage } from "../../runtime/protocol/messages.ts";
-import type { Command, Event, Garbage } from "../../runtime/scheduler/events.ts";
-import type { Ledger } from "../../runtime/scheduler/ledger.ts";
-import { planRewind } from "../../runtime/scheduler/recovery/rewind.ts";
-import type { State } from "../../runtime/scheduler/state.ts";
+import {
+  applyRecord,
+  type Command,
+  createLedger,
+  type Event,
+  type Garbage,
+  isWanted,
+  type Ledger,
+  planRewind,
+  type State,
+  watchInstance,
+} from "../../runtime/scheduler/index.ts";
 import type { Failure } from "../../runtime/support/errors.ts";
 import { locate } from "./attempt.ts";
 import { between } from "./clock.ts";
 import { checkInvariants, checkReservation } from "./invariants.ts";
 import { SimLink } from "./link.ts";
-import type { World } from "./world.ts";
+import { recordsOf, type World } from "./world.ts";
 
 const TICK_SECONDS = 0.25;
 const REJOIN_SECONDS = 1;
 
 export type Report = Event | Extract<ExecutorMessage, { kind: "released" }>;
 
-export function ledgerFromJournal({ scheduler, plan, journal }: World): Ledger {
-  const ledger = scheduler.createLedger(plan);
+export function ledgerFromJournal({ plan, journal }: World): Ledger {
+  const ledger = createLedger(plan);
   try {
-    for (const line of journal) scheduler.applyRecord(ledger, JSON.parse(line));
+    for (const line of journal) applyRecord(ledger, JSON.parse(line));
   } catch (cause) {
     throw new Error("the journal cannot be replayed", { cause });
   }
@@ -31,7 +39,7 @@ function rewound(world: World, isStored: (location: string) => boolean): Ledger 
   const ledger = ledgerFromJournal(world);
   const rewind = planRewind(ledger, ({ ref }) => isStored(ref.location));
   if (!rewind) return ledger;
-  const hasGivenUp = ledger.books.some(({ cannotRun }) => cannotRun);
+  const hasGivenUp = ledger.stages.some(({ cannotRun }) => cannotRun);
   assert(world.scenario.isErratic || hasGivenUp, `a run that lost nothing was rewound: ${rewind.why}`);
   if (rewind.kind !== "splits") world.journal = [];
   else world.journal.push(JSON.stringify({ kind: "rewound", origins: rewind.origins }));
@@ -41,7 +49,7 @@ function rewound(world: World, isStored: (location: string) => boolean): Ledger 
 
 /** Carries out the real scheduler's commands as the driver does, on a journal that commits with a delay. */
 export class SimDriver {
-  readonly epoch: number;
+  readonly generation: number;
   readonly state: State;
   isDead = false;
   hasFinished = false;
@@ -60,26 +68,22 @@ export class SimDriver {
     const { scheduler, partitions, scenario, clock } = world;
     this.#world = world;
     this.#startedAt = clock.now;
-    this.epoch = ++world.epoch;
+    this.generation = ++world.generation;
     if (world.random() < 0.5)
-      world.journal = Array.from(scheduler.compactLedger(ledgerFromJournal(world)), (one) =>
-        JSON.stringify(one),
-      );
+      world.journal = recordsOf(ledgerFromJournal(world)).map((one) => JSON.stringify(one));
     const isStored = (location: string) => partitions.has(location) && !partitions.get(location)!.objectStore;
     const ledger = rewound(world, isStored);
     const outputs = [...ledger.tasks.values()].flatMap((task) => task.outputs);
-    const wanted = new Set(
-      outputs.filter((one) => scheduler.isWanted(ledger, one)).map(({ ref }) => ref.location),
-    );
+    const wanted = new Set(outputs.filter((one) => isWanted(ledger, one)).map(({ ref }) => ref.location));
     for (const [location, stored] of partitions) {
       if (stored.objectStore) continue;
-      if (wanted.has(location)) stored.epoch = this.epoch;
+      if (wanted.has(location)) stored.generation = this.generation;
       else partitions.delete(location);
     }
     this.state = scheduler.createState({
       ledger,
       pools: scenario.pools,
-      epoch: this.epoch,
+      generation: this.generation,
       executorWaitSeconds: 600,
       rejoinSeconds: REJOIN_SECONDS,
       locate,
@@ -113,23 +117,24 @@ export class SimDriver {
 
   /** Consumers reach only the newest driver. */
   #announce(attempt: string, port: number): void {
-    const runner = this.state.runs.get(attempt)?.runner;
-    const isNewest = () => !this.isDead && this.epoch === this.#world.epoch;
-    this.#world.serving!.announce(port, () => isNewest() && runner?.phase === "ready" && !runner.isSpent);
+    const isAlive = watchInstance(this.state, attempt);
+    const isNewest = () => !this.isDead && this.generation === this.#world.generation;
+    this.#world.serving!.announce(port, () => isNewest() && isAlive?.() === true);
   }
 
   #lose(name: string): void {
     this.#links.delete(name);
     for (const stored of this.#world.partitions.values())
-      if (stored.objectStore === name && stored.epoch === this.epoch) stored.epoch = undefined;
+      if (stored.objectStore === name && stored.generation === this.generation) stored.generation = undefined;
     this.feed({ kind: "executorLost", name });
     this.#releases.onLost(name);
   }
 
   #accountForAdopted(name: string): void {
-    for (const location of this.state.executors.get(name)?.held.keys() ?? []) {
+    const executor = this.state.cluster.executors.get(name);
+    for (const location of executor ? this.state.partitions.ownedBy(executor).keys() : []) {
       const stored = this.#world.partitions.get(location);
-      if (stored) stored.epoch = this.epoch;
+      if (stored) stored.generation = this.generation;
     }
   }
 
@@ -149,7 +154,7 @@ export class SimDriver {
       if (world.strikes("driverCrash", 0.004)) return this.#crash();
       this.#execute(command);
     }
-    if (world.checks && this.epoch === world.epoch) checkInvariants(world, this);
+    if (world.checks && this.generation === world.generation) checkInvariants(world, this);
   }
 
   /** The commit that is under way may still land. */
@@ -168,7 +173,7 @@ export class SimDriver {
     } else if (command.kind === "delete" && this.#garbage.push(command.object) === 1) {
       world.clock.after(world.delay(), () => this.#collect());
     } else if (command.kind === "finish") this.#commit(() => (this.hasFinished = true));
-    else if (command.kind === "fail" && this.epoch === world.epoch) this.#fail(command.failure);
+    else if (command.kind === "fail" && this.generation === world.generation) this.#fail(command.failure);
   }
 
   /** Does as the message says: mends or marks the stage, and runs the job again. */
@@ -234,7 +239,7 @@ export class SimDriver {
 
   /** A replaced driver finds out only when it has something to commit. */
   #land(records: string[]): boolean {
-    if (this.epoch === this.#world.epoch) this.#world.journal.push(...records);
+    if (this.generation === this.#world.generation) this.#world.journal.push(...records);
     else if (records.length > 0) this.isDead = true;
     return !this.isDead;
   }
@@ -242,14 +247,14 @@ export class SimDriver {
   #tick(): void {
     if (this.isDead) return;
     this.feed({ kind: "tick" });
-    if (this.#uncommitted.length > 0 && this.epoch === this.#world.epoch) this.#commit();
+    if (this.#uncommitted.length > 0 && this.generation === this.#world.generation) this.#commit();
     this.#world.clock.after(TICK_SECONDS, () => this.#tick());
   }
 
   #list(stage: number, total: number): void {
-    const { book } = this.state.stages[stage]!;
-    if (this.isDead || book.listed || book.closed) return;
-    const from = book.splits.length;
+    const progress = this.state.job.ledger.stages[stage]!;
+    if (this.isDead || progress.listed || progress.closed) return;
+    const from = progress.splits.length;
     const to = Math.min(
       total,
       from + (this.#world.scenario.faults.length > 0 ? between(this.#world.random, 1, 8) : total),

@@ -1,6 +1,5 @@
 import assert from "node:assert/strict";
-import type { Ledger } from "../../runtime/scheduler/ledger.ts";
-import { rejectsOf } from "../../runtime/scheduler/recovery/rejects.ts";
+import { type Ledger, rejectsOf } from "../../runtime/scheduler/index.ts";
 import { between, pick, seeded } from "./clock.ts";
 import { randomScenario } from "./random-scenario.ts";
 import { type Fault, type Habit, type Model, outputsOf, type Scenario, splitRow } from "./scenario.ts";
@@ -60,9 +59,10 @@ export function skippedRows(ledger: Ledger, stage: number): number[] {
 export function checkErraticResult({ scenario, plan, files, births }: World, ledger: Ledger): void {
   const sorted = (rows: number[]) => rows.toSorted((a, b) => a - b);
   const inputs: number[][] = [];
-  for (const { id, consumers } of plan.stages.toReversed()) {
+  for (const { id } of plan.stages.toReversed()) {
+    const consumers = ledger.consumers[id]!;
     const model = scenario.stages[id]!;
-    const written = ledger.books[id]!.files.flatMap(({ url }) => files.get(url)!);
+    const written = ledger.stages[id]!.files.flatMap(({ url }) => files.get(url)!);
     const [output = sorted(written), ...others] = consumers.map((consumer) => inputs[consumer]!);
     for (const other of others) assert.deepEqual(other, output, "two branches got different rows");
     const calls = new Map(output.map((row) => [births.get(row)!.parent, births.get(row)!.siblings]));

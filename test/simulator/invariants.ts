@@ -1,37 +1,43 @@
 import assert from "node:assert/strict";
-import { sumOf } from "../../runtime/scheduler/collections.ts";
-import { isUnwanted, type Ledger } from "../../runtime/scheduler/ledger.ts";
-import { hasAllEpochs } from "../../runtime/scheduler/serving.ts";
-import { hasWork, type State } from "../../runtime/scheduler/state.ts";
+import type { Ledger, State } from "../../runtime/scheduler/index.ts";
+import { sumOf } from "../../runtime/support/iterables.ts";
 import { checkErraticResult, skippedRows } from "./erratic.ts";
 import { outputsOf, splitRow } from "./scenario.ts";
 import { checkEpoch } from "./serve/guarantees.ts";
 import type { World } from "./world.ts";
 
 /** What must hold after every event. Executors check their own slots. */
-export function checkInvariants(world: World, { state, epoch }: { state: State; epoch: number }): void {
-  checkCap(world, epoch);
-  if (state.over) return;
+export function checkInvariants(
+  world: World,
+  { state, generation }: { state: State; generation: number },
+): void {
+  const { job, cluster, buffer, rebuilds } = state;
+  checkCap(world, generation);
+  if (job.isOver) return;
   checkAccounts(state);
   checkObjectStores(state);
-  if (state.awaited.size > 0) return;
-  for (const stage of state.stages)
-    assert(stage.done || stage.waiting || state.rescuing, "a stage waits for no reason");
-  if (state.movingRunners > 0 || state.buffer.deleting > 0) return;
-  const awaitsListing = state.stages.some(
-    ({ producers, book, done }) => producers.length === 0 && !book.listed && !done,
+  if (state.partitions.awaitsAny) return;
+  for (const stage of job.stages)
+    assert(!stage.isOpen || stage.waiting || job.phase === "breakingDeadlock", "a stage waits for no reason");
+  if (cluster.eventsDue > 0 || buffer.deletesDue > 0) return;
+  const awaitsListing = job.stages.some(
+    ({ isSource, progress, isOpen }) => isSource && !progress.listed && isOpen,
   );
-  const awaitsExecutor = state.stages.some((stage) => stage.capacity === 0 && hasWork(state, stage));
+  const awaitsExecutor = job.stages.some(
+    (stage) => cluster.of(stage).capacity === 0 && rebuilds.hasWork(stage),
+  );
   // A server that has absorbed all its tasks wants another, unless there is none left to give it.
-  const awaitsConsumers = state.stages.some((one) => one.serving && one.runs.size > 0 && hasAllEpochs(one));
+  const awaitsConsumers = job.stages.some(
+    ({ input, attempts }) => input.isPacedOutside && attempts.size > 0 && input.isComplete(),
+  );
   assert(awaitsListing || awaitsExecutor || awaitsConsumers, "nothing can advance");
 }
 
 /** Measured in storage, not in the scheduler's accounts. Only single rows above a partition's size may pass the cap. */
-function checkCap({ plan, partitions, counts }: World, epoch: number): void {
+function checkCap({ plan, partitions, counts }: World, generation: number): void {
   let [total, oversize] = [0, 0];
-  for (const { stage, rows, bytes, epoch: owner } of partitions.values()) {
-    if (owner !== epoch || !plan.stages[stage]!.deterministic) continue;
+  for (const { stage, rows, bytes, generation: owner } of partitions.values()) {
+    if (owner !== generation || !plan.stages[stage]!.deterministic) continue;
     total += bytes;
     if (bytes > plan.partitionSize && rows.length === 1) oversize += bytes;
   }
@@ -42,41 +48,48 @@ function checkCap({ plan, partitions, counts }: World, epoch: number): void {
   );
 }
 
-function checkAccounts({ stages, copies }: State): void {
-  const stored = stages.map(() => 0);
-  for (const [{ stage }, { ref }] of copies) stored[stage]! += ref.bytes;
-  for (const { id, spec, runs, buffered, deleting, runners } of stages) {
-    const granted = sumOf(runs, ({ grants }) => sumOf(grants, ({ bytes }) => bytes));
-    const withheld = sumOf(runs, (run) => sumOf(run.withheld, ({ ref }) => ref.bytes));
+function checkAccounts({ job, cluster, buffer, partitions }: State): void {
+  const stored = job.stages.map(() => 0);
+  for (const partition of partitions.stored())
+    stored[partition.stage]! += partitions.copyOf(partition)!.ref.bytes;
+  for (const stage of job.stages) {
+    const { id, spec, attempts } = stage;
+    const { bytes, deleting } = buffer.of(stage);
+    const granted = sumOf(attempts, ({ grants }) => sumOf(grants, (grant) => grant.bytes));
+    const withheld = sumOf(attempts, (attempt) => sumOf(attempt.withheld, ({ ref }) => ref.bytes));
     if (spec.deterministic)
-      assert.equal(buffered, stored[id]! + granted + withheld + deleting, "the buffer's accounts are wrong");
-    const kept = sumOf(runners, ({ phase }) => Number(phase !== "stopping"));
+      assert.equal(bytes, stored[id]! + granted + withheld + deleting, "the buffer's accounts are wrong");
+    const kept = sumOf(cluster.of(stage).workers, ({ state }) => Number(state !== "stopping"));
     assert(kept <= (spec.instances?.max ?? Infinity), "a stage has too many instances");
   }
 }
 
-function checkObjectStores({ copies, executors, stages }: State): void {
-  const held = [...copies].filter(([, { owner }]) => owner);
-  for (const [partition, { owner, ref }] of held) {
+function checkObjectStores({ job, cluster: { executors }, partitions }: State): void {
+  const resident = partitions.stored().filter((partition) => partitions.copyOf(partition)!.owner);
+  for (const partition of resident) {
+    const { owner, ref } = partitions.copyOf(partition)!;
     assert(executors.get(owner!.name) === owner, "a partition is with an executor that has gone");
-    assert(owner!.leaving !== "surplus", "an executor is surplus while it holds a partition");
-    assert(owner!.held.get(ref.location) === partition && stages[partition.stage]!.spec.deterministic);
+    assert(owner!.state !== "drained", "an executor is drained while it holds a partition");
+    assert(
+      partitions.ownedBy(owner!).get(ref.location) === partition && job.stageOf(partition).spec.deterministic,
+    );
   }
   assert.equal(
-    sumOf(executors.values(), (one) => one.held.size),
-    held.length,
+    sumOf(executors.values(), (one) => partitions.ownedBy(one).size),
+    resident.length,
   );
 }
 
 /** A stage's further instance never takes the last GPU share in which another stage's first would have fitted. */
-export function checkReservation(
-  { instances, stages, executors, policy, rescuing }: State,
-  id: string,
-): void {
-  const runner = instances.get(id);
-  if (!runner || runner.stage.runners.size < 2 || !policy.capped || rescuing || executors.size > 1) return;
-  const unplaced = stages.filter(({ needs, done, runners }) => needs.holds && !done && runners.size === 0);
-  const { stage, executor, gpus } = runner;
+export function checkReservation({ job, cluster, policy }: State, id: string): void {
+  const worker = cluster.instances.get(id);
+  if (!worker || cluster.of(worker.stage).workers.size < 2 || cluster.executors.size > 1) return;
+  if (!policy.isPipelined || job.phase === "breakingDeadlock") return;
+  const { stages } = job;
+  const unplaced = stages.filter(
+    (one) => one.needs.holds && one.isOpen && cluster.of(one).workers.size === 0,
+  );
+  const { stage, executor, gpus } = worker;
   const [other] = unplaced;
   const holders = stages.filter(({ needs }) => needs.holds);
   if (holders.length !== 2 || !other || !executor.hosts.has(other) || other.needs.gpu === 0) return;
@@ -104,17 +117,19 @@ function checkRows({ scenario, plan, files, serving }: World, ledger: Ledger, ep
   const sorted = (rows: number[]) => rows.toSorted((a, b) => a - b);
   const expected: number[][] = [];
   for (const [id, model] of scenario.stages.entries()) {
-    const book = ledger.books[id]!;
+    const progress = ledger.stages[id]!;
     const { epochs = 1 } = model.serve ?? plan.stages[id]!;
     if (epoch >= epochs) continue;
-    const written = book.files
+    const written = progress.files
       .filter(({ url }) => (serving?.attempts.get(url)!.epoch ?? 0) === epoch)
       .flatMap(({ url }) => files.get(url)!);
+    const consumers = ledger.consumers[id]!;
+    const isUnwanted = consumers.length > 0 && consumers.every((next) => ledger.stages[next]!.closed);
     let input =
       model.inputs.length > 0
         ? model.inputs.flatMap((from) => expected[from]!)
         : Array.from({ length: model.splits! }, (_, split) => splitRow(split, epoch));
-    if (model.limit !== undefined && !(isAbandoned && isUnwanted(ledger, plan.stages[id]!))) {
+    if (model.limit !== undefined && !(isAbandoned && isUnwanted)) {
       const offered = new Set(input);
       assert.equal(
         written.length,
@@ -129,10 +144,10 @@ function checkRows({ scenario, plan, files, serving }: World, ledger: Ledger, ep
     }
     expected[id] = input.flatMap((row) => outputsOf(model, id, row));
     if (model.serve) checkEpoch(serving!, epoch, input);
-    else if (plan.stages[id]!.consumers.length === 0)
+    else if (consumers.length === 0)
       assert.deepEqual(sorted(written), sorted(expected[id]!), "a sink's rows are wrong");
     // The ledger says only of the last epoch whether a limit cut it short.
-    if (book.closed || !model.isBad || epoch < epochs - 1) continue;
+    if (progress.closed || !model.isBad || epoch < epochs - 1) continue;
     const own = new Set(input);
     const skipped = skippedRows(ledger, id).filter((row) => epochs === 1 || own.has(row));
     assert.deepEqual(sorted(skipped), sorted(input.filter(model.isBad)));

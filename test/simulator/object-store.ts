@@ -1,5 +1,5 @@
 import type { DriverMessage, Inventory } from "../../runtime/protocol/messages.ts";
-import { sumOf } from "../../runtime/scheduler/collections.ts";
+import { sumOf } from "../../runtime/support/iterables.ts";
 import type { SimExecutor } from "./executor.ts";
 import type { StoredPartition, World } from "./world.ts";
 
@@ -49,7 +49,7 @@ export class SimObjectStore {
 
   /** No driver accounts for them until one adopts them. */
   disown(): void {
-    for (const [, stored] of this.partitions) stored.epoch = undefined;
+    for (const [, stored] of this.partitions) stored.generation = undefined;
   }
 
   die(): void {

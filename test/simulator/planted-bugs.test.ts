@@ -234,7 +234,7 @@ describe("the simulator catches a bug in the journal:", () => {
     {
       name: "the end of a task that a limit stopped is not recorded",
       bug: changeCommands("record", (one) =>
-        one.record.kind === "ended" && one.record.how === "cut" ? [] : one,
+        one.record.kind === "ended" && one.record.state === "cancelled" ? [] : one,
       ),
       caught: /lineage outlived the job/,
     },

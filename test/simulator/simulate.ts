@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import type { State } from "../../runtime/scheduler/state.ts";
+import type { State } from "../../runtime/scheduler/index.ts";
 import { Clock, pick, seeded } from "./clock.ts";
 import { ledgerFromJournal, SimDriver } from "./driver.ts";
 import { SimExecutor } from "./executor.ts";
@@ -65,7 +65,7 @@ function createWorld(scenario: Scenario, { scheduler = REAL_SCHEDULER, checks = 
     files: new Map(),
     births: new Map(),
     journal: [],
-    epoch: 0,
+    generation: 0,
     counts,
     delay: () => random() * scenario.latency,
     strikes: (fault, chance) =>
@@ -114,7 +114,7 @@ class Cluster {
     const { clock, scenario, partitions } = this.#world;
     for (const end = clock.now + 10 * scenario.latency; clock.now < end;) clock.runNext();
     const left = [...partitions.values()].filter(
-      ({ objectStore, epoch }) => objectStore && epoch === this.#driver.epoch,
+      ({ objectStore, generation }) => objectStore && generation === this.#driver.generation,
     );
     assert.equal(left.length, 0, "partitions were left in an executor's memory");
   }
@@ -127,7 +127,7 @@ class Cluster {
     const { state } = this.#driver;
     for (const pod of this.#pods) {
       if (this.#away.has(pod)) continue;
-      if (state.executors.get(pod.name)?.leaving === "surplus") this.#remove(pod);
+      if (state.cluster.executors.get(pod.name)?.state === "drained") this.#remove(pod);
       // A replaced driver that still lives keeps its executors for a while.
       else if (
         pod.driver !== this.#driver &&
@@ -136,7 +136,8 @@ class Cluster {
         pod.connect(this.#driver);
       }
     }
-    for (const { spec, desired } of state.pools.values()) {
+    for (const spec of state.cluster.pools) {
+      const desired = state.autoscaler.desired(spec);
       const present = [...this.#pods].filter(({ pool }) => pool === spec).length;
       for (let count = present; count < Math.min(desired, scenario.quota ?? Infinity); count++) {
         const pod = new SimExecutor(this.#world, `${spec.name}-${this.#named++}`, spec);

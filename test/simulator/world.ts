@@ -1,16 +1,25 @@
+import type { LedgerRecord } from "../../runtime/protocol/journal.ts";
 import type { Plan } from "../../runtime/protocol/plan.ts";
 import type { ResidentPartition } from "../../runtime/protocol/work.ts";
-import { applyRecord } from "../../runtime/scheduler/apply-record.ts";
-import { createState } from "../../runtime/scheduler/create-state.ts";
-import { compactLedger, createLedger, isWanted } from "../../runtime/scheduler/ledger.ts";
-import { step } from "../../runtime/scheduler/step.ts";
+import { createState, type Ledger, snapshotRecords, step } from "../../runtime/scheduler/index.ts";
 import type { Clock, Random } from "./clock.ts";
 import type { Birth } from "./erratic.ts";
 import type { Fault, Scenario } from "./scenario.ts";
 import type { Serving } from "./serve/serving.ts";
 
-/** Passed in, so that a test can run a copy with a bug planted in it. */
-export const REAL_SCHEDULER = { createState, step, createLedger, applyRecord, compactLedger, isWanted };
+/** Records that give this ledger again. */
+export function recordsOf(ledger: Ledger): LedgerRecord[] {
+  const listings = ledger.stages.map(({ splits }, stage): LedgerRecord => ({
+    kind: "listed",
+    stage,
+    splits: [...splits],
+    last: false,
+  }));
+  return [...listings, ...snapshotRecords(ledger)];
+}
+
+/** Passed in, so that a test can plant a bug in it. */
+export const REAL_SCHEDULER = { createState, step };
 export type Scheduler = typeof REAL_SCHEDULER;
 
 export interface StoredPartition {
@@ -18,7 +27,7 @@ export interface StoredPartition {
   rows: number[];
   bytes: number;
   /** The driver that accounts for it. A late write by a lost executor has none. */
-  epoch?: number;
+  generation?: number;
   /** The executor in whose memory it is, and what that knows of it. Without one, it is in storage. */
   objectStore?: string;
   held?: ResidentPartition;
@@ -40,7 +49,7 @@ export interface World {
   /** Committed records, as JSON. */
   journal: string[];
   /** Only this driver can commit. */
-  epoch: number;
+  generation: number;
   counts: Counts;
   serving?: Serving;
   delay(): number;

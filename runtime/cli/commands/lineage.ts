@@ -1,7 +1,7 @@
 import { peekSuccess, streamSuccess, type SuccessFile } from "../../connectors/files/layout/success.ts";
 import { type LineageFile, readLineage } from "../../driver/commit/lineage-file.ts";
+import { formatRanges, type Ranges } from "../../protocol/origins.ts";
 import type { Split } from "../../protocol/work.ts";
-import { formatRanges, type Ranges } from "../../scheduler/ranges.ts";
 import { relativeUrl, resolveUrl } from "../../storage/url.ts";
 import { JobError } from "../../support/errors.ts";
 import type { Sequence } from "../../support/packed-list.ts";

@@ -1,6 +1,7 @@
 import type { Outcome } from "../../driver/api.ts";
 import { diagnose } from "../../driver/report/bottleneck.ts";
-import { type Snapshot, sumOf } from "../../driver/snapshot.ts";
+import type { Snapshot } from "../../driver/snapshot.ts";
+import { sumOf } from "../../support/iterables.ts";
 import { count, formatBytes, formatDuration } from "../../support/units.ts";
 import { describeWarning } from "../../support/warnings.ts";
 import { type Column, tableLines } from "./table.ts";

@@ -1,7 +1,14 @@
 import { sourceOf } from "../../connectors/read.ts";
 import type { ListOptions } from "../../connectors/source.ts";
-import { fillName } from "../../plan/passes/caches.ts";
-import type { CacheChoice, PhysicalStage, Plan, ReadStep } from "../../protocol/plan.ts";
+import {
+  type CacheChoice,
+  consumerIds,
+  type Edge,
+  edgesInto,
+  type PhysicalStage,
+  type Plan,
+  type ReadStep,
+} from "../../protocol/plan.ts";
 import type { Split } from "../../protocol/work.ts";
 import { JobError } from "../../support/errors.ts";
 import { isComplete } from "./folders.ts";
@@ -11,19 +18,27 @@ export function cacheOf({ caches = {} }: Plan, { name }: ReadStep): CacheChoice 
   return Object.hasOwn(caches, name) ? caches[name] : undefined;
 }
 
-/** The stage that reads what `sink` writes, if that is a cache. */
-export function readerOf({ stages }: Plan, sink: PhysicalStage): PhysicalStage | undefined {
-  return stages.find(({ steps }) => fillName(steps[0]!.name) === sink.steps.at(-1)!.name);
+/** The sink that fills the cache of a `cache` edge. The edge starts at that sink's compaction. */
+export function fillOf(plan: Plan, { from }: Edge): PhysicalStage {
+  return plan.stages[edgesInto(plan, from)[0]!.from]!;
+}
+
+/** The sinks of the plan that fill caches. */
+export function cacheFills(plan: Plan): PhysicalStage[] {
+  return plan.edges.filter(({ kind }) => kind === "cache").map((edge) => fillOf(plan, edge));
 }
 
 /** The splits of a committed cache. It fails rather than give a part of one. */
 export async function* listCache(
-  stage: PhysicalStage,
-  read: ReadStep,
+  plan: Plan,
+  stage: number,
   { folder }: CacheChoice,
   options: ListOptions,
 ): AsyncGenerator<Split[]> {
-  if (stage.steps.length === 1 && stage.consumers.length === 0) return;
+  const { steps } = plan.stages[stage]!;
+  const read = steps[0] as ReadStep;
+  // Nothing reads it if the rows went on while they were being cached.
+  if (steps.length === 1 && consumerIds(plan, stage).length === 0) return;
   yield* sourceOf(read.read).list(read, options);
   if (await isComplete(folder)) return;
   throw new JobError(

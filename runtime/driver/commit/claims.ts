@@ -13,7 +13,7 @@ import { hasScheme, isInside } from "../../storage/url.ts";
 import { allSettled } from "../../support/async.ts";
 import { messageOf } from "../../support/errors.ts";
 import { type DriverOptions, leaseSeconds } from "../api.ts";
-import { readerOf } from "../cache/reader.ts";
+import { cacheFills } from "../cache/reader.ts";
 import type { Entry, RunEntry } from "../journal/entries.ts";
 import type { Journal } from "../journal/journal.ts";
 import { removeDeadLetters, removeDeadLetterTemps } from "./dead-letters.ts";
@@ -33,7 +33,7 @@ function claimedSinks(plan: Plan): { id: number; write: WriteSpec; store: ClaimS
   return plan.stages.flatMap((stage) => {
     const write = sinkStep(stage)?.write;
     const store = write && sinkOf(write).claims;
-    return store && !readerOf(plan, stage) ? { id: stage.id, write, store } : [];
+    return store && !cacheFills(plan).includes(stage) ? { id: stage.id, write, store } : [];
   });
 }
 

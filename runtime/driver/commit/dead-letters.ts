@@ -1,6 +1,6 @@
+import type { Letter } from "../../protocol/journal.ts";
 import type { Plan } from "../../protocol/plan.ts";
-import type { Letter } from "../../scheduler/ledger.ts";
-import { rejectsOf } from "../../scheduler/recovery/rejects.ts";
+import { rejectsOf } from "../../scheduler/index.ts";
 import { hasReason } from "../../storage/errors.ts";
 import { storageFor } from "../../storage/registry.ts";
 import { joinUrl } from "../../storage/url.ts";

@@ -1,27 +1,26 @@
 import type { Commit } from "../../connectors/sink.ts";
 import { commitSink, commitSinks } from "../../connectors/write.ts";
 import type { PhysicalStage } from "../../protocol/plan.ts";
-import type { Book } from "../../scheduler/ledger.ts";
+import type { StageProgress } from "../../scheduler/index.ts";
 import { storageFor } from "../../storage/registry.ts";
 import { allSettled } from "../../support/async.ts";
 import type { Logger } from "../../support/log.ts";
 import { removeStale } from "../cache/folders.ts";
-import { readerOf } from "../cache/reader.ts";
+import { cacheFills } from "../cache/reader.ts";
 import type { JournalledRun } from "../journal/entries.ts";
 import type { Claims } from "./claims.ts";
 import { removeDeadLetterTemps, writeDeadLetters } from "./dead-letters.ts";
 import { describeLineage, writeLineage } from "./lineage-file.ts";
 import { finalFiles, knownSchema, sinkStep } from "./results.ts";
 
-const cacheCommits = new WeakMap<Book, Promise<void>>();
+const cacheCommits = new WeakMap<StageProgress, Promise<void>>();
 
 /** Commits the results of a run whose tasks have all ended. The next driver repeats it if this one dies part-way. */
 export async function finishRun(opened: JournalledRun & { claims: Claims }, log: Logger): Promise<void> {
   const { journal, ledger, head, scratchUrl, lettersUrl, claims } = opened;
   const { stages } = ledger.plan;
-  const sinks = stages.filter((stage) => sinkStep(stage));
-  const caches = sinks.filter((stage) => readerOf(ledger.plan, stage));
-  const outputs = sinks.filter((stage) => !caches.includes(stage));
+  const caches = cacheFills(ledger.plan);
+  const outputs = stages.filter((stage) => sinkStep(stage) && !caches.includes(stage));
   // Nothing may be committed before the journal has settled which files are the output.
   await journal.commit();
   await journal.checkFence();
@@ -50,14 +49,14 @@ export async function commitCache(opened: JournalledRun, stage: PhysicalStage): 
 
 /** Once for each driver, since the run may end while a cache is being committed. */
 function commitCacheOnce(opened: JournalledRun, stage: PhysicalStage): Promise<void> {
-  const book = opened.ledger.books[stage.id]!;
+  const progress = opened.ledger.stages[stage.id]!;
   const { write } = sinkStep(stage)!;
   const commit = () =>
     commitSink(commitOf(opened, stage), () => opened.journal.checkFence()).then(() =>
       removeStale(write.path!),
     );
-  if (!cacheCommits.has(book)) cacheCommits.set(book, commit());
-  return cacheCommits.get(book)!;
+  if (!cacheCommits.has(progress)) cacheCommits.set(progress, commit());
+  return cacheCommits.get(progress)!;
 }
 
 function commitOf({ ledger, head }: JournalledRun, stage: PhysicalStage): Commit {

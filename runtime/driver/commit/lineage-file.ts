@@ -1,7 +1,7 @@
 import { LINEAGE_PREFIX } from "../../connectors/files/layout/success.ts";
 import { type PhysicalStage, producerIds } from "../../protocol/plan.ts";
 import type { Split } from "../../protocol/work.ts";
-import type { Ledger } from "../../scheduler/ledger.ts";
+import type { Ledger } from "../../scheduler/index.ts";
 import { storageFor } from "../../storage/registry.ts";
 import { joinUrl } from "../../storage/url.ts";
 import { JobError } from "../../support/errors.ts";
@@ -29,7 +29,7 @@ interface Sink {
 }
 
 export function describeLineage(
-  { plan, books }: Ledger,
+  { plan, stages: progress }: Ledger,
   { job, run, code }: RunEntry,
   sink: PhysicalStage,
 ): LineageFile {
@@ -43,7 +43,7 @@ export function describeLineage(
     run,
     code,
     stages: stages.flatMap(({ steps }) => steps.map(({ name }) => name)),
-    sources: Object.fromEntries(sources.map(({ id, steps }) => [steps[0]!.name, books[id]!.splits])),
+    sources: Object.fromEntries(sources.map(({ id, steps }) => [steps[0]!.name, progress[id]!.splits])),
   };
 }
 

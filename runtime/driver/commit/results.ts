@@ -1,9 +1,9 @@
 import { mergeColumns } from "../../data/types/merge.ts";
 import type { Columns } from "../../data/types/model.ts";
+import { mergeOrigins } from "../../protocol/origins.ts";
 import { edgesFrom, type PhysicalStage, producerIds, type WriteStep } from "../../protocol/plan.ts";
-import type { CommittedFile, Compaction } from "../../protocol/work.ts";
-import type { Ledger } from "../../scheduler/ledger.ts";
-import { mergeOrigins } from "../../scheduler/ranges.ts";
+import type { CommittedFile } from "../../protocol/work.ts";
+import type { Ledger } from "../../scheduler/index.ts";
 
 export function sinkStep({ steps }: PhysicalStage): WriteStep | undefined {
   const last = steps.at(-1);
@@ -12,7 +12,7 @@ export function sinkStep({ steps }: PhysicalStage): WriteStep | undefined {
 
 /** The columns of a stage's output. One that never ran has those of its input if it passes rows through. */
 export function knownSchema(ledger: Ledger, stage: PhysicalStage): Columns | undefined {
-  const own = ledger.books[stage.id]!.schema;
+  const own = ledger.stages[stage.id]!.schema;
   if (own?.length) return own;
   const reshaping = stage.steps.findLastIndex(
     ({ kind }) => kind !== "filter" && kind !== "limit" && kind !== "write",
@@ -30,18 +30,16 @@ export function knownSchema(ledger: Ledger, stage: PhysicalStage): Columns | und
 }
 
 /** A sink's staged files, with those that were compacted replaced by their results. */
-export function finalFiles({ plan, books }: Ledger, sink: PhysicalStage): CommittedFile[] {
-  const { files } = books[sink.id]!;
+export function finalFiles({ plan, stages }: Ledger, sink: PhysicalStage): CommittedFile[] {
+  const { files } = stages[sink.id]!;
   const compaction = edgesFrom(plan, sink.id).find(({ kind }) => kind === "compact");
   if (!compaction) return files;
-  const { splits, files: results } = books[compaction.to]!;
+  const { fileGroups, files: results } = stages[compaction.to]!;
   const kept = new Map(files.map((file) => [file.url, file]));
-  const origins = Array.from(splits, ({ part }) => {
-    const replaced = (part as Compaction).files.map(({ url }) => kept.get(url)!);
+  const origins = fileGroups.map((group) => {
+    const replaced = group.files.map(({ url }) => kept.get(url)!);
     for (const { url } of replaced) kept.delete(url);
     return mergeOrigins(replaced.map((file) => file.origins));
   });
-  // A rewrite task's own origin is the number of its split.
-  const splitOf = (file: CommittedFile) => Object.values(file.origins)[0]![0]![0];
-  return [...kept.values(), ...results.map((file) => ({ ...file, origins: origins[splitOf(file)]! }))];
+  return [...kept.values(), ...results.map(({ group, ...file }) => ({ ...file, origins: origins[group!]! }))];
 }

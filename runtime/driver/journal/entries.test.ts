@@ -1,9 +1,10 @@
 import { readdirSync } from "node:fs";
 import { afterAll, expect, test } from "vitest";
+import { recordsOf } from "../../../test/simulator/world.ts";
 import { folderWith, removeFolders } from "../../../test/support/data/formats.ts";
 import { prepareJob } from "../../plan/prepare.ts";
-import { applyRecord } from "../../scheduler/apply-record.ts";
-import { compactLedger, compactProgress, createLedger, type LedgerRecord } from "../../scheduler/ledger.ts";
+import type { LedgerRecord } from "../../protocol/journal.ts";
+import { applyRecord, createLedger, snapshotRecords } from "../../scheduler/index.ts";
 import { API_VERSION, KIND } from "../../spec/schema/job.ts";
 import { parseJob } from "../../spec/validate/validate.ts";
 import { storageFor } from "../../storage/registry.ts";
@@ -32,7 +33,7 @@ test("a journal that is compacted during its listing gives the same ledger", asy
   let compactions = 0;
   journal.compacted = () => {
     compactions++;
-    return [head, ...compactProgress(ledger)];
+    return [head, ...snapshotRecords(ledger)];
   };
 
   for (let at = 0; at < 7; at++) {
@@ -49,7 +50,7 @@ test("a journal that is compacted during its listing gives the same ledger", asy
     const history = await peekJournal(dir);
     const replayed = await ledgerOf(plan, history);
     expect(runOf(history)?.run).toBe("r");
-    expect([...compactLedger(replayed)]).toEqual([...compactLedger(ledger)]);
+    expect([...recordsOf(replayed)]).toEqual([...recordsOf(ledger)]);
   }
   expect(compactions).toBeGreaterThan(0);
 });

@@ -1,7 +1,7 @@
 // A job's state folder: what its journal holds, and where its partitions and dead letters lie.
+import type { LedgerRecord } from "../../protocol/journal.ts";
 import type { Plan } from "../../protocol/plan.ts";
-import { applyRecord } from "../../scheduler/apply-record.ts";
-import { createLedger, type Ledger, type LedgerRecord } from "../../scheduler/ledger.ts";
+import { applyRecord, createLedger, isListing, type Ledger } from "../../scheduler/index.ts";
 import { storageFor } from "../../storage/registry.ts";
 import { hasScheme, joinUrl } from "../../storage/url.ts";
 import { Journal } from "./journal.ts";
@@ -44,18 +44,13 @@ export function lettersUrl(stateUrl: string): string {
   return joinUrl(stateUrl, "letters");
 }
 
-/** Splits are most of a large job's journal and never change, so they are written once. */
-function isLasting({ kind }: Entry): boolean {
-  return kind === "listed";
-}
-
 export function journalOf(stateUrl: string): Journal<Entry> {
-  return new Journal(storageFor(stateUrl), journalUrl(stateUrl), isLasting);
+  return new Journal<Entry>(storageFor(stateUrl), journalUrl(stateUrl), isListing);
 }
 
 /** What a job's journal holds, without disturbing a driver that is at work. */
 export function peekJournal(stateUrl: string): Promise<History<Entry>> {
-  return peekHistory(storageFor(stateUrl), journalUrl(stateUrl), isLasting);
+  return peekHistory<Entry>(storageFor(stateUrl), journalUrl(stateUrl), isListing);
 }
 
 /**
@@ -81,6 +76,6 @@ export async function ledgerOf(plan: Plan, history: History<Entry>): Promise<Led
   const ledger = createLedger(plan);
   for await (const entries of history.batches())
     for (const entry of entries)
-      if (entry.kind !== "run" && entry.kind !== "succeeded") applyRecord(ledger, upgradeRecord(entry));
+      if (entry.kind !== "run" && entry.kind !== "succeeded") applyRecord(ledger, upgradeRecord(plan, entry));
   return ledger;
 }

@@ -1,4 +1,5 @@
 // Names the resource that bounds a job, from the times in a snapshot, and says which setting would raise the bound.
+import { sumOf } from "../../support/iterables.ts";
 import { count, formatBytes } from "../../support/units.ts";
 import {
   backpressuredSeconds,
@@ -6,7 +7,6 @@ import {
   type StageSnapshot,
   starvedSeconds,
   storageSeconds,
-  sumOf,
   waitedSeconds,
   type WaitReason,
 } from "../snapshot.ts";

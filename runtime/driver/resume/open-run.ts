@@ -5,7 +5,7 @@ import { sourceOf } from "../../connectors/read.ts";
 import { sinkOf, writesOf } from "../../connectors/write.ts";
 import { resumedPlan } from "../../plan/physical/resume.ts";
 import { isCompaction, type Plan } from "../../protocol/plan.ts";
-import { compactProgress, createLedger, isWanted, type Ledger } from "../../scheduler/ledger.ts";
+import { createLedger, isWanted, type Ledger, snapshotRecords } from "../../scheduler/index.ts";
 import { FINAL_PROGRESS_PREFIX } from "../../serve/server/final-progress.ts";
 import type { WriteSpec } from "../../spec/schema/io.ts";
 import { checkConditionalWrites } from "../../storage/probe.ts";
@@ -77,7 +77,7 @@ export async function openRun(options: DriverOptions): Promise<OpenRun> {
       : await begin(options, journal, earlier, hasSucceeded(entries));
   journal.compacted = function* () {
     yield opened.head;
-    yield* compactProgress(opened.ledger);
+    yield* snapshotRecords(opened.ledger);
   };
   return opened;
 }
@@ -97,9 +97,9 @@ async function resumable(options: DriverOptions, entries: History<Entry>): Promi
   return plan;
 }
 
-function hasResults({ books, tasks }: Ledger): boolean {
+function hasResults({ stages, tasks }: Ledger): boolean {
   return (
-    books.some(({ endedTasks }) => endedTasks > 0) ||
+    stages.some(({ endedTasks }) => endedTasks > 0) ||
     [...tasks.values()].some(({ outputs }) => outputs.length > 0)
   );
 }
@@ -136,7 +136,7 @@ async function resume(
   if (rewound === "everything") return begin(options, journal, head, false);
   const stored = rewound ? await sweep(folders.scratchUrl, ledger, journal.generation) : kept;
   const claims = await claimForResume(options, journal, { plan: ledger.plan, run: head.run });
-  const finished = ledger.books.reduce((total, { endedTasks }) => total + endedTasks, 0);
+  const finished = ledger.stages.reduce((total, { endedTasks }) => total + endedTasks, 0);
   const fusion = ledger.plan === options.plan ? "" : " Its stages stay fused as they were when it began.";
   options.log.info(`Resuming from the journal, with ${count(finished, "task")} finished.${fusion}`);
   return { head, journal, ledger, ...folders, stored, claims, succeeded };
@@ -152,13 +152,13 @@ function foldersOf(
   };
 }
 
-async function inputChanges({ plan, books }: Ledger): Promise<string[]> {
+async function inputChanges({ plan, stages }: Ledger): Promise<string[]> {
   const compactions = plan.stages.filter(isCompaction);
   // Once the sinks have every row, the inputs no longer matter, and a commit may be half done.
-  if (compactions.length > 0 && compactions.every(({ id }) => books[id]!.listed)) return [];
+  if (compactions.length > 0 && compactions.every(({ id }) => stages[id]!.listed)) return [];
   const changes = plan.stages.map(async ({ id, steps: [first] }) =>
     first?.kind === "read" && !cacheOf(plan, first)
-      ? (sourceOf(first.read).changes?.(first, books[id]!.splits, books[id]!.listed) ?? [])
+      ? (sourceOf(first.read).changes?.(first, stages[id]!.splits, stages[id]!.listed) ?? [])
       : [],
   );
   return (await Promise.all(changes)).flat();

@@ -1,6 +1,4 @@
-import { applyRecord } from "../../scheduler/apply-record.ts";
-import type { Ledger } from "../../scheduler/ledger.ts";
-import { planRewind } from "../../scheduler/recovery/rewind.ts";
+import { applyRecord, type Ledger, planRewind } from "../../scheduler/index.ts";
 import { InvalidJobError } from "../../support/errors.ts";
 import { count } from "../../support/units.ts";
 import type { DriverOptions } from "../api.ts";

@@ -1,5 +1,5 @@
 import type { DriverMessage } from "../../protocol/messages.ts";
-import type { Garbage } from "../../scheduler/events.ts";
+import type { Garbage } from "../../scheduler/index.ts";
 
 /** Called once these objects are in no executor's memory. Those at `stored` must still be deleted from storage. */
 type OnFreed = (objects: Garbage[], stored: string[]) => void;

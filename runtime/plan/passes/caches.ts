@@ -35,7 +35,7 @@ export function neededNodes(graph: LogicalGraph, caches: CacheChoices): LogicalG
 }
 
 /** The name of the step that writes a cache. */
-export function fillName(cache: string): string {
+function fillName(cache: string): string {
   return `${cache}:fill`;
 }
 

@@ -1,5 +1,5 @@
 // Turns the graph that the passes leave into the physical graph, which names stages by their ids.
-import { type PhysicalGraph, type Step, withNeighbours } from "../../protocol/plan.ts";
+import type { PhysicalGraph, Step } from "../../protocol/plan.ts";
 import type { LogicalGraph, LogicalStep } from "../logical/graph.ts";
 
 export function physicalGraph(graph: LogicalGraph): PhysicalGraph {
@@ -22,7 +22,7 @@ export function physicalGraph(graph: LogicalGraph): PhysicalGraph {
       ...(splitSeed !== undefined && { splitSeed }),
     };
   });
-  return { stages: withNeighbours(stages, edges), edges };
+  return { stages, edges };
 }
 
 function runnable(step: LogicalStep): Step {

@@ -1,14 +1,7 @@
 // The plan of a resumed run. Its journal names stages by their ids, so the stages and edges must be the journalled
 // ones. The settings within them, such as resources, retries and the buffer, follow the manifest as it is at the resume.
 import { isDeepStrictEqual } from "node:util";
-import {
-  isCompaction,
-  type PhysicalStage,
-  type Plan,
-  producerIds,
-  type Step,
-  withNeighbours,
-} from "../../protocol/plan.ts";
+import { isCompaction, type PhysicalStage, type Plan, producerIds, type Step } from "../../protocol/plan.ts";
 import { maxPartitionSize } from "./build.ts";
 
 /**
@@ -24,7 +17,7 @@ export function resumedPlan(journalled: Plan, current: Plan): Plan {
   if (stages.length < journalled.stages.length) return current;
   const { edges } = journalled;
   const partitionSize = Math.min(current.partitionSize, maxPartitionSize(journalled, current.bufferLimit));
-  return { ...current, stages: withNeighbours(stages, edges), edges, partitionSize };
+  return { ...current, stages, edges, partitionSize };
 }
 
 /** For each step's name, the names of the steps whose rows it takes. Fusion does not change this. */

@@ -32,6 +32,8 @@ export function describeCommand(names: Names, command: Command): string {
       return line("delete", command.object.location, field("on", command.object.owner));
     case "stageDone":
       return `stageDone ${names.stageName(command.stage)}`;
+    case "prepareInput":
+      return `prepareInput ${names.stageName(command.edge.to)}`;
     case "span":
       return `span ${names.tasks[command.span.task]!.name} ${command.span.outcome}`;
     case "skipped":
@@ -86,7 +88,7 @@ export function describeRecord(names: Names, record: JournalRecord): string {
       return `${outputs[record.index]!.location} as ${names.addTask(stage).name}`;
     }
     case "ended":
-      return line(tasks[record.task]!.name, record.how === "cut" && "cut");
+      return line(tasks[record.task]!.name, record.state === "cancelled" && "cancelled");
     case "produced":
       return line(names.stageName(record.stage), field("rows", record.rows));
     default:

@@ -153,7 +153,7 @@ story(
         start read1a on=e1 split=1
     > unwanted feed0a
         record stopped feed
-        record ended read1 cut
+        record ended read1 cancelled
         abort read1a
         stageDone read
     > failed read1a aborted

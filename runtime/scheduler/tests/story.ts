@@ -1,15 +1,12 @@
 // Plays the events of a story through the scheduler, and compares the commands. README.md explains the notation.
 import { expect, test } from "vitest";
-import { REAL_SCHEDULER } from "../../../test/simulator/world.ts";
 import { planJob } from "../../plan/planner.ts";
 import type { Pool } from "../../protocol/plan.ts";
 import { jobSpecSchema } from "../../spec/schema/job.ts";
-import { type Command, createLedger, createState, type Event, step } from "../index.ts";
+import { applyRecord, type Command, createLedger, createState, type Event, step } from "../index.ts";
 import { describeCommand, describeRecord, type JournalRecord } from "./commands.ts";
 import { Args, ATTEMPT_EVENTS, type Context, DRIVER_EVENTS, EXECUTOR_EVENTS } from "./events.ts";
 import { named, Names } from "./names.ts";
-
-const { applyRecord } = REAL_SCHEDULER;
 
 export interface Job {
   /** As in a manifest, but no stages are fused. */
@@ -131,7 +128,7 @@ class Player {
     return createState({
       ledger,
       pools: [pool],
-      epoch: ++this.#generation,
+      generation: ++this.#generation,
       executorWaitSeconds: 600,
       rejoinSeconds: 10,
       locate: (attempt, index) => `${names.attemptWithId(attempt).name}.${index}`,

@@ -253,7 +253,7 @@ story(
         record published read0a.1
         record created head1 inputs=read0a.1[0:5]
         start head1a on=e1 inputs=read0a.1[0:5]
-        record ended read0 cut
+        record ended read0 cancelled
         abort read0a
         stageDone read
     > failed read0a aborted

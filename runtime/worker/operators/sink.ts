@@ -4,7 +4,7 @@ import { columnsOf } from "../../data/types/arrow-schema.ts";
 import { mergeColumns } from "../../data/types/merge.ts";
 import type { Columns } from "../../data/types/model.ts";
 import type { CompactStep, WriteStep } from "../../protocol/plan.ts";
-import type { Compaction, StagedFile } from "../../protocol/work.ts";
+import type { StagedFile } from "../../protocol/work.ts";
 import { lazy } from "../../support/async.ts";
 import { MiB } from "../../support/units.ts";
 import {
@@ -34,7 +34,7 @@ function optionsOf(scope: AttemptScope, step: WriteStep | CompactStep): WriteOpt
 
 export async function compact(scope: AttemptScope, step: CompactStep): Promise<StagedFile[]> {
   const { sinkOf } = await sinks();
-  const work = scope.attempt.split!.part as Compaction;
+  const work = scope.attempt.compaction!;
   const files = await sinkOf(step.write).compaction!.run(step, work, optionsOf(scope, step));
   const meter = scope.meter.steps[0]!;
   meter.rowsIn = meter.rowsOut = files.reduce((sum, file) => sum + file.rows, 0);

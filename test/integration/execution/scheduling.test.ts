@@ -79,7 +79,7 @@ test("twenty 8 MB rows pass under a 1 MB cap, one at a time and with a warning",
   );
   expect(ids(result.dir, "out")).toEqual(upTo(20));
   expect(result.status.buffer!.peakBytes).toBeLessThan(9.1e6);
-  expect(result.stderr.match(/is larger than the room left by the bufferLimit/g)).toHaveLength(1);
+  expect(result.stderr.match(/is larger than the space left by the bufferLimit/g)).toHaveLength(1);
 });
 
 test("twelve stateful stages finish on two CPUs", async () => {

@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { sumOf } from "../../../runtime/scheduler/collections.ts";
+import { sumOf } from "../../../runtime/support/iterables.ts";
 import type { Serving } from "./serving.ts";
 
 /** What docs/reference/serve.md promises of one epoch, in which the stages above gave these rows. */

@@ -1,0 +1,155 @@
+// The records of the journal, and what they describe. Changing a shape here needs a new journal version.
+import type { Columns } from "../data/types/model.ts";
+import type { Ranges } from "./origins.ts";
+import type {
+  CommittedFile,
+  Compaction,
+  Cut,
+  Origins,
+  PartitionRef,
+  Position,
+  Skip,
+  SkippedRow,
+  Split,
+  StagedFile,
+  StoredLetter,
+} from "./work.ts";
+
+export type LedgerRecord =
+  | { kind: "listed"; stage: number; splits: Split[]; last: boolean }
+  /** A sink's staged files, in the groups that the stage's tasks will merge. */
+  | { kind: "grouped"; stage: number; groups: FileGroup[]; last: boolean }
+  /** A task with no inputs takes the stage's next split or file group. If the stage has neither, it ends an epoch. */
+  | { kind: "created"; stage: number; inputs: Slice[] }
+  | { kind: "published"; task: number; ref: PartitionRef; cut?: Cut }
+  /** `last` is by the name of the step. */
+  | { kind: "rejected"; task: number; rows: TaskSkip[]; last: Record<string, LastSkipped> }
+  /** Takes back the task's skipped rows that no output accounts for. */
+  | { kind: "retracted"; task: number }
+  /** A new task replaces the outputs between the checkpoints on either side of this one. */
+  | { kind: "reopened"; task: number; index: number }
+  /** Drops all that descends from these splits, which are then read again. */
+  | { kind: "rewound"; origins: Origins }
+  | { kind: "gaveUp"; stage: number; step: string }
+  | { kind: "schema"; stage: number; schema: Columns }
+  | { kind: "ended"; task: number; state: "finished" | "cancelled"; steps: StepCounts[]; files: StagedFile[] }
+  /** The stages above this one have finished an epoch, having given it `rows` rows since the run began. */
+  | { kind: "produced"; stage: number; rows: number }
+  /** The stage's readers outside the job want no more rows. */
+  | { kind: "stopped"; stage: number }
+  // Only a snapshot has the rest.
+  | { kind: "totals"; stages: StageTotals[]; nextTask: number }
+  | { kind: "results"; stage: number; files: CommittedFile[]; rejects: Rejects[] }
+  | { kind: "live"; task: Task };
+
+export type FileGroup = Compaction;
+
+/** Rows in, rows out and retries. */
+export type StepCounts = [number, number, number];
+
+export interface Task {
+  id: number;
+  stage: number;
+  /** An `open` task is pending or running. A `cancelled` one was stopped because nothing wanted more of its rows. */
+  state: "open" | "finished" | "cancelled";
+  /** The number of the split that it reads, or of the file group that it merges. */
+  split?: number;
+  group?: number;
+  epoch?: number;
+  inputs: Slice[];
+  outputs: Partition[];
+  /** Those after its last output do not count yet: its next attempt tries them again. */
+  skipped: TaskSkip[];
+  origins: Origins;
+  /** Present if it does a part of another task again. Its `inputs` are only that part. */
+  window?: Window;
+  /** The number of its outputs that are not settled. */
+  holds: number;
+}
+
+export interface Window {
+  from: Position;
+  to: Position;
+  /** The history of the other task's custom source. */
+  history: string[];
+  /** The number of times that these rows have been lost and made anew. */
+  depth: number;
+}
+
+/** Rows `from` up to `to` of a task's output. */
+export interface Slice {
+  task: number;
+  index: number;
+  from: number;
+  to: number;
+}
+
+export interface Partition {
+  task: number;
+  index: number;
+  stage: number;
+  /** As first published. A rebuilt copy lies elsewhere. */
+  ref: PartitionRef;
+  /** Journal version 1 has none. */
+  cut?: Cut;
+  /** Rows given to tasks, for each consumer of the stage. */
+  taken: number[];
+  /** Open tasks that read it. */
+  readers: number;
+  /** Tasks that read it and whose lineage is still kept. */
+  children: number;
+  /** All that descends from it has reached the sinks. */
+  settled: boolean;
+}
+
+export interface StageTotals {
+  /** No more splits or file groups will come. */
+  listed: boolean;
+  nextSplit: number;
+  finishedSplits: Ranges;
+  /** Splits before `nextSplit` that were rewound, and have no task yet. */
+  redoSplits?: number[];
+  /** The step that failed on every row. The next driver rewinds what it skipped. */
+  cannotRun?: string;
+  rowsTaken: number;
+  /** It takes no more input: it has reached its limit, or all its consumers have. */
+  closed: boolean;
+  openTasks: number;
+  endedTasks: number;
+  steps: StepTotals[];
+  /** The schema of its output, merged over all tasks. */
+  schema?: Columns;
+  /** The epoch that its next task belongs to. Absent means 0. */
+  epoch?: number;
+  /** The `rowsTaken` at which that epoch ends, once a `produced` record has said so. */
+  epochEnd?: number;
+  stopped?: boolean;
+}
+
+export interface StepTotals {
+  rowsIn: number;
+  rowsOut: number;
+  retries: number;
+  skipped: number;
+  lastSkipped?: LastSkipped;
+}
+
+export type LastSkipped = Pick<SkippedRow, "source" | "row" | "error" | "crashed">;
+
+/** Journal version 1 held the lines themselves. */
+export type Letter = StoredLetter | { line: string };
+
+/** The rows that one step of one task skipped. */
+export interface Rejects {
+  stage: string;
+  rows: number;
+  /** Journal version 1 did not keep them. */
+  origins?: Origins;
+  letters: Letter[];
+}
+
+export interface TaskSkip extends Skip {
+  letter?: Letter;
+  /** A snapshot of journal version 1 has it among the stage's `rejects` already. */
+  isArchived?: boolean;
+}

@@ -1,0 +1,109 @@
+import type { Partition, Task } from "../../../protocol/journal.ts";
+import { isPlain } from "../../../protocol/plan.ts";
+import { MiB } from "../../../support/units.ts";
+import { rowLimit } from "../../ledger/ledger.ts";
+import type { WaitReason } from "../../model/events.ts";
+import type { Exchange, Stage } from "../../model/stage.ts";
+import type { State } from "../../state.ts";
+import { SMALL_BYTES, TASK_SECONDS, TRIVIAL_SECONDS, wholeBatches } from "../../tasks/sizing.ts";
+import { InputQueue, type Portion } from "./input-queue.ts";
+
+/** A stage's first tasks are small, since a row may take a microsecond or a minute. */
+const PROBE_ROWS = 256;
+const PROBE_SLICE_BYTES = 32 * MiB;
+/** Fetching this much for each second of computing costs a few percent. */
+const SLICE_BYTES_PER_SECOND = 32 * MiB;
+const SINK_TASK_BYTES = 16 * MiB;
+
+/** Any task may take any rows. Partitions queue as they are published, and tasks take whole batches from the queue. */
+export class ForwardExchange implements Exchange {
+  readonly backlog: InputQueue;
+  protected readonly state: State;
+  protected readonly stage: Stage;
+
+  constructor(state: State, stage: Stage) {
+    this.state = state;
+    this.stage = stage;
+    this.backlog = new InputQueue(stage.spec.batchRows);
+  }
+
+  push(partition: Partition, from: number): void {
+    if (!this.stage.progress.closed) this.backlog.push(partition, from, this.state.job.now);
+  }
+
+  withdraw(partitions: Set<Partition>): void {
+    this.backlog.remove(partitions);
+  }
+
+  upcoming(): Partition[] {
+    return this.backlog.upcoming();
+  }
+
+  prefer(rank: (partition: Partition) => number): void {
+    this.backlog.reorder(rank);
+  }
+
+  advance(): void {
+    if (this.stage.progress.closed && this.backlog.rows > 0) this.backlog.clear();
+  }
+
+  untaken(): number {
+    return this.stage.progress.closed ? 0 : this.backlog.rows;
+  }
+
+  isComplete(): boolean {
+    return this.stage.progress.closed || !this.stage.awaitsProducers;
+  }
+
+  /** A short batch goes only at the end, or when the producers cannot add to it until it has gone. */
+  wait(): WaitReason | undefined {
+    const { spec, progress, producers, attempts } = this.stage;
+    const rows = this.untaken();
+    if (rows === 0) return "NoInput";
+    if (rows >= Math.min(spec.batchRows, rowLimit(spec) - progress.rowsTaken) || this.isComplete())
+      return undefined;
+    const isBlocked = (producer: Stage) => {
+      const { isFull, deleting } = this.state.buffer.of(producer);
+      return (
+        !producer.isOpen || (isFull && deleting === 0 && producer.attempts.size === producer.paused.size)
+      );
+    };
+    return attempts.size === 0 && producers.every(isBlocked) ? undefined : "FillingBatch";
+  }
+
+  describeWait(): string {
+    const open = this.stage.progress.closed ? [] : this.stage.producers.filter(({ isOpen }) => isOpen);
+    if (open.length === 0) return "All its input has been taken.";
+    return `Waiting for rows from ${open.map(({ spec }) => spec.name).join(", ")}.`;
+  }
+
+  createTask(): Task {
+    return this.state.job.createTask(this.stage, this.backlog.take(this.#portion()));
+  }
+
+  /** Portions shrink with the queue, so that all slots finish together. */
+  #portion(): Portion {
+    const { job, cluster, buffer, forecasts } = this.state;
+    const { spec, progress } = this.stage;
+    const queue = this.backlog;
+    const maxRows = (progress.epochEnd ?? rowLimit(spec)) - progress.rowsTaken;
+    const limits = { maxRows, bytes: job.plan.partitionSize, maxBytes: buffer.share };
+    const slots = cluster.parallelism(this.stage);
+    if (isPlain(spec)) {
+      const bytes = Math.min(limits.bytes, Math.max(SINK_TASK_BYTES, queue.bytes / slots));
+      return { ...limits, bytes, rows: Math.min(maxRows, queue.rows), sliceBytes: 0 };
+    }
+
+    const inFlight = spec.batchRows * Math.max(...spec.steps.map(({ concurrency }) => concurrency));
+    const share = Math.max(inFlight, Math.ceil(queue.rows / slots));
+    const perRow = forecasts.secondsPerUnit(this.stage);
+    if (perRow === undefined) {
+      const rows = wholeBatches(Math.min(share, Math.max(inFlight, PROBE_ROWS)), spec.batchRows);
+      return { ...limits, rows, sliceBytes: PROBE_SLICE_BYTES };
+    }
+    // Concurrent calls thin out at a task's end, so it should hold several rounds of them.
+    const longest = Math.max(TASK_SECONDS / perRow, inFlight > spec.batchRows ? 8 * inFlight : 0);
+    const rows = wholeBatches(Math.min(longest, Math.max(share, TRIVIAL_SECONDS / perRow)), spec.batchRows);
+    return { ...limits, rows, sliceBytes: Math.max(SMALL_BYTES, rows * perRow * SLICE_BYTES_PER_SECOND) };
+  }
+}

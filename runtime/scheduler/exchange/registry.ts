@@ -1,0 +1,21 @@
+import { type EdgeKind, edgesInto } from "../../protocol/plan.ts";
+import type { Exchange, Stage } from "../model/stage.ts";
+import type { State } from "../state.ts";
+import { CacheExchange } from "./cache/cache.ts";
+import { CompactExchange } from "./compact/compact.ts";
+import { ForwardExchange } from "./forward/forward.ts";
+import { ServeExchange } from "./serve/serve.ts";
+import { SourceExchange } from "./source/source.ts";
+
+/** A kind of edge is a folder here, and a line in this table. */
+const EXCHANGES: Record<EdgeKind, new (state: State, stage: Stage) => Exchange> = {
+  forward: ForwardExchange,
+  serve: ServeExchange,
+  compact: CompactExchange,
+  cache: CacheExchange,
+};
+
+export function createExchange(state: State, stage: Stage): Exchange {
+  const [edge] = edgesInto(state.job.plan, stage.id);
+  return new (edge ? EXCHANGES[edge.kind] : SourceExchange)(state, stage);
+}

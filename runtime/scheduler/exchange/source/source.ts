@@ -1,0 +1,21 @@
+import type { Task } from "../../../protocol/journal.ts";
+import type { Attempt as Assignment } from "../../../protocol/work.ts";
+import { ListedExchange } from "../listed.ts";
+
+/** The input of a stage that no edge leads to: a task for each split of its source, as the listing finds them. */
+export class SourceExchange extends ListedExchange {
+  untaken(): number {
+    const { closed, listed, splits, nextSplit, redoSplits } = this.stage.progress;
+    // Splits can be shuffled only once they are all known.
+    if (closed || (this.stage.spec.splitSeed !== undefined && !listed)) return 0;
+    return splits.length - nextSplit + (redoSplits?.length ?? 0);
+  }
+
+  describe({ split }: Task): Partial<Assignment> {
+    return { split: this.stage.progress.splits.at(split!) };
+  }
+
+  describeWait(): string {
+    return this.stage.progress.listed ? "Every split has been started." : "Waiting for the listing.";
+  }
+}

@@ -1,0 +1,192 @@
+// The scheduler's state at one moment, as plain data that shares no object that will change.
+import type { PolicyName, Resources } from "../../protocol/plan.ts";
+import { sumOf } from "../../support/iterables.ts";
+import { countsOf } from "../ledger/positions.ts";
+import type { WaitReason } from "../model/events.ts";
+import { type Counters, type Executor, type Stage, WHOLE } from "../model/stage.ts";
+import { busyGpu } from "../placement/slots.ts";
+import type { State } from "../state.ts";
+import { progressOf } from "./progress.ts";
+import { describeWait } from "./waits.ts";
+
+export interface SchedulerSnapshot {
+  policy: PolicyName;
+  /** An estimate from 0 to 1. */
+  progress: number;
+  stages: StageSnapshot[];
+  /** `spilledBytes` are outputs of stages that are not deterministic, which lie outside the cap. */
+  buffer: { bytes: number; peakBytes: number; limitBytes: number; spilledBytes: number };
+  pools: { name: string; min: number; max: number; desired: number; ready: number; surplus: string[] }[];
+  executors: ExecutorSnapshot[];
+  /** Slot-seconds offered and used since this driver started. */
+  slotSeconds: Record<"cpu" | "gpu", { total: number; busy: number }>;
+}
+
+/** A stage of the manifest. Counts include what running tasks have reported. */
+export interface StepSnapshot {
+  name: string;
+  kind: string;
+  rowsIn: number;
+  rowsOut: number;
+  skippedRows: number;
+  retries: number;
+  computeSeconds: number;
+}
+
+/** A physical stage. Seconds are summed over its tasks, except in `waitSeconds`. */
+export interface StageSnapshot {
+  id: number;
+  name: string;
+  inputs: number[];
+  steps: StepSnapshot[];
+  resources: Resources;
+  pool?: string;
+  /** True for a stage that the engine added, and that the manifest does not name. */
+  internal: boolean;
+  done: boolean;
+  waiting?: { reason: WaitReason; message: string };
+  /** Wall-clock time under each reason. `NoInput` and `FillingBatch` count only while a slot was free for it. */
+  waitSeconds: Partial<Record<WaitReason, number>>;
+  tasks: {
+    pending: number;
+    running: number;
+    paused: number;
+    finished: number;
+    retried: number;
+    replayed: number;
+  };
+  instances: number;
+  /** Input that no task has taken yet. */
+  queue: { partitions: number; rows: number; bytes: number };
+  /** Its outputs that are in the buffer. */
+  bufferedBytes: number;
+  bytesIn: number;
+  bytesOut: number;
+  fetchSeconds: number;
+  publishSeconds: number;
+  pausedSeconds: number;
+  busySeconds: number;
+  /** For a source. `listed` is false while more may come. */
+  splits?: { total: number; finished: number; listed: boolean };
+  /** For a source under the optimistic policy: the bytes that it may still promise. */
+  admissionBudgetBytes?: number;
+}
+
+interface ExecutorSnapshot {
+  name: string;
+  pool: string;
+  draining: boolean;
+  slots: Resources;
+  busy: Resources;
+}
+
+export function takeSnapshot(state: State, now: number): SchedulerSnapshot {
+  const { job, cluster, buffer } = state;
+  return {
+    policy: job.plan.policy,
+    progress: progressOf(state),
+    stages: job.stages.map((stage) => stageSnapshot(state, stage, now)),
+    buffer: {
+      bytes: buffer.bytes,
+      peakBytes: buffer.peak,
+      limitBytes: job.plan.bufferLimit,
+      spilledBytes: buffer.bytesOutsideCap,
+    },
+    pools: cluster.pools.map((pool) => {
+      const { name, min, max } = pool;
+      const members = cluster.membersOf(pool);
+      const surplus = members.filter((one) => one.state === "drained").map((one) => one.name);
+      return {
+        name,
+        min,
+        max,
+        desired: state.autoscaler.desired(pool),
+        ready: members.length - surplus.length,
+        surplus,
+      };
+    }),
+    executors: [...cluster.executors.values()].map(executorSnapshot),
+    slotSeconds: structuredClone(cluster.slotSeconds),
+  };
+}
+
+function executorSnapshot(executor: Executor): ExecutorSnapshot {
+  const { name, pool, state, slots, activeCpu, usedMemory, usedCustom } = executor;
+  return {
+    name,
+    pool,
+    draining: state !== "active",
+    slots: { cpu: slots.cpu / WHOLE, gpu: slots.gpu / WHOLE, memory: slots.memory, custom: slots.custom },
+    busy: {
+      cpu: activeCpu / WHOLE,
+      gpu: busyGpu(executor) / WHOLE,
+      memory: usedMemory,
+      custom: Object.fromEntries(usedCustom),
+    },
+  };
+}
+
+function stageSnapshot(state: State, stage: Stage, now: number): StageSnapshot {
+  const { spec, progress, counters, input, attempts, paused } = stage;
+  const total = (key: keyof Counters["usage"]) =>
+    counters.usage[key] + sumOf(attempts, ({ usage }) => usage?.[key] ?? 0);
+  const [{ wait }, waitSeconds] = [counters, { ...counters.waitSeconds }];
+  if (wait) waitSeconds[wait.reason] = (waitSeconds[wait.reason] ?? 0) + now - wait.since;
+  const { partitions, rows, bytes } = input.backlog;
+  const items = (progress.splits.length + progress.fileGroups.length) * (spec.epochs ?? 1);
+  return {
+    id: spec.id,
+    name: spec.name,
+    inputs: stage.producers.map(({ id }) => id),
+    steps: stepSnapshots(stage),
+    resources: spec.resources,
+    pool: spec.pool,
+    internal: input.isInternal === true,
+    done: stage.state === "done",
+    waiting: describeWait(state, stage),
+    waitSeconds,
+    tasks: {
+      pending: stage.pending.size + (stage.isSource ? input.untaken() : 0),
+      running: attempts.size - paused.size,
+      paused: paused.size,
+      finished: progress.endedTasks,
+      retried: counters.retried,
+      replayed: counters.replayed,
+    },
+    instances: spec.instances ? state.cluster.of(stage).workers.size : 0,
+    queue: { partitions, rows, bytes: Math.round(bytes) },
+    bufferedBytes: state.buffer.of(stage).bytes,
+    bytesIn: total("bytesIn"),
+    bytesOut: counters.bytesOut,
+    fetchSeconds: total("fetchSeconds"),
+    publishSeconds: total("publishSeconds"),
+    pausedSeconds: total("pausedSeconds"),
+    busySeconds: total("busySeconds"),
+    splits: stage.isSource
+      ? { total: items, finished: progress.endedTasks, listed: progress.listed }
+      : undefined,
+    admissionBudgetBytes: state.policy.budget?.(state, stage),
+  };
+}
+
+function stepSnapshots(stage: Stage): StepSnapshot[] {
+  const { spec, progress, counters, attempts, pending } = stage;
+  const open = [
+    ...stage.openAttempts().map((attempt) => countsOf(spec, attempt.task, attempt)),
+    ...[...pending.keys()].map((task) => countsOf(spec, task)),
+  ];
+  return spec.steps.map(({ name, kind }, at) => {
+    const totals = progress.steps[at]!;
+    const inOpen = (field: 0 | 1 | 2) => sumOf(open, (counts) => counts[at]![field]);
+    return {
+      name,
+      kind,
+      rowsIn: totals.rowsIn + inOpen(0),
+      rowsOut: totals.rowsOut + inOpen(1),
+      skippedRows: totals.skipped,
+      retries: totals.retries + inOpen(2),
+      computeSeconds:
+        counters.computeSeconds[at]! + sumOf(attempts, ({ usage }) => usage?.steps[at]?.computeSeconds ?? 0),
+    };
+  });
+}

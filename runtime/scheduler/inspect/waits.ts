@@ -1,0 +1,57 @@
+// Says in a sentence why a stage starts no more tasks.
+import { count, formatBytes } from "../../support/units.ts";
+import type { WaitReason } from "../model/events.ts";
+import type { Stage } from "../model/stage.ts";
+import type { State } from "../state.ts";
+
+function needsOf({ spec: { resources } }: Stage): string {
+  const { cpu, gpu, memory, custom } = resources;
+  const parts = [
+    cpu > 0 && count(cpu, "CPU"),
+    gpu > 0 && count(gpu, "GPU"),
+    memory > 0 && `${formatBytes(memory)} of memory`,
+    ...Object.entries(custom).map(([name, amount]) => `${amount} ${name}`),
+  ];
+  return parts.filter(Boolean).join(" and ") || "a worker";
+}
+
+const noSlot = (_: State, stage: Stage) => `A task needs ${needsOf(stage)}, and no executor has that free.`;
+
+const MESSAGES: Record<WaitReason, (state: State, stage: Stage) => string> = {
+  NoInput: (_, { input }) => input.describeWait(),
+  FillingBatch: (_, { input, spec }) =>
+    `It has ${input.backlog.rows} of the ${spec.batchRows} rows of a batch.`,
+  BufferFull: ({ buffer }, stage) =>
+    `The buffer holds ${formatBytes(buffer.bytes)} of ${formatBytes(buffer.limit)}, ` +
+    `${formatBytes(buffer.of(stage).bytes)} of it from this stage.`,
+  AdmissionBudget: () => "The stages below could not absorb another task's output yet.",
+  NoCpu: noSlot,
+  NoGpu: noSlot,
+  NoMemory: noSlot,
+  NoCustomResource: noSlot,
+  NoExecutor: ({ cluster }, stage) => {
+    const pool = cluster.homePool(stage)?.name;
+    return `No executor with ${needsOf(stage)} is connected${pool ? ` from the ${pool} pool` : ""}.`;
+  },
+  InstancesStarting: ({ cluster }, stage) => `Setting up ${count(cluster.of(stage).starting, "instance")}.`,
+  InstancesBusy: ({ cluster }, stage) => {
+    const { size } = cluster.of(stage).workers;
+    if (size === stage.spec.instances?.max) return `It has reached instances.max, ${size}.`;
+    return `With ${count(size, "instance")}, the rest takes less time than setting up another.`;
+  },
+  ConsumersBusy: () => "It has rows ready, and waits for its consumers to take them.",
+  StageBarrier: (_, { producers }) => {
+    const names = producers.filter(({ isOpen }) => isOpen).map(({ spec }) => spec.name);
+    return `The staged policy waits for ${names.join(", ")} to finish.`;
+  },
+  FixedSlots: () => "The static policy's slots for its next tasks are busy.",
+  RebuildingInput: () => "A lost input is being rebuilt from its lineage.",
+};
+
+export function describeWait(
+  state: State,
+  stage: Stage,
+): { reason: WaitReason; message: string } | undefined {
+  const reason = state.buffer.of(stage).isFull && stage.isOpen ? "BufferFull" : stage.waiting;
+  return reason && { reason, message: MESSAGES[reason](state, stage) };
+}

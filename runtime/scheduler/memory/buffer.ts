@@ -1,0 +1,137 @@
+import { sumOf } from "../../support/iterables.ts";
+import { formatBytes } from "../../support/units.ts";
+import type { Garbage } from "../model/events.ts";
+import type { Job } from "../model/job.ts";
+import type { Executor, Stage } from "../model/stage.ts";
+
+/** A stage's part of the buffer. */
+interface Account {
+  /** Its outputs that are stored, promised by a credit, or about to be deleted. */
+  bytes: number;
+  deleting: number;
+  /** What the other stages leave free for it. */
+  reserve: number;
+  /** Its oldest request for credit was refused in the dispatcher's last pass. */
+  isFull: boolean;
+  hasWarned: boolean;
+}
+
+/** Whether the stage's outputs count against the cap. Those that cannot be rebuilt must stay, so they do not. */
+export function usesBuffer({ consumers, spec }: Stage): boolean {
+  return consumers.length > 0 && spec.deterministic;
+}
+
+/** Counts the bytes between stages, and keeps them under `bufferLimit`. */
+export class BufferAccounts {
+  readonly limit: number;
+  /** An edge's equal part. No task's inputs are larger, so those of a whole chain of replays fit under the cap together. */
+  readonly share: number;
+  bytes = 0;
+  peak = 0;
+  /** The outputs of stages that are not deterministic. */
+  bytesOutsideCap = 0;
+  /** The number of `delete` commands that have not been answered. */
+  deletesDue = 0;
+  readonly #job: Job;
+  readonly #accounts: Account[];
+
+  constructor(job: Job, isCapped: boolean) {
+    const { bufferLimit, partitionSize } = job.plan;
+    this.#job = job;
+    this.limit = isCapped ? bufferLimit : Infinity;
+    this.share = Math.floor(
+      bufferLimit /
+        Math.max(
+          1,
+          sumOf(job.stages, ({ producers }) => producers.length),
+        ),
+    );
+    this.#accounts = job.stages.map(() => ({
+      bytes: 0,
+      deleting: 0,
+      reserve: partitionSize,
+      isFull: false,
+      hasWarned: false,
+    }));
+  }
+
+  of({ id }: Stage): Account {
+    return this.#accounts[id]!;
+  }
+
+  /** The most that the stage can add without breaking the cap: every other edge can still take one partition. */
+  hardCapacity(stage: Stage): number {
+    const { partitionSize } = this.#job.plan;
+    return Math.max(
+      partitionSize - this.of(stage).bytes,
+      this.#capacityAbove(stage, () => partitionSize),
+    );
+  }
+
+  /** What the stage may add: beyond its own reserve, it leaves the others theirs. */
+  fairCapacity(stage: Stage): number {
+    const { reserve, bytes } = this.of(stage);
+    const shared = this.#capacityAbove(stage, (other) => other.reserve);
+    return Math.min(this.hardCapacity(stage), Math.max(reserve - bytes, shared));
+  }
+
+  /** What the stage could add while leaving `floor` for each of the others. */
+  #capacityAbove(stage: Stage, floor: (other: Account) => number): number {
+    let free = this.limit - this.of(stage).bytes;
+    for (const other of this.#job.stages) {
+      if (other !== stage && usesBuffer(other)) free -= Math.max(this.of(other).bytes, floor(this.of(other)));
+    }
+    return free;
+  }
+
+  /** An empty edge admits anything, or a row larger than the cap could never pass. */
+  admits(stage: Stage, bytes: number): boolean {
+    return this.of(stage).bytes === 0 || bytes <= this.fairCapacity(stage);
+  }
+
+  /** The same for what cannot wait for its fair turn. */
+  keepsCap(stage: Stage, bytes: number): boolean {
+    return this.of(stage).bytes === 0 || bytes <= this.hardCapacity(stage);
+  }
+
+  /** A stage that runs short is owed an equal share from then on, so that no stage above it hoards the buffer. */
+  claimShare(stage: Stage): void {
+    this.of(stage).reserve = Math.max(this.of(stage).reserve, this.share);
+  }
+
+  giveUpShare(stage: Stage): void {
+    this.of(stage).reserve = this.#job.plan.partitionSize;
+  }
+
+  add(stage: Stage, bytes: number): void {
+    if (!usesBuffer(stage)) return void (this.bytesOutsideCap += bytes);
+    const account = this.of(stage);
+    account.bytes += bytes;
+    this.bytes += bytes;
+    this.peak = Math.max(this.peak, this.bytes);
+    if (bytes <= this.#job.plan.partitionSize || this.bytes <= this.limit || account.hasWarned) return;
+    account.hasWarned = true;
+    this.#job.warn(
+      `A row of ${formatBytes(bytes)} is larger than the space left by the bufferLimit of ` +
+        `${formatBytes(this.limit)}. Such rows pass one at a time; raise scheduling.bufferLimit to overlap them.`,
+      stage,
+    );
+  }
+
+  /** Has an object deleted, from storage or from the executor `at`. Its bytes come back only when it is gone. */
+  delete(stage: Stage, location: string, bytes: number, at?: Executor): void {
+    const owner = this.#job.plan.transport === "direct" && at?.state !== "gone" ? at?.name : undefined;
+    const counted = usesBuffer(stage) ? bytes : 0;
+    this.bytesOutsideCap -= bytes - counted;
+    this.deletesDue++;
+    this.of(stage).deleting += counted;
+    this.#job.emit({ kind: "delete", object: { location, stage: stage.id, bytes: counted, owner } });
+  }
+
+  onDeleted({ stage: id, bytes }: Garbage): void {
+    const stage = this.#job.stages[id]!;
+    this.deletesDue--;
+    this.of(stage).deleting -= bytes;
+    this.add(stage, -bytes);
+  }
+}

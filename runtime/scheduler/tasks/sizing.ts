@@ -1,0 +1,50 @@
+// How large tasks and their outputs should be.
+import { isPlain } from "../../protocol/plan.ts";
+import type { Attempt as Assignment } from "../../protocol/work.ts";
+import { MiB } from "../../support/units.ts";
+import { rowLimit } from "../ledger/ledger.ts";
+import type { Stage } from "../model/stage.ts";
+import type { State } from "../state.ts";
+
+/** Long enough to hide a task's fixed costs, short enough for slots to move between stages. */
+export const TASK_SECONDS = 1;
+/** Work shorter than this is not worth dividing, or hurrying for. */
+export const TRIVIAL_SECONDS = 0.02;
+export const SMALL_BYTES = MiB;
+
+export function wholeBatches(rows: number, batchRows: number): number {
+  return Math.max(1, Math.floor(rows / batchRows)) * batchRows;
+}
+
+export function isSmall({ job }: State, bytes: number): boolean {
+  return bytes < Math.min(SMALL_BYTES, job.plan.partitionSize / 2);
+}
+
+/** Input so small and so fresh that a contested slot is better spent elsewhere while more gathers. */
+export function isTrickle(state: State, stage: Stage): boolean {
+  const { rows, bytes, since } = stage.input.backlog;
+  if (rows === 0 || state.job.now - since > TASK_SECONDS || !isSmall(state, bytes)) return false;
+  if (rowLimit(stage.spec) < Infinity || stage.progress.endedTasks === 0) return false;
+  return isPlain(stage.spec) || rows * (state.forecasts.secondsPerUnit(stage) ?? Infinity) < TRIVIAL_SECONDS;
+}
+
+/** How a task should cut its output, to suit the stages that read it. */
+export function cutFor(state: State, stage: Stage): Assignment["cut"] {
+  const open = stage.consumers.filter(({ progress }) => !progress.closed);
+  const alignRows = Math.max(1, ...open.map(({ spec }) => spec.batchRows));
+  const cut = { bytes: state.job.plan.partitionSize, alignRows };
+  if (open.length === 0) return cut;
+  const stillWanted = Math.max(...open.map(({ spec, progress }) => rowLimit(spec) - progress.rowsTaken));
+  const rows = Math.min(stillWanted, wholeBatches(rowsForOneTask(state, stage, open), alignRows));
+  return rows < Infinity ? { ...cut, rows } : cut;
+}
+
+/** Bulky rows are cut to what one task downstream takes, as sharing their partition would fetch it many times. */
+function rowsForOneTask({ forecasts }: State, stage: Stage, consumers: Stage[]): number {
+  const { rowsOut, bytesOut } = forecasts.of(stage);
+  const perRow = Math.max(
+    ...consumers.map((next) => (isPlain(next.spec) ? 0 : (forecasts.secondsPerUnit(next) ?? 0))),
+  );
+  if (perRow === 0 || bytesOut === 0) return Infinity;
+  return Math.max(TASK_SECONDS / perRow, (SMALL_BYTES * rowsOut) / bytesOut);
+}
