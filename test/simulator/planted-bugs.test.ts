@@ -31,11 +31,14 @@ interface Case {
   /** The faults without which the bug does no harm. */
   faults?: Fault[];
   scenarioOf?: ScenarioOf;
+  /** Saves the time of running scenarios in which the bug can do no harm. */
+  suits?: (scenario: Scenario) => boolean;
 }
 
-function expectCaught({ bug, caught, faults = [] }: Case, scenarioOf: ScenarioOf): void {
+function expectCaught({ bug, caught, faults = [], suits = () => true }: Case, scenarioOf: ScenarioOf): void {
   const isCaught = (seed: number) => {
     const scenario = scenarioOf(seed, faults);
+    if (!suits(scenario)) return false;
     try {
       simulate(scenario, { scheduler: plant(bug, planOf(scenario)), maxSeconds });
       return false;
@@ -51,6 +54,14 @@ function expectCaught({ bug, caught, faults = [] }: Case, scenarioOf: ScenarioOf
 
 function catches(cases: Case[], scenarioOf: ScenarioOf = randomScenario): void {
   for (const one of cases) test(one.name, () => expectCaught(one, one.scenarioOf ?? scenarioOf));
+}
+
+function hasLimit({ stages }: Scenario): boolean {
+  return stages.some(({ limit }) => limit !== undefined);
+}
+
+function hasEpochs({ stages }: Scenario): boolean {
+  return stages.some(({ serve }) => serve && serve.epochs > 1);
 }
 
 function isLimit({ stage }: Attempt, plan: Plan): boolean {
@@ -206,6 +217,7 @@ describe("the simulator catches a bug in which rows go where:", () => {
           ? { inputs: attempt.inputs.map((slice) => ({ ...slice, to: slice.rows })) }
           : undefined,
       ),
+      suits: hasLimit,
       caught: /a limit passed the wrong number of rows/,
     },
     {
@@ -213,6 +225,7 @@ describe("the simulator catches a bug in which rows go where:", () => {
       bug: changeAttempts((attempt, plan) =>
         isLimit(attempt, plan) ? { inputs: attempt.inputs.map(() => attempt.inputs[0]!) } : undefined,
       ),
+      suits: hasLimit,
       caught: /a limit passed a row twice/,
     },
   ]);
@@ -236,6 +249,7 @@ describe("the simulator catches a bug in the journal:", () => {
       bug: changeCommands("record", (one) =>
         one.record.kind === "ended" && one.record.state === "cancelled" ? [] : one,
       ),
+      suits: hasLimit,
       caught: /lineage outlived the job/,
     },
     {
@@ -315,6 +329,7 @@ describe("the simulator catches a bug in serving:", () => {
       {
         name: "a source reads the first epoch's rows in every epoch",
         bug: changeAttempts(({ split }) => split && { epoch: 0 }),
+        suits: hasEpochs,
         caught: /served a row that is not its own/,
       },
       {
@@ -322,6 +337,7 @@ describe("the simulator catches a bug in serving:", () => {
         bug: changeAttempts((attempt, plan) =>
           isLimit(attempt, plan) && attempt.epoch ? { inputs: [] } : undefined,
         ),
+        suits: (scenario) => hasLimit(scenario) && hasEpochs(scenario),
         caught: /a limit passed the wrong number of rows/,
       },
       {

@@ -90,6 +90,89 @@ story(
   `,
 );
 
+const fourRowsAnEpoch = {
+  stages: [read, { name: "head", limit: { rows: 4 } }, { name: "feed", serve: { epochs: 2 } }],
+};
+
+story(
+  "a limit counts afresh in each epoch",
+  fourRowsAnEpoch,
+  `
+    > executorJoined e1 cpu=1
+        startInstance feed#0 on=e1
+    > instanceReady feed#0
+    > listed read splits=1 last
+        record listed read splits=1 last
+        record created read0
+        start read0a on=e1 split=0 maxRows=4
+    > complete read0a rows=10
+        credit read0a
+        record published read0a.0
+        record ended read0
+        record created head0 inputs=read0a.0[0:4]
+        start head0a on=e1 inputs=read0a.0[0:4]
+    > complete head0a rows=4
+        credit head0a
+        record published head0a.0
+        record created feed0 inputs=head0a.0
+        start feed0a on=feed#0 inputs=head0a.0 isFirst
+        record ended head0
+        delete read0a.0
+        record produced feed rows=4
+        record created feed1
+        record created read1
+        start read1a on=e1 split=0 epoch=1 maxRows=4
+    > absorbed feed0a
+        delete head0a.0
+        start feed1a on=feed#0
+    > finished feed0a
+        record ended feed0
+    > complete read1a rows=10
+        credit read1a
+        record published read1a.0
+        record ended read1
+        stageDone read
+        record created head1 inputs=read1a.0[0:4]
+        start head1a on=e1 inputs=read1a.0[0:4] epoch=1
+  `,
+);
+
+story(
+  "the rows that a limit turned away stay out of the next epoch, also under a new driver",
+  fourRowsAnEpoch,
+  `
+    > executorJoined e1 cpu=1
+        startInstance feed#0 on=e1
+    > listed read splits=1 last
+        record listed read splits=1 last
+        record created read0
+        start read0a on=e1 split=0 maxRows=4
+    > instanceReady feed#0
+    > complete read0a rows=10
+        credit read0a
+        record published read0a.0
+        record ended read0
+        record created head0 inputs=read0a.0[0:4]
+        start head0a on=e1 inputs=read0a.0[0:4]
+    > complete head0a rows=4
+        credit head0a
+        record published head0a.0
+        record created feed0 inputs=head0a.0
+        start feed0a on=feed#0 inputs=head0a.0 isFirst
+        record ended head0
+        delete read0a.0
+        record produced feed rows=4
+        record created feed1
+        record created read1
+        start read1a on=e1 split=0 epoch=1 maxRows=4
+    > restart
+    # The limit is open again, but it gets no task for read0a.0[4:10].
+    > executorJoined e1 cpu=3
+        startInstance feed#1 on=e1
+        start read1b on=e1 split=0 epoch=1 maxRows=4
+  `,
+);
+
 story(
   "a new server gets the unfinished tasks again in order, with their rows rebuilt by lineage",
   serving(1),

@@ -73,6 +73,49 @@ story(
 );
 
 story(
+  "lineage is kept until all that descends from a partition has reached the sink",
+  { stages: [read, map("parse"), save] },
+  `
+    > executorJoined e1 cpu=2
+    > listed read splits=1 last
+        record listed read splits=1 last
+        record created read0
+        start read0a on=e1 split=0
+    > complete read0a rows=2
+        credit read0a
+        record published read0a.0
+        record created parse0 inputs=read0a.0[0:1]
+        start parse0a on=e1 inputs=read0a.0[0:1]
+        record ended read0
+        stageDone read
+        record created parse1 inputs=read0a.0[1:2]
+        start parse1a on=e1 inputs=read0a.0[1:2]
+    > complete parse0a rows=1
+        credit parse0a
+        record published parse0a.0
+        record ended parse0
+        record created save0 inputs=parse0a.0
+        start save0a on=e1 inputs=parse0a.0
+    > complete parse1a rows=1
+        credit parse1a
+        record published parse1a.0
+        record ended parse1
+        delete read0a.0
+        stageDone parse
+        record created save1 inputs=parse1a.0
+        start save1a on=e1 inputs=parse1a.0
+    > finished save0a
+        record ended save0
+        delete parse0a.0
+    # read0a.0 is deleted and half of its rows are written, but the other half still need read0.
+    > failed save1a inputLost=parse1a.0
+        delete parse1a.0
+        warn parse
+        start read0b on=e1 split=0 recorded=0 rebuild=0
+  `,
+);
+
+story(
   "a replay starts at the checkpoint before the lost output",
   { stages: [read, save] },
   `

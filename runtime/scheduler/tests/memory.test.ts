@@ -175,8 +175,9 @@ story(
         credit read1a
     > needCredit read2a bytes=150 last
         credit read2a
-    # This task pauses and lends its CPU, but no new task of its stage takes it.
     > needCredit read3a bytes=150
+    # The buffer is full, so a new CPU gets no task.
+    > executorJoined e3 cpu=1
   `,
 );
 

@@ -318,3 +318,39 @@ story(
         start embed0a on=embed#1 inputs=detect0a.0
   `,
 );
+
+story(
+  "the deadlock breaker discards the newest partition when a rebuild has no capacity",
+  { stages: [read, save], scheduling: { bufferLimit: 200 } },
+  `
+    > executorJoined e1 cpu=1
+    > listed read splits=1 last
+        record listed read splits=1 last
+        record created read0
+        start read0a on=e1 split=0
+    > emit read0a rows=1
+        credit read0a
+        record published read0a.0
+    > emit read0a rows=1
+        credit read0a
+        record published read0a.1
+    > needCredit read0a last
+        record created save0 inputs=read0a.0
+        start save0a on=e1 inputs=read0a.0
+    > failed save0a inputLost=read0a.0
+        delete read0a.0
+        warn read
+    # The paused task takes the capacity of the lost partition.
+    > deleted
+        credit read0a
+    > published read0a rows=1
+        record published read0a.2
+    # The buffer is full, and save0 still waits for its input. Lineage can bring back what is discarded.
+    > finished read0a
+        record ended read0
+        stageDone read
+        delete read0a.2
+    > deleted
+        start read0b on=e1 split=0 recorded=0 rebuild=0
+  `,
+);
