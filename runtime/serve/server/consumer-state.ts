@@ -9,7 +9,7 @@ export type Batch = { place: Position; receipt: Receipt; bytes: number } & (
 
 const START: Position = { epoch: 0, rows: 0 };
 
-/** The batches of one rank, which outlive its connections. The positions `retired`, `place` and `assigned` are in ascending order. */
+/** The batches of one rank, which outlive its connections. Always `retired` <= `place` <= `assigned`. */
 export class ConsumerState {
   readonly rank: number;
   /** Assigned and not retired. The first `sent` have been sent, and the consumer has finished the first `acked`. */

@@ -7,7 +7,7 @@ import { type Progress, SERVE_VERSION } from "../protocol.ts";
 /** The start of these files' names. They are stored among the run's partitions. */
 export const FINAL_PROGRESS_PREFIX = "consumer-";
 
-/** Stored for a consumer that has finished or stopped, since it will not reconnect to tell a later server what it received. */
+/** A consumer that has finished or stopped will not reconnect to a later server, so its progress is stored. */
 export interface FinalProgress extends Progress {
   rank: number;
   isStopped: boolean;

@@ -177,7 +177,7 @@ export class SplitCoordinator {
     const hasEnded = buffer.endTask !== undefined;
     const most = Math.max(this.#shares.get(epoch) ?? 0, ...consumers.map(({ assigned }) => assigned.rows));
     if (least < most && (buffer.rows > 0 || !hasEnded)) {
-      // This happens only after a restart, when the earlier server delivered more batches to some consumers than to others.
+      // After a restart, the earlier server may have delivered more batches to some consumers than to others.
       const owed = Math.min(this.#batchRows, most - least);
       if (buffer.rows < owed && !hasEnded) return this.#awaitInput();
       this.#assignRows(

@@ -2,10 +2,12 @@ import { createHash } from "node:crypto";
 import { Agent as HttpAgent } from "node:http";
 import { Agent as HttpsAgent } from "node:https";
 import { S3Client, type S3ClientConfig } from "@aws-sdk/client-s3";
-import { STREAMED_BYTES } from "./payload.ts";
+import { KiB } from "../../support/units.ts";
 import type { S3Settings } from "./settings.ts";
 
 const DEFAULT_REGION = "us-east-1";
+/** A body below this size is hashed and signed. A larger one is streamed, which takes a third of the CPU. */
+export const STREAMED_BYTES = 256 * KiB;
 /** No cap on sockets: a request that queued for one would look stalled. Callers bound their own requests. */
 const AGENT = { keepAlive: true, noDelay: true, maxFreeSockets: 64 };
 

@@ -6,7 +6,7 @@ import type { Connection, RequestAttempt } from "./connection.ts";
 import { S3Error } from "./faults.ts";
 import { statObject } from "./list.ts";
 import { locateObject } from "./location.ts";
-import { uploadParts } from "./multipart.ts";
+import { uploadParts } from "./write.ts";
 import { removeObjects } from "./remove.ts";
 
 /** S3 copies no more than this in one request. */

@@ -6,7 +6,7 @@ import type { Connection, RequestAttempt } from "./connection.ts";
 import { hasStatus } from "./faults.ts";
 import { listKeys } from "./list.ts";
 import { locate } from "./location.ts";
-import { abortUpload, type Upload } from "./multipart.ts";
+import { abortUpload, type Upload } from "./write.ts";
 
 const KEYS_PER_REQUEST = 1000;
 const REQUESTS_IN_FLIGHT = 8;

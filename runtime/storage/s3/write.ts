@@ -1,19 +1,39 @@
-import { PutObjectCommand, UploadPartCommand } from "@aws-sdk/client-s3";
+// Writes an object in one request, or in parts if it is large, and creates one conditionally.
+
+import { randomUUID } from "node:crypto";
+import { ClientRequest } from "node:http";
+import { Readable } from "node:stream";
+import {
+  AbortMultipartUploadCommand,
+  type CompletedPart,
+  CompleteMultipartUploadCommand,
+  CreateMultipartUploadCommand,
+  PutObjectCommand,
+  UploadPartCommand,
+} from "@aws-sdk/client-s3";
+import { mapOrdered } from "../../support/async.ts";
 import { MiB } from "../../support/units.ts";
 import { totalLength } from "../bytes.ts";
 import { conditionalWritesUnsupported } from "../errors.ts";
 import type { Body } from "../storage.ts";
-import { usageOf } from "../usage.ts";
+import { type Operation, usageOf } from "../usage.ts";
+import { STREAMED_BYTES } from "./client.ts";
 import type { Connection, RequestAttempt } from "./connection.ts";
-import { hasStatus } from "./faults.ts";
-import { checkBucket } from "./list.ts";
-import { locateObject } from "./location.ts";
-import { hasWriterTag, type MultipartJob, uploadParts, writerTag } from "./multipart.ts";
-import { payload, STREAMED_BYTES } from "./payload.ts";
+import { hasStatus, S3Error } from "./faults.ts";
+import { checkBucket, headObject } from "./list.ts";
+import { type Location, locateObject } from "./location.ts";
 
 const PART_BYTES = 16 * MiB;
 /** S3 allows 10,000 parts, so their size doubles this often. */
 const PARTS_PER_DOUBLING = 1000;
+const PARTS_IN_FLIGHT = 4;
+/** A store that is down must not delay the error. `removeFolder` finds what is left. */
+const ABORT_MS = 5000;
+const WRITER_KEY = "headrace-writer";
+/** The store taking a slice is the sign that an upload has not stalled. */
+const SLICE_BYTES = MiB;
+/** Some proxies never answer `Expect: 100-continue`. */
+const CONTINUE_MS = 1000;
 
 /** Regroups a body into parts without copying it. An empty body is one empty part. */
 async function* partsOf(body: Body): AsyncGenerator<Uint8Array[]> {
@@ -105,4 +125,121 @@ export async function createObject(s3: Connection, url: string, body: Uint8Array
     if (hasStatus(error, 412)) return retried && hasWriterTag(s3, url, input.Metadata);
     throw hasStatus(error, 501) ? conditionalWritesUnsupported(url) : error;
   }
+}
+
+/** Metadata by which a writer knows its own object, when the reply that said so was lost. */
+function writerTag(): Record<string, string> {
+  return { [WRITER_KEY]: randomUUID() };
+}
+
+async function hasWriterTag(s3: Connection, url: string, tag: Record<string, string>): Promise<boolean> {
+  return (await headObject(s3, url))?.Metadata?.[WRITER_KEY] === tag[WRITER_KEY];
+}
+
+export type Upload = Location & { UploadId: string | undefined };
+
+export async function abortUpload(s3: Connection, upload: Upload, signal?: AbortSignal): Promise<void> {
+  const send = ({ options }: RequestAttempt) =>
+    s3.client.send(new AbortMultipartUploadCommand(upload), options);
+  await s3
+    .request("remove", `s3://${upload.Bucket}/${upload.Key}`, send, { signal })
+    .catch((error: unknown) => {
+      if (!hasStatus(error, 404)) throw error;
+    });
+}
+
+interface MultipartJob<Part> {
+  operation: Operation;
+  url: string;
+  parts: Iterable<Part> | AsyncIterable<Part>;
+  /** Resolves to the part's ETag. */
+  sendPart: (
+    part: Part,
+    target: Upload & { PartNumber: number },
+    signal: AbortSignal,
+  ) => Promise<string | undefined>;
+  signal?: AbortSignal;
+}
+
+/** Makes an object of parts, several at a time. It appears whole, or the upload is dropped. */
+export async function uploadParts<Part>(s3: Connection, job: MultipartJob<Part>): Promise<void> {
+  const { operation, url, parts, sendPart } = job;
+  const failed = new AbortController();
+  const signal = job.signal ? AbortSignal.any([job.signal, failed.signal]) : failed.signal;
+  const location = locateObject(url);
+  const Metadata = writerTag();
+  const begin = ({ options }: RequestAttempt) =>
+    s3.client.send(new CreateMultipartUploadCommand({ ...location, Metadata }), options);
+  const upload = { ...location, UploadId: (await s3.request(operation, url, begin, { signal })).UploadId };
+  const Parts: CompletedPart[] = [];
+  let started = 0;
+  const send = async (part: Part) => {
+    const PartNumber = ++started;
+    return { PartNumber, ETag: await sendPart(part, { ...upload, PartNumber }, signal) };
+  };
+  const complete = ({ options }: RequestAttempt) =>
+    s3.client.send(new CompleteMultipartUploadCommand({ ...upload, MultipartUpload: { Parts } }), options);
+  try {
+    for await (const part of mapOrdered(parts, PARTS_IN_FLIGHT, send)) Parts.push(part);
+    await s3.request(operation, url, complete, { signal, slow: true }).catch(async (error: unknown) => {
+      // After a lost reply the upload is gone, because it has become the object.
+      if (!(error instanceof S3Error && (await hasWriterTag(s3, url, Metadata)))) throw error;
+    });
+  } catch (error) {
+    failed.abort(error);
+    await abortUpload(s3, upload, AbortSignal.timeout(ABORT_MS)).catch(() => {});
+    throw error;
+  }
+}
+
+/**
+ * A body that waits for the store's go-ahead. A refusal in the middle of it would arrive as a broken pipe,
+ * and be retried. The SDK sends `Expect`, but does not wait on connections that are kept alive.
+ */
+class DeferredBody extends Readable {
+  readonly #slices: Iterator<Uint8Array, undefined>;
+
+  constructor(slices: Iterator<Uint8Array, undefined>) {
+    super();
+    this.#slices = slices;
+  }
+
+  override _read(): void {
+    this.push(this.#slices.next().value ?? null);
+  }
+
+  override pipe<T extends NodeJS.WritableStream>(request: T): T {
+    if (!(request instanceof ClientRequest) || !request.hasHeader("expect")) return super.pipe(request);
+    const cancel = () => {
+      clearTimeout(timer);
+      request.off("continue", send);
+    };
+    const send = () => {
+      cancel();
+      super.pipe(request);
+    };
+    const timer = setTimeout(send, CONTINUE_MS);
+    request.once("continue", send).once("response", cancel).once("close", cancel);
+    return request;
+  }
+}
+
+function* slicesOf(pieces: Uint8Array[], moved: () => void): Generator<Uint8Array, undefined> {
+  for (const piece of pieces) {
+    for (let at = 0; at < piece.length; at += SLICE_BYTES) {
+      moved();
+      yield piece.subarray(at, at + SLICE_BYTES);
+    }
+  }
+}
+
+/** The body of one attempt. Large pieces are not copied. */
+function payload(
+  pieces: Uint8Array[],
+  moved: () => void,
+): { ContentLength: number; Body: Buffer | Readable } {
+  const ContentLength = totalLength(pieces);
+  const Body =
+    ContentLength < STREAMED_BYTES ? Buffer.concat(pieces) : new DeferredBody(slicesOf(pieces, moved));
+  return { ContentLength, Body };
 }
