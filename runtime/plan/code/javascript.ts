@@ -114,15 +114,17 @@ function bindingsOf({ program }: ParseResult) {
       for (const { local, exported } of specifiers)
         exports.set(nameOf(exported), source ? from(source, nameOf(local)) : local);
     },
-    ExportDefaultDeclaration: ({ declaration }) => void exports.set("default", declaration),
-    ExportAllDeclaration: ({ source, exported }) => void (exported ?? stars.push(source.value)),
-    TSExportAssignment: ({ expression }) => void exports.set("default", expression),
+    ExportDefaultDeclaration: ({ declaration }) => exports.set("default", declaration),
+    ExportAllDeclaration({ source, exported }) {
+      if (!exported) stars.push(source.value);
+    },
+    TSExportAssignment: ({ expression }) => exports.set("default", expression),
     AssignmentExpression({ left, right }) {
       if (left.type !== "MemberExpression") return;
       if (nameOf(left.object) === "exports") exports.set(nameOf(left), right);
       if (nameOf(left.object) === "module" && nameOf(left) === "exports") exports.set("default", right);
     },
-    Identifier: ({ name }) => void (isCommonJs ||= name === "exports"),
+    Identifier: ({ name }) => (isCommonJs ||= name === "exports"),
   }).visit(program);
   return { locals, exports, stars, isCommonJs };
 }

@@ -3,7 +3,7 @@ import type { Pool } from "../../protocol/plan.ts";
 import { API_VERSION, jobSchema, type JobSpecInput, KIND } from "../../spec/schema/job.ts";
 import { GiB, MiB } from "../../support/units.ts";
 import { planJob } from "../planner.ts";
-import { describeFootprint } from "./describe-footprint.ts";
+import { describeFootprint } from "./describe.ts";
 import { estimateFootprint } from "./footprint.ts";
 
 type Stage = JobSpecInput["stages"][number];
