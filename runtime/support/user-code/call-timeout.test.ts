@@ -1,5 +1,5 @@
 import { afterAll, expect, test, vi } from "vitest";
-import { startCallTimer } from "./user-code/call-timeout.ts";
+import { startCallTimer } from "./call-timeout.ts";
 
 vi.useFakeTimers();
 afterAll(() => void vi.useRealTimers());
