@@ -1,11 +1,40 @@
+// Loads the module of a custom source or sink, gives it its `ctx`, and calls it under the stage's time-out and retries.
 import { setTimeout as sleep } from "node:timers/promises";
+import { format } from "node:util";
 import type { ReadStep, WriteStep } from "../../protocol/plan.ts";
+import type { Context } from "../../protocol/stage-function.ts";
+import { openObject } from "../../storage/opened-object.ts";
+import { resolveUrl } from "../../storage/url.ts";
+import { environment } from "../../support/environment.ts";
 import { JobError } from "../../support/errors.ts";
+import { jsonSink, Logger } from "../../support/log.ts";
+import { redactor } from "../../support/secrets.ts";
 import { startCallTimer } from "../../support/user-code/call-timeout.ts";
 import { describeThrown, importUserModule } from "../../support/user-code/module.ts";
-import type { CustomOptions } from "./context.ts";
 
 type CustomStep = ReadStep | WriteStep;
+
+export interface CustomOptions {
+  codeDir: string;
+  signal?: AbortSignal;
+  context?: Context;
+}
+
+/** The `ctx` of a custom source or sink. A worker lends its own log and random numbers; the driver has none to lend. */
+export function contextOf(step: CustomStep, { codeDir, signal, context }: CustomOptions): Context {
+  const spec = step.kind === "read" ? step.read : step.write;
+  const logger = new Logger(jsonSink, { stage: step.name });
+  const at = (level: "info" | "warn" | "error") => (message: string) =>
+    logger.write(level, redactor(environment())(format(message)));
+  return {
+    args: spec.with ?? {},
+    log:
+      context?.log ?? Object.assign(at("info"), { info: at("info"), warn: at("warn"), error: at("error") }),
+    signal: signal ?? new AbortController().signal,
+    open: (url) => openObject(resolveUrl(codeDir, url), signal, spec.secretName),
+    random: () => (context ?? Math).random(),
+  };
+}
 
 const FIRST_BACKOFF_MS = 200;
 const MAX_BACKOFF_MS = 30_000;

@@ -6,8 +6,7 @@ import type { WriteStep } from "../../protocol/plan.ts";
 import type { Context } from "../../protocol/stage-function.ts";
 import { JobError } from "../../support/errors.ts";
 import type { SinkWriter, WriteOptions } from "../sink.ts";
-import { callCustom, loadCustom } from "./calls.ts";
-import { contextOf } from "./context.ts";
+import { callCustom, contextOf, loadCustom } from "./calls.ts";
 
 const DEFAULT_BATCH_ROWS = 1024;
 

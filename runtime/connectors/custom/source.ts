@@ -8,8 +8,7 @@ import { JobError, messageOf, truncate } from "../../support/errors.ts";
 import { callInSubprocess } from "../../support/subprocess/call.ts";
 import { formatBytes, MiB } from "../../support/units.ts";
 import type { SourceItem } from "../source.ts";
-import { callCustom, loadCustom } from "./calls.ts";
-import { contextOf, type CustomOptions } from "./context.ts";
+import { callCustom, contextOf, type CustomOptions, loadCustom } from "./calls.ts";
 
 const MAX_ITEM_ROWS = 1024;
 const MAX_SPLIT_BYTES = MiB / 16;

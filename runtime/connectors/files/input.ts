@@ -1,3 +1,4 @@
+// Reads stored files by range, with requests running ahead of the decoder.
 import { asBuffer } from "../../storage/bytes.ts";
 import { storageFor, storeOf } from "../../storage/registry.ts";
 import type { ObjectInfo } from "../../storage/storage.ts";

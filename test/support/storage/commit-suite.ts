@@ -1,6 +1,5 @@
 import { afterEach, beforeEach, expect, test, vi } from "vitest";
-import { FileClaim } from "../../../runtime/connectors/files/commit/claim.ts";
-import { type ClaimFile, claimUrl } from "../../../runtime/connectors/files/commit/writers.ts";
+import { type ClaimFile, claimUrl, FileClaim } from "../../../runtime/connectors/files/commit/claim.ts";
 import type { FileSinkSpec } from "../../../runtime/connectors/files/layout/paths.ts";
 import { readSuccess } from "../../../runtime/connectors/files/layout/success.ts";
 import type { WritingRun } from "../../../runtime/connectors/sink.ts";

@@ -1,23 +1,116 @@
 import { hostname } from "node:os";
 import { setTimeout as sleep } from "node:timers/promises";
+import { hasReason } from "../../../storage/errors.ts";
+import { pruneFolders } from "../../../storage/real-paths.ts";
 import { storageFor } from "../../../storage/registry.ts";
-import { InvalidJobError } from "../../../support/errors.ts";
+import { joinUrl, relativeUrl } from "../../../storage/url.ts";
+import { InvalidJobError, JobError } from "../../../support/errors.ts";
 import type { Claim, OtherRun, WritingRun } from "../../sink.ts";
 import type { FileSinkSpec } from "../layout/paths.ts";
-import {
-  type ClaimFile,
-  claimUrl,
-  describeWriter,
-  listClaims,
-  removeWriter,
-  watchClaim,
-  WRITERS_VERSION,
-} from "./writers.ts";
+
+// Each unfinished run has a folder `_writers/RUN/` in the sink, with its claim, its lock and its commit record.
 
 const DEFAULT_LEASE_SECONDS = 20;
 const RENEWALS_PER_LEASE = 8;
 /** A store that is down must not delay the job's error. The claim then lapses by itself. */
 const STOP_MS = 5000;
+export const WRITERS_VERSION = 1;
+const WRITERS = "_writers";
+const POLL_MS = 200;
+/** How far another machine's clock may be behind. */
+const CLOCK_SKEW_MS = 15 * 60_000;
+
+/** What a run says of itself. Its driver writes it again several times in each lease. */
+export interface ClaimFile {
+  version: number;
+  job: string;
+  run: string;
+  mode: FileSinkSpec["mode"];
+  /** The same for all runs that keep their journal in one place. */
+  owner: string;
+  host: string;
+  state: "starting" | "running" | "stopped";
+  renewedAt: number;
+  leaseSeconds: number;
+}
+
+export function writerFolder(write: FileSinkSpec, run: string): string {
+  return joinUrl(write.path, WRITERS, run);
+}
+
+export function claimUrl(write: FileSinkSpec, run: string): string {
+  return joinUrl(writerFolder(write, run), "_claim");
+}
+
+export async function listWriterFiles(write: FileSinkSpec): Promise<{ run: string; url: string }[]> {
+  const folder = joinUrl(write.path, WRITERS);
+  const files = [];
+  for await (const page of storageFor(folder, write.secretName).list(folder))
+    for (const { url } of page) files.push({ run: relativeUrl(folder, url).split("/")[0]!, url });
+  return files.filter(({ run }) => /^[\w-]+$/.test(run));
+}
+
+export async function removeWriter(write: FileSinkSpec, run: string): Promise<void> {
+  const folder = writerFolder(write, run);
+  await storageFor(folder, write.secretName).removeFolder(folder);
+  pruneFolders(write.path, [folder]);
+}
+
+export function checkVersion(url: string, version: number): void {
+  if (version <= WRITERS_VERSION) return;
+  throw new JobError(
+    "UnsupportedVersion",
+    `${url} has version ${version}, and this Headrace reads up to ${WRITERS_VERSION}. Upgrade it.`,
+  );
+}
+
+/** A claim that a power cut has emptied counts as missing. */
+export async function readClaim(write: FileSinkSpec, run: string): Promise<ClaimFile | undefined> {
+  const url = claimUrl(write, run);
+  try {
+    const bytes = await storageFor(url, write.secretName).read(url);
+    const claim = JSON.parse(new TextDecoder().decode(bytes)) as ClaimFile;
+    checkVersion(url, claim.version);
+    return { ...claim, run };
+  } catch (error) {
+    if (error instanceof SyntaxError || hasReason(error, "ObjectNotFound")) return undefined;
+    // It was renewed between two tries of one download.
+    if (hasReason(error, "InputChanged")) return readClaim(write, run);
+    throw error;
+  }
+}
+
+export async function listClaims(write: FileSinkSpec): Promise<ClaimFile[]> {
+  const files = (await listWriterFiles(write)).filter(({ run, url }) => url === claimUrl(write, run));
+  return (await Promise.all(files.map(({ run }) => readClaim(write, run)))).filter((claim) => !!claim);
+}
+
+/** Whether the run has no driver. `watchedMs` is how long the claim has been seen to stay as it is. */
+export function hasLapsed(claim: ClaimFile, now: number, watchedMs = 0): boolean {
+  const ageMs = now - claim.renewedAt - (claim.host === hostname() ? 0 : CLOCK_SKEW_MS);
+  return claim.state === "stopped" || Math.max(ageMs, watchedMs) > 1000 * claim.leaseSeconds;
+}
+
+/** Yields a run's claim at short intervals, until it lapses or is gone. `isAlive` once it has been seen renewed. */
+export async function* watchClaim(
+  write: FileSinkSpec,
+  run: string,
+): AsyncGenerator<{ claim: ClaimFile; isAlive: boolean }> {
+  let seen: { renewedAt: number; at: number; isAlive: boolean } | undefined;
+  for (; ; await sleep(POLL_MS)) {
+    const now = Date.now();
+    const claim = await readClaim(write, run);
+    if (!claim) return;
+    if (claim.renewedAt !== seen?.renewedAt)
+      seen = { renewedAt: claim.renewedAt, at: Date.now(), isAlive: seen !== undefined };
+    if (hasLapsed(claim, now, now - seen.at)) return;
+    yield { claim, isAlive: seen.isAlive };
+  }
+}
+
+export function describeWriter({ job, run, host }: ClaimFile): string {
+  return `job "${job}" (run ${run}, on ${host})`;
+}
 
 /** A claim as a file in the sink, which its driver writes again several times in each lease. */
 export class FileClaim implements Claim {

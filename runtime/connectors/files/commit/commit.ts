@@ -1,3 +1,4 @@
+// The commit of one run to one locked sink. Every step can be repeated, so a new driver finishes it after a crash.
 import type { CommittedFile } from "../../../protocol/work.ts";
 import { containedIn } from "../../../storage/real-paths.ts";
 import { baseName, joinUrl, relativeUrl } from "../../../storage/url.ts";
@@ -21,10 +22,9 @@ import {
 } from "../layout/success.ts";
 import { sinkSchema } from "../write/plan-compactions.ts";
 import { appendedSchema, appendProblem } from "./append.ts";
-import { changeEach, listStaged, removeFiles } from "./changes.ts";
 import { existingData } from "./check.ts";
-import type { Lock } from "./lock.ts";
-import { undoPartialCommits } from "./other-runs.ts";
+import { changeEach, type Lock, removeFiles } from "./lock.ts";
+import { listStaged, undoPartialCommits } from "./other-runs.ts";
 import { recordUrl, writeRecord } from "./record.ts";
 
 /** Makes every check that can refuse the commit, and gives the step that carries it out. */

@@ -6,16 +6,15 @@ import { allSettled } from "../../../support/async.ts";
 import type { Claim, ClaimPurpose, Commit, WritingRun } from "../../sink.ts";
 import type { WriteFormat } from "../format.ts";
 import { type FileSinkSpec, stagingFolder } from "../layout/paths.ts";
-import { FileClaim } from "./claim.ts";
+import { FileClaim, removeWriter } from "./claim.ts";
 import { prepareCommit } from "./commit.ts";
 import { breakLocks, withLocks } from "./lock.ts";
 import { removeAbandoned } from "./other-runs.ts";
-import { removeWriter } from "./writers.ts";
 
 export { checkFileSinks } from "./check.ts";
 export { readRecord } from "./record.ts";
 export { rollBack } from "./rollback.ts";
-export { listClaims } from "./writers.ts";
+export { listClaims } from "./claim.ts";
 
 export async function openClaim(
   write: FileSinkSpec,

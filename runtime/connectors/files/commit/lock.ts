@@ -1,13 +1,12 @@
 import { randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
-import { realUrl } from "../../../storage/real-paths.ts";
+import { pruneFolders, realUrl } from "../../../storage/real-paths.ts";
 import { storageFor } from "../../../storage/registry.ts";
 import type { Body, Storage } from "../../../storage/storage.ts";
 import { joinUrl } from "../../../storage/url.ts";
-import { allSettled } from "../../../support/async.ts";
+import { allSettled, forEachConcurrently } from "../../../support/async.ts";
 import type { FileSinkSpec } from "../layout/paths.ts";
-import type { FileClaim } from "./claim.ts";
-import { describeWriter, listWriterFiles, watchClaim, writerFolder } from "./writers.ts";
+import { describeWriter, type FileClaim, listWriterFiles, watchClaim, writerFolder } from "./claim.ts";
 
 // A run holds a sink's lock if it wrote a lock file and then listed no other. That takes no conditional write, which a
 // sink's store need not have. Anyone may delete the lock file of a run whose claim has lapsed. Its holder may only have
@@ -17,6 +16,7 @@ const LOCK = ".lock";
 const DRAFT = ".draft";
 const FIRST_BACKOFF_MS = 50;
 const MAX_BACKOFF_MS = 5000;
+const CHANGES_IN_FLIGHT = 32;
 
 export class Lock {
   readonly claim: FileClaim;
@@ -123,4 +123,31 @@ export async function withLocks(claims: FileClaim[], work: (locks: Lock[]) => Pr
     }
     await releaseAll();
   }
+}
+
+/** Makes many changes at once. After a failure it waits for those in flight, so that none outlasts the lock. */
+export async function changeEach<T>(
+  lock: Lock,
+  items: T[],
+  change: (item: T) => Promise<void>,
+): Promise<void> {
+  const errors: unknown[] = [];
+  async function* whileHeld() {
+    for (const item of items) {
+      await lock.check().catch((error: unknown) => errors.push(error));
+      if (errors.length > 0) return;
+      yield item;
+    }
+  }
+  await forEachConcurrently(whileHeld(), CHANGES_IN_FLIGHT, (item) =>
+    change(item).catch((error: unknown) => errors.push(error)),
+  );
+  if (errors.length > 0) throw errors[0];
+}
+
+export async function removeFiles(lock: Lock, urls: string[]): Promise<void> {
+  if (urls.length === 0) return;
+  await lock.check();
+  await lock.storage.remove(urls);
+  pruneFolders(lock.write.path, urls);
 }

@@ -5,11 +5,16 @@ import { relativeUrl } from "../../../storage/url.ts";
 import { JobError } from "../../../support/errors.ts";
 import { type FileSinkSpec, STAGING_PREFIX, stagingFolder } from "../layout/paths.ts";
 import { listsRun } from "../layout/success.ts";
-import { changeEach, listStaged, removeFiles } from "./changes.ts";
-import type { FileClaim } from "./claim.ts";
-import type { Lock } from "./lock.ts";
+import {
+  describeWriter,
+  type FileClaim,
+  hasLapsed,
+  listWriterFiles,
+  readClaim,
+  removeWriter,
+} from "./claim.ts";
+import { changeEach, type Lock, removeFiles } from "./lock.ts";
 import { type CommitRecord, listRecords, recordedMoves, recordUrl } from "./record.ts";
-import { describeWriter, hasLapsed, listWriterFiles, readClaim, removeWriter } from "./writers.ts";
 
 const KEPT_DAYS = 7;
 const DAY_MS = 86_400_000;
@@ -102,4 +107,12 @@ async function hasStaged(write: FileSinkSpec, run: string): Promise<boolean> {
   for await (const page of storageFor(write.path, write.secretName).list(stagingFolder(write, run)))
     if (page.length > 0) return true;
   return false;
+}
+
+/** The size of each staged file of a run, by URL. */
+export async function listStaged(write: FileSinkSpec, run: string): Promise<Map<string, number>> {
+  const sizes = new Map<string, number>();
+  for await (const page of storageFor(write.path, write.secretName).list(stagingFolder(write, run)))
+    for (const { url, size } of page) sizes.set(url, size);
+  return sizes;
 }

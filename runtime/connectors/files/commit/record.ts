@@ -5,7 +5,7 @@ import { encodeList, readList } from "../layout/json-list.ts";
 import { type FileSinkSpec, type Placement, stagingFolder } from "../layout/paths.ts";
 import { isHidden } from "../layout/pattern.ts";
 import type { SuccessHead } from "../layout/success.ts";
-import { checkVersion, listWriterFiles, writerFolder, WRITERS_VERSION } from "./writers.ts";
+import { checkVersion, listWriterFiles, writerFolder, WRITERS_VERSION } from "./claim.ts";
 
 /**
  * A commit record exists from before a run moves its first file into place until the whole job has succeeded. Every later commit

@@ -4,11 +4,9 @@ import type { AbortCause, WritingRun } from "../../sink.ts";
 import { encodeList } from "../layout/json-list.ts";
 import { commitMarker, type FileSinkSpec, partPrefix, stagingFolder } from "../layout/paths.ts";
 import { LINEAGE_PREFIX, listsRun, peekSuccess, streamSuccess, SUCCESS } from "../layout/success.ts";
-import { removeFiles } from "./changes.ts";
-import { FileClaim } from "./claim.ts";
-import { type Lock, withLocks } from "./lock.ts";
+import { FileClaim, removeWriter } from "./claim.ts";
+import { type Lock, removeFiles, withLocks } from "./lock.ts";
 import { type CommitRecord, readRecord, recordedMoves, recordUrl } from "./record.ts";
-import { removeWriter } from "./writers.ts";
 
 /** Removes a run that has not succeeded from a sink, with the rows that the next run would repeat. It can be repeated. */
 export async function rollBack(write: FileSinkSpec, writer: WritingRun, cause: AbortCause): Promise<void> {

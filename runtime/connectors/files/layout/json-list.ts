@@ -1,3 +1,4 @@
+import { hasReason } from "../../../storage/errors.ts";
 import { storageFor } from "../../../storage/registry.ts";
 import { JobError } from "../../../support/errors.ts";
 import { KiB } from "../../../support/units.ts";
@@ -67,7 +68,7 @@ async function* readText(url: string, secretName: string | undefined): AsyncGene
     for await (const bytes of storageFor(url, secretName).stream(url))
       yield decoder.decode(bytes, { stream: true });
   } catch (error) {
-    if (!(error instanceof JobError && error.reason === "ObjectNotFound")) throw error;
+    if (!hasReason(error, "ObjectNotFound")) throw error;
   }
 }
 

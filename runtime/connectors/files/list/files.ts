@@ -86,7 +86,7 @@ async function* listPath(
     if (warnings.length > 0) yield { files: [], scanned: 0, warnings };
     return;
   }
-  // A job without rows or a known schema leaves only its _SUCCESS, and the next job must not take that for a slip.
+  // A job without rows or a known schema leaves only its _SUCCESS, and the next job must not take that for a mistake.
   const isEmptyResult =
     passedOver !== undefined && (await peekSuccess(path, step.read.secretName))?.hasFiles === false;
   if (!isEmptyResult) throw noMatch(step, path, isGlob(path) ? undefined : extensions, passedOver);

@@ -1,16 +1,16 @@
 // Turns the listing of a source's files into splits, and compares it with the splits of an earlier listing.
 import { setImmediate } from "node:timers/promises";
+import { MAX_FRAME_BYTES } from "../../../protocol/messages.ts";
 import type { ReadStep } from "../../../protocol/plan.ts";
 import type { Split } from "../../../protocol/work.ts";
 import type { ObjectInfo } from "../../../storage/storage.ts";
 import { JobError } from "../../../support/errors.ts";
 import { PackedList, type Sequence } from "../../../support/packed-list.ts";
-import { MiB } from "../../../support/units.ts";
+import { count, formatBytes, MiB } from "../../../support/units.ts";
 import type { ListOptions } from "../../source.ts";
 import type { FilePart, ReadFormat } from "../format.ts";
 import { hiveColumns, hiveReader } from "../layout/hive.ts";
 import { isCompressedName } from "../layout/pattern.ts";
-import { batchesOf, checkListBytes, listBytes } from "./counted.ts";
 import { listFiles } from "./files.ts";
 import { KnownFiles } from "./known-files.ts";
 import { splitFiles, splitFilesInto, weightOf } from "./sizing.ts";
@@ -20,6 +20,9 @@ const MAX_SPLIT_BYTES = 128 * MiB;
 const PAGE_OBJECTS = 1000;
 const MAX_HELD_FILES = 5000;
 const MAX_DIFFERENCES = 20;
+const BATCH_FILES = 5000;
+/** A split travels to its executor in one message. */
+const MAX_LIST_BYTES = MAX_FRAME_BYTES - MiB;
 
 /** Yields splits as the listing arrives. All splits of one file are in one batch. */
 export function planSplits(
@@ -156,4 +159,34 @@ export async function changedInputs(
   }
   await files.forEachUnseen((url) => note(`${url} is gone`));
   return more > 0 ? [...differences, `and ${more} more`] : differences;
+}
+
+/** The size of the files' entries in a message. */
+function listBytes(files: ObjectInfo[]): number {
+  return Buffer.byteLength(JSON.stringify(files));
+}
+
+/** Refuses a `read.splits` that gives a split more files than a message can name. */
+function checkListBytes(step: ReadStep, bytes: number): void {
+  if (bytes <= MAX_LIST_BYTES) return;
+  throw new JobError(
+    "SplitTooLarge",
+    `Stage "${step.name}": with ${count(step.read.splits!, "split")}, the list of one split's files takes ` +
+      `${formatBytes(bytes)}, and the limit is ${formatBytes(MAX_LIST_BYTES)}. Raise read.splits, or leave it out.`,
+  );
+}
+
+/** Groups splits into batches of a bounded size. The pieces of one file stay together. */
+function* batchesOf(splits: Iterable<Split>): Generator<Split[]> {
+  let batch: Split[] = [];
+  let files = 0;
+  for (const split of splits) {
+    if (files >= BATCH_FILES && !(split.part as FilePart | undefined)?.range?.start) {
+      yield batch;
+      [batch, files] = [[], 0];
+    }
+    batch.push(split);
+    files += split.files.length;
+  }
+  if (batch.length > 0) yield batch;
 }

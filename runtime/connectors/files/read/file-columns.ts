@@ -1,4 +1,7 @@
 import type { Table } from "apache-arrow";
+import { rowsToTable } from "../../../data/convert/rows.ts";
+import { selectColumns, takeRows } from "../../../data/convert/table.ts";
+import { withColumns } from "../../../data/convert/tensor.ts";
 import type { Columns, Row } from "../../../data/types/model.ts";
 import type { ReadStep } from "../../../protocol/plan.ts";
 import { JobError } from "../../../support/errors.ts";
@@ -34,13 +37,13 @@ export function constantsOf(step: ReadStep, url: string, hive: HiveValues, part:
 }
 
 /** Adds the constants that the file has no column for, and then keeps `read.columns`. */
-export async function shapeItem(
+export function shapeItem(
   item: SourceItem,
   step: ReadStep,
   url: string,
   constants: Constant[],
   isSparse = false,
-): Promise<SourceItem> {
+): SourceItem {
   const { columns: chosen, pathColumn } = step.read;
   if (item.kind === "bad" || (constants.length === 0 && !chosen)) return item;
   // A sparse row may have a key that its neighbours lack, so each such row takes the constants that it needs.
@@ -60,7 +63,7 @@ export async function shapeItem(
     if (!Object.hasOwn(step.schema, name)) throw missingColumn(step, url, name, present);
     added.push({ name, type: step.schema[name]!, value: null });
   }
-  if (item.kind === "table") return { ...item, table: await shapeTable(item.table, step, added, wanted) };
+  if (item.kind === "table") return { ...item, table: shapeTable(item.table, step, added, wanted) };
   return { ...item, ...shapeRows(item.rows, item.columns, added, wanted) };
 }
 
@@ -82,12 +85,7 @@ function shapeRows(rows: Row[], own: Columns, added: Constant[], wanted: string[
   };
 }
 
-async function shapeTable(table: Table, step: ReadStep, added: Constant[], wanted: string[] | undefined) {
-  const [{ rowsToTable }, { selectColumns, takeRows }, { withColumns }] = await Promise.all([
-    import("../../../data/convert/rows.ts"),
-    import("../../../data/convert/table.ts"),
-    import("../../../data/convert/tensor.ts"),
-  ]);
+function shapeTable(table: Table, step: ReadStep, added: Constant[], wanted: string[] | undefined) {
   if (added.length > 0) {
     const row = Object.fromEntries(added.map(({ name, value }) => [name, value]));
     const declared = Object.fromEntries(added.map(({ name, type }) => [name, type]));

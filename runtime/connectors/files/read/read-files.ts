@@ -34,9 +34,9 @@ export async function* readFiles(
     if (input.size === 0 && format.isNeverEmpty) countEmptyFile(step, url);
     const constants = constantsOf(step, url, hiveOf(url), part);
     try {
-      if (first?.value) yield await shapeItem(first.value, step, url, constants, format.hasSparseRows);
+      if (first?.value) yield shapeItem(first.value, step, url, constants, format.hasSparseRows);
       for await (const item of items)
-        if (item) yield await shapeItem(item, step, url, constants, format.hasSparseRows);
+        if (item) yield shapeItem(item, step, url, constants, format.hasSparseRows);
     } finally {
       await items.return();
     }

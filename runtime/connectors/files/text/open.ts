@@ -61,18 +61,18 @@ function endsLinesInReturns(head: Buffer): boolean {
 /** Cuts a stream at fixed offsets, so that what follows does not depend on how it arrived. */
 export async function* evenChunks(chunks: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
   let pieces: Buffer[] = [];
-  let room = BLOCK_BYTES;
+  let capacity = BLOCK_BYTES;
   try {
     for await (let chunk of chunks) {
-      while (chunk.length >= room) {
-        const last = chunk.subarray(0, room);
+      while (chunk.length >= capacity) {
+        const last = chunk.subarray(0, capacity);
         yield pieces.length > 0 ? Buffer.concat([...pieces, last]) : last;
-        chunk = chunk.subarray(room);
+        chunk = chunk.subarray(capacity);
         pieces = [];
-        room = BLOCK_BYTES;
+        capacity = BLOCK_BYTES;
       }
       if (chunk.length > 0) pieces.push(chunk);
-      room -= chunk.length;
+      capacity -= chunk.length;
     }
   } catch (error) {
     // The lines before the damage are sound.

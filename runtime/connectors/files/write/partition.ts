@@ -3,7 +3,7 @@ import { columnValues } from "../../../data/convert/rows.ts";
 import { columnsOf } from "../../../data/types/arrow-schema.ts";
 import { JobError, truncate } from "../../../support/errors.ts";
 import { HIVE_NULL, hiveSegment } from "../layout/hive.ts";
-import { plainText } from "../text/values.ts";
+import { plainText } from "../text/encode.ts";
 
 const MAX_SEGMENT_BYTES = 255;
 

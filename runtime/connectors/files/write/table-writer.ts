@@ -1,3 +1,4 @@
+// The writer of one attempt. It sorts rows into Hive folders, each of which has a series of staged files.
 import type { Table } from "apache-arrow";
 import { tableBytes } from "../../../data/convert/size.ts";
 import { castTable, concatTables, takeRows } from "../../../data/convert/table.ts";

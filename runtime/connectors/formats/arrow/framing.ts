@@ -6,10 +6,10 @@ export const FILE_MAGIC = Buffer.from("ARROW1");
 /** A marker of ones, and the length of the header that follows. */
 export const PREFIX_BYTES = 8;
 
-/** The schema is of no other use afterwards. */
 /** The library asks for one more piece before it hands over a batch. Given this, it does not lose the batch to damage in the next. */
 export const END_OF_MESSAGE = new Uint8Array();
 
+/** It changes the schema, which is of no other use afterwards. */
 export function frameSchema(schema: Schema): Buffer {
   keepEmptyNames(schema.fields);
   return frameMessage(Message.from(schema));

@@ -5,7 +5,7 @@ export const csv = {
     reader: async () => (await import("./read.ts")).readCsv,
     extensions: [".csv", ".tsv"],
     isSplittable: true,
-    sampleTypes: async (...args) => (await import("./sample.ts")).sampleTypes(...args),
+    sampleTypes: async (...args) => (await import("./head.ts")).sampleTypes(...args),
   },
   write: {
     encoder: async () => (await import("./write.ts")).csvEncoder,

@@ -7,7 +7,7 @@ import { countWarning } from "../../../support/warnings.ts";
 import type { OpenEncoder } from "../../files/format.ts";
 import type { FileSinkSpec } from "../../files/layout/paths.ts";
 import { storeText } from "../../files/text/encode.ts";
-import { plainText } from "../../files/text/values.ts";
+import { plainText } from "../../files/text/encode.ts";
 
 interface CsvStyle {
   delimiter: string;
@@ -37,10 +37,10 @@ export function csvHeader(write: FileSinkSpec, columns: Columns): string {
 
 function csvLines(write: FileSinkSpec, columns: Columns): (table: Table) => string {
   const style = csvStyle(write, columns);
-  const spells = columns.map(({ type }) => {
-    const spell = plainText(type);
+  const formatters = columns.map(({ type }) => {
+    const format = plainText(type);
     const isGuarded = write.escapeFormulas && /^(dictionary<)?(large_)?string/.test(type);
-    return isGuarded ? (value: unknown) => guardFormula(spell(value)) : spell;
+    return isGuarded ? (value: unknown) => guardFormula(format(value)) : format;
   });
   return (table) => {
     const values = columns.map(({ name }) => columnValues(table, name));
@@ -48,9 +48,9 @@ function csvLines(write: FileSinkSpec, columns: Columns): (table: Table) => stri
     const rows = table.numRows;
     let text = "";
     for (let row = 0; row < rows; row++) {
-      for (let at = 0; at < spells.length; at++) {
+      for (let at = 0; at < formatters.length; at++) {
         const value = values[at]![row];
-        fields[at] = value === null ? null : spells[at]!(value);
+        fields[at] = value === null ? null : formatters[at]!(value);
       }
       text += csvLine(fields, style);
     }

@@ -46,7 +46,7 @@ export class JsonRows {
 
   /** Adds a row, or says why the text is not one. */
   add(text: string, line: number): string | undefined {
-    if (text.includes("\\u") && LONE_SURROGATE.test(text)) text = this.#mend(text);
+    if (text.includes("\\u") && LONE_SURROGATE.test(text)) text = this.#replaceSurrogates(text);
     let row: Row;
     let isExact = false;
     try {
@@ -110,12 +110,12 @@ export class JsonRows {
   }
 
   /** No column can store half of a surrogate pair, which is what is left of an emoji that was cut in two. */
-  #mend(text: string): string {
-    const mended = text.replaceAll(ESCAPE, (escape, lone?: string) => (lone ? "\\ufffd" : escape));
-    if (mended === text) return text;
+  #replaceSurrogates(text: string): string {
+    const repaired = text.replaceAll(ESCAPE, (escape, lone?: string) => (lone ? "\\ufffd" : escape));
+    if (repaired === text) return text;
     const message = "with half of a surrogate pair, such as a cut emoji, which was read as U+FFFD.";
     countWarning({ stage: this.#step.name, count: 1, unit: "row", message, examples: [this.#origin.source] });
-    return mended;
+    return repaired;
   }
 
   #choose(row: Row): Row {

@@ -5,7 +5,7 @@ import { finalColumns } from "../../../data/types/merge.ts";
 import type { Columns } from "../../../data/types/model.ts";
 import type { OpenEncoder } from "../../files/format.ts";
 import { storeText } from "../../files/text/encode.ts";
-import { jsonOf } from "../../files/text/values.ts";
+import { jsonOf } from "../../files/text/encode.ts";
 
 export const jsonLinesEncoder: OpenEncoder = (columns, { write }) => {
   const lines = jsonLines(finalColumns(columns));
@@ -13,7 +13,7 @@ export const jsonLinesEncoder: OpenEncoder = (columns, { write }) => {
 };
 
 function jsonLines(columns: Columns): (table: Table) => string {
-  const spells = columns.map(({ type }) => jsonOf(parseType(type)));
+  const formatters = columns.map(({ type }) => jsonOf(parseType(type)));
   const keys = columns.map(({ name }, index) => `${index > 0 ? "," : ""}${JSON.stringify(name)}:`);
   return (table) => {
     const values = columns.map(({ name }) => columnValues(table, name));
@@ -21,7 +21,7 @@ function jsonLines(columns: Columns): (table: Table) => string {
     let text = "";
     for (let row = 0; row < rows; row++) {
       text += "{";
-      for (let at = 0; at < keys.length; at++) text += keys[at]! + spells[at]!(values[at]![row]);
+      for (let at = 0; at < keys.length; at++) text += keys[at]! + formatters[at]!(values[at]![row]);
       text += "}\n";
     }
     return text;

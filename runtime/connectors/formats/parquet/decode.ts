@@ -4,24 +4,122 @@ import { fromIpc } from "../../../data/ipc/ipc.ts";
 import { columnsOf } from "../../../data/types/arrow-schema.ts";
 import { totalLength } from "../../../storage/bytes.ts";
 import { forEachConcurrently } from "../../../support/async.ts";
-import { messageOf } from "../../../support/errors.ts";
-import { MiB } from "../../../support/units.ts";
+import { JobError, messageOf } from "../../../support/errors.ts";
+import { formatBytes, MiB } from "../../../support/units.ts";
 import type { Input } from "../../files/input.ts";
+import { MAX_WINDOW_BYTES } from "../../files/limits.ts";
 import { DamagedFile } from "../../files/read/items.ts";
-import { Assembly, decodedBytesOf, extentsOf, MAGIC, rowsOf, storedBytesOf } from "./footer.ts";
+import {
+  Assembly,
+  decodedBytesOf,
+  extentsOf,
+  FILE,
+  footerOf,
+  MAGIC,
+  rowsOf,
+  storedBytesOf,
+  type Stretch,
+} from "./footer.ts";
+import { placedSpans } from "./pages/cursor.ts";
+import { type Leaf, leavesOf } from "./pages/leaves.ts";
+import { SPAN_LIMITS } from "./pages/spans.ts";
+import { type ByteSource, inMemory } from "./pages/stream.ts";
+import { windowsOf } from "./pages/windows.ts";
 import { requestsFor } from "./plan-reads.ts";
 import { fromStored } from "./stored-types.ts";
-import type { Struct } from "./thrift.ts";
+import { type Struct, structsAt } from "./thrift.ts";
 import { inScratch, withWasm } from "./wasm.ts";
 
 const TABLE_BYTES = 2 * MiB;
 const MAX_TABLE_ROWS = 65_536;
 const REQUESTS_IN_FLIGHT = 8;
+/** Row groups up to this size, stored and decoded, are decoded at once. The decoder's memory never shrinks. */
+const WHOLE_BYTES = 32 * MiB;
+/** A window's size is an upper bound, which may be this far off before it makes the tables shorter. */
+const WINDOW_SLACK = 4;
 
-/** Some rows of a few row groups. */
-export interface Stretch {
-  offset: number;
-  rows: number;
+/** The rows of some consecutive row groups. Small ones are fetched now, and large ones as their tables are wanted. */
+export async function openBundle(
+  input: Input,
+  footer: Struct,
+  groups: Struct[],
+  stretch: Stretch,
+): Promise<AsyncIterable<Table>> {
+  const leaves = groups.flatMap((group) => leavesOf(footer, group));
+  const stored = sum(groups, storedBytesOf);
+  if (Math.max(stored, totalOf(leaves, "leastBytes")) > WHOLE_BYTES) {
+    return byWindow(input.url, (leaf) => shareOf(input, leaf, stored), footer, groups, stretch);
+  }
+  const file = await assemble(input, footer, groups);
+  return (async function* () {
+    if (totalOf(leaves, "mostBytes") > WHOLE_BYTES) {
+      const source = inMemory(file);
+      const placed = structsAt(footerOf(file), FILE.groups);
+      if (
+        !(await fitsWhole(
+          source,
+          placed.flatMap((group) => leavesOf(footer, group)),
+        ))
+      )
+        return yield* byWindow(input.url, () => source, footer, placed, stretch);
+    }
+    yield* tablesOf([file], stretch, meanRowBytes(groups));
+  })();
+}
+
+function totalOf(leaves: Leaf[], bound: "leastBytes" | "mostBytes"): number {
+  return leaves.reduce((total, leaf) => total + leaf[bound], 0);
+}
+
+/** Looks into the columns whose size the footer leaves open. */
+async function fitsWhole(source: ByteSource, leaves: Leaf[]): Promise<boolean> {
+  let bytes = totalOf(leaves, "mostBytes");
+  for (const leaf of leaves.toSorted((a, b) => b.mostBytes - b.leastBytes - (a.mostBytes - a.leastBytes))) {
+    if (bytes <= WHOLE_BYTES || leaf.mostBytes === leaf.leastBytes) break;
+    let measured = 0;
+    for await (const span of placedSpans(source, leaf, 0, SPAN_LIMITS)) {
+      if ((measured += span.bytes) > WHOLE_BYTES) return false;
+    }
+    bytes += measured - leaf.mostBytes;
+  }
+  return bytes <= WHOLE_BYTES;
+}
+
+function shareOf(input: Input, { extent }: Leaf, storedBytes: number): ByteSource {
+  if (extent.start < 0 || extent.end > input.size) throw new RangeError("a column lies outside the file");
+  const share = Math.min(1, (extent.end - extent.start) / Math.max(1, storedBytes));
+  return {
+    read: (start, end) => input.read(start, end),
+    chunks: (start, end) => input.chunks(start, end, share),
+  };
+}
+
+async function* byWindow(
+  url: string,
+  sourceOf: (leaf: Leaf) => ByteSource,
+  footer: Struct,
+  groups: Struct[],
+  { offset, rows }: Stretch,
+): AsyncGenerator<Table> {
+  for (const group of groups) {
+    const own = { offset, rows: Math.min(rows, rowsOf(group) - offset) };
+    for await (const window of windowsOf(sourceOf, footer, group, own)) {
+      const rowBytes = Math.max(meanRowBytes([group]), window.bytes / window.rows / WINDOW_SLACK);
+      checkSize(url, window.pieces);
+      yield* tablesOf(window.pieces.splice(0), window, rowBytes);
+    }
+    [offset, rows] = [0, rows - own.rows];
+  }
+}
+
+function checkSize(url: string, pieces: Uint8Array[]): void {
+  const bytes = totalLength(pieces);
+  if (bytes <= MAX_WINDOW_BYTES) return;
+  throw new JobError(
+    "RowGroupTooLarge",
+    `Pages of ${url} that must be decoded together take ${formatBytes(bytes)}, past the limit of ${formatBytes(MAX_WINDOW_BYTES)}. ` +
+      "Read fewer columns with read.columns, or write the file with smaller pages.",
+  );
 }
 
 export function sum(groups: Struct[], measure: (group: Struct) => number): number {
@@ -39,7 +137,7 @@ export function schemaOnly(footer: Struct): Table {
 }
 
 /** Fetches the chunks of some row groups into a Parquet file of their own. */
-export async function assemble(input: Input, footer: Struct, groups: Struct[]): Promise<Buffer> {
+async function assemble(input: Input, footer: Struct, groups: Struct[]): Promise<Buffer> {
   const extents = groups.flatMap(extentsOf);
   // What lies outside the file is left for the decoder to refuse, as any other damage.
   if (extents.some(({ start, end }) => start < 0 || end < start || end > input.size)) return MAGIC;
@@ -58,7 +156,7 @@ export async function assemble(input: Input, footer: Struct, groups: Struct[]): 
   return file;
 }
 
-export function meanRowBytes(groups: Struct[]): number {
+function meanRowBytes(groups: Struct[]): number {
   return Math.max(1, sum(groups, decodedBytesOf) / sum(groups, rowsOf));
 }
 

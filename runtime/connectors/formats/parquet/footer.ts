@@ -169,3 +169,9 @@ export class Assembly {
 function without(ids: readonly number[]): Record<number, undefined> {
   return Object.fromEntries(ids.map((id) => [id, undefined]));
 }
+
+/** Some rows of a few row groups. */
+export interface Stretch {
+  offset: number;
+  rows: number;
+}

@@ -8,7 +8,7 @@ const BUNDLE_BYTES = 4 * MiB;
 const GAP_BYTES = 64 * KiB;
 const MAX_REQUEST_BYTES = 8 * MiB;
 
-export interface GroupSize {
+interface GroupSize {
   rows: number;
   bytes: number;
 }
@@ -46,17 +46,17 @@ export function rowsInRange(groups: GroupSize[], range: ByteRange | undefined, f
 export function bundlesOf(groups: GroupSize[], { start, end }: Extent): Bundle[] {
   const bundles: Bundle[] = [];
   let at = 0;
-  let room = -1;
+  let capacity = -1;
   for (const [index, { rows, bytes }] of groups.entries()) {
     const [from, to] = [Math.max(start, at), Math.min(end, at + rows)];
     if (from < to) {
-      if (bytes > room) {
+      if (bytes > capacity) {
         bundles.push({ groups: [], offset: from - at, rows: 0, firstRow: from });
-        room = BUNDLE_BYTES;
+        capacity = BUNDLE_BYTES;
       }
       bundles.at(-1)!.groups.push(index);
       bundles.at(-1)!.rows += to - from;
-      room -= bytes;
+      capacity -= bytes;
     }
     at += rows;
   }

@@ -3,7 +3,7 @@ import { countWarning } from "../../../support/warnings.ts";
 import { ELEMENT, FILE } from "./footer.ts";
 import { edited, numberAt, type Struct, structsAt, textAt } from "./thrift.ts";
 
-export const PAIR = { key: 1, value: 2 } as const;
+const PAIR = { key: 1, value: 2 } as const;
 const ARROW_SCHEMA = "ARROW:schema";
 
 interface TopColumn {
@@ -14,7 +14,7 @@ interface TopColumn {
 }
 
 /** A footer cut down to some top-level columns. */
-export interface Projection {
+interface Projection {
   footer: Struct;
   leaves: number[];
 }

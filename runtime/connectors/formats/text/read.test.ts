@@ -5,9 +5,8 @@ import { constants, gzipSync, zstdCompressSync } from "node:zlib";
 import * as fc from "fast-check";
 import { afterAll, expect, test } from "vitest";
 import { folderWith, readAll, removeFolders } from "../../../../test/support/data/formats.ts";
-import { codecOf, decompress, zstdInJavaScript } from "../../files/text/decompress.ts";
+import { codecOf, decompress, zstdInJavaScript, zstdPieces } from "../../files/text/decompress.ts";
 import { type Block, blocksOf, countLines, flawOf, splitLines } from "../../files/text/lines.ts";
-import { zstdPieces } from "../../files/text/zstd.ts";
 
 afterAll(removeFolders);
 

@@ -1,7 +1,6 @@
 import { totalLength } from "../../../../storage/bytes.ts";
 import { MiB } from "../../../../support/units.ts";
-import type { Stretch } from "../decode.ts";
-import { Assembly, MAGIC, withPages } from "../footer.ts";
+import { Assembly, MAGIC, type Stretch, withPages } from "../footer.ts";
 import type { Struct } from "../thrift.ts";
 import { CODEC } from "./codecs.ts";
 import { Cursor } from "./cursor.ts";
