@@ -41,8 +41,10 @@ export interface TableReadFormat {
 }
 
 /**
- * Yields the rows of one file. It throws `DamagedFile` if the rest cannot be decoded. It may yield `undefined` between
- * fetching and decoding, where a file that is opened ahead of its turn then waits.
+ * Yields the rows of one file; formats/text/read.ts is the shortest example. An item of plain rows must name all its
+ * columns, for `read.columns`, with the type "null" for one that is to be inferred. The reader throws `DamagedFile` if
+ * the rest cannot be decoded. It may yield `undefined` between fetching and decoding, where a file that is opened ahead
+ * of its turn then waits.
  */
 export type FileReader = (
   input: Input,
