@@ -188,8 +188,11 @@ describe("the simulator catches a bug that stalls the job:", () => {
       caught: /the job does not end/,
     },
     {
-      name: "a finished attempt is taken to be waiting for trainers",
-      bug: changeEvents("finished", ({ attempt }) => ({ kind: "absorbed", attempt })),
+      name: "a task's end is recorded twice, so a new driver never sees its stage as done",
+      bug: changeCommands("record", (one) =>
+        one.record.kind === "ended" && one.record.task === 0 ? [one, one] : one,
+      ),
+      faults: ["driverCrash"],
       caught: /nothing can advance/,
     },
   ]);
