@@ -1,8 +1,8 @@
 import type { ExecutorMessage } from "../protocol/messages.ts";
 import type { Pool } from "../protocol/plan.ts";
-import { createState } from "../scheduler/create-state.ts";
 import {
   createLedger,
+  createState,
   runningSpans,
   type Span,
   type State,

@@ -1,7 +1,7 @@
 // Writes each command as a line of a story.
 import type { DriverMessage } from "../../protocol/messages.ts";
 import type { Attempt, PartitionRef } from "../../protocol/work.ts";
-import type { Command } from "../index.ts";
+import type { Command, SchedulerSnapshot } from "../index.ts";
 import type { Names } from "./names.ts";
 
 export type JournalRecord = Extract<Command, { kind: "record" }>["record"];
@@ -62,6 +62,8 @@ export function describeRecord(names: Names, record: JournalRecord): string {
         field("splits", record.splits.length),
         record.last && "last",
       );
+    case "grouped":
+      return line(names.stageName(record.stage), field("groups", record.groups.length));
     case "created":
       return line(
         names.addTask(record.stage).name,
@@ -96,6 +98,10 @@ export function describeRecord(names: Names, record: JournalRecord): string {
   }
 }
 
+export function describePool({ desired, surplus }: SchedulerSnapshot["pools"][number]): string {
+  return line("pool", field("desired", desired), field("surplus", surplus));
+}
+
 function describeMessage(names: Names, executor: string, message: DriverMessage): string {
   const on = field("on", executor);
   switch (message.kind) {
@@ -126,6 +132,7 @@ function describeAttempt(names: Names, executor: string, attempt: Attempt): stri
   return line(
     names.addAttempt(attempt, executor).name,
     field("on", instance ? names.instanceWithId(instance).name : executor),
+    field("group", attempt.compaction?.files[0]?.url),
     field("split", split?.part as number | undefined),
     field(
       "inputs",

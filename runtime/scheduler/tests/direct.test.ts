@@ -114,8 +114,12 @@ story(
         spill on=e1
     > tick now=3
         spill on=e1
+    > takeSnapshot
+        pool desired=0
     > spilled read0a.0
     > tick now=4
+    > takeSnapshot
+        pool desired=0 surplus=e1
   `,
 );
 

@@ -89,6 +89,14 @@ export const DRIVER_EVENTS: Record<string, Reader> = {
     const splits = Array.from({ length }, (_, at) => ({ files: [], part: first + at }));
     return { kind: "listed", stage, splits, last: args.has("last") };
   },
+  /** `STAGE groups=N`: the groups of files that a compaction stage is to merge. Each has one file, named by its number. */
+  grouped(args, { names }) {
+    const groups = Array.from({ length: args.number("groups", 1) }, (_, at) => ({
+      files: [{ url: String(at), rows: ROWS, bytes: BYTES, schema: [] }],
+      schema: [],
+    }));
+    return { kind: "grouped", stage: named(names.plan.stages, args.subject).id, groups, last: true };
+  },
   /** Answers every `delete` so far. */
   deleted: (_args, { deleting }) => ({ kind: "deleted", objects: deleting.splice(0) }),
   /** `[min=N] [max=N]` */

@@ -1,4 +1,4 @@
-import { read, story } from "./story.ts";
+import { read, save, story } from "./story.ts";
 
 // A serve stage has one instance, its server. The server says "absorbed" when it holds a task's rows and wants the
 // next task, and "finished" when the trainers have consumed them.
@@ -247,5 +247,183 @@ story(
         stopInstance feed#0
     > instanceEnded feed#0
         finish
+  `,
+);
+
+// A file sink is followed by a stage that compacts its files. That stage's input is on a durable edge, so the scheduler
+// asks the driver for it.
+const compacting = { stages: [read, { name: "out", write: { format: "parquet", path: "out" } }] };
+
+story(
+  "compaction starts when the sink has every row, with a task for each group of files",
+  compacting,
+  `
+    > executorJoined e1 cpu=2
+    > listed read splits=1 last
+        record listed read splits=1 last
+        record created read0
+        start read0a on=e1 split=0
+    > complete read0a
+        credit read0a
+        record published read0a.0
+        record created out0 inputs=read0a.0
+        start out0a on=e1 inputs=read0a.0
+        record ended read0
+        stageDone read
+    > finished out0a
+        record ended out0
+        delete read0a.0
+        stageDone out
+        prepareInput out:rewrite
+    > grouped out:rewrite groups=2
+        record grouped out:rewrite groups=2
+        record created out:rewrite0
+        start out:rewrite0a on=e1 group=0
+        record created out:rewrite1
+        start out:rewrite1a on=e1 group=1
+    > finished out:rewrite0a
+        record ended out:rewrite0
+    > finished out:rewrite1a
+        record ended out:rewrite1
+        stageDone out:rewrite
+        finish
+  `,
+);
+
+story(
+  "a job with no files to compact finishes once the driver says so",
+  compacting,
+  `
+    > listed read splits=0 last
+        record listed read splits=0 last
+        stageDone read
+        stageDone out
+        prepareInput out:rewrite
+    > grouped out:rewrite groups=0
+        record grouped out:rewrite groups=0
+        stageDone out:rewrite
+        finish
+  `,
+);
+
+story(
+  "a new driver keeps the groups of an earlier one, since some may have been merged",
+  compacting,
+  `
+    > executorJoined e1 cpu=1
+    > listed read splits=1 last
+        record listed read splits=1 last
+        record created read0
+        start read0a on=e1 split=0
+    > complete read0a
+        credit read0a
+        record published read0a.0
+        record ended read0
+        stageDone read
+        record created out0 inputs=read0a.0
+        start out0a on=e1 inputs=read0a.0
+    > finished out0a
+        record ended out0
+        delete read0a.0
+        stageDone out
+        prepareInput out:rewrite
+    > grouped out:rewrite groups=2
+        record grouped out:rewrite groups=2
+        record created out:rewrite0
+        start out:rewrite0a on=e1 group=0
+    > finished out:rewrite0a
+        record ended out:rewrite0
+        record created out:rewrite1
+        start out:rewrite1a on=e1 group=1
+    > restart
+    > executorJoined e1 cpu=1
+        stageDone read
+        stageDone out
+        start out:rewrite1b on=e1 group=1
+  `,
+);
+
+// A cache is planned as a file sink that fills it, and a source that reads it.
+const cache = { name: "kept", cache: { path: "cache" } };
+
+story(
+  "rows go on while a cache is filled, and the driver is asked to commit it once it is full",
+  { stages: [read, cache, save] },
+  `
+    > executorJoined e1 cpu=3
+    > listed read splits=1 last
+        record listed read splits=1 last
+        record created read0
+        start read0a on=e1 split=0
+    > complete read0a rows=1
+        credit read0a
+        record published read0a.0
+        record created save0 inputs=read0a.0
+        start save0a on=e1 inputs=read0a.0
+        record created kept:fill0 inputs=read0a.0
+        start kept:fill0a on=e1 inputs=read0a.0
+        record ended read0
+        stageDone read
+    > finished kept:fill0a
+        record ended kept:fill0
+        stageDone kept:fill
+        prepareInput kept:fill:rewrite
+    > grouped kept:fill:rewrite groups=0
+        record grouped kept:fill:rewrite groups=0
+        stageDone kept:fill:rewrite
+        prepareInput kept
+    # The rows have passed the cache by, so there is nothing to read from it.
+    > listed kept splits=0 last
+        record listed kept splits=0 last
+        stageDone kept
+    > finished save0a
+        record ended save0
+        delete read0a.0
+        stageDone save
+        finish
+  `,
+);
+
+story(
+  "every epoch reads a cache, which is filled only once",
+  { stages: [read, cache, { name: "feed", serve: { epochs: 2 } }] },
+  `
+    > executorJoined e1 cpu=1
+        startInstance feed#0 on=e1
+    > instanceReady feed#0
+    > listed read splits=1 last
+        record listed read splits=1 last
+        record created read0
+        start read0a on=e1 split=0
+    > complete read0a
+        credit read0a
+        record published read0a.0
+        record ended read0
+        stageDone read
+        record created kept:fill0 inputs=read0a.0
+        start kept:fill0a on=e1 inputs=read0a.0
+    > finished kept:fill0a
+        record ended kept:fill0
+        delete read0a.0
+        stageDone kept:fill
+        prepareInput kept:fill:rewrite
+    > grouped kept:fill:rewrite groups=0
+        record grouped kept:fill:rewrite groups=0
+        stageDone kept:fill:rewrite
+        prepareInput kept
+    > listed kept splits=1 last
+        record listed kept splits=1 last
+        record created kept0
+        start kept0a on=e1 split=0
+    > complete kept0a
+        credit kept0a
+        record published kept0a.0
+        record created feed0 inputs=kept0a.0
+        start feed0a on=feed#0 inputs=kept0a.0 isFirst
+        record ended kept0
+        record produced feed rows=10
+        record created feed1
+        record created kept1
+        start kept1a on=e1 split=0 epoch=1
   `,
 );

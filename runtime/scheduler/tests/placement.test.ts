@@ -164,6 +164,8 @@ story(
     > executorJoined e2
     > poolsChanged min=1 max=1
     > tick now=1
+    > takeSnapshot
+        pool desired=1 surplus=e2
     # e2 is free, but it is on its way out.
     > listed read splits=1
         record listed read splits=1
@@ -205,6 +207,8 @@ story(
         record listed read splits=2
     # Two tasks could run, so the pool wants two executors.
     > tick
+    > takeSnapshot
+        pool desired=2
     > executorJoined e1
         record created read0
         start read0a on=e1 split=0
@@ -216,6 +220,8 @@ story(
     > tick now=1
     # A short lull costs no executor.
     > tick now=30
+    > takeSnapshot
+        pool desired=2
     > listed read splits=1
         record listed read splits=1
         record created read2
@@ -224,6 +230,8 @@ story(
         record ended read2
     # After 30 seconds in which one executor was enough, e2 is drained. The next split waits for e1.
     > tick now=31
+    > takeSnapshot
+        pool desired=1 surplus=e2
     > listed read splits=1
         record listed read splits=1
     > finished read0a

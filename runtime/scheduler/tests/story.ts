@@ -3,8 +3,16 @@ import { expect, test } from "vitest";
 import { planJob } from "../../plan/planner.ts";
 import type { Pool } from "../../protocol/plan.ts";
 import { jobSpecSchema } from "../../spec/schema/job.ts";
-import { applyRecord, type Command, createLedger, createState, type Event, step } from "../index.ts";
-import { describeCommand, describeRecord, type JournalRecord } from "./commands.ts";
+import {
+  applyRecord,
+  type Command,
+  createLedger,
+  createState,
+  type Event,
+  step,
+  takeSnapshot,
+} from "../index.ts";
+import { describeCommand, describePool, describeRecord, type JournalRecord } from "./commands.ts";
 import { Args, ATTEMPT_EVENTS, type Context, DRIVER_EVENTS, EXECUTOR_EVENTS } from "./events.ts";
 import { named, Names } from "./names.ts";
 
@@ -91,6 +99,7 @@ class Player {
       this.#state = this.#startScheduler(args);
       return [];
     }
+    if (kind === "takeSnapshot") return takeSnapshot(this.#state, this.#now).pools.map(describePool);
     if (kind === "complete") return [...this.play(`emit ${words.join(" ")} last`), ...playAs("finished")];
     if (kind === "emit") {
       const attempt = named(names.attempts, args.subject);
