@@ -102,7 +102,7 @@ test("a kind of edge is found in names and comments, but not inside another word
 });
 
 test("a subfolder counts as one entry, and tests as none", () => {
-  const names = [..."abcdefghijklm"].map((name) => `${name}.ts`);
+  const names = Array.from({ length: 13 }, (_, at) => `${at}.ts`);
   const full = [...names, "sub/a.ts", "sub/b.ts", "a.test.ts", "tests/harness.ts"];
   const folder = (paths: string[]) => paths.map((path) => parseSource(`runtime/x/${path}`, ""));
   expect(rules.crowdedFolders(folder(full))).toEqual([]);
