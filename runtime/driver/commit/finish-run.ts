@@ -67,7 +67,8 @@ function commitOf({ ledger, head }: JournalledRun, stage: PhysicalStage): Commit
     run: head.run,
     job: head.job,
     files: finalFiles(ledger, stage),
-    schema: knownSchema(ledger, stage),
+    // A custom sink stores no schema, so inputs that gave it no rows need not agree on one.
+    schema: write.format && knownSchema(ledger, stage),
     writeLineage: () => writeLineage({ path: path!, secretName }, describeLineage(ledger, head, stage)),
   };
 }

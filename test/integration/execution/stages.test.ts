@@ -132,3 +132,17 @@ test("a custom source that fails half-way is retried without doubling a row", as
   });
   expect(readJsonl(dir, "out"), stderr).toEqual(Array.from({ length: 20_000 }, (_, id) => ({ id })));
 });
+
+test("a custom sink that gets no rows succeeds, though its inputs' columns conflict", async () => {
+  const { code, stderr } = await runJob({
+    files: { "a.jsonl": '{"id":1}', "b.jsonl": '{"id":"x"}', "none.mjs": "export default () => false;" },
+    stages: [
+      { name: "a", read: { format: "jsonl", path: "a.jsonl" } },
+      { name: "b", read: { format: "jsonl", path: "b.jsonl" } },
+      { name: "few-a", inputs: ["a"], filter: { module: "none.mjs" }, fuse: false },
+      { name: "few-b", inputs: ["b"], filter: { module: "none.mjs" }, fuse: false },
+      { name: "send", inputs: ["few-a", "few-b"], write: { module: "none.mjs" } },
+    ],
+  });
+  expect(code, stderr).toBe(0);
+});
