@@ -981,7 +981,7 @@ spec:
                             description: Tasks that are running.
                           paused:
                             type: integer
-                            description: Tasks that wait for room in the buffer.
+                            description: Tasks that wait for capacity in the buffer.
                           finished:
                             type: integer
                             description: Tasks that have finished.

@@ -26,7 +26,7 @@ const stage = z.object({
     .object({
       pending: number("Tasks that are waiting to start."),
       running: number("Tasks that are running."),
-      paused: number("Tasks that wait for room in the buffer."),
+      paused: number("Tasks that wait for capacity in the buffer."),
       finished: number("Tasks that have finished."),
       retried: number("Attempts repeated after a fault."),
       replayed: number("Finished tasks run again to rebuild a lost partition."),
