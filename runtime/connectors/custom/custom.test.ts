@@ -39,6 +39,19 @@ describe("a custom source", () => {
       message,
     );
   });
+
+  test("does not extend its time-out by blocking the thread", async () => {
+    const code = `export default {
+      async splits() {
+        await null;
+        Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 500);
+        await new Promise((resolve) => setTimeout(resolve, 50));
+        return [];
+      },
+      read() {},
+    };`;
+    await expect(read(code, { timeoutSeconds: 0.15 })).rejects.toThrow("timeoutSeconds");
+  });
 });
 
 describe("a custom sink", () => {

@@ -15,12 +15,11 @@ test("a call times out after its seconds, unless it has ended", () => {
   expect([hung.mock.calls.length, ended.mock.calls.length]).toEqual([1, 0]);
 });
 
-test("a call is not charged for time in which the thread was blocked", () => {
+test("a monitored call is not charged for time in which the thread was blocked", () => {
   const onTimeout = vi.fn();
-  startCallTimer(2, onTimeout);
-  // The clock jumps between two ticks, as it does when other code blocks the thread.
-  const now = performance.now.bind(performance);
-  vi.spyOn(performance, "now").mockImplementation(() => now() + 1100);
+  const monitor = { blockedMs: 5000 };
+  startCallTimer(2, onTimeout, monitor);
+  monitor.blockedMs += 1000;
   vi.advanceTimersByTime(2900);
   expect(onTimeout).not.toHaveBeenCalled();
   vi.advanceTimersByTime(200);

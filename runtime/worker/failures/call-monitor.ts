@@ -1,6 +1,6 @@
 // The call monitor knows which calls of users' code are in flight. It names them for crash attribution, labels what
 // they print, and hands their time limit to a watchdog thread for a call that blocks the event loop,
-// since no timer of `support/call-timeout.ts` can fire then.
+// since no timer of `call-timeout.ts` can fire then.
 
 import { Worker } from "node:worker_threads";
 import { type CallRange, WATCHDOG_FD, type WatchdogReport } from "../../protocol/worker-channel.ts";
@@ -37,6 +37,8 @@ function covers(range: CallRange | undefined, { index, first, after }: Monitored
 }
 
 export class CallMonitor {
+  /** How long this thread has been blocked during timed steps, as far as late ticks show it. */
+  blockedMs = 0;
   readonly #shared = new Float64Array(
     new SharedArrayBuffer(Object.keys(FIELDS).length * Float64Array.BYTES_PER_ELEMENT),
   );
@@ -78,7 +80,14 @@ export class CallMonitor {
     this.#isTimed = steps.some((step) => step.timeoutMs !== undefined);
     this.#shared[FIELDS.limitMs] = 0;
     clearInterval(this.#ticker);
-    if (this.#isTimed) this.#ticker = setInterval(() => this.#shared[FIELDS.ticks]!++, TICK_MS).unref();
+    if (!this.#isTimed) return;
+    let tickedAt = performance.now();
+    this.#ticker = setInterval(() => {
+      this.#shared[FIELDS.ticks]!++;
+      const now = performance.now();
+      this.blockedMs += Math.max(0, now - tickedAt - 2 * TICK_MS);
+      tickedAt = now;
+    }, TICK_MS).unref();
   }
 
   reportCalls(): void {

@@ -292,15 +292,13 @@ export class Call<Input, Item> {
   #await<T>(promise: PromiseLike<T>, onValue: (value: T) => void): void {
     const { scope, timeoutMs } = this.#caller;
     let isOpen = true;
-    const cancelTimer =
-      timeoutMs === undefined
-        ? undefined
-        : startCallTimer(timeoutMs / 1000, () => {
-            isOpen = false;
-            const error = timeoutError(timeoutMs / 1000);
-            CallContext.timeOut(this.#context!, error);
-            this.#fail(error);
-          });
+    const timeOut = () => {
+      isOpen = false;
+      const error = timeoutError(timeoutMs! / 1000);
+      CallContext.timeOut(this.#context!, error);
+      this.#fail(error);
+    };
+    const cancelTimer = timeoutMs ? startCallTimer(timeoutMs / 1000, timeOut, scope.host.monitor) : undefined;
     Promise.resolve(promise).then(
       (value) => {
         cancelTimer?.();
