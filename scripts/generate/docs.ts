@@ -97,13 +97,15 @@ async function helpOf(module: URL): Promise<string> {
 /** Every metric that a driver or the operator exports. */
 export async function allMetrics(): Promise<{ name: string; labels: readonly string[]; help: string }[]> {
   const { registry } = await operatorMetrics({ isLeader: () => true, queueDepth: () => 0, jobs: () => [] });
+  // Each metric keeps its configuration, which the registry's types leave out.
+  const ofOperator: { name: string; labelNames?: string[]; help: string }[] = registry.getMetricsAsArray();
   return [
     ...[...METRICS, TASK_DURATION].map(({ name, labels, help }) => ({
       name: `headrace_${name}`,
       labels,
       help,
     })),
-    ...registry.getMetricsAsArray().map(({ name, labelNames, help }) => ({ name, labels: labelNames, help })),
+    ...ofOperator.map(({ name, labelNames = [], help }) => ({ name, labels: labelNames, help })),
   ];
 }
 
