@@ -1,5 +1,6 @@
-import { type AnyNode, parse, type Program } from "acorn";
 import { analyze } from "eslint-scope";
+import type { ExpressionStatement, Node, Program } from "oxc-parser";
+import { parse, walk } from "../../plan/code/syntax.ts";
 
 /** Methods by which arrays, maps, sets and dates change in place. */
 const MUTATORS = new Set(
@@ -33,7 +34,7 @@ export function analyse(source: string): Analysis | undefined {
   const expression = plain ? source : `Object.values({ ${source} })[0]`;
   const program = plain ?? parseExpression(`{ ${source} }`);
   if (!program) return undefined;
-  const root = (program.body[0] as AnyNode & { expression: AnyNode }).expression;
+  const root = (program.body[0] as ExpressionStatement).expression;
   if (
     root.type === "ClassExpression" &&
     root.superClass &&
@@ -43,7 +44,8 @@ export function analyse(source: string): Analysis | undefined {
     const [start, end] = spanOf(root.superClass);
     return analyse(`${source.slice(0, start)} ${SUPER} ${source.slice(end)}`);
   }
-  const parents = parentsOf(program);
+  const parents: Parents = new Map();
+  walk(program, (node, parent) => parents.set(node, parent));
   const usesOuterThis = [...parents.keys()].some(
     (node) => node.type === "ThisExpression" && !isWithinFunction(node, parents),
   );
@@ -52,30 +54,19 @@ export function analyse(source: string): Analysis | undefined {
 }
 
 function parseExpression(source: string): Program | undefined {
-  try {
-    return parse(`(${source}\n)`, { ecmaVersion: "latest", sourceType: "module", ranges: true });
-  } catch {
-    return undefined;
-  }
+  const options = { sourceType: "module", range: true, showSemanticErrors: true } as const;
+  const { program, errors } = parse("function.js", `(${source}\n)`, options);
+  return errors.length === 0 ? program : undefined;
 }
 
 /** Without the bracket that `parseExpression` adds. */
-function spanOf({ start, end }: AnyNode): [number, number] {
+function spanOf({ start, end }: Node): [number, number] {
   return [start - 1, end - 1];
 }
 
-function parentsOf(program: Program): Map<AnyNode, AnyNode | undefined> {
-  const parents = new Map<AnyNode, AnyNode | undefined>([[program, undefined]]);
-  for (const node of parents.keys()) {
-    for (const child of Object.values(node).flat() as (AnyNode | null)[])
-      if (typeof child?.type === "string") parents.set(child, node);
-  }
-  return parents;
-}
+type Parents = Map<Node, Node>;
 
-type Parents = ReturnType<typeof parentsOf>;
-
-function isWithinFunction(node: AnyNode, parents: Parents): boolean {
+function isWithinFunction(node: Node, parents: Parents): boolean {
   const parent = parents.get(node);
   return parent !== undefined && (FUNCTIONS.has(parent.type) || isWithinFunction(parent, parents));
 }
@@ -85,7 +76,7 @@ function usesOf(program: Program, parents: Parents): Map<string, Use> {
   const { globalScope } = analyze(program as Parameters<typeof analyze>[0], options);
   const uses = new Map<string, Use>();
   for (const reference of globalScope!.through) {
-    const node = reference.identifier as AnyNode & { name: string };
+    const node = reference.identifier as Node & { name: string };
     const use = uses.get(node.name) ?? { isAssigned: false, isMutated: false, members: new Set() };
     const member = memberOf(node, parents.get(node));
     uses.set(node.name, {
@@ -98,12 +89,12 @@ function usesOf(program: Program, parents: Parents): Map<string, Use> {
 }
 
 /** The `b` of `node.b`. */
-function memberOf(node: AnyNode, parent: AnyNode | undefined): string | undefined {
+function memberOf(node: Node, parent: Node | undefined): string | undefined {
   const isPlain = parent?.type === "MemberExpression" && parent.object === node && !parent.computed;
   return isPlain && parent.property.type === "Identifier" ? parent.property.name : undefined;
 }
 
-function isMutated(node: AnyNode, parents: Parents): boolean {
+function isMutated(node: Node, parents: Parents): boolean {
   const access = parents.get(node);
   if (access?.type !== "MemberExpression" || access.object !== node) return false;
   const outer = parents.get(access)!;

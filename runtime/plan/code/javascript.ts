@@ -1,5 +1,10 @@
 // Reads what a TypeScript or JavaScript module imports and exports, without running it.
-import { type Node, parseSync, type ParseResult, Visitor } from "oxc-parser";
+// The parser's module record is cheap. Its tree is built only when it is read, and a walk through it costs as much again.
+import type { AssignmentExpression, Node, ParseResult, Program } from "oxc-parser";
+import { parse, walk } from "./syntax.ts";
+
+/** Anything that looks like a relative path in quotes. Only the first quote is consumed, so one cannot hide the next. */
+const RELATIVE_STRING = /(["'])(?=(\.\.?(?:\/.{0,1024}?)?)\1)/g;
 
 /** What a module's text says about one of its exports. It is `missing` only when that is certain. */
 export type Export =
@@ -21,30 +26,21 @@ export class JsModule {
   }
 
   get #syntax(): ParseResult {
-    const options = { sourceType: "unambiguous", preserveParens: false } as const;
-    return (this.#parsed ??= parseSync(this.#path, this.#text, options));
+    return (this.#parsed ??= parse(this.#path, this.#text, { sourceType: "unambiguous" }));
   }
 
-  /** The relative specifiers of its imports: static, dynamic, of types, and through `require`. */
-  localImports(): string[] {
-    // Bundles and generated data are large, and most have no relative specifier, so they need no parsing.
-    if (!/["']\.\.?[/"']/.test(this.#text)) return [];
-    const specifiers: string[] = [];
-    const add = (source: Node | null | undefined): void => {
-      if (source?.type === "BinaryExpression") add(source.left);
-      if (source?.type === "Literal" && typeof source.value === "string") specifiers.push(source.value);
-    };
-    const addSource = ({ source }: { source: Node | null }) => add(source);
-    new Visitor({
-      ImportDeclaration: addSource,
-      ImportExpression: addSource,
-      ExportAllDeclaration: addSource,
-      ExportNamedDeclaration: addSource,
-      TSImportType: addSource,
-      TSExternalModuleReference: ({ expression }) => add(expression),
-      CallExpression: (call) => nameOf(call.callee) === "require" && add(call.arguments[0]),
-    }).visit(this.#syntax.program);
-    return specifiers.filter((specifier) => /^\.\.?(\/|$)/.test(specifier));
+  /** The files that it imports by relative path: statically, dynamically, for types, or through `require`. */
+  localImports(fileOf: (specifier: string) => string | undefined): string[] {
+    // Bundles and generated data are large, and most name no file, so they need no parsing.
+    const strings = new Set(Array.from(this.#text.matchAll(RELATIVE_STRING), (match) => match[2]!));
+    const named = [...strings].filter(fileOf);
+    if (named.length === 0) return [];
+    const { staticImports, staticExports } = this.#syntax.module;
+    const requests = [...staticImports, ...staticExports.flatMap(({ entries }) => entries)];
+    const imported = new Set(requests.map(({ moduleRequest }) => moduleRequest?.value));
+    if (named.some((specifier) => !imported.has(specifier)))
+      walk(this.#syntax.program, (node) => imported.add(specifierIn(node)));
+    return named.flatMap((specifier) => (imported.has(specifier) ? fileOf(specifier)! : []));
   }
 
   /** The names of the values that it exports as an ES module. */
@@ -57,13 +53,15 @@ export class JsModule {
   }
 
   exported(name: string): Export {
-    const { locals, exports, stars, isCommonJs } = bindingsOf(this.#syntax);
-    const binding = exports.get(name) ?? (isCommonJs ? locals.get(name) : undefined);
-    if (binding) return resolve(binding, locals);
+    const { program } = this.#syntax;
+    const { locals, exports, stars } = bindingsOf(program);
+    if (exports.has(name)) return resolve(exports.get(name), locals);
+    const commonJs = /\bexports\b/.test(this.#text) ? commonJsExports(program) : undefined;
+    if (commonJs) return resolve(commonJs.get(name) ?? locals.get(name), locals);
     const names = this.exportNames();
     // The loader also finds a name among the properties of the default export.
     const mayBeProperty = names.includes("default") && this.#text.includes(name);
-    if (names.includes(name) || isCommonJs || this.#syntax.errors.length > 0) return { kind: "other" };
+    if (names.includes(name) || this.#syntax.errors.length > 0) return { kind: "other" };
     if (stars.length > 0 && name !== "default") return { kind: "reexport", specifiers: stars, name };
     return { kind: mayBeProperty ? "other" : "missing" };
   }
@@ -89,44 +87,57 @@ function resolve(binding: Binding | undefined, locals: Map<string, Binding>): Ex
   }
 }
 
-function bindingsOf({ program }: ParseResult) {
-  const [locals, exports] = [new Map<string, Binding>(), new Map<string, Binding>()];
+/** The specifier of a node that loads a module. */
+function specifierIn(node: Node): string | undefined {
+  let source: Node | null | undefined = "source" in node ? node.source : undefined;
+  if (node.type === "TSExternalModuleReference") source = node.expression;
+  if (node.type === "CallExpression" && nameOf(node.callee) === "require") source = node.arguments[0];
+  while (source?.type === "BinaryExpression") source = source.left;
+  return source?.type === "Literal" ? String(source.value) : undefined;
+}
+
+/** What the statements at the top level declare, import and export. */
+function bindingsOf({ body }: Program) {
+  const [locals, exports] = [new Map<string, Binding>(body.flatMap(declared)), new Map<string, Binding>()];
   const stars: string[] = [];
-  let isCommonJs = false;
-  const from = (source: { value: string }, name: string): Binding => ({
+  const from = ({ value }: { value: string }, name: string): Binding => ({
     kind: "reexport",
-    specifiers: [source.value],
+    specifiers: [value],
     name,
   });
-  for (const statement of program.body)
-    for (const [name, value] of declared(statement)) locals.set(name, value);
-  new Visitor({
-    ImportDeclaration({ source, specifiers }) {
-      for (const one of specifiers) {
-        if (one.type === "ImportSpecifier") locals.set(one.local.name, from(source, nameOf(one.imported)));
-        if (one.type === "ImportDefaultSpecifier") locals.set(one.local.name, from(source, "default"));
-      }
-    },
-    ExportNamedDeclaration(statement) {
-      const { source, specifiers, exportKind } = statement;
-      if (exportKind === "type") return;
-      for (const [name, value] of declared(statement)) exports.set(name, value);
-      for (const { local, exported } of specifiers)
-        exports.set(nameOf(exported), source ? from(source, nameOf(local)) : local);
-    },
-    ExportDefaultDeclaration: ({ declaration }) => exports.set("default", declaration),
-    ExportAllDeclaration({ source, exported }) {
-      if (!exported) stars.push(source.value);
-    },
-    TSExportAssignment: ({ expression }) => exports.set("default", expression),
-    AssignmentExpression({ left, right }) {
-      if (left.type !== "MemberExpression") return;
-      if (nameOf(left.object) === "exports") exports.set(nameOf(left), right);
-      if (nameOf(left.object) === "module" && nameOf(left) === "exports") exports.set("default", right);
-    },
-    Identifier: ({ name }) => (isCommonJs ||= name === "exports"),
-  }).visit(program);
-  return { locals, exports, stars, isCommonJs };
+  for (const node of body) {
+    if (node.type === "ExportDefaultDeclaration") exports.set("default", node.declaration);
+    if (node.type === "TSExportAssignment") exports.set("default", node.expression);
+    if (node.type === "ExportAllDeclaration" && !node.exported) stars.push(node.source.value);
+    if (node.type === "ExportNamedDeclaration" && node.exportKind !== "type") {
+      for (const [name, value] of declared(node)) exports.set(name, value);
+      for (const { local, exported } of node.specifiers)
+        exports.set(nameOf(exported), node.source ? from(node.source, nameOf(local)) : local);
+    }
+    if (node.type !== "ImportDeclaration") continue;
+    for (const one of node.specifiers) {
+      if (one.type === "ImportSpecifier") locals.set(one.local.name, from(node.source, nameOf(one.imported)));
+      if (one.type === "ImportDefaultSpecifier") locals.set(one.local.name, from(node.source, "default"));
+    }
+  }
+  return { locals, exports, stars };
+}
+
+/** What is last assigned to each `exports.name` and to `module.exports`, if the code uses `exports` at all. */
+function commonJsExports(program: Program): Map<string, Node> | undefined {
+  const assignments: AssignmentExpression[] = [];
+  let usesExports = false;
+  walk(program, (node) => {
+    if (node.type === "AssignmentExpression") assignments.push(node);
+    usesExports ||= node.type === "Identifier" && node.name === "exports";
+  });
+  const exports = new Map<string, Node>();
+  for (const { left, right } of assignments.sort((a, b) => a.start - b.start)) {
+    if (left.type !== "MemberExpression") continue;
+    if (nameOf(left.object) === "exports") exports.set(nameOf(left), right);
+    if (nameOf(left.object) === "module" && nameOf(left) === "exports") exports.set("default", right);
+  }
+  return usesExports ? exports : undefined;
 }
 
 /** The classes and variables that a statement declares. */

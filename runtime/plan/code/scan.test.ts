@@ -29,6 +29,8 @@ describe("an export", () => {
     ["default", 'export { M as default } from "./lib.ts";', "class"],
     ["default", "@sealed class A {}\nexport default A satisfies Stage;", "class"],
     ["default", "export = class {};", "class"],
+    ["default", "export default class {}\nconst wrapped = (module) => (module.exports = 1);", "class"],
+    ["M", "exports.N = exports.M = void 0;\nclass M {}\nexports.M = M;", "class"],
     ["M", "export const M = N, N = M;", "function"],
     ["M", "export function M( {", "function"],
     ["M", "export class Model {}\nexport function M() {}", "function"],
@@ -114,6 +116,13 @@ describe("the code of a job", () => {
   ])("may hold a very long string, in %s", (module, text, lib) => {
     const { code } = scan({ [module]: text.replace("TEXT", "x".repeat(2e7)), [lib]: "" });
     expect(Object.keys(code)).toEqual([lib, module]);
+  });
+
+  test("may nest deeply, as generated code does", () => {
+    const text = `require("./lib.js");\nconst text = ""${' + "a"'.repeat(10_000)};\nmodule.exports = class {};`;
+    const { code, classes } = scan({ "m.js": text, "lib.js": "" });
+    expect(Object.keys(code)).toEqual(["lib.js", "m.js"]);
+    expect(classes.has("s")).toBe(true);
   });
 
   const spec = jobSpecSchema.parse({

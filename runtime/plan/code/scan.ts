@@ -117,7 +117,7 @@ class CodeFiles {
     if (!SCRIPT.test(path)) return [];
     const source = new JsModule(path, bytes.toString());
     this.#scripts.set(path, source);
-    return source.localImports().flatMap((specifier) => resolveScript(path, specifier) ?? []);
+    return source.localImports((specifier) => resolveScript(path, specifier));
   }
 }
 
