@@ -173,15 +173,28 @@ describe.each(TABLE_FORMATS)("the format %s gives back", (format) => {
     return rows;
   }
 
+  test("nulls in one column of numbers, which a format may keep as text", async () => {
+    const rows = await throughFiles([column("id", null, 1, null, 3, null)]);
+    expect(rows.map(({ id }) => id && Number(id))).toEqual([null, 1, null, 3, null]);
+  });
+
+  test("the same values whether or not its files were compacted", async () => {
+    const rows = Array.from({ length: 6 }, (_, at) => ({
+      bytes: Uint8Array.of(1, 2, at),
+      list: [at, 7],
+      time: new Date(at * 1001),
+    }));
+    expect(await throughFiles(rows.map((row) => [row]))).toEqual(await throughFiles([rows]));
+  });
+
   test.each<[string, Row[]]>([
-    ["nulls in one column of numbers", column("id", null, 1, null, 3, null)],
     ["nulls and empty texts in one column", column("text", null, "a", "", " ", null)],
     ["one column of nothing but nulls", column("x", null, null)],
     ['one column named ""', column("", "a", null)],
     [
       'a first column named ""',
       [
-        { "": 1, a: "" },
+        { "": "y", a: "" },
         { "": null, a: "x" },
       ],
     ],
@@ -198,8 +211,8 @@ describe.each(TABLE_FORMATS)("the format %s gives back", (format) => {
 
   test('a column named "" that read.columns chooses', async () => {
     const path = `${folderWith()}/out`;
-    await writeAll({ format, path }, [[[{ a: 1, "": "x", b: 2 }]]]);
-    expect((await readAll({ format, path, columns: ["", "b"] })).rows).toEqual([{ "": "x", b: 2 }]);
+    await writeAll({ format, path }, [[[{ a: "w", "": "x", b: "y" }]]]);
+    expect((await readAll({ format, path, columns: ["", "b"] })).rows).toEqual([{ "": "x", b: "y" }]);
   });
 
   test("the null rows of one column when a later file adds another", async () => {

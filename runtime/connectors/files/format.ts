@@ -75,19 +75,29 @@ export interface WholeFileReadFormat {
 }
 
 /** For files that hold rows. Their extension is the format's name. */
-export interface TableWriteFormat {
+export type TableWriteFormat = TypedWriteFormat | UntypedWriteFormat;
+
+/** Its files store their columns' types, so its reader gives back exactly the values that were written. */
+interface TypedWriteFormat {
   encoder(): Promise<OpenEncoder>;
   /** A fast path for compaction. Without one, files are read with the format's reader and encoded again. */
   merger?(): Promise<Merger>;
-  /** Text is encoded in small pieces, is larger than its rows, and gains `.gz` when it is compressed. */
-  isText?: boolean;
-  /**
-   * For files that do not store their columns' types: as much of a type as a file shows. Compaction leaves a file alone
-   * if that stays the same, and an append may widen a type.
-   */
-  visibleType?(type: string): string;
   /** What it can store when there are no columns. The default is a file without rows. */
   withoutColumns?: "nothing" | "emptyFile" | "rows";
+  isText?: never;
+  visibleType?: never;
+}
+
+/** Its files hold values as text. Reading and encoding them again would change them, so it needs a `textMerger`. */
+interface UntypedWriteFormat extends Pick<TypedWriteFormat, "encoder" | "withoutColumns"> {
+  merger(): Promise<Merger>;
+  /** Text is encoded in small pieces, is larger than its rows, and gains `.gz` when it is compressed. */
+  isText: true;
+  /**
+   * The part of a column's type that can be seen in a file. CSV's is `() => ""`, since a number looks the same under any
+   * type. Compaction leaves a file alone if that part stays the same, and an append may widen a type.
+   */
+  visibleType(type: string): string;
 }
 
 export type OpenEncoder = (columns: Columns, context: WriteContext) => FileEncoder;
