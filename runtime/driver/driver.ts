@@ -1,14 +1,5 @@
-import type { ExecutorMessage } from "../protocol/messages.ts";
 import type { Pool } from "../protocol/plan.ts";
-import {
-  createLedger,
-  createState,
-  runningSpans,
-  type Span,
-  type State,
-  takeSnapshot,
-  watchInstance,
-} from "../scheduler/index.ts";
+import { createLedger, createState, type SchedulerSnapshot, takeSnapshot } from "../scheduler/index.ts";
 import { DiscoveryEndpoint } from "../serve/server/discovery.ts";
 import { deferred } from "../support/async.ts";
 import { environment } from "../support/environment.ts";
@@ -24,7 +15,7 @@ import { Counters } from "./report/counters.ts";
 import { lineageHead, serveProgress } from "./report/from-ledger.ts";
 import { type OpenRun, openRun } from "./resume/open-run.ts";
 import type { AttemptSpan, LineageHead, Snapshot } from "./snapshot.ts";
-import { type ExecutorHandler, ExecutorServer } from "./transport/server.ts";
+import { ExecutorServer } from "./transport/server.ts";
 
 /** Listens for executors, and runs or resumes the job. It resolves as soon as it listens. */
 export async function startDriver(options: DriverOptions): Promise<Driver> {
@@ -65,7 +56,7 @@ class JobDriver implements Driver {
   }
 
   snapshot(): Snapshot {
-    const scheduled = takeSnapshot(this.#loop?.state ?? blankState(this.#options), this.#loop?.now() ?? 0);
+    const scheduled = this.#loop?.snapshot() ?? blankSnapshot(this.#options);
     this.#progress = Math.max(this.#progress, Math.min(scheduled.progress, 0.999));
     const served = serveProgress(this.#run?.ledger ?? createLedger(this.#options.plan));
     const { endpoint, secretName } = this.#options.serve ?? {};
@@ -95,19 +86,12 @@ class JobDriver implements Driver {
       await this.outcome;
       return { snapshot };
     }
-    return {
-      snapshot,
-      lineage: {
-        epoch: journal.generation,
-        journal: { url: journal.url, position: journal.position },
-        ...head,
-      },
-    };
+    const { generation, url, position } = journal;
+    return { snapshot, lineage: { epoch: generation, journal: { url, position }, ...head } };
   }
 
   running(): AttemptSpan[] {
-    if (!this.#loop || this.#isEnding) return [];
-    return runningSpans(this.#loop.state, this.#loop.now()).map((span) => this.#toWallClock(span));
+    return this.#loop?.running() ?? [];
   }
 
   setPools(pools: Pool[]): void {
@@ -131,62 +115,14 @@ class JobDriver implements Driver {
     if (this.#isEnding) return void stopClaims(run.claims);
     this.#run = run;
     this.#phase = "Running";
-    const loop = new EventLoop(this.#options, run, this.#server, {
-      onSpan: (span) => this.#options.onSpan?.(this.#toWallClock(span)),
-      onSkipped: (rows) => this.#counters.addSkipped(rows),
-      onWarnings: (warnings) => this.#counters.addWarnings(warnings),
+    this.#loop = new EventLoop(this.#options, run, this.#server, this.#counters, {
+      onListening: ({ host, port, key }, isAlive) =>
+        this.#discovery?.announce({ run: run.head.run, host, port, key }, isAlive),
       onFinish: () => this.#succeed(run),
       onError: (error) => this.#fail(error),
     });
-    this.#loop = loop;
-    if (run.succeeded) return this.#succeed(run);
-    loop.start();
-    if (!this.#isEnding) this.#server.handle(this.#handlerFor(run, loop));
-  }
-
-  #handlerFor(opened: OpenRun, loop: EventLoop): ExecutorHandler {
-    const { journal, scratchUrl, lettersUrl } = opened;
-    const [{ run }, { plan }] = [opened.head, opened.ledger];
-    const { job, codeDir } = this.#options;
-    const context = { job, run, plan, codeDir, scratchUrl, lettersUrl };
-    return {
-      onHello: (hello, link) => {
-        link.send({
-          kind: "welcome",
-          generation: journal.generation,
-          context,
-          leaseSeconds: this.#server.leaseSeconds,
-        });
-        loop.feed({
-          ...hello,
-          kind: "executorJoined",
-          instances: hello.run === run ? hello.instances : [],
-          inventory: hello.run === run && plan.transport === "direct" ? hello.inventory : undefined,
-        });
-      },
-      onMessage: (name, message) => {
-        if (message.kind === "heartbeat") this.#counters.addStorage(message.storage);
-        else if (message.kind === "notice") this.#counters.notice(message.stage, message.message);
-        else if (message.kind === "warnings") this.#counters.addWarnings(message.warnings);
-        else if (message.kind === "listening") this.#announce(run, loop, message);
-        else if (message.kind === "spilled") loop.feed({ ...message, name });
-        else if (message.kind === "released") loop.releases.onReleased(name, message.request, message.stored);
-        else loop.feed(message.kind === "draining" ? { kind: "executorDraining", name } : message);
-      },
-      onLost: (name) => {
-        loop.feed({ kind: "executorLost", name });
-        loop.releases.onLost(name);
-      },
-    };
-  }
-
-  #announce(
-    run: string,
-    { state }: EventLoop,
-    { attempt, host, port, key }: ExecutorMessage & { kind: "listening" },
-  ): void {
-    const isAlive = watchInstance(state, attempt);
-    if (isAlive) this.#discovery?.announce({ run, host, port, key }, isAlive);
+    if (run.succeeded) this.#succeed(run);
+    else this.#loop.start();
   }
 
   #succeed(run: OpenRun): void {
@@ -246,19 +182,12 @@ class JobDriver implements Driver {
     this.#counters.addProblem("error", failure.message);
     return { kind: "failed", failure, invalid: error instanceof InvalidJobError };
   }
-
-  #toWallClock(span: Span): AttemptSpan {
-    const at = (seconds: number) => this.#loop!.startedAt + 1000 * Math.min(seconds, span.endedAt);
-    const pauses = span.pauses.map(([from, to]): [number, number] => [at(from), at(to)]);
-    const computedAt = span.computedAt === undefined ? undefined : at(span.computedAt);
-    return { ...span, startedAt: at(span.startedAt), computedAt, endedAt: at(span.endedAt), pauses };
-  }
 }
 
 /** For the snapshots taken while the journal is being read. */
-function blankState({ plan, pools }: DriverOptions): State {
+function blankSnapshot({ plan, pools }: DriverOptions): SchedulerSnapshot {
   const settings = { generation: 0, executorWaitSeconds: 0, locate: () => "", isStored: () => false };
-  return createState({ ledger: createLedger(plan), pools, ...settings });
+  return takeSnapshot(createState({ ledger: createLedger(plan), pools, ...settings }), 0);
 }
 
 /** The last partitions go with their folder, which the scheduler does not hear of. */

@@ -1,8 +1,7 @@
 import { sourceOf } from "../connectors/read.ts";
 import { planCompactions } from "../connectors/write.ts";
-import type { DriverMessage } from "../protocol/messages.ts";
+import type { DriverMessage, ExecutorMessage } from "../protocol/messages.ts";
 import { deliversRows, type Edge, edgesInto, type ReadStep } from "../protocol/plan.ts";
-import type { SkippedRow } from "../protocol/work.ts";
 import {
   awaitsDeletes,
   type Command,
@@ -10,10 +9,14 @@ import {
   type Event,
   type Garbage,
   mostSlots,
+  runningSpans,
+  type SchedulerSnapshot,
   type Span,
   StallDetector,
   type State,
   step,
+  takeSnapshot,
+  watchInstance,
 } from "../scheduler/index.ts";
 import { storageFor } from "../storage/registry.ts";
 import { joinUrl } from "../storage/url.ts";
@@ -24,40 +27,38 @@ import type { DriverOptions } from "./api.ts";
 import { cacheOf, fillOf, listCache } from "./cache/reader.ts";
 import { commitCache } from "./commit/finish-run.ts";
 import { knownSchema, sinkStep } from "./commit/results.ts";
+import type { Counters } from "./report/counters.ts";
 import type { OpenRun } from "./resume/open-run.ts";
+import type { AttemptSpan } from "./snapshot.ts";
 import { Releases } from "./transport/releases.ts";
-import type { ExecutorServer } from "./transport/server.ts";
+import type { ExecutorHandler, ExecutorServer, Hello } from "./transport/server.ts";
 
 const TICK_MS = 250;
 const TICKS_PER_FENCE_CHECK = 20;
 const TICKS_PER_STALL_CHECK = 4;
 
-export interface EventLoopHooks {
-  onSpan(span: Span): void;
-  onSkipped(rows: SkippedRow[]): void;
-  onWarnings(warnings: Warning[]): void;
+interface Hooks {
+  /** An attempt has begun to serve rows to trainers. */
+  onListening(message: ExecutorMessage & { kind: "listening" }, isAlive: () => boolean): void;
   /** Every task has ended. */
   onFinish(): void;
   onError(error: unknown): void;
 }
 
-/** Feeds the scheduler its events, and carries out its commands. */
-export class EventLoop {
-  readonly state: State;
-  /** When the scheduler's clock was at 0, in milliseconds since 1970. */
-  readonly startedAt = Date.now();
-  readonly releases = new Releases(
-    (executor, message) => {
-      const link = this.#server.link(executor);
-      link?.send(message);
-      return link !== undefined;
-    },
-    (objects, stored) => this.#isStopped || this.#watch(this.#delete(objects, stored)),
-  );
+/** Feeds the scheduler its events, which come from executors, listings and the clock, and carries out its commands. */
+export class EventLoop implements ExecutorHandler {
+  readonly #state: State;
   readonly #options: DriverOptions;
   readonly #run: OpenRun;
   readonly #server: ExecutorServer;
-  readonly #hooks: EventLoopHooks;
+  readonly #counters: Counters;
+  readonly #hooks: Hooks;
+  readonly #releases = new Releases(
+    (executor, message) => this.#send(executor, message),
+    (objects, stored) => this.#isStopped || this.#watch(this.#delete(objects, stored)),
+  );
+  /** When the scheduler's clock was at 0: in milliseconds since 1970, and on the monotonic clock. */
+  readonly #startedAt = Date.now();
   readonly #origin = performance.now();
   readonly #listings: AbortController[];
   readonly #stalls = new StallDetector(Number(environment().HEADRACE_STALL_SECONDS) || 60);
@@ -66,13 +67,20 @@ export class EventLoop {
   #ticker?: NodeJS.Timeout;
   #isStopped = false;
 
-  constructor(options: DriverOptions, run: OpenRun, server: ExecutorServer, hooks: EventLoopHooks) {
+  constructor(
+    options: DriverOptions,
+    run: OpenRun,
+    server: ExecutorServer,
+    counters: Counters,
+    hooks: Hooks,
+  ) {
     this.#options = options;
     this.#run = run;
     this.#server = server;
+    this.#counters = counters;
     this.#hooks = hooks;
     this.#listings = run.ledger.stages.map(() => new AbortController());
-    this.state = createState({
+    this.#state = createState({
       ledger: run.ledger,
       pools: options.pools,
       generation: run.journal.generation,
@@ -83,9 +91,15 @@ export class EventLoop {
     });
   }
 
-  /** Seconds on the scheduler's clock. */
-  now(): number {
-    return (performance.now() - this.#origin) / 1000;
+  snapshot(): SchedulerSnapshot {
+    return takeSnapshot(this.#state, this.#now());
+  }
+
+  /** The attempts in progress, as if they ended now. */
+  running(): AttemptSpan[] {
+    return this.#isStopped
+      ? []
+      : runningSpans(this.#state, this.#now()).map((span) => this.#toWallClock(span));
   }
 
   start(): void {
@@ -98,12 +112,13 @@ export class EventLoop {
       this.#watch(++ticks % TICKS_PER_FENCE_CHECK === 0 ? journal.checkFence() : journal.commit());
       if (ticks % TICKS_PER_STALL_CHECK !== 0) return;
       // Counted in ticks, so that time in which the machine slept is not held against a call.
-      for (const { message, stage } of this.#stalls.check(this.state, (ticks * TICK_MS) / 1000))
+      for (const { message, stage } of this.#stalls.check(this.#state, (ticks * TICK_MS) / 1000))
         this.#options.log.warn(message, { stage });
     }, TICK_MS);
     this.feed({ kind: "tick" });
     const { plan } = this.#run.ledger;
     for (const { id } of plan.stages) if (edgesInto(plan, id).length === 0) this.#watch(this.#list(id));
+    if (!this.#isStopped) this.#server.handle(this);
   }
 
   stop(): void {
@@ -117,17 +132,49 @@ export class EventLoop {
     await storageFor(this.#run.scratchUrl).remove(this.#garbage.splice(0).map(({ location }) => location));
   }
 
+  onHello(hello: Hello): void {
+    const { head, journal, ledger, scratchUrl, lettersUrl } = this.#run;
+    const { job, codeDir } = this.#options;
+    const context = { job, run: head.run, plan: ledger.plan, codeDir, scratchUrl, lettersUrl };
+    const { leaseSeconds } = this.#server;
+    this.#send(hello.name, { kind: "welcome", generation: journal.generation, context, leaseSeconds });
+    this.feed({
+      ...hello,
+      kind: "executorJoined",
+      instances: hello.run === head.run ? hello.instances : [],
+      inventory: hello.run === head.run && ledger.plan.transport === "direct" ? hello.inventory : undefined,
+    });
+  }
+
+  onMessage(name: string, message: Exclude<ExecutorMessage, Hello>): void {
+    if (message.kind === "heartbeat") this.#counters.addStorage(message.storage);
+    else if (message.kind === "notice") this.#counters.notice(message.stage, message.message);
+    else if (message.kind === "warnings") this.#counters.addWarnings(message.warnings);
+    else if (message.kind === "released") this.#releases.onReleased(name, message.request, message.stored);
+    else if (message.kind === "spilled") this.feed({ ...message, name });
+    else if (message.kind === "draining") this.feed({ kind: "executorDraining", name });
+    else if (message.kind === "listening") {
+      const isAlive = watchInstance(this.#state, message.attempt);
+      if (isAlive) this.#hooks.onListening(message, isAlive);
+    } else this.feed(message);
+  }
+
+  onLost(name: string): void {
+    this.feed({ kind: "executorLost", name });
+    this.#releases.onLost(name);
+  }
+
   feed(event: Event): void {
     if (this.#isStopped) return;
     try {
-      const commands = step(this.state, event, this.now());
+      const commands = step(this.#state, event, this.#now());
       // The ledger already shows every record, so they are appended before anything can commit or compact.
       for (const command of commands) if (command.kind === "record") this.#run.journal.append(command.record);
       for (const command of commands) this.#execute(command);
       // This may feed the next event, so it comes after all the commands of this one.
       for (const command of commands) if (command.kind === "prepareInput") this.#prepareInput(command.edge);
       // Deletes wait for the next tick's commit, unless their bytes are wanted sooner.
-      if (this.#garbage.length > 0 && awaitsDeletes(this.state)) this.#watch(this.#collect());
+      if (this.#garbage.length > 0 && awaitsDeletes(this.#state)) this.#watch(this.#collect());
     } catch (error) {
       this.#hooks.onError(error);
     }
@@ -136,15 +183,15 @@ export class EventLoop {
   #execute(command: Command): void {
     switch (command.kind) {
       case "skipped":
-        return this.#hooks.onSkipped(command.rows);
+        return this.#counters.addSkipped(command.rows);
       case "send":
-        return this.#send(command.executor, command.message);
+        return void this.#send(command.executor, command.message);
       case "delete":
         return void this.#garbage.push(command.object);
       case "stageDone":
         return this.#listings[command.stage]!.abort();
       case "span":
-        return this.#hooks.onSpan(command.span);
+        return this.#options.onSpan?.(this.#toWallClock(command.span));
       case "warn": {
         const stage =
           command.stage === undefined ? undefined : this.#run.ledger.plan.stages[command.stage]!.name;
@@ -158,7 +205,8 @@ export class EventLoop {
     }
   }
 
-  #send(executor: string, message: DriverMessage): void {
+  /** Returns false if the executor is not connected. */
+  #send(executor: string, message: DriverMessage): boolean {
     const link = this.#server.link(executor);
     // A custom sink's keys and a consumer's receipts name a task, which must be the same task after any restart.
     if (message.kind === "start" && deliversRows(this.#run.ledger.plan.stages[message.attempt.stage]!)) {
@@ -167,6 +215,7 @@ export class EventLoop {
       link?.holdUntil(committed);
     }
     link?.send(message);
+    return link !== undefined;
   }
 
   async #collect(): Promise<void> {
@@ -174,7 +223,7 @@ export class EventLoop {
     this.#isCollecting = true;
     const garbage = this.#garbage.splice(0);
     await this.#run.journal.commit();
-    const objects = this.releases.ask(garbage);
+    const objects = this.#releases.ask(garbage);
     await storageFor(this.#run.scratchUrl).remove(objects.map(({ location }) => location));
     this.#isCollecting = false;
     this.feed({ kind: "deleted", objects });
@@ -192,11 +241,11 @@ export class EventLoop {
     const read = plan.stages[stage]!.steps[0] as ReadStep;
     const options = {
       codeDir: this.#options.codeDir,
-      slots: mostSlots(this.state),
+      slots: mostSlots(this.#state),
       partitionSize: plan.partitionSize,
       known: stages[stage]!.splits,
       signal,
-      onWarnings: (warnings: Warning[]) => this.#hooks.onWarnings(warnings),
+      onWarnings: (warnings: Warning[]) => this.#counters.addWarnings(warnings),
     };
     const cache = cacheOf(plan, read);
     try {
@@ -226,6 +275,18 @@ export class EventLoop {
       knownSchema(ledger, sink),
     );
     this.feed({ kind: "grouped", stage: edge.to, groups, last: true });
+  }
+
+  /** Seconds on the scheduler's clock. */
+  #now(): number {
+    return (performance.now() - this.#origin) / 1000;
+  }
+
+  #toWallClock(span: Span): AttemptSpan {
+    const at = (seconds: number) => this.#startedAt + 1000 * Math.min(seconds, span.endedAt);
+    const pauses = span.pauses.map(([from, to]): [number, number] => [at(from), at(to)]);
+    const computedAt = span.computedAt === undefined ? undefined : at(span.computedAt);
+    return { ...span, startedAt: at(span.startedAt), computedAt, endedAt: at(span.endedAt), pauses };
   }
 
   #watch(work: Promise<void>): void {

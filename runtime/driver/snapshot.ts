@@ -1,6 +1,6 @@
 // What the driver tells the outside about a job: a snapshot of its state, the attempts that have ended, and the head
 // of its lineage. The status, the metrics, the terminal and the page are all derived from these.
-import type { SchedulerSnapshot, StageSnapshot, StepSnapshot, WaitReason } from "../scheduler/index.ts";
+import type { SchedulerSnapshot, Span, StageSnapshot, StepSnapshot, WaitReason } from "../scheduler/index.ts";
 import type { JobStatus } from "../spec/schema/status.ts";
 import type { StorageUsage } from "../storage/usage.ts";
 import { sumOf } from "../support/iterables.ts";
@@ -26,34 +26,11 @@ export interface Snapshot extends SchedulerSnapshot {
   problems: { at: number; level: "warn" | "error"; stage?: string; message: string }[];
 }
 
-/** An attempt that has ended, for timelines and duration histograms. */
-export interface AttemptSpan {
-  task: number;
-  stage: number;
-  executor: string;
-  /** The instance that ran it, and the devices that this holds. */
-  instance?: string;
-  gpus: number[];
-  /** Milliseconds since 1970. `startedAt` is when it began to compute. */
-  startedAt: number;
-  endedAt: number;
-  /** When it gave its slot back, if that was before its end: it then had only outputs left to publish. */
-  computedAt?: number;
-  /** When it waited for credit. Bounded: the rest of a long list is left out. */
-  pauses: [number, number][];
-  outcome: "finished" | "failed" | "aborted";
-  replay: boolean;
-}
+/** An attempt that has ended, for timelines and duration histograms. Its times are milliseconds since 1970. */
+export type AttemptSpan = Span;
 
-/** The head of the journal, as `status.lineage` shows it. Lists are bounded, with totals beside them. */
-export interface LineageHead {
-  /** The driver's generation, under its released name. */
-  epoch: number;
-  journal: { url: string; position: number };
-  sources: { name: string; splits: number; finishedSplits: number; finished: string }[];
-  liveTasks: number;
-  tasks: { id: number; stage: string; inputs: string; outputs: number }[];
-}
+/** The head of the journal, as the status shows it. Lists are bounded, with totals beside them. */
+export type LineageHead = NonNullable<JobStatus["lineage"]>;
 
 /** Wall-clock seconds that the stage started no task for one of these reasons. */
 export function waitedSeconds(stage: StageSnapshot, ...reasons: WaitReason[]): number {

@@ -13,11 +13,11 @@ export interface StorageUsage {
 const counters = new Map<Operation, StorageUsage>();
 
 /** The live counters of an operation. Do not hold them across an `await`: taking them starts new ones. */
-export function usageOf(operation: Operation): StorageUsage {
-  let usage = counters.get(operation);
+export function usageOf(operation: Operation, totals = counters): StorageUsage {
+  let usage = totals.get(operation);
   if (!usage) {
     usage = { operation, requests: 0, bytes: 0, seconds: 0, throttled: 0, errors: 0 };
-    counters.set(operation, usage);
+    totals.set(operation, usage);
   }
   return usage;
 }
@@ -36,10 +36,10 @@ export function takeStorageUsage(): StorageUsage[] {
   return taken;
 }
 
-/** Adds counters that another thread or process took. */
-export function addStorageUsage(usages: StorageUsage[]): void {
+/** Adds counters that another thread or process took, by default to this process's own. */
+export function addStorageUsage(usages: StorageUsage[], totals = counters): void {
   for (const usage of usages) {
-    const total = usageOf(usage.operation);
+    const total = usageOf(usage.operation, totals);
     for (const key of ["requests", "bytes", "seconds", "throttled", "errors"] as const)
       total[key] += usage[key];
   }

@@ -14,7 +14,7 @@ import { allSettled } from "../../support/async.ts";
 import { messageOf } from "../../support/errors.ts";
 import { type DriverOptions, leaseSeconds } from "../api.ts";
 import { cacheFills } from "../cache/reader.ts";
-import type { Entry, RunEntry } from "../journal/entries.ts";
+import type { Entry, JournalledRun, RunEntry } from "../journal/entries.ts";
 import type { Journal } from "../journal/journal.ts";
 import { removeDeadLetters, removeDeadLetterTemps } from "./dead-letters.ts";
 import { sinkStep } from "./results.ts";
@@ -55,13 +55,12 @@ export async function stopClaims(claims: Claims): Promise<void> {
 /** A run that is resumed was admitted when it began. If another job has started since, their commits take turns. */
 export async function claimForResume(
   options: DriverOptions,
-  journal: Journal<Entry>,
-  { plan, run }: Pick<RunEntry, "plan" | "run">,
+  { journal, ledger, head }: JournalledRun,
 ): Promise<Claims> {
-  await checkSinks(plan, { run, keep: ownFiles(options) });
-  const writer = writerOf(options, journal, run);
+  await checkSinks(ledger.plan, { run: head.run, keep: ownFiles(options) });
+  const writer = writerOf(options, journal, head.run);
   const claims: Claims = new Map();
-  const opening = claimedSinks(plan).map(async ({ id, write, store }) => {
+  const opening = claimedSinks(ledger.plan).map(async ({ id, write, store }) => {
     claims.set(id, await store.open(write, writer, "resume"));
   });
   await allSettled(opening).catch(async (error: unknown) => {
@@ -74,8 +73,7 @@ export async function claimForResume(
 /** Claims the sinks for a new run, and removes the job's earlier runs from them. Nothing is removed if a sink refuses. */
 export async function claimForStart(
   options: DriverOptions,
-  journal: Journal<Entry>,
-  head: RunEntry,
+  { journal, head }: JournalledRun,
   earlier: EarlierRun | undefined,
 ): Promise<Claims> {
   const { plan, run } = head;
@@ -147,9 +145,8 @@ function warnOfLeftovers({ log }: DriverOptions, error: unknown): void {
 
 /** Whether the driver of a run that has succeeded was stopped before it could say so. */
 export async function isUnreported({ plan, run }: RunEntry): Promise<boolean> {
-  return (
-    await allSettled(claimedSinks(plan).map(({ write, store }) => store.isCommitting(write, run)))
-  ).some(Boolean);
+  const answers = claimedSinks(plan).map(({ write, store }) => store.isCommitting(write, run));
+  return (await allSettled(answers)).includes(true);
 }
 
 /** What no sink may overwrite: the job's state, its code, and files that its arguments name, such as a model. */

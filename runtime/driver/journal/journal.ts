@@ -1,6 +1,7 @@
 import { randomUUID } from "node:crypto";
 import type { Storage } from "../../storage/storage.ts";
 import { JobError } from "../../support/errors.ts";
+import { sumOf } from "../../support/iterables.ts";
 import { KiB, MiB } from "../../support/units.ts";
 import { type History, type IsLasting, listPositions, readContents } from "./read.ts";
 import { encodeSegment, type Header, JOURNAL_VERSION, segmentUrl } from "./segment.ts";
@@ -77,10 +78,7 @@ export class Journal<Entry> {
     this.#seals = contents.seals;
     this.#kept = contents.kept;
     this.#snapshotBytes = contents.snapshotBytes;
-    this.#logWeight = contents.logBytes.reduce(
-      (total, bytes) => total + Math.max(bytes, MIN_SEGMENT_WEIGHT),
-      0,
-    );
+    this.#logWeight = sumOf(contents.logBytes, (bytes) => Math.max(bytes, MIN_SEGMENT_WEIGHT));
     return contents.history;
   }
 

@@ -1,6 +1,6 @@
+import { hasReason } from "../../storage/errors.ts";
 import type { Storage } from "../../storage/storage.ts";
 import { mapOrdered } from "../../support/async.ts";
-import { JobError } from "../../support/errors.ts";
 import {
   damaged,
   decodeSegment,
@@ -53,7 +53,7 @@ function* countDown(from: number): Generator<number> {
 
 function fetchSegment(storage: Storage, url: string): Promise<Uint8Array> {
   return storage.read(url).catch((error: unknown) => {
-    throw error instanceof JobError && error.reason === "ObjectNotFound" ? damaged(url, "is missing") : error;
+    throw hasReason(error, "ObjectNotFound") ? damaged(url, "is missing") : error;
   });
 }
 
@@ -118,7 +118,7 @@ export async function peekHistory<Entry>(
     const last = (await listPositions(storage, folder)).at(-1) ?? 0;
     return (await readContents(storage, folder, last, isLasting)).history;
   } catch (error) {
-    if (error instanceof JobError && error.reason === "JournalDamaged") return NO_HISTORY;
+    if (hasReason(error, "JournalDamaged")) return NO_HISTORY;
     throw error;
   }
 }

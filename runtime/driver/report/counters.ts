@@ -1,5 +1,5 @@
 import type { SkippedRow } from "../../protocol/work.ts";
-import { type StorageUsage, takeStorageUsage } from "../../storage/usage.ts";
+import { addStorageUsage, type Operation, type StorageUsage, takeStorageUsage } from "../../storage/usage.ts";
 import { truncate } from "../../support/errors.ts";
 import { Logger } from "../../support/log.ts";
 import { describeWarning, type Warning, Warnings } from "../../support/warnings.ts";
@@ -16,7 +16,7 @@ const MAX_LOGGED_SKIPS = 10;
 export class Counters {
   /** Passes every entry on, and keeps the warnings and errors. */
   readonly log: Logger;
-  readonly #storage = new Map<string, StorageUsage>();
+  readonly #storage = new Map<Operation, StorageUsage>();
   readonly #problems: Snapshot["problems"] = [];
   readonly #notices = new Set<string>();
   readonly #warnings = new Warnings();
@@ -77,13 +77,7 @@ export class Counters {
   }
 
   addStorage(usages: StorageUsage[]): void {
-    for (const usage of usages) {
-      const total = this.#storage.get(usage.operation);
-      if (!total) this.#storage.set(usage.operation, { ...usage });
-      else
-        for (const key of ["requests", "bytes", "seconds", "throttled", "errors"] as const)
-          total[key] += usage[key];
-    }
+    addStorageUsage(usages, this.#storage);
   }
 
   snapshot(): Pick<Snapshot, "storage" | "warnings" | "problems"> {

@@ -5,13 +5,22 @@ import { sourceOf } from "../../connectors/read.ts";
 import { sinkOf, writesOf } from "../../connectors/write.ts";
 import { resumedPlan } from "../../plan/physical/resume.ts";
 import { isCompaction, type Plan } from "../../protocol/plan.ts";
-import { createLedger, isWanted, type Ledger, snapshotRecords } from "../../scheduler/index.ts";
+import {
+  applyRecord,
+  createLedger,
+  isWanted,
+  type Ledger,
+  planRewind,
+  snapshotRecords,
+} from "../../scheduler/index.ts";
 import { FINAL_PROGRESS_PREFIX } from "../../serve/server/final-progress.ts";
 import type { WriteSpec } from "../../spec/schema/io.ts";
+import { hasReason } from "../../storage/errors.ts";
 import { checkConditionalWrites } from "../../storage/probe.ts";
 import { storageFor } from "../../storage/registry.ts";
 import { baseName, joinUrl } from "../../storage/url.ts";
-import { InvalidJobError, JobError } from "../../support/errors.ts";
+import { InvalidJobError } from "../../support/errors.ts";
+import { sumOf } from "../../support/iterables.ts";
 import { count } from "../../support/units.ts";
 import type { DriverOptions } from "../api.ts";
 import { cacheOf } from "../cache/reader.ts";
@@ -19,6 +28,7 @@ import {
   claimForResume,
   claimForStart,
   type Claims,
+  type EarlierRun,
   isUnreported,
   ownerOf,
   stopClaims,
@@ -39,7 +49,6 @@ import {
 import type { Journal } from "../journal/journal.ts";
 import { type History, NO_HISTORY } from "../journal/read.ts";
 import { differences } from "./differences.ts";
-import { rewind } from "./rewind.ts";
 
 const MAX_DIFFERENCES = 10;
 
@@ -65,16 +74,15 @@ export async function openRun(options: DriverOptions): Promise<OpenRun> {
   await journal.seal();
   await removeStateTemps(stateUrl);
   const entries = await journal.read().catch((error: unknown) => {
-    if (fresh && error instanceof JobError && error.reason === "JournalDamaged") return NO_HISTORY;
+    if (fresh && hasReason(error, "JournalDamaged")) return NO_HISTORY;
     throw error;
   });
-  const earlier = runOf(entries);
+  const [head, succeeded] = [runOf(entries), hasSucceeded(entries)];
   const plan = fresh ? undefined : await resumable(options, entries);
-  const ledger = plan && (await ledgerOf(plan, entries));
   const opened =
-    earlier && ledger
-      ? await resume(options, journal, earlier, ledger, hasSucceeded(entries))
-      : await begin(options, journal, earlier, hasSucceeded(entries));
+    head && plan
+      ? await resume(options, journalled(options, journal, head, await ledgerOf(plan, entries)), succeeded)
+      : await begin(options, journal, head && { head, succeeded });
   journal.compacted = function* () {
     yield opened.head;
     yield* snapshotRecords(opened.ledger);
@@ -113,43 +121,32 @@ function cannotResume({ job }: DriverOptions, reason: string, changes: string[])
   );
 }
 
-async function resume(
-  options: DriverOptions,
-  journal: Journal<Entry>,
-  head: RunEntry,
-  ledger: Ledger,
-  succeeded: boolean,
-): Promise<OpenRun> {
-  const folders = foldersOf(options, head);
+function journalled(options: DriverOptions, journal: Journal<Entry>, head: RunEntry, ledger: Ledger) {
+  const scratchUrl = joinUrl(partitionsUrl(options.stateUrl), head.run);
+  return { head, journal, ledger, scratchUrl, lettersUrl: joinUrl(lettersUrl(options.stateUrl), head.run) };
+}
+
+async function resume(options: DriverOptions, run: JournalledRun, succeeded: boolean): Promise<OpenRun> {
+  const { head, journal, ledger } = run;
   if (succeeded) {
-    await storageFor(folders.lettersUrl).removeFolder(folders.lettersUrl);
+    await storageFor(run.lettersUrl).removeFolder(run.lettersUrl);
     await Promise.all(
       writesOf(head.plan).map(async (write) => sinkOf(write).claims?.release(write, head.run)),
     );
-    return { head, journal, ledger, ...folders, stored: new Set(), claims: new Map(), succeeded };
+    return { ...run, stored: new Set(), claims: new Map(), succeeded };
   }
   const changes = await inputChanges(ledger);
-  if (changes.length > 0 && !hasResults(ledger)) return begin(options, journal, head, false);
+  if (changes.length > 0 && !hasResults(ledger)) return begin(options, journal, { head, succeeded });
   if (changes.length > 0) throw cannotResume(options, "InputChanged", changes);
-  const kept = await sweep(folders.scratchUrl, ledger, journal.generation);
-  const rewound = await rewind(options, journal, ledger, kept);
-  if (rewound === "everything") return begin(options, journal, head, false);
-  const stored = rewound ? await sweep(folders.scratchUrl, ledger, journal.generation) : kept;
-  const claims = await claimForResume(options, journal, { plan: ledger.plan, run: head.run });
-  const finished = ledger.stages.reduce((total, { endedTasks }) => total + endedTasks, 0);
+  const kept = await sweep(run);
+  const rewound = await rewind(options, run, kept);
+  if (rewound === "everything") return begin(options, journal, { head, succeeded });
+  const stored = rewound ? await sweep(run) : kept;
+  const claims = await claimForResume(options, run);
+  const finished = sumOf(ledger.stages, ({ endedTasks }) => endedTasks);
   const fusion = ledger.plan === options.plan ? "" : " Its stages stay fused as they were when it began.";
   options.log.info(`Resuming from the journal, with ${count(finished, "task")} finished.${fusion}`);
-  return { head, journal, ledger, ...folders, stored, claims, succeeded };
-}
-
-function foldersOf(
-  { stateUrl }: DriverOptions,
-  { run }: RunEntry,
-): Pick<OpenRun, "scratchUrl" | "lettersUrl"> {
-  return {
-    scratchUrl: joinUrl(partitionsUrl(stateUrl), run),
-    lettersUrl: joinUrl(lettersUrl(stateUrl), run),
-  };
+  return { ...run, stored, claims, succeeded };
 }
 
 async function inputChanges({ plan, stages }: Ledger): Promise<string[]> {
@@ -165,7 +162,7 @@ async function inputChanges({ plan, stages }: Ledger): Promise<string[]> {
 }
 
 /** Deletes what earlier drivers stored but did not commit or did not get to delete, and returns the rest. */
-async function sweep(scratchUrl: string, ledger: Ledger, generation: number): Promise<Set<string>> {
+async function sweep({ scratchUrl, ledger, journal: { generation } }: JournalledRun): Promise<Set<string>> {
   const storage = storageFor(scratchUrl);
   const partitions = [...ledger.tasks.values()].flatMap(({ outputs }) => outputs);
   const wanted = new Set(
@@ -183,22 +180,41 @@ async function sweep(scratchUrl: string, ledger: Ledger, generation: number): Pr
   return new Set(stored);
 }
 
+/** Takes back what a resumed run cannot build on, and says how much that was. `everything` is left to the caller. */
+async function rewind(
+  { job, log }: DriverOptions,
+  { journal, ledger }: JournalledRun,
+  stored: Set<string>,
+): Promise<"splits" | "everything" | undefined> {
+  const plan = planRewind(ledger, ({ ref }) => stored.has(ref.location));
+  if (plan?.kind === "impossible") {
+    throw new InvalidJobError(
+      "CannotRewind",
+      `Job "${job}" cannot be resumed: ${plan.why}, and the rows that stage "${plan.stage}" has delivered cannot be ` +
+        "taken back. Start again with --fresh (on a cluster, as a new job), which delivers them again.",
+    );
+  }
+  if (plan?.kind === "everything") log.warn(`Starting again from the beginning: ${plan.why}.`);
+  if (plan?.kind !== "splits") return plan?.kind;
+  log.warn(`Doing ${count(plan.splits, "split")} again: ${plan.why}.`);
+  const record = { kind: "rewound", origins: plan.origins } as const;
+  applyRecord(ledger, record);
+  journal.append(record);
+  await journal.commit();
+  return plan.kind;
+}
+
 async function begin(
   options: DriverOptions,
   journal: Journal<Entry>,
-  earlier: RunEntry | undefined,
-  earlierSucceeded: boolean,
+  earlier?: EarlierRun,
 ): Promise<OpenRun> {
   const { job, plan, code, stateUrl, log } = options;
   const stamp = new Date().toISOString().replaceAll(/\D/g, "").slice(0, 14);
   const head: RunEntry = { kind: "run", run: `${stamp}-${randomBytes(4).toString("hex")}`, job, plan, code };
   const wasLost = !earlier && !options.fresh && (options.hadJournal || (await hasLeftovers(options)));
-  const claims = await claimForStart(
-    options,
-    journal,
-    head,
-    earlier && { head: earlier, succeeded: earlierSucceeded },
-  );
+  const run = journalled(options, journal, head, createLedger(plan));
+  const claims = await claimForStart(options, run, earlier);
   if (wasLost)
     log.warn(`An earlier run's journal is gone from ${journal.url}. Starting again from the beginning.`);
   const folders = [partitionsUrl(stateUrl), lettersUrl(stateUrl)];
@@ -208,15 +224,7 @@ async function begin(
       throw error;
     },
   );
-  return {
-    head,
-    journal,
-    ledger: createLedger(plan),
-    ...foldersOf(options, head),
-    stored: new Set(),
-    claims,
-    succeeded: false,
-  };
+  return { ...run, stored: new Set(), claims, succeeded: false };
 }
 
 async function hasLeftovers({ plan, stateUrl }: DriverOptions): Promise<boolean> {

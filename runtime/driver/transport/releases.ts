@@ -17,7 +17,7 @@ export class Releases {
     this.#onFreed = onFreed;
   }
 
-  /** Asks for those that have an object store, and gives back the rest. */
+  /** Asks each connected owner to release its objects, and returns the rest. */
   ask(garbage: Garbage[]): Garbage[] {
     const byOwner = new Map<string | undefined, Garbage[]>();
     for (const object of garbage) {
@@ -32,27 +32,18 @@ export class Releases {
     });
   }
 
-  onReleased(executor: string, request: number, stored: string[]): void {
+  /** `stored` names those that it has spilled. Without it, any of them may be in storage. */
+  onReleased(executor: string, request: number, stored?: string[]): void {
     const open = this.#open.get(request);
     if (open?.executor !== executor) return;
     this.#open.delete(request);
     // An executor cannot have the driver delete anything else.
-    const named = new Set(stored);
-    const locations = open.objects.map(({ location }) => location);
-    this.#onFreed(
-      open.objects,
-      locations.filter((location) => named.has(location)),
-    );
+    const named = stored && new Set(stored);
+    const spilled = open.objects.map(({ location }) => location).filter((url) => named?.has(url) ?? true);
+    this.#onFreed(open.objects, spilled);
   }
 
-  /** It may have spilled any of them before it went. */
   onLost(executor: string): void {
-    for (const [request, { objects }] of this.#open) {
-      this.onReleased(
-        executor,
-        request,
-        objects.map(({ location }) => location),
-      );
-    }
+    for (const request of this.#open.keys()) this.onReleased(executor, request);
   }
 }

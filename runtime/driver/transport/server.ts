@@ -23,7 +23,7 @@ const CLOSE_WAIT_MS = 500;
 export type Hello = Extract<ExecutorMessage, { kind: "hello" }>;
 
 export interface ExecutorHandler {
-  onHello(hello: Hello, link: Link): void;
+  onHello(hello: Hello): void;
   onMessage(name: string, message: Exclude<ExecutorMessage, Hello>): void;
   onLost(name: string): void;
 }
@@ -72,7 +72,7 @@ export class ExecutorServer {
   /** Executors that dialled in before this have been waiting for their welcome. */
   handle(handler: ExecutorHandler): void {
     this.#handler = handler;
-    for (const { hello, link } of this.#named.values()) handler.onHello(hello!, link);
+    for (const { hello } of this.#named.values()) handler.onHello(hello!);
   }
 
   link(name: string): Link | undefined {
@@ -148,7 +148,7 @@ export class ExecutorServer {
     peer.hello = hello;
     this.#named.set(hello.name, peer);
     if (this.#isOver) peer.link.sendNow({ kind: "shutdown" });
-    else this.#handler?.onHello(hello, peer.link);
+    else this.#handler?.onHello(hello);
   }
 
   #refuse(peer: Peer, why: string): void {

@@ -58,11 +58,15 @@ export interface Span {
   task: number;
   stage: number;
   executor: string;
+  /** The instance that ran it, and the devices that this holds. */
   instance?: string;
   gpus: number[];
+  /** When it began to compute. */
   startedAt: number;
+  /** When it gave its slot back, if that was before its end: it then had only outputs left to publish. */
   computedAt?: number;
   endedAt: number;
+  /** When it waited for credit. Bounded: the rest of a long list is left out. */
   pauses: [number, number][];
   outcome: "finished" | "failed" | "aborted";
   replay: boolean;
