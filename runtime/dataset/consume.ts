@@ -16,46 +16,20 @@ export async function* rowsOf(pipeline: Pipeline, options: IterOptions): AsyncGe
 }
 
 export async function* batchesOf(pipeline: Pipeline, options: IterOptions): AsyncGenerator<Table> {
-  const job = await startServing(pipeline, {
-    ...options,
-    consumers: 1,
-    epochs: 1,
-    timeoutSeconds: NO_TIMEOUT_SECONDS,
-  });
-  yield* job.epochOf(0);
+  const serve = { ...options, consumers: 1, epochs: 1, timeoutSeconds: NO_TIMEOUT_SECONDS };
+  const [only] = await splitsOf(pipeline, serve);
+  yield* only!;
 }
 
 export async function splitsOf(
   pipeline: Pipeline,
   options: SplitOptions & { consumers: number },
 ): Promise<Splits> {
-  const job = await startServing(pipeline, options);
-  const splits = job.consumers.map((consumer, rank): Split => ({
-    [Symbol.asyncIterator]: () => job.epochOf(rank),
-    get leftoverRows() {
-      return consumer.leftoverRows;
-    },
-  }));
-  return Object.assign(splits, { endpoint: job.endpoint, done: job.done, stop: job.stop });
-}
-
-interface Serving {
-  /** Each connects only when it is read, so that its rank is free for another process. */
-  consumers: Consumer[];
-  endpoint: string;
-  done: Promise<void>;
-  stop: () => Promise<void>;
-  epochOf(rank: number): AsyncGenerator<Table>;
-}
-
-async function startServing(
-  pipeline: Pipeline,
-  options: SplitOptions & { consumers: number },
-): Promise<Serving> {
   const { run, ended } = await launchTransient(build(extend(pipeline, { operation: "serve", options })));
   const { url, token, file } = run.serve!;
   const aborter = new AbortController();
   const { signal } = aborter;
+  // Each connects only when it is read, so that its rank is free for another process.
   const consumers = Array.from(
     { length: options.consumers },
     (_, rank) => new Consumer({ endpoint: url, token, rank, signal, timeoutSeconds: NO_TIMEOUT_SECONDS }),
@@ -98,5 +72,11 @@ async function startServing(
     if (consumers[rank]!.finished && closedRanks.add(rank).size === consumers.length) await done;
   }
 
-  return { consumers, endpoint: file, done, stop, epochOf };
+  const splits = consumers.map((consumer, rank): Split => ({
+    [Symbol.asyncIterator]: () => epochOf(rank),
+    get leftoverRows() {
+      return consumer.leftoverRows;
+    },
+  }));
+  return Object.assign(splits, { endpoint: file, done, stop });
 }
