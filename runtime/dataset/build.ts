@@ -3,7 +3,7 @@ import { resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { MAX_STAGES } from "../spec/schema/fields.ts";
 import { stageSchema } from "../spec/schema/stage.ts";
-import { InvalidJobError } from "../support/errors.ts";
+import { invalidSpec } from "../spec/validate/errors.ts";
 import { inlineModule } from "./inline/module.ts";
 import { isClass, isPlainObject } from "./inline/values.ts";
 import { type Node, nodesOf, type Pipeline } from "./pipeline.ts";
@@ -25,7 +25,7 @@ export function build(pipeline: Pipeline): BuiltJob {
   const nodes = nodesOf(pipeline);
   if (nodes.length > MAX_STAGES) {
     const message = `The Dataset has ${nodes.length} stages, and a job may have ${MAX_STAGES}. Join some of its functions, or give one read a list of paths.`;
-    throw new InvalidJobError("InvalidSpec", message);
+    throw invalidSpec(message);
   }
   const names = nameStages(nodes);
   const files: BuiltJob["files"] = {};
@@ -85,8 +85,7 @@ function codeFields(code: unknown, stage: string, files: BuiltJob["files"]): obj
     return module instanceof URL ? { ...code, module: fileURLToPath(module) } : code;
   }
   if (typeof code !== "function" && (typeof code !== "object" || code === null)) {
-    throw new InvalidJobError(
-      "InvalidSpec",
+    throw invalidSpec(
       `Stage "${stage}" was given ${code === null ? "nothing" : `a ${typeof code}`} to run. ` +
         'Give it a function, a class, { use: "built-in" } or { module: "file" }.',
     );
@@ -105,8 +104,7 @@ function checkArgs(stage: string, args: unknown, path = "with", depth = 0): void
     for (const [key, value] of Object.entries(args)) checkArgs(stage, value, `${path}.${key}`, depth + 1);
     return;
   }
-  throw new InvalidJobError(
-    "InvalidSpec",
+  throw invalidSpec(
     `Stage "${stage}": ${path} is not JSON. Use only plain objects, arrays, strings, finite numbers, booleans and null.`,
   );
 }

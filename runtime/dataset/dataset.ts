@@ -2,7 +2,8 @@ import type { Table } from "apache-arrow";
 import type { CustomSink } from "../connectors/custom/sink.ts";
 import type { Row } from "../data/types/model.ts";
 import type { Context } from "../protocol/stage-function.ts";
-import { extend, type Node, type Pipeline, unionOf } from "./pipeline.ts";
+import type { Operation } from "../spec/schema/stage.ts";
+import { extend, type Pipeline, unionOf } from "./pipeline.ts";
 import type {
   Awaitable,
   Batches,
@@ -233,15 +234,11 @@ export class Dataset<T extends object = Row> {
     return (await import("./manifest.ts")).manifestOf(this.#pipeline, output);
   }
 
-  #then(operation: Node["operation"], options: object = {}, code?: unknown): Pipeline {
+  #then(operation: Operation, options: object = {}, code?: unknown): Pipeline {
     return extend(this.#pipeline, { operation, options, code });
   }
 
-  #transform<Out extends object>(
-    operation: Node["operation"],
-    code: unknown,
-    options?: object,
-  ): Dataset<Out> {
+  #transform<Out extends object>(operation: Operation, code: unknown, options?: object): Dataset<Out> {
     return new Dataset(this.#then(operation, options, code ?? null));
   }
 

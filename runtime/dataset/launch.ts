@@ -5,6 +5,7 @@ import { normalize, resolve } from "node:path";
 import type { Outcome } from "../driver/api.ts";
 import { discardRun } from "../driver/commit/discard.ts";
 import { type LocalRun, localStateUrl, startLocal } from "../local/launch.ts";
+import { invalidSpec } from "../spec/validate/errors.ts";
 import { parseJob } from "../spec/validate/validate.ts";
 import { isRemote } from "../storage/registry.ts";
 import { environment, withEnvironment } from "../support/environment.ts";
@@ -72,10 +73,7 @@ async function launch(
 
 function checkSlots(option: string, value: unknown, isValid: boolean, wanted: string): void {
   if (value === undefined || isValid) return;
-  throw new InvalidJobError(
-    "InvalidSpec",
-    `The option ${option} is ${JSON.stringify(value)}. Give ${wanted}.`,
-  );
+  throw invalidSpec(`The option ${option} is ${JSON.stringify(value)}. Give ${wanted}.`);
 }
 
 /** The engine's advice names the command line's flags, which are options of `configure` here. */

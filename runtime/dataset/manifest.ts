@@ -3,10 +3,9 @@ import { dirname, relative, resolve } from "node:path";
 import { scanCode } from "../plan/code/scan.ts";
 import { API_VERSION, KIND } from "../spec/schema/job.ts";
 import { OPERATIONS } from "../spec/schema/stage.ts";
-import { invalidJob } from "../spec/validate/errors.ts";
+import { invalidJob, invalidSpec } from "../spec/validate/errors.ts";
 import { parseJob } from "../spec/validate/validate.ts";
 import { isInside } from "../storage/url.ts";
-import { InvalidJobError } from "../support/errors.ts";
 import { formatBytes, MiB } from "../support/units.ts";
 import { build, type BuiltJob } from "./build.ts";
 import { extend, type Pipeline } from "./pipeline.ts";
@@ -36,8 +35,7 @@ export function mapModulePaths(
 export function manifestOf(pipeline: Pipeline, { write, serve }: ManifestOutput): Record<string, unknown> {
   const endsInCache = pipeline.ends.every(({ operation }) => operation === "cache");
   if ((write && serve) || (!write && !serve && !endsInCache)) {
-    throw new InvalidJobError(
-      "InvalidSpec",
+    throw invalidSpec(
       'toManifest needs one output for the rows, such as { write: { format: "parquet", path: "s3://bucket/out" } } or { serve: { consumers: 4 } }.',
     );
   }
@@ -50,8 +48,7 @@ export function manifestOf(pipeline: Pipeline, { write, serve }: ManifestOutput)
   const manifest = assemble(withModules(built), name);
   const text = JSON.stringify(manifest);
   if (Buffer.byteLength(text) <= MAX_MANIFEST_BYTES) return JSON.parse(text) as Record<string, unknown>;
-  throw new InvalidJobError(
-    "InvalidSpec",
+  throw invalidSpec(
     `With its code the manifest takes ${formatBytes(Buffer.byteLength(text))}, and Kubernetes stores ${formatBytes(MAX_MANIFEST_BYTES)}. ` +
       "Put large values in a bucket, and read them with ctx.open in a class's setup.",
   );

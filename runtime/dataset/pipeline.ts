@@ -1,9 +1,9 @@
-import type { OPERATIONS } from "../spec/schema/stage.ts";
+import type { Operation } from "../spec/schema/stage.ts";
 import type { JobOptions } from "./types.ts";
 
 /** One call on a Dataset. Datasets that grew from the same one share its nodes, so its stages run once. */
 export interface Node {
-  operation: (typeof OPERATIONS)[number];
+  operation: Operation;
   inputs: readonly Node[];
   /** The operation's fields and the stage's options, mixed as the call gave them. */
   options: object;

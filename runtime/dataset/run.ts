@@ -38,7 +38,10 @@ export async function countRows(pipeline: Pipeline): Promise<number> {
   return (await resultOf(await launchTransient(built), built)).rows;
 }
 
-/** A job that owns its output folder is named after it, so that its next version cleans up after it. Other jobs are named after their stages, and can run side by side. */
+/**
+ * A job that owns its output folder is named after it, so that its next version cleans up after it. Other jobs are
+ * named after their stages, and can run side by side.
+ */
 function defaultName({ stages, local }: BuiltJob): string {
   const { write, cache } = stages.at(-1)!;
   const folder = cache?.path ?? (write?.mode === "append" ? undefined : write?.path);

@@ -3,9 +3,10 @@ import type { Row, Tensor } from "../data/types/model.ts";
 import type { Context } from "../protocol/stage-function.ts";
 import type { BuiltinName } from "../spec/builtins/catalog.ts";
 import type { JobSpecInput } from "../spec/schema/job.ts";
+import type { Operation } from "../spec/schema/stage.ts";
 
 export type StageInput = JobSpecInput["stages"][number];
-type Fields<Operation extends keyof StageInput> = NonNullable<StageInput[Operation]>;
+type Fields<Of extends Operation> = NonNullable<StageInput[Of]>;
 type CodeFields = "module" | "export" | "with";
 
 export type Many<T> = Iterable<T> | AsyncIterable<T>;
@@ -34,20 +35,7 @@ export interface BuiltinRef {
 
 /** The options that a stage has in a manifest. */
 export interface StageOptions<Args = Record<string, unknown>> extends Partial<
-  Pick<
-    StageInput,
-    | "name"
-    | "resources"
-    | "pool"
-    | "instances"
-    | "concurrency"
-    | "timeoutSeconds"
-    | "retries"
-    | "onError"
-    | "deterministic"
-    | "fuse"
-    | "schema"
-  >
+  Omit<StageInput, Operation | "inputs">
 > {
   /** The function's `ctx.args`. */
   with?: Args;

@@ -1,8 +1,8 @@
 import { tensorView } from "../data/convert/read.ts";
 import { setKey } from "../data/convert/values.ts";
 import type { ColumnType } from "../data/types/column-type.ts";
-import type { Row } from "../data/types/model.ts";
-import { DAY_MS, NUMBER_ARRAYS, ticksIn, ticksToDate } from "../data/types/scalars.ts";
+import { NUMBER_ARRAYS, type Row } from "../data/types/model.ts";
+import { DAY_MS, ticksIn, ticksToDate } from "../data/types/scalars.ts";
 import { TypedValue } from "../data/types/typed-value.ts";
 import { memberType, plainType, type Tagged } from "./values.ts";
 

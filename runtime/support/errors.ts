@@ -38,6 +38,15 @@ export function truncate(text: string, maxChars: number): string {
   return `${text.slice(0, half)} … ${text.slice(-half)}`;
 }
 
+/** What `action` gives, or undefined if it throws. */
+export function orUndefined<T>(action: () => T): T | undefined {
+  try {
+    return action();
+  } catch {
+    return undefined;
+  }
+}
+
 /** The `code` of a system error, such as `ENOENT`. */
 export function errorCode(error: unknown): string | undefined {
   const code = (error as { code?: unknown } | null | undefined)?.code;

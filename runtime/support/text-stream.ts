@@ -1,3 +1,4 @@
+import { orUndefined } from "./errors.ts";
 import { KiB } from "./units.ts";
 
 const PIECE_CHARS = 256 * KiB;
@@ -11,6 +12,12 @@ export async function* inPieces(texts: Iterable<string>): AsyncGenerator<Uint8Ar
     piece = "";
   }
   if (piece) yield Buffer.from(piece);
+}
+
+/** UTF-8, or UTF-16 with a byte-order mark, as PowerShell's `>` writes it. `text` is missing if it is invalid. */
+export function decodeText(bytes: Uint8Array): { encoding: string; text?: string } {
+  const encoding = { "255,254": "UTF-16LE", "254,255": "UTF-16BE" }[bytes.subarray(0, 2).join()] ?? "UTF-8";
+  return { encoding, text: orUndefined(() => new TextDecoder(encoding, { fatal: true }).decode(bytes)) };
 }
 
 /** The lines of UTF-8 text, which only a line feed ends. */

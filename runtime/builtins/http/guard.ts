@@ -37,7 +37,6 @@ const PRIVATE = ranges(
   "127.0.0.0/8",
   "172.16.0.0/12",
   "192.0.0.0/24",
-
   "192.168.0.0/16",
   "198.18.0.0/15",
   "224.0.0.0/3",
@@ -57,7 +56,7 @@ export function blockReason(address: string, allowPrivate: boolean): string | un
   return "a private address. Set with.allowPrivate to allow it";
 }
 
-/** Parses a row's URL or a redirect's target, and refuses it if its scheme or its literal address is barred. */
+/** Parses a row's URL or a redirect's target, and refuses it if its scheme or its literal address is not allowed. */
 export function allowedUrl(text: string, allowPrivate: boolean, redirectedFrom?: URL): URL {
   const url = URL.canParse(text, redirectedFrom?.href) ? new URL(text, redirectedFrom) : undefined;
   if (url?.protocol !== "https:" && url?.protocol !== "http:") {
@@ -73,14 +72,14 @@ export function allowedUrl(text: string, allowPrivate: boolean, redirectedFrom?:
 }
 
 /**
- * Judges a name by the very addresses that the socket is about to use, so a name cannot give one answer
+ * Checks the same addresses that the socket is about to use, so a name cannot give one answer
  * to the check and another to the connection.
  */
 export function guardedLookup(
   resolve: (hostname: string) => Promise<LookupAddress[]>,
   allowPrivate: boolean,
 ): LookupFunction {
-  const judge = async (hostname: string) => {
+  const check = async (hostname: string) => {
     const found = await resolve(hostname);
     for (const { address } of found) {
       const refusal = blockReason(address, allowPrivate);
@@ -89,7 +88,7 @@ export function guardedLookup(
     return found;
   };
   return (hostname, options, done) => {
-    judge(hostname).then(
+    check(hostname).then(
       (found) => (options.all ? done(null, found) : done(null, found[0]!.address, found[0]!.family)),
       (error: Error) => done(error, []),
     );

@@ -1,19 +1,14 @@
-import type sharpLibrary from "sharp";
+import { lazy } from "../../support/async.ts";
 
-type Sharp = typeof sharpLibrary;
 export type Turbo = typeof import("@julusian/jpeg-turbo");
 
-let loading: Promise<Sharp> | undefined;
-
 /** sharp, set to the one core that a slot stands for. A job of plain JPEGs never loads it. */
-export function loadSharp(): Promise<Sharp> {
-  loading ??= import("sharp").then(({ default: sharp }) => {
-    sharp.cache(false);
-    sharp.concurrency(1);
-    return sharp;
-  });
-  return loading;
-}
+export const loadSharp = lazy(async () => {
+  const { default: sharp } = await import("sharp");
+  sharp.cache(false);
+  sharp.concurrency(1);
+  return sharp;
+});
 
 export async function loadTurbo(): Promise<Turbo> {
   // On an older Node-API the binding does not throw: it crashes the process.

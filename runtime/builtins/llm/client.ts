@@ -1,5 +1,5 @@
 import type { LlmServerArgs } from "../../spec/builtins/network.ts";
-import { JobError, truncate } from "../../support/errors.ts";
+import { JobError, orUndefined, truncate } from "../../support/errors.ts";
 import { MiB } from "../../support/units.ts";
 import { HttpClient, type Reply } from "../http/client.ts";
 import { displayUrl } from "../http/guard.ts";
@@ -102,9 +102,5 @@ function hintFor(status: number, { apiKeyEnv }: LlmServerArgs): string {
 }
 
 function parseJson(body: Buffer | undefined): unknown {
-  try {
-    return JSON.parse(body?.toString() ?? "");
-  } catch {
-    return undefined;
-  }
+  return orUndefined(() => JSON.parse(body?.toString() ?? ""));
 }

@@ -1,7 +1,7 @@
 import { existsSync, readFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { join } from "node:path";
-import { JobError } from "../../support/errors.ts";
+import { JobError, orUndefined } from "../../support/errors.ts";
 import { failedStatus, networkFault } from "../http/retry.ts";
 import type { RemoteFile } from "./cache.ts";
 
@@ -25,11 +25,7 @@ function hubSettings(env = process.env) {
 }
 
 function textOf(path: string): string | undefined {
-  try {
-    return readFileSync(path, "utf8").trim();
-  } catch {
-    return undefined;
-  }
+  return orUndefined(() => readFileSync(path, "utf8").trim());
 }
 
 function parseHubUrl(url: string): { owner: string; repo: string; revision: string; path: string[] } {

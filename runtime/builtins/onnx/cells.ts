@@ -3,14 +3,12 @@ import { columnValues } from "../../data/convert/rows.ts";
 import { stackedTensor } from "../../data/convert/tensor.ts";
 import type { NumericArray, Tensor } from "../../data/types/model.ts";
 import { wrongValue } from "../row.ts";
+import type { Block } from "./session.ts";
 
 export type Element = number | bigint | boolean | string;
 
 /** One row's value for one input. */
-export interface Cell {
-  values: ArrayLike<Element>;
-  shape: number[];
-}
+export type Cell = Block<ArrayLike<Element>>;
 
 /** A column of a batch. */
 export interface Cells {

@@ -1,10 +1,10 @@
 import type { OnnxArgs } from "../../spec/builtins/onnx.ts";
 import { DERIVED, MASK } from "./bind.ts";
 import { type Cell, type Cells, sizeOf } from "./cells.ts";
-import { fitShape, pack, acceptsWithoutCopy } from "./pack.ts";
-import { needsConverting, PixelConverter } from "./pixels.ts";
-import { type Block, describePort, type Port } from "./session.ts";
 import type { Placement } from "./device.ts";
+import { acceptsWithoutCopy, fitShape, pack } from "./pack.ts";
+import { needsConverting, pixelConverter } from "./pixels.ts";
+import { type Block, describePort, type Port } from "./session.ts";
 
 /** The column for each input of the model. A derived input has none. */
 type Batch = (Cells | undefined)[];
@@ -26,7 +26,7 @@ export class Feeder {
   readonly #ports: Port[];
   readonly #padId: number;
   readonly #placement: Placement;
-  readonly #converters: PixelConverter[];
+  readonly #converters: ((images: Cell[]) => Block<Float32Array>)[];
   /** Without a mask, padding would change a row's result, so then only rows of one length run together. */
   readonly #pads: boolean;
 
@@ -34,7 +34,7 @@ export class Feeder {
     this.#ports = ports;
     this.#padId = args.padId;
     this.#placement = placement;
-    this.#converters = ports.map((port) => new PixelConverter(port, args));
+    this.#converters = ports.map((port) => pixelConverter(port, args));
     this.#pads = ports.some((port) => port.name === MASK);
   }
 
@@ -52,8 +52,9 @@ export class Feeder {
     const lengths = tokenInput?.cells.rows.map((cell) => cell.values.length);
     return [...alike.values()].flatMap((rows) => {
       const values = batch.reduce((sum, cells) => sum + (cells?.rows[rows[0]!]!.values.length ?? 0), 0);
-      const maxRows = rowsPerRun(values, this.#placement);
-      return groupRows(rows, { fixedBatch, maxRows, lengths, device: this.#placement.device });
+      const { device, threads } = this.#placement;
+      const maxRows = device === "cpu" ? Math.ceil((threads * VALUES_PER_THREAD) / values) : Infinity;
+      return groupRows(rows, { fixedBatch, maxRows, lengths, device });
     });
   }
 
@@ -80,7 +81,7 @@ export class Feeder {
     const { stacked, rows: all } = batch[input]!;
     const cells = rows.map((row) => all[row]!);
     if (needsConverting(cells[0]!, port)) {
-      const { values, shape } = this.#converters[input]!.convert(cells);
+      const { values, shape } = this.#converters[input]!(cells);
       return acceptsWithoutCopy(port, values)
         ? { values, shape }
         : { ...pack([{ values, shape }], shape, port), shape };
@@ -141,11 +142,6 @@ const EFFICIENT_TOKENS = { cpu: 256, cuda: 16_384 };
 const MIN_FILL = 0.9;
 /** About one picture. On a CPU, more at once is no faster: the layers' outputs only overflow the cache. */
 const VALUES_PER_THREAD = 2 ** 17;
-
-/** How many rows of this many values are worth running at once. */
-function rowsPerRun(values: number, { device, threads }: Pick<Placement, "device" | "threads">): number {
-  return device === "cpu" ? Math.ceil((threads * VALUES_PER_THREAD) / values) : Infinity;
-}
 
 /** Rows of a batch that go through the model together. */
 export interface Group {

@@ -32,11 +32,7 @@ export function onnx(): StageFunction<Table, OnnxArgs> {
     }
     const added = Object.fromEntries(results.flatMap((result) => result.columns()));
     const read = args.keepInput ? [] : columns.filter((column) => column !== undefined);
-    return withColumns(
-      table,
-      added,
-      read.filter((column) => !Object.hasOwn(added, column)),
-    );
+    return withColumns(table, added, read);
   }
 
   return {

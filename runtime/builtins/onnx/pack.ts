@@ -1,23 +1,12 @@
-import type { NumericArray } from "../../data/types/model.ts";
+import { NUMBER_ARRAYS, type NumericArray } from "../../data/types/model.ts";
 import { type Cell, type Element, sizeOf } from "./cells.ts";
 import { type Block, describePort, type Port } from "./session.ts";
 
-type ArrayType = new (length: number) => NumericArray;
-
 /** float16 is packed as float32, and narrowed by the session. */
-const ARRAY_TYPES: Record<string, ArrayType> = {
+const ARRAY_TYPES: Record<string, new (length: number) => NumericArray> = {
+  ...NUMBER_ARRAYS,
   bool: Uint8Array,
-  int8: Int8Array,
-  uint8: Uint8Array,
-  int16: Int16Array,
-  uint16: Uint16Array,
-  int32: Int32Array,
-  uint32: Uint32Array,
-  int64: BigInt64Array,
-  uint64: BigUint64Array,
   float16: Float32Array,
-  float32: Float32Array,
-  float64: Float64Array,
 };
 
 /** Whether the input can use these values without a copy. */

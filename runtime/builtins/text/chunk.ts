@@ -1,6 +1,7 @@
 import type { Row } from "../../data/types/model.ts";
 import type { StageFunction } from "../../protocol/stage-function.ts";
 import type { TextChunkArgs } from "../../spec/builtins/text.ts";
+import { decodeText } from "../../support/text-stream.ts";
 import { countWarning } from "../../support/warnings.ts";
 import { countReplaced, replaceColumn, valueIn, wrongValue } from "../row.ts";
 
@@ -25,14 +26,11 @@ function textIn(row: Row, column: string): string {
   const value = valueIn(row, column) ?? "";
   if (typeof value === "string") return value;
   if (!(value instanceof Uint8Array)) throw wrongValue(column, value, "a string or bytes");
-  const encoding = { "255,254": "utf-16le", "254,255": "utf-16be" }[value.subarray(0, 2).join()] ?? "utf-8";
-  try {
-    return new TextDecoder(encoding, { fatal: true }).decode(value);
-  } catch {
-    throw new Error(
-      `Column "${column}" is not valid ${encoding.toUpperCase()} text. Convert the file, or skip it with onError.`,
-    );
-  }
+  const { encoding, text } = decodeText(value);
+  if (text !== undefined) return text;
+  throw new Error(
+    `Column "${column}" is not valid ${encoding} text. Convert the file, or skip it with onError.`,
+  );
 }
 
 /** Trimmed pieces of at most `size` UTF-16 units, which together hold every character but whitespace. */

@@ -3,7 +3,7 @@ import { countWarning } from "../../support/warnings.ts";
 
 const MAX_COMPARED_NAMES = 200;
 
-/** A field of a stage that names columns, and makes null of one that is not there. */
+/** A field of a stage that names columns. One that the rows lack is filled with nulls. */
 interface NamedColumns {
   stage: string;
   field: "schema" | "read.columns";

@@ -1,7 +1,7 @@
 import { formatBytes } from "../../support/units.ts";
 import type { ColumnType, NumberName, TimeUnit, TypeOf } from "../types/column-type.ts";
-import { doesNotFit, invalidValue, type FieldPath } from "../types/errors.ts";
-import type { NumericArray } from "../types/model.ts";
+import { doesNotFit, type FieldPath, invalidValue } from "../types/errors.ts";
+import { NUMBER_ARRAYS, type NumericArray } from "../types/model.ts";
 import {
   allocate,
   bytesOf,
@@ -11,7 +11,6 @@ import {
   FLOAT_LIMITS,
   formatDate,
   INTEGER_RANGES,
-  NUMBER_ARRAYS,
   numberToHalf,
   parseNumeral,
   scaleNumeral,

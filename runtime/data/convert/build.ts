@@ -1,17 +1,17 @@
 // Builds Arrow arrays from JavaScript values, for a type that is already known.
 import { Data, type DataType, type Dictionary, Vector } from "apache-arrow";
 import { entryType } from "../types/arrow-schema.ts";
-import { type ColumnType, NUMBER_BYTES, sizeOf, type TypeOf } from "../types/column-type.ts";
+import { byteWidth, type ColumnType, sizeOf, type TypeOf } from "../types/column-type.ts";
 import {
   doesNotFit,
+  type FieldPath,
   inside,
   invalidValue,
-  type FieldPath,
-  ValueError,
   withinLists,
+  withinRows,
 } from "../types/errors.ts";
-import type { NumericArray } from "../types/model.ts";
-import { allocate, bytesOf, elementOf, isTypedArray, NUMBER_ARRAYS } from "../types/scalars.ts";
+import { NUMBER_ARRAYS } from "../types/model.ts";
+import { allocate, bytesOf, elementOf, isTypedArray } from "../types/scalars.ts";
 import { TypedValue } from "../types/typed-value.ts";
 import {
   bitmap,
@@ -203,13 +203,9 @@ function buildDictionary(
     if (!known.has(key)) known.set(key, distinct.push(value) - 1);
     indices[row] = known.get(key)!;
   });
-  try {
-    const dictionary = buildData(distinct, type.value, stored.dictionary as DataType, where);
-    return { values: indices, dictionary: new Vector([dictionary]) };
-  } catch (error) {
-    if (error instanceof ValueError) error.row = values.indexOf(distinct[error.row]);
-    throw error;
-  }
+  const build = () => buildData(distinct, type.value, stored.dictionary as DataType, where);
+  const dictionary = withinRows((entry) => values.indexOf(distinct[entry]), build);
+  return { values: indices, dictionary: new Vector([dictionary]) };
 }
 
 function dictionaryKey(value: unknown, row: number): unknown {
@@ -255,7 +251,7 @@ function toShaped(value: unknown, type: TypeOf<"tensor">, where: FieldPath, row:
 
 function buildTensors(values: Values, type: TypeOf<"tensor">, stored: DataType, where: FieldPath): Parts {
   const size = sizeOf(type.shape);
-  const width = NUMBER_BYTES[type.element];
+  const width = byteWidth(type.element);
   const offsets = new Int32Array(values.length + 1);
   const tensors = Array.from(values, (value, row) => {
     const shaped = value == null ? undefined : toShaped(value, type, where, row);
@@ -265,8 +261,11 @@ function buildTensors(values: Values, type: TypeOf<"tensor">, stored: DataType, 
   const total = offsets[values.length]!;
   const bytes = allocate(total * width);
   tensors.forEach((shaped, row) => {
-    if (!shaped) bytes.fill(0, offsets[row]! * width, offsets[row + 1]! * width);
-    else bytes.set(bytesOf(toElements(shaped.elements, type, where, row)), offsets[row]! * width);
+    if (!shaped) return bytes.fill(0, offsets[row]! * width, offsets[row + 1]! * width);
+    const { elements } = shaped;
+    const convert = () => buildNumbers(elements, type.element, type, where);
+    const hasType = isTypedArray(elements) && elementOf(elements) === type.element;
+    bytes.set(bytesOf(hasType ? elements : withinRows(() => row, convert)), offsets[row]! * width);
   });
   const elements = { values: new NUMBER_ARRAYS[type.element](bytes.buffer as ArrayBuffer, 0, total) };
   if (size !== undefined) return { children: [assemble(childOf(stored), total, elements)] };
@@ -278,19 +277,4 @@ function buildTensors(values: Values, type: TypeOf<"tensor">, stored: DataType, 
   const data = { offsets, children: [assemble(childOf(dataType), total, elements)] };
   const shape = { children: [assemble(childOf(shapeType), shapes.length, { values: shapes })] };
   return { children: [assemble(dataType, values.length, data), assemble(shapeType, values.length, shape)] };
-}
-
-function toElements(
-  elements: ArrayLike<unknown>,
-  type: TypeOf<"tensor">,
-  where: FieldPath,
-  row: number,
-): NumericArray {
-  if (isTypedArray(elements) && elementOf(elements) === type.element) return elements;
-  try {
-    return buildNumbers(elements, type.element, type, where);
-  } catch (error) {
-    if (error instanceof ValueError) error.row = row;
-    throw error;
-  }
 }

@@ -13,18 +13,18 @@ import { type ColumnType, formatType, type Member, parseType } from "../types/co
 import {
   describeConflict,
   describeValue,
-  invalidValue,
   type FieldPath,
   fieldPath,
+  invalidValue,
   ValueError,
 } from "../types/errors.ts";
 import { finalType } from "../types/merge.ts";
-import type { Columns, NumericArray } from "../types/model.ts";
-import { elementOf, isTypedArray, NUMBER_ARRAYS } from "../types/scalars.ts";
+import { type Columns, NUMBER_ARRAYS, type NumericArray } from "../types/model.ts";
+import { elementOf, isTypedArray } from "../types/scalars.ts";
 import { countAbsent, markPresent } from "./absent-columns.ts";
 import { assemble, buildData } from "./build.ts";
 import { checkShape, inferType } from "./infer.ts";
-import { layOut, toData, wholeRanges } from "./layout.ts";
+import { layOut, type Range, toData, wholeRanges } from "./layout.ts";
 import { isView, readValues } from "./read.ts";
 
 /** What a stage knows about the types of its output. */
@@ -76,12 +76,13 @@ function builtColumn(name: string, values: readonly unknown[], type: ColumnType,
   return { name, type, chunks: [buildData(values, type, storedType(type), fieldPath(stage, name))] };
 }
 
+/** A column of one chunk, in canonical form. */
+export function joinedColumn({ name, type }: Member, ranges: Range[], stage = ""): ColumnData {
+  return { name, type, chunks: [toData(layOut(toField(name, type), ranges, fieldPath(stage, name)))] };
+}
+
 export function nullColumn(name: string, type: ColumnType, rows: number): ColumnData {
-  return {
-    name,
-    type,
-    chunks: [toData(layOut(toField(name, type), [{ start: 0, end: rows }], fieldPath("", name)))],
-  };
+  return joinedColumn({ name, type }, [{ start: 0, end: rows }]);
 }
 
 function declaredType({ declared }: TypeHints, name: string): ColumnType | undefined {
@@ -101,14 +102,14 @@ export function columnFromValues(name: string, values: readonly unknown[], hints
 export function columnFrom(name: string, values: unknown, hints: TypeHints): ColumnData {
   const where = fieldPath(hints.stage, name);
   if (Array.isArray(values)) {
-    return columnFromValues(
-      name,
-      Array.from(values, (value: unknown) => value ?? null),
-      hints,
-    );
+    const withNulls = Array.from(values, (value: unknown) => value ?? null);
+    return columnFromValues(name, withNulls, hints);
   }
   if (isTypedArray(values)) return stackedColumn(name, values, where);
-  if (values instanceof Vector) return vectorColumn(name, values, hints);
+  if (values instanceof Vector) {
+    const chunks = [...values.data];
+    return withInputTensor({ name, type: bareType(values.type as DataType, chunks), chunks }, hints);
+  }
   const problem = `is ${describeValue(values)}. Give an array, a typed array or an Arrow vector with a value for each row.`;
   throw invalidValue(where, 0, problem);
 }
@@ -131,11 +132,6 @@ function stackedColumn(
 
 function bareType(stored: DataType, chunks: Data[] = []): ColumnType {
   return typeOfField(new Field("", stored, true), chunks);
-}
-
-function vectorColumn(name: string, vector: Vector, hints: TypeHints): ColumnData {
-  const chunks = [...vector.data];
-  return withInputTensor({ name, type: bareType(vector.type as DataType, chunks), chunks }, hints);
 }
 
 /** A vector carries no metadata, so only the input can tell that `batch.getChild("image")` is a tensor. */
@@ -170,15 +166,14 @@ function misreadsTicks(from: ColumnType, to: ColumnType): boolean {
 /** The column as `type`. Its chunks are kept when it has that type already. */
 export function castColumn(column: ColumnData, type: ColumnType, stage: string): ColumnData {
   const { name, chunks } = column;
-  const where = fieldPath(stage, name);
   if (formatType(column.type) === formatType(type)) {
     // Arrow reads every chunk of a vector as it reads the first, so views cannot stand beside strings.
     if (!chunks.some((data) => hasViews(data.type as DataType))) return column;
-    return { name, type, chunks: [toData(layOut(toField(name, type), wholeRanges(chunks), where))] };
+    return joinedColumn({ name, type }, wholeRanges(chunks), stage);
   }
   if (column.type.kind === "null") return nullColumn(name, type, lengthOf(column));
   if (misreadsTicks(column.type, type)) {
-    throw new ValueError("SchemaConflict", describeConflict(where, column.type, type), 0);
+    throw new ValueError("SchemaConflict", describeConflict(fieldPath(stage, name), column.type, type), 0);
   }
   return builtColumn(name, readValues(chunks, column.type), type, stage);
 }

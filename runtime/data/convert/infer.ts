@@ -9,13 +9,13 @@ import {
 } from "../types/column-type.ts";
 import {
   describeValue,
+  type FieldPath,
   inside,
   invalidValue,
-  type FieldPath,
   ValueError,
   withinLists,
 } from "../types/errors.ts";
-import { finerUnit, mergeTypes, finalType, widenNumbers } from "../types/merge.ts";
+import { finalType, finerUnit, mergeTypes, widenNumbers } from "../types/merge.ts";
 import type { NumericArray } from "../types/model.ts";
 import {
   DAY_MS,

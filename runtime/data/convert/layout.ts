@@ -215,16 +215,8 @@ export function joinPieces(pieces: Uint8Array[]): Uint8Array {
 }
 
 /** A layout as one chunk. Values in a single piece are not copied. */
-export function toData({
-  type,
-  length,
-  nulls,
-  validity,
-  offsets,
-  values,
-  children,
-  dictionary,
-}: Layout): Data {
+export function toData(layout: Layout): Data {
+  const { type, length, nulls, validity, offsets, values, children, dictionary } = layout;
   const bytes = values && joinPieces(values);
   const View = (DataType.isDictionary(type) ? Int32Array : type.ArrayType) as Uint8ArrayConstructor;
   const parts = {

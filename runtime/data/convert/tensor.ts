@@ -1,9 +1,8 @@
 import type { Table, Vector } from "apache-arrow";
-import { columnsOf, toField } from "../types/arrow-schema.ts";
-import { fieldPath } from "../types/errors.ts";
+import { columnsOf } from "../types/arrow-schema.ts";
 import type { NumericArray, Tensor } from "../types/model.ts";
-import { checkLengths, columnFrom, columnsIn, tableOf } from "./column.ts";
-import { layOut, toData, wholeRanges } from "./layout.ts";
+import { checkLengths, columnFrom, columnsIn, joinedColumn, tableOf } from "./column.ts";
+import { wholeRanges } from "./layout.ts";
 import { tensorView } from "./read.ts";
 
 /**
@@ -15,7 +14,7 @@ export function stackedTensor(table: Table, name: string): Tensor | undefined {
   if (type?.kind !== "tensor" || type.shape.includes(null) || chunks.some((data) => data.nullCount > 0)) {
     return undefined;
   }
-  const { children } = toData(layOut(toField(name, type), wholeRanges(chunks), fieldPath("", name)));
+  const { children } = joinedColumn({ name, type }, wholeRanges(chunks)).chunks[0]!;
   return tensorView(children[0]!.values as NumericArray, type.element, 0, [
     table.numRows,
     ...(type.shape as number[]),
@@ -30,12 +29,11 @@ export function withColumns(
   table: Table,
   columns: Record<string, Vector | readonly unknown[] | NumericArray>,
   drop: readonly string[] = [],
-  stage = "",
 ): Table {
   const result = new Map(columnsIn(table).map((column) => [column.name, column]));
   for (const name of drop) if (!Object.hasOwn(columns, name)) result.delete(name);
-  const hints = { stage, input: columnsOf(table) };
+  const hints = { stage: "", input: columnsOf(table) };
   for (const [name, values] of Object.entries(columns)) result.set(name, columnFrom(name, values, hints));
-  checkLengths([...result.values()], table.numRows, stage);
+  checkLengths([...result.values()], table.numRows, hints.stage);
   return tableOf([...result.values()], table.numRows);
 }

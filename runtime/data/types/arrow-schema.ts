@@ -2,10 +2,10 @@ import * as arrow from "apache-arrow";
 import { type Data, DataType, Field, Schema, type Table } from "apache-arrow";
 import { JobError } from "../../support/errors.ts";
 import {
+  byteWidth,
   type ColumnType,
   formatType,
   type Member,
-  NUMBER_BYTES,
   type NumberName,
   type ScalarType,
   sizeOf,
@@ -48,7 +48,7 @@ function tensorMetadata({ shape }: TypeOf<"tensor">): Map<string, string> {
 function numberType(name: NumberName): DataType {
   const precision = FLOATS.findIndex((float) => float === name);
   if (precision >= 0) return new arrow.Float(precision);
-  return new arrow.Int(name.startsWith("int"), (NUMBER_BYTES[name] * 8) as arrow.Int["bitWidth"]);
+  return new arrow.Int(name.startsWith("int"), (byteWidth(name) * 8) as arrow.Int["bitWidth"]);
 }
 
 function toArrowType(type: ColumnType, nextId: NextId): DataType {

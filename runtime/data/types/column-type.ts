@@ -1,25 +1,14 @@
 // The types of columns, and how they are written and parsed. It does not load Arrow.
 import { JobError, truncate } from "../../support/errors.ts";
+import { NUMBER_ARRAYS } from "./model.ts";
 
-export const NUMBER_BYTES = {
-  int8: 1,
-  int16: 2,
-  int32: 4,
-  int64: 8,
-  uint8: 1,
-  uint16: 2,
-  uint32: 4,
-  uint64: 8,
-  float16: 2,
-  float32: 4,
-  float64: 8,
-} as const;
+const NUMBER_NAMES = Object.keys(NUMBER_ARRAYS) as NumberName[];
 export const TIME_UNITS = ["s", "ms", "us", "ns"] as const;
 export const DECIMAL_DIGITS = { 32: 9, 64: 18, 128: 38, 256: 76 } as const;
 /** Arrow's C++ reader, and so pyarrow, stops at 64 levels, of which a map or a ragged tensor takes several. */
 export const MAX_DEPTH = 48;
 
-export type NumberName = keyof typeof NUMBER_BYTES;
+export type NumberName = keyof typeof NUMBER_ARRAYS;
 export type TimeUnit = (typeof TIME_UNITS)[number];
 
 export interface Member {
@@ -60,6 +49,10 @@ export type ScalarType = Exclude<
   ColumnType,
   { kind: "null" | "list" | "fixed_list" | "struct" | "map" | "dictionary" | "tensor" }
 >;
+
+export function byteWidth(name: NumberName): number {
+  return NUMBER_ARRAYS[name].BYTES_PER_ELEMENT;
+}
 
 export function isFloat(name: NumberName): boolean {
   return name.startsWith("float");
@@ -128,7 +121,7 @@ function spellScalar(type: ScalarType): string {
 
 const PLAIN_TYPES = new Map<string, ColumnType>([
   ["bool", { kind: "bool" }],
-  ...(Object.keys(NUMBER_BYTES) as NumberName[]).map((name) => [name, { kind: "number", name }] as const),
+  ...NUMBER_NAMES.map((name) => [name, { kind: "number", name }] as const),
   ["string", { kind: "string", large: false }],
   ["large_string", { kind: "string", large: true }],
   ["binary", { kind: "binary", large: false }],
@@ -308,7 +301,7 @@ class Parser {
   }
 
   #tensor(): ColumnType {
-    const element = this.#oneOf(Object.keys(NUMBER_BYTES) as NumberName[]);
+    const element = this.#oneOf(NUMBER_NAMES);
     const shape: (number | null)[] = [];
     while (this.#take(",")) shape.push(this.#take("?") ? null : this.#integer(0, MAX_INT32));
     if (shape.length === 0)

@@ -62,12 +62,17 @@ export function doesNotFit(where: FieldPath, type: ColumnType, value: unknown, r
   return new ValueError("SchemaConflict", message, row);
 }
 
-/** Runs `action` on the items of lists, and gives an error the row of the list that holds the bad item. */
-export function withinLists<T>(offsets: Int32Array, action: () => T): T {
+/** Runs `action` on values that were taken out of rows. `rowOf` gives an error the row that its value came from. */
+export function withinRows<T>(rowOf: (index: number) => number, action: () => T): T {
   try {
     return action();
   } catch (error) {
-    if (error instanceof ValueError) error.row = offsets.findIndex((offset) => offset > error.row) - 1;
+    if (error instanceof ValueError) error.row = rowOf(error.row);
     throw error;
   }
+}
+
+/** Like `withinRows`, for the items of lists that start at `offsets`. */
+export function withinLists<T>(offsets: Int32Array, action: () => T): T {
+  return withinRows((item) => offsets.findIndex((offset) => offset > item) - 1, action);
 }

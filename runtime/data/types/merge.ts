@@ -1,18 +1,18 @@
 import { JobError } from "../../support/errors.ts";
 import {
+  byteWidth,
   type ColumnType,
   DECIMAL_DIGITS,
   formatType,
   isFloat,
   type Member,
-  NUMBER_BYTES,
   type NumberName,
   parseType,
   TIME_UNITS,
   type TimeUnit,
   type TypeOf,
 } from "./column-type.ts";
-import { describeConflict, inside, type FieldPath, fieldPath } from "./errors.ts";
+import { describeConflict, type FieldPath, fieldPath, inside } from "./errors.ts";
 import type { Columns } from "./model.ts";
 
 export function sameColumns(a: Columns, b: Columns): boolean {
@@ -157,8 +157,8 @@ export function finerUnit(a: TimeUnit, b: TimeUnit): TimeUnit {
 /** Where no type holds all of both, such as int64 with float64, each value is checked as it is converted. */
 export function widenNumbers(a: NumberName, b: NumberName): NumberName {
   if (isFloat(a) !== isFloat(b)) return "float64";
-  if (a[0] === b[0]) return NUMBER_BYTES[a] > NUMBER_BYTES[b] ? a : b;
-  const signedBytes = (name: NumberName) => NUMBER_BYTES[name] * (name.startsWith("u") ? 2 : 1);
+  if (a[0] === b[0]) return byteWidth(a) > byteWidth(b) ? a : b;
+  const signedBytes = (name: NumberName) => byteWidth(name) * (name.startsWith("u") ? 2 : 1);
   return `int${8 * Math.min(8, Math.max(signedBytes(a), signedBytes(b)))}` as NumberName;
 }
 

@@ -1,16 +1,21 @@
 export type Row = Record<string, unknown>;
 
-export type NumericArray =
-  | Int8Array
-  | Uint8Array
-  | Int16Array
-  | Uint16Array
-  | Int32Array
-  | Uint32Array
-  | BigInt64Array
-  | BigUint64Array
-  | Float32Array
-  | Float64Array;
+/** The typed array that stores each type of number. */
+export const NUMBER_ARRAYS = {
+  int8: Int8Array,
+  int16: Int16Array,
+  int32: Int32Array,
+  int64: BigInt64Array,
+  uint8: Uint8Array,
+  uint16: Uint16Array,
+  uint32: Uint32Array,
+  uint64: BigUint64Array,
+  float16: Uint16Array,
+  float32: Float32Array,
+  float64: Float64Array,
+} as const;
+
+export type NumericArray = (typeof NUMBER_ARRAYS)[keyof typeof NUMBER_ARRAYS]["prototype"];
 
 /**
  * A tensor in a row: a flat typed array with its `shape`. A typed array without one is a vector,

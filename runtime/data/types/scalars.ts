@@ -1,20 +1,6 @@
 import { util } from "apache-arrow";
 import { type NumberName, TIME_UNITS, type TimeUnit, type TypeOf } from "./column-type.ts";
-import type { NumericArray } from "./model.ts";
-
-export const NUMBER_ARRAYS = {
-  int8: Int8Array,
-  int16: Int16Array,
-  int32: Int32Array,
-  int64: BigInt64Array,
-  uint8: Uint8Array,
-  uint16: Uint16Array,
-  uint32: Uint32Array,
-  uint64: BigUint64Array,
-  float16: Uint16Array,
-  float32: Float32Array,
-  float64: Float64Array,
-} as const;
+import { NUMBER_ARRAYS, type NumericArray } from "./model.ts";
 
 /** From the lowest value up to one past the highest. All are exact as doubles. */
 export const INTEGER_RANGES: Partial<Record<NumberName, [number, number]>> = {
@@ -148,8 +134,7 @@ export function ticksToDate(ticks: bigint, unit: TimeUnit): PreciseDate | bigint
 export function dateToTicks(date: PreciseDate, unit: TimeUnit): bigint | undefined {
   const { nanoseconds = 0 } = date;
   if (Number.isNaN(date.getTime()) || !Number.isInteger(nanoseconds)) return undefined;
-  const nanos = BigInt(date.getTime()) * NANOS_PER_MS + BigInt(nanoseconds);
-  return nanos % NANOS_PER_TICK[unit] === 0n ? nanos / NANOS_PER_TICK[unit] : undefined;
+  return ticksIn(BigInt(date.getTime()) * NANOS_PER_MS + BigInt(nanoseconds), "ns", unit);
 }
 
 /** The coarsest unit that holds a date. */

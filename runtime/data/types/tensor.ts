@@ -13,7 +13,3 @@ export function tensor<Values extends NumericArray>(
   }
   return Object.assign(values.subarray() as Values, { shape: [...shape] });
 }
-
-export function isTensor(value: unknown): value is Tensor {
-  return ArrayBuffer.isView(value) && "shape" in value && Array.isArray(value.shape);
-}

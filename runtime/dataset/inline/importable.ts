@@ -2,6 +2,7 @@ import { readFileSync } from "node:fs";
 import { createRequire } from "node:module";
 import { join } from "node:path";
 import { tensor } from "../../data/types/tensor.ts";
+import { orUndefined } from "../../support/errors.ts";
 import { isObject } from "./values.ts";
 
 /** A value that a worker has too, so that a module imports it instead of copying it. */
@@ -72,10 +73,10 @@ export function findExport(value: object, { name, root }: Package): Importable |
   // Workers get the engine's Arrow, whichever copy this program has.
   if (name === "apache-arrow" && typeof value === "function")
     return value.name in require(name) ? { from: name, path: [value.name] } : undefined;
-  const manifest = Object(tryLoad(() => JSON.parse(readFileSync(join(root, "package.json"), "utf8"))));
+  const manifest = Object(orUndefined(() => JSON.parse(readFileSync(join(root, "package.json"), "utf8"))));
   const imported = entryOf(manifest.exports, "import");
   const entries = [imported ?? ".", entryOf(manifest.exports, "require") ?? "."];
-  const modules = entries.map((entry) => tryLoad(() => require(join(root, entry))));
+  const modules = entries.map((entry) => orUndefined(() => require(join(root, entry))));
   // This program may hold the CommonJS twin of what a worker imports. Their names are the same.
   const path = modules.map((exports) => pathIn(exports, value)).find(Boolean);
   if (!path) return undefined;
@@ -100,12 +101,4 @@ function entryOf(exports: unknown, condition: "import" | "require"): string | un
     .filter(([key]) => [".", "node", condition, "default"].includes(key))
     .map(([, inner]) => entryOf(inner, condition))
     .find(Boolean);
-}
-
-function tryLoad(load: () => unknown): unknown {
-  try {
-    return load();
-  } catch {
-    return undefined;
-  }
 }

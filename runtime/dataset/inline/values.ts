@@ -1,3 +1,5 @@
+import { NUMBER_ARRAYS } from "../../data/types/model.ts";
+
 export type AnyFunction = (...args: never[]) => unknown;
 
 export function sourceOf(fn: unknown): string {
@@ -45,19 +47,7 @@ export function literalOf(value: unknown): string | undefined {
   return key === undefined ? undefined : `Symbol.for(${JSON.stringify(key)})`;
 }
 
-const TYPED_ARRAYS: unknown[] = [
-  Int8Array,
-  Uint8Array,
-  Uint8ClampedArray,
-  Int16Array,
-  Uint16Array,
-  Int32Array,
-  Uint32Array,
-  BigInt64Array,
-  BigUint64Array,
-  Float32Array,
-  Float64Array,
-];
+const TYPED_ARRAYS: unknown[] = [...Object.values(NUMBER_ARRAYS), Uint8ClampedArray];
 
 /** Source that makes a copy of an object whose content is hidden from `Object.entries`, if it is of a known kind. */
 export function copyOf(value: object, of: (inner: unknown, key: string) => string): string | undefined {

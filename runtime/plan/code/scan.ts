@@ -3,10 +3,10 @@
 import { createHash } from "node:crypto";
 import { readFileSync, statSync } from "node:fs";
 import { dirname, join, relative, resolve } from "node:path";
-import { OPERATIONS } from "../../spec/schema/stage.ts";
+import { type FunctionSpec, OPERATIONS } from "../../spec/schema/stage.ts";
 import type { DraftStage } from "../../spec/validate/draft.ts";
 import { type Finding, quote } from "../../spec/validate/errors.ts";
-import { messageOf } from "../../support/errors.ts";
+import { messageOf, orUndefined } from "../../support/errors.ts";
 import { suggestion } from "../../support/suggest.ts";
 import { JsModule } from "./javascript.ts";
 import { pythonImports } from "./python.ts";
@@ -29,10 +29,7 @@ export function scanCode({ stages = [] }: { stages?: DraftStage[] }, codeDir: st
   const scanned: Omit<ScannedCode, "code"> = { classes: new Set(), findings: [] };
   for (const [index, stage] of stages.entries()) {
     for (const operation of OPERATIONS) {
-      const { module, export: name = "default" } = (stage[operation] ?? {}) as {
-        module?: string;
-        export?: string;
-      };
+      const { module, export: name = "default" } = (stage[operation] ?? {}) as FunctionSpec;
       if (module === undefined) continue;
       const report = (field: string, reason: string, message: string) =>
         scanned.findings.push({ path: ["spec", "stages", index, operation, field], reason, message });
@@ -122,11 +119,7 @@ class CodeFiles {
 }
 
 function isFile(path: string): boolean {
-  try {
-    return statSync(path).isFile();
-  } catch {
-    return false;
-  }
+  return orUndefined(() => statSync(path).isFile()) ?? false;
 }
 
 function resolveScript(importer: string, specifier: string): string | undefined {

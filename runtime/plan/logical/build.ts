@@ -1,6 +1,6 @@
 // Builds the logical graph from a valid spec, with every default filled in and every path made absolute.
 import { posix } from "node:path";
-import { type FunctionRef, isPython, type TransformStep } from "../../protocol/plan.ts";
+import { type FunctionRef, isPython, type StepBase, type TransformStep } from "../../protocol/plan.ts";
 import type { Builtin, Share } from "../../spec/builtins/builtin.ts";
 import { BUILTINS } from "../../spec/builtins/catalog.ts";
 import { stageResources } from "../../spec/resources.ts";
@@ -47,10 +47,6 @@ export function logicalGraph(stages: StageSpec[], { baseDir, classes }: GraphOpt
 
 function builtinOf(fn: FunctionSpec | undefined): Builtin | undefined {
   return fn?.use === undefined ? undefined : BUILTINS[fn.use];
-}
-
-function languageOf(module: string | undefined): "js" | "python" {
-  return module?.endsWith(".py") ? "python" : "js";
 }
 
 /** The arguments of one instance. An allowance for the whole job is shared out, which bounds their number. */
@@ -102,24 +98,20 @@ function operationOf({ read, write, limit, serve, cache }: StageSpec, absolute: 
   return { kind: "limit", rows: limit!.rows } as const;
 }
 
-type Call = Pick<TransformStep, "kind" | "fn" | "args" | "batchSize" | "batchFormat">;
-
-function callOf(stage: StageSpec, kind: TransformKind, spec: FunctionSpec): Call {
-  const builtin = builtinOf(spec);
+function callOf(
+  stage: StageSpec,
+  kind: TransformKind,
+  spec: FunctionSpec,
+): Omit<TransformStep, keyof StepBase> {
+  const language = spec.module?.endsWith(".py") ? "python" : "js";
   const fn: FunctionRef = spec.module
-    ? {
-        module: posix.normalize(spec.module),
-        export: spec.export ?? "default",
-        language: languageOf(spec.module),
-      }
+    ? { module: posix.normalize(spec.module), export: spec.export ?? "default", language }
     : { use: spec.use! };
-  const { args } = shareOf(stage);
-  if (kind !== "mapBatches") return { kind, fn, args };
+  const call = { kind, fn, args: shareOf(stage).args };
+  if (kind !== "mapBatches") return call;
   return {
-    kind,
-    fn,
-    args,
-    batchSize: spec.batchSize ?? builtin?.batchSize ?? DEFAULT_BATCH_ROWS,
-    ...(languageOf(spec.module) === "python" && { batchFormat: spec.batchFormat ?? "numpy" }),
+    ...call,
+    batchSize: spec.batchSize ?? builtinOf(spec)?.batchSize ?? DEFAULT_BATCH_ROWS,
+    ...(language === "python" && { batchFormat: spec.batchFormat ?? "numpy" }),
   };
 }

@@ -1,5 +1,6 @@
 import { createHash } from "node:crypto";
 import type { Step } from "../../protocol/plan.ts";
+import { isMapping } from "../../spec/validate/errors.ts";
 import { type LogicalGraph, producersOf, upstreamOf } from "./graph.ts";
 
 /**
@@ -32,8 +33,6 @@ export async function cacheKey(
 /** The same for mappings whose keys come in another order, as they do from the API server. */
 function digest(value: unknown): string {
   const sorted = (_key: string, one: unknown) =>
-    typeof one === "object" && one !== null && !Array.isArray(one)
-      ? Object.fromEntries(Object.entries(one).sort(([a], [b]) => (a < b ? -1 : 1)))
-      : one;
+    isMapping(one) ? Object.fromEntries(Object.entries(one).sort(([a], [b]) => (a < b ? -1 : 1))) : one;
   return createHash("sha256").update(JSON.stringify(value, sorted)).digest("hex").slice(0, 32);
 }

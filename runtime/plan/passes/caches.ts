@@ -34,11 +34,6 @@ export function neededNodes(graph: LogicalGraph, caches: CacheChoices): LogicalG
   );
 }
 
-/** The name of the step that writes a cache. */
-function fillName(cache: string): string {
-  return `${cache}:fill`;
-}
-
 function choiceOf(caches: CacheChoices, name: string): CacheChoice | undefined {
   return Object.hasOwn(caches, name) ? caches[name] : undefined;
 }
@@ -51,7 +46,7 @@ function expand(graph: LogicalGraph, cacheStep: CacheStep, choice: CacheChoice):
   const read: LogicalNode = { ...cache, steps: [{ ...step, kind: "read", read: files }] };
   if (choice.complete) return graph.with(at, read);
 
-  const name = fillName(cache.name);
+  const name = `${cache.name}:fill`;
   const write = { ...files, mode: "overwrite" } as const;
   const filled = graph.toSpliced(
     at,

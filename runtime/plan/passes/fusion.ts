@@ -55,7 +55,7 @@ function obstacle(graph: LogicalGraph, chain: LogicalNode[], next: LogicalNode):
       write?.module !== undefined && !chain.every(isBuiltInIo),
       "a custom sink must get the same rows under a key in every attempt",
     ],
-    // Outputs of a stage that is not deterministic lie outside the cap, and no other stage's should.
+    // The buffer limit does not count a non-deterministic stage's outputs, and fusing would exempt this one's too.
     [!last.deterministic && next.deterministic && !write, "its input is not deterministic"],
   ];
   return obstacles.find(([applies]) => applies)?.[1];

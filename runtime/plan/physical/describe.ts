@@ -76,12 +76,8 @@ function action(step: Step): string {
     case "read": {
       const { format, module, path = [], count: rows, splits } = step.read;
       const paths = [path].flat();
-      const what =
-        rows === undefined
-          ? paths.length > 1
-            ? count(paths.length, "path")
-            : paths[0]
-          : `of ${count(rows, "row")}`;
+      const files = paths.length > 1 ? count(paths.length, "path") : paths[0];
+      const what = rows === undefined ? files : `of ${count(rows, "row")}`;
       return ["read", format ?? module, what, splits && `in ${count(splits, "split")}`]
         .filter(Boolean)
         .join(" ");

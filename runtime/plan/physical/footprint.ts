@@ -11,6 +11,7 @@ import {
 } from "../../protocol/plan.ts";
 import { customAmount } from "../../spec/resources.ts";
 import { type FormatUse, READ_FORMATS, WRITE_FORMATS } from "../../spec/schema/formats.ts";
+import { sumOf } from "../../support/iterables.ts";
 import { GiB, MiB } from "../../support/units.ts";
 import { canRun, TOLERANCE } from "./packing.ts";
 
@@ -88,7 +89,7 @@ export function capOf({ edges, policy, bufferLimit }: Plan): number {
 
 function executorFootprint(plan: Plan, pool: Pool, pools: Pool[]): ExecutorFootprint {
   const { slots } = pool;
-  // A paused task lends its CPU but keeps its process, so each stage can fill the slots. Compaction runs after the rest.
+  // A paused task releases its CPU but keeps its process, so each stage can fill the slots. Compaction runs after the rest.
   const stages = plan.stages
     .filter((stage) => !isCompaction(stage) && runsOn(stage, pool, pools))
     .map((stage) => ({
@@ -145,8 +146,4 @@ function stepBytes(plan: Plan, step: Step): number {
 
 function bufferBytes(uses: Map<string, FormatUse>, format: string | undefined): number {
   return (uses.get(format ?? "")?.memoryMiB ?? 0) * MiB;
-}
-
-function sumOf<T>(items: T[], measure: (item: T) => number): number {
-  return items.reduce((sum, item) => sum + measure(item), 0);
 }

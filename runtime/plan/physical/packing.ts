@@ -42,12 +42,7 @@ export function canHoldAll(stages: PhysicalStage[], pools: Pool[]): boolean {
     );
     const tried = new Set<string>();
     return [...executors, ...unopened.map(capacityOf)].some((executor) => {
-      const kind = JSON.stringify([
-        pools.indexOf(executor.pool),
-        executor.devices,
-        executor.memory,
-        executor.custom,
-      ]);
+      const kind = JSON.stringify({ ...executor, pool: pools.indexOf(executor.pool) });
       if (tried.has(kind) || !canRun(executor.pool, stage)) return false;
       tried.add(kind);
       const others = executors.filter((other) => other !== executor);
@@ -83,7 +78,7 @@ function waysToTake(executor: Capacity, needs: Resources): Capacity[] {
   );
   if ([memory, ...Object.values(custom)].some((left) => left < -TOLERANCE)) return [];
   return waysToShare(executor.devices, needs.gpu).map((devices) => ({
-    pool: executor.pool,
+    ...executor,
     devices,
     memory,
     custom,

@@ -8,14 +8,14 @@ export interface Builtin {
   /** The schema of `with`. */
   args: z.ZodType;
   /** Holds something costly between calls, so it runs on long-lived instances. */
-  stateful: boolean;
+  stateful?: boolean;
   /** For `mapBatches`, when the manifest gives none. */
   batchSize?: number;
   /** Calls in flight in each worker, when the manifest gives no `concurrency`. */
   concurrency?: number;
   /** False if a second run may give other values, when the manifest does not say. */
   deterministic?: boolean;
-  /** Types of the columns that it adds, beneath the stage's own `schema`. */
+  /** Types of the columns that it adds. The stage's own `schema` overrides them. */
   schema?: Record<string, string>;
   /** A program that must be on the PATH wherever the stage runs. */
   program?: "ffmpeg";

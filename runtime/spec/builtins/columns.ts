@@ -27,21 +27,18 @@ export const COLUMN_BUILTINS = {
     kind: "mapBatches",
     description: "Keeps only the named columns, without copying them.",
     args: selectArgs,
-    stateful: false,
     batchSize: BATCH_ROWS,
   },
   rename: {
     kind: "mapBatches",
     description: "Renames columns, without copying them.",
     args: renameArgs,
-    stateful: false,
     batchSize: BATCH_ROWS,
   },
   drop: {
     kind: "mapBatches",
     description: "Removes the named columns, without copying the rest.",
     args: dropArgs,
-    stateful: false,
     batchSize: BATCH_ROWS,
   },
 } satisfies Record<string, Builtin>;

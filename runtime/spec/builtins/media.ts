@@ -93,13 +93,11 @@ export const MEDIA_BUILTINS = {
       "Decodes JPEG, PNG, WebP, GIF, TIFF or AVIF to a `tensor<uint8,height,width,3>` of RGB pixels, " +
       "rotated according to its EXIF data, and resizes it.",
     args: imageDecodeArgs,
-    stateful: false,
   },
   "image.encode": {
     kind: "map",
     description: "Encodes a tensor of pixels as a JPEG, PNG or WebP file.",
     args: imageEncodeArgs,
-    stateful: false,
   },
   "video.frames": {
     kind: "flatMap",
@@ -107,7 +105,6 @@ export const MEDIA_BUILTINS = {
       "Streams a video through ffmpeg and gives a row for each frame, with its RGB pixels, its number in " +
       "`frame` and its time in `seconds`.",
     args: videoFramesArgs,
-    stateful: false,
     schema: { frame: "int64", seconds: "float64" },
     program: "ffmpeg",
   },
@@ -115,7 +112,6 @@ export const MEDIA_BUILTINS = {
     kind: "map",
     description: "Decodes a recording, or a video's sound, through ffmpeg to mono float32 samples.",
     args: audioDecodeArgs,
-    stateful: false,
     program: "ffmpeg",
   },
 } satisfies Record<string, Builtin>;

@@ -1,15 +1,19 @@
 import { z } from "zod";
 import { GiB, MiB } from "../../support/units.ts";
-import { type Builtin, inputColumn, keepInput, outputColumn, type Share } from "./builtin.ts";
+import { type Builtin, columnName, inputColumn, keepInput, outputColumn, type Share } from "./builtin.ts";
 
-const attempts = z
-  .int()
-  .min(1)
-  .max(100)
-  .default(5)
-  .describe(
-    "The most attempts per request. Network errors, time-outs and status 408, 429 and 5xx are retried.",
-  );
+const requestTimeout = (seconds: number) =>
+  z.number().positive().max(86_400).default(seconds).describe("The time-out for each attempt.");
+
+const attempts = (most: number) =>
+  z
+    .int()
+    .min(1)
+    .max(100)
+    .default(most)
+    .describe(
+      "The most attempts per request. Network errors, time-outs and status 408, 429 and 5xx are retried.",
+    );
 
 const downloadArgs = z.strictObject({
   column: inputColumn("url", "an `s3://`, `https://` or `http://` URL. It is kept"),
@@ -26,13 +30,8 @@ const downloadArgs = z.strictObject({
     .describe(
       "Allow private and loopback addresses. Link-local ones and cloud metadata services are always refused.",
     ),
-  requestTimeoutSeconds: z
-    .number()
-    .positive()
-    .max(86_400)
-    .default(120)
-    .describe("The time-out for each attempt."),
-  attempts: attempts.unwrap().default(3).describe(attempts.description!),
+  requestTimeoutSeconds: requestTimeout(120),
+  attempts: attempts(3),
 });
 
 const server = {
@@ -54,13 +53,8 @@ const server = {
       "A limit for this stage across the whole job, retries included. It is divided equally among " +
         "`instances.max` instances, which then defaults to 1.",
     ),
-  requestTimeoutSeconds: z
-    .number()
-    .positive()
-    .max(86_400)
-    .default(600)
-    .describe("The time-out for each attempt."),
-  attempts,
+  requestTimeoutSeconds: requestTimeout(600),
+  attempts: attempts(5),
   extraBody: z
     .record(z.string(), z.unknown())
     .default({})
@@ -71,9 +65,7 @@ const llmChatArgs = z.strictObject({
   ...server,
   column: inputColumn("prompt", "the user's message, or a list of `{role, content}` messages"),
   output: outputColumn("response", "the answer"),
-  finishReason: z
-    .string()
-    .min(1)
+  finishReason: columnName
     .optional()
     .describe(
       "A column to write why each answer ended: `stop` if it is whole, else `length`, `content_filter` and so on.",
@@ -109,7 +101,6 @@ export const NETWORK_BUILTINS = {
       "Fetches a column of URLs, 16 at a time in each worker unless the stage sets `concurrency`. " +
       "An HTTP answer with a `Content-Encoding` of gzip, deflate or br is decoded.",
     args: downloadArgs,
-    stateful: false,
     concurrency: 16,
   },
   "llm.chat": {

@@ -51,14 +51,12 @@ export const TEXT_BUILTINS = {
       "Splits text into chunks, preferably between paragraphs, and otherwise between lines, sentences " +
       "or words. Each row has the chunk's number in `chunk`. A blank or null text gives no rows.",
     args: textChunkArgs,
-    stateful: false,
     schema: { chunk: "int64" },
   },
   tokenize: {
     kind: "mapBatches",
     description: "Turns text into a `list<int32>` of token ids.",
     args: tokenizeArgs,
-    stateful: false,
     batchSize: 64,
   },
 } satisfies Record<string, Builtin>;

@@ -17,9 +17,10 @@ import {
   type YAMLError,
   type YAMLMap,
 } from "yaml";
-import { InvalidJobError, messageOf } from "../../support/errors.ts";
+import { messageOf } from "../../support/errors.ts";
+import { decodeText } from "../../support/text-stream.ts";
 import { MAX_NESTING } from "../validate/draft.ts";
-import type { Path } from "../validate/errors.ts";
+import { invalidSpec, type Path } from "../validate/errors.ts";
 
 const MAX_ALIASES = 10_000;
 const MAX_SYNTAX_ERRORS = 10;
@@ -59,8 +60,10 @@ export function parseDocuments(bytes: Uint8Array, file: string): SourceDocument[
     resolveKnownTags: false,
     logLevel: "error",
   });
+  const { encoding, text: decoded } = decodeText(bytes);
+  if (decoded === undefined) throw invalidSpec(`${file} is not ${encoding} text. Save it as UTF-8.`);
   // YAML lets a bare carriage return end a line, but the library does not.
-  const text = decode(bytes, file).replaceAll(/\r(?!\n)/g, "\n");
+  const text = decoded.replaceAll(/\r(?!\n)/g, "\n");
   const documents = [...composer.compose(tokensOf(text, file, lineCounter))];
   const positionOf = (offset: number): Position => {
     const { line, col } = lineCounter.linePos(offset);
@@ -77,7 +80,7 @@ export function parseDocuments(bytes: Uint8Array, file: string): SourceDocument[
     const lines = problems.map(
       ({ offset, message }) => `${file}:${Object.values(positionOf(offset)).join(":")}: ${message}`,
     );
-    throw new InvalidJobError("InvalidSpec", [...new Set(lines)].join("\n"));
+    throw invalidSpec([...new Set(lines)].join("\n"));
   }
   return documents
     .map((document) => ({
@@ -85,20 +88,6 @@ export function parseDocuments(bytes: Uint8Array, file: string): SourceDocument[
       locate: (path: Path) => positionOf(offsetOf(document, path)),
     }))
     .filter(({ value }) => value !== null);
-}
-
-/** UTF-8, or UTF-16 with a byte-order mark, as PowerShell's `>` writes it. */
-function decode(bytes: Uint8Array, file: string): string {
-  const mark = Buffer.from(bytes.subarray(0, 2)).toString("hex");
-  const encoding = { fffe: "utf-16le", feff: "utf-16be" }[mark] ?? "utf-8";
-  try {
-    return new TextDecoder(encoding, { fatal: true }).decode(bytes);
-  } catch {
-    throw new InvalidJobError(
-      "InvalidSpec",
-      `${file} is not ${encoding.toUpperCase()} text. Save it as UTF-8.`,
-    );
-  }
 }
 
 /** Stops at nesting that is too deep, before the composer's recursion meets it. */
@@ -110,10 +99,7 @@ function* tokensOf(text: string, file: string, lineCounter: LineCounter): Genera
     // The stack also holds the document and the innermost value.
     if (parser.stack.length <= MAX_NESTING + 2) continue;
     const place = `${file}:${lineCounter.linePos(parser.offset).line}`;
-    throw new InvalidJobError(
-      "InvalidSpec",
-      `${place}: This is nested more than ${MAX_NESTING} levels deep. Flatten it.`,
-    );
+    throw invalidSpec(`${place}: This is nested more than ${MAX_NESTING} levels deep. Flatten it.`);
   }
   yield* parser.end();
 }
@@ -177,10 +163,7 @@ function valueOf(document: Document.Parsed, file: string): unknown {
   try {
     return document.toJS({ maxAliasCount: MAX_ALIASES });
   } catch (error) {
-    throw new InvalidJobError(
-      "InvalidSpec",
-      `${file} has an alias or a merge that cannot be expanded: ${messageOf(error)}.`,
-    );
+    throw invalidSpec(`${file} has an alias or a merge that cannot be expanded: ${messageOf(error)}.`);
   }
 }
 

@@ -5,10 +5,11 @@ import { formatBytes, MiB } from "../../support/units.ts";
 import { KIND } from "../schema/job.ts";
 import {
   describeErrors,
+  invalidSpec,
   isMapping,
-  type ValidationError,
   type Path,
   startsWith,
+  type ValidationError,
   valueAt,
 } from "../validate/errors.ts";
 import { validateJob } from "../validate/validate.ts";
@@ -82,11 +83,10 @@ async function readBounded(file: string): Promise<Uint8Array> {
     }
   } catch (error) {
     const problem = READ_PROBLEMS[errorCode(error) ?? ""] ?? `cannot be read: ${messageOf(error)}`;
-    throw new InvalidJobError("InvalidSpec", `${file} ${problem}`, { cause: error });
+    throw invalidSpec(`${file} ${problem}`, { cause: error });
   }
   if (size <= MAX_MANIFEST_BYTES) return Buffer.concat(chunks);
-  throw new InvalidJobError(
-    "InvalidSpec",
+  throw invalidSpec(
     `${file} is larger than ${formatBytes(MAX_MANIFEST_BYTES)}, the limit for a manifest. ` +
       "Keep code and data in files of their own, and name inputs by folder or glob.",
   );
@@ -106,8 +106,7 @@ function pickJob(documents: SourceDocument[], file: string): SourceDocument {
   const jobs = documents.filter(({ value }) => valueAt(value, ["kind"]) === KIND);
   if (jobs.length > 1) {
     const lines = jobs.slice(0, 5).map((job) => job.locate([]).line);
-    throw new InvalidJobError(
-      "InvalidSpec",
+    throw invalidSpec(
       `${file} holds ${jobs.length} jobs, at lines ${lines.join(", ")}. Give each a file of its own.`,
     );
   }
@@ -115,8 +114,7 @@ function pickJob(documents: SourceDocument[], file: string): SourceDocument {
   const likely =
     documents.length === 1 ? documents[0] : documents.find(({ value }) => valueAt(value, ["spec", "stages"]));
   const job = jobs[0] ?? likely;
-  if (!job)
-    throw new InvalidJobError("InvalidSpec", `${file} holds no job. Add a document with "kind: ${KIND}".`);
+  if (!job) throw invalidSpec(`${file} holds no job. Add a document with "kind: ${KIND}".`);
   return job;
 }
 

@@ -1,7 +1,7 @@
 import { parseDocument } from "yaml";
-import { InvalidJobError } from "../../support/errors.ts";
+import { orUndefined } from "../../support/errors.ts";
 import { suggestion } from "../../support/suggest.ts";
-import { isMapping, type Path, quote } from "../validate/errors.ts";
+import { invalidSpec, isMapping, type Path, quote } from "../validate/errors.ts";
 
 const SEGMENT = /\[([^\]]+)\]|((?:\\.|[^.[\\])+)/g;
 const ROOTS = new Set(["spec", "metadata"]);
@@ -22,7 +22,7 @@ export interface Override {
 export function applyOverride(manifest: unknown, assignment: string): Override {
   const equals = assignment.indexOf("=");
   const target = equals < 0 ? assignment : assignment.slice(0, equals);
-  const refuse = (problem: string) => new InvalidJobError("InvalidSpec", `--set ${quote(target)} ${problem}`);
+  const refuse = (problem: string) => invalidSpec(`--set ${quote(target)} ${problem}`);
   const keys = [...target.matchAll(SEGMENT)].map(([, picked, key]) => picked ?? key!.replace(/\\(.)/g, "$1"));
   if (equals < 0 || keys.length === 0)
     throw refuse("must be PATH=VALUE, such as stages.photos.read.path=./in.");
@@ -75,9 +75,5 @@ function parseValue(text: string): unknown {
     return JSON.parse(text);
   if (!/^[[{"']/.test(text)) return text;
   const document = parseDocument(text, { logLevel: "error" });
-  try {
-    return document.errors.length > 0 ? text : document.toJS();
-  } catch {
-    return text;
-  }
+  return document.errors.length > 0 ? text : (orUndefined(() => document.toJS()) ?? text);
 }

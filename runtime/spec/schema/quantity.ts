@@ -36,7 +36,7 @@ export const quantitySchema = z
   .union([z.number(), z.string()], { error: (issue) => notAQuantity(issue.input) })
   .refine((value) => !Number.isNaN(parseQuantity(value)), { error: (issue) => notAQuantity(issue.input) });
 
-/** A size of at least one byte. `512m` is about half a byte, and always a slip for `512Mi`. */
+/** A size of at least one byte. `512m` is about half a byte, and always a mistake for `512Mi`. */
 export const bytesSchema = quantitySchema.refine(
   (value) =>
     Number.isNaN(parseQuantity(value)) || (parseQuantity(value) >= 1 && !String(value).endsWith("m")),

@@ -17,6 +17,7 @@ import { serveSchema } from "./serve.ts";
 
 export const TRANSFORMS = ["map", "flatMap", "filter", "mapBatches"] as const;
 export const OPERATIONS = ["read", ...TRANSFORMS, "limit", "cache", "write", "serve"] as const;
+export type Operation = (typeof OPERATIONS)[number];
 export type TransformKind = (typeof TRANSFORMS)[number];
 
 const functionFields = {

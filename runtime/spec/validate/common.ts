@@ -1,4 +1,5 @@
 import { fileURLToPath } from "node:url";
+import { orUndefined } from "../../support/errors.ts";
 import { isStoreUrl } from "../schema/fields.ts";
 import type { Finding, Path } from "./errors.ts";
 
@@ -14,7 +15,11 @@ export function exactlyOneOf<T extends object>(mapping: T, fields: readonly (key
 }
 
 /** A finding for each of `fields` that is set. */
-export function forbid<T extends object>(mapping: T, fields: (keyof T & string)[], why: string): Finding[] {
+export function forbid<T extends object>(
+  mapping: T,
+  fields: readonly (keyof T & string)[],
+  why: string,
+): Finding[] {
   return fields
     .filter((field) => mapping[field] !== undefined)
     .map((field) => ({ path: [field], message: `${why}. Remove it.` }));
@@ -25,38 +30,21 @@ export function rangeFindings({ min, max }: { min?: number; max?: number } = {})
   return [{ path: ["min"], message: `is ${min}, above a max of ${max}. Lower min or raise max.` }];
 }
 
-/** Never repeats the location: a URL can hold a password. */
-export function locationFindings(location: string | undefined): Finding[] {
-  const [, scheme, host] = /^([a-z][a-z\d+.-]*):\/\/([^/]*)/i.exec(location ?? "") ?? [];
-  if (location?.includes("\0")) return [{ path: [], message: "holds a NUL character. Remove it." }];
-  if (location?.startsWith("~/")) {
-    return [
-      { path: [], message: "starts with ~, which only a shell expands. Write the folder's full path." },
-    ];
-  }
-  if (scheme === undefined || (scheme === "file" && isFileUrl(location!))) return [];
-  if (!isStoreUrl(location!)) {
-    return [
-      {
-        path: [],
-        message: `starts with ${scheme}://, which is not a storage. Use a path or s3://bucket/key.`,
-      },
-    ];
-  }
-  if (/^[\w.-]+$/.test(host!)) return [];
-  return [
-    {
-      path: [],
-      message:
-        "has no usable bucket name. Write s3://bucket/key; the endpoint and keys come from AWS_* variables.",
-    },
-  ];
+export function locationFindings(path: Path, location: string | undefined): Finding[] {
+  const message = location && locationProblem(location);
+  return message ? [{ path, message }] : [];
 }
 
-function isFileUrl(url: string): boolean {
-  try {
-    return fileURLToPath(url) !== "";
-  } catch {
-    return false;
-  }
+/** Never repeats the location: a URL can hold a password. */
+function locationProblem(location: string): string | undefined {
+  if (location.includes("\0")) return "holds a NUL character. Remove it.";
+  if (location.startsWith("~/"))
+    return "starts with ~, which only a shell expands. Write the folder's full path.";
+  const [, scheme, host] = /^([a-z][a-z\d+.-]*):\/\/([^/]*)/i.exec(location) ?? [];
+  if (scheme === undefined || (scheme === "file" && orUndefined(() => fileURLToPath(location))))
+    return undefined;
+  if (!isStoreUrl(location))
+    return `starts with ${scheme}://, which is not a storage. Use a path or s3://bucket/key.`;
+  if (/^[\w.-]+$/.test(host!)) return undefined;
+  return "has no usable bucket name. Write s3://bucket/key; the endpoint and keys come from AWS_* variables.";
 }

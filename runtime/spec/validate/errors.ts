@@ -71,6 +71,10 @@ export function describeErrors(errors: ValidationError[], file?: string): string
   return [...lines, ...(rest > 0 ? [`… and ${count(rest, "more error")}.`] : [])].join("\n");
 }
 
+export function invalidSpec(message: string, options?: ErrorOptions): InvalidJobError {
+  return new InvalidJobError("InvalidSpec", message, options);
+}
+
 /** The error for a manifest whose file, and so whose lines, are not known. */
 export function invalidJob(reason: string, manifest: unknown, findings: Finding[]): InvalidJobError {
   return new InvalidJobError(reason, describeErrors(withFields(manifest, findings)));

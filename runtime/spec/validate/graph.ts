@@ -1,5 +1,5 @@
 import { suggestion } from "../../support/suggest.ts";
-import { OPERATIONS } from "../schema/stage.ts";
+import { inputsOf, OPERATIONS, type StageSpec } from "../schema/stage.ts";
 import type { DraftStage } from "./draft.ts";
 import { type Finding, quote } from "./errors.ts";
 
@@ -14,9 +14,9 @@ export function graphFindings(stages: DraftStage[], allKnown: boolean): Finding[
   const hasOperations = stages.every(
     (stage) => OPERATIONS.filter((operation) => stage[operation]).length === 1,
   );
-  return allKnown && hasOperations && findings.length === 0
-    ? [...deadEnds(stages), ...serveFindings(stages)]
-    : findings;
+  if (!allKnown || !hasOperations || findings.length > 0) return findings;
+  const connected = stages as StageSpec[];
+  return [...deadEnds(connected), ...serveFindings(connected)];
 }
 
 /** The operation of a stage that gives no rows. */
@@ -67,10 +67,8 @@ function inputProblem(stages: DraftStage[], index: number, input: string): strin
   return `, which is not a stage. ${names.length ? suggestion(input, names) : "Put a read stage before this one."}`;
 }
 
-function deadEnds(stages: DraftStage[]): Finding[] {
-  const used = new Set(
-    stages.flatMap((stage, index) => (stage.read ? [] : (stage.inputs ?? [stages[index - 1]?.name]))),
-  );
+function deadEnds(stages: StageSpec[]): Finding[] {
+  const used = new Set(stages.flatMap((_, index) => inputsOf(stages, index)));
   const message =
     "gives rows that no stage takes. Add a write after it, or name it in a later stage's inputs.";
   return stages.flatMap((stage, index) =>
@@ -78,8 +76,8 @@ function deadEnds(stages: DraftStage[]): Finding[] {
   );
 }
 
-/** Checks the place of `serve` in a pipeline whose connections are sound. */
-function serveFindings(stages: DraftStage[]): Finding[] {
+/** Checks the place of `serve` in a pipeline whose connections are valid. */
+function serveFindings(stages: StageSpec[]): Finding[] {
   const [first, ...others] = [...stages.keys()].filter((index) => stages[index]!.serve);
   if (first === undefined) return [];
   const twice = "is the job's second serve, and a job has one endpoint. Move it to a job of its own.";
@@ -92,19 +90,17 @@ function serveFindings(stages: DraftStage[]): Finding[] {
   );
   if (!writer) return [];
   const message =
-    `repeats stages that also feed ${quote(writer.name ?? "")}, which would write their rows in every epoch. ` +
+    `repeats stages that also feed ${quote(writer.name)}, which would write their rows in every epoch. ` +
     "Write in a job of its own, or give the write its own read.";
   return [{ path: [first, "serve", "epochs"], message }];
 }
 
 /** The indexes of all that feed a stage. Rows come from a cache as from a read, so the search ends there. */
-function above(stages: DraftStage[], index: number): Set<number> {
+function above(stages: StageSpec[], index: number): Set<number> {
   const found = new Set([index]);
   for (const at of found) {
-    const { read, inputs, cache } = stages[at]!;
-    if (read || (cache && at !== index)) continue;
-    for (const input of inputs?.map((one) => stages.findIndex(({ name }) => name === one)) ?? [at - 1])
-      found.add(input);
+    if (stages[at]!.cache && at !== index) continue;
+    for (const input of inputsOf(stages, at)) found.add(stages.findIndex(({ name }) => name === input));
   }
   found.delete(index);
   return found;

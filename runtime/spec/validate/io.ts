@@ -1,5 +1,5 @@
 import { delimiterOf, type FormatUse, READ_FORMATS, WRITE_FORMATS } from "../schema/formats.ts";
-import { exactlyOneOf, locationFindings, under } from "./common.ts";
+import { exactlyOneOf, locationFindings } from "./common.ts";
 import type { DraftStage } from "./draft.ts";
 import type { Finding } from "./errors.ts";
 
@@ -16,12 +16,9 @@ export function readFindings(read: NonNullable<DraftStage["read"]>): Finding[] {
   const { path } = read;
   const findings = [
     ...exactlyOneOf(read, ["format", "module"]),
-    ...under(
-      ["path"],
-      Array.isArray(path)
-        ? path.flatMap((one, index) => under([index], locationFindings(one)))
-        : locationFindings(path),
-    ),
+    ...[path]
+      .flat()
+      .flatMap((one, at) => locationFindings(Array.isArray(path) ? ["path", at] : ["path"], one)),
     ...optionFindings(read, READ_USES),
   ];
   const options = read.format ? READ_FORMATS.get(read.format)!.options : [];
@@ -40,7 +37,7 @@ export function readFindings(read: NonNullable<DraftStage["read"]>): Finding[] {
 export function writeFindings(write: NonNullable<DraftStage["write"]>): Finding[] {
   const findings = [
     ...exactlyOneOf(write, ["format", "module"]),
-    ...under(["path"], locationFindings(write.path)),
+    ...locationFindings(["path"], write.path),
     ...optionFindings(write, WRITE_USES),
   ];
   if (write.format !== undefined && write.path === undefined) {

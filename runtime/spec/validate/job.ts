@@ -12,7 +12,7 @@ export function jobFindings(spec: Draft): Finding[] {
     ...under(["stages"], [...sharedFolders(stages), ...(executors ? unknownPools(stages, executors) : [])]),
     ...under(["executors"], poolFindings(executors ?? [])),
     ...under(["code"], code ? codeFindings(code) : []),
-    ...under(["storage", "url"], locationFindings(storage?.url)),
+    ...locationFindings(["storage", "url"], storage?.url),
   ];
 }
 
@@ -75,7 +75,7 @@ function codeFindings(code: NonNullable<Draft["code"]>): Finding[] {
   );
   return [
     ...exactlyOneOf(code, ["files", "configMap", "url"]),
-    ...under(["url"], locationFindings(code.url)),
+    ...locationFindings(["url"], code.url),
     ...escaping.map((file) => ({
       path: ["files", file],
       message: 'must be a relative path without "..", such as lib/labels.ts.',

@@ -11,13 +11,8 @@ import { shapeFindings } from "./shape.ts";
 
 type DraftFunction = NonNullable<DraftStage["mapBatches"]>;
 
-const NOT_FOR_SERVE: (keyof DraftStage)[] = [
-  "instances",
-  "onError",
-  "concurrency",
-  "retries",
-  "deterministic",
-];
+const NOT_FOR_SERVE = ["instances", "onError", "concurrency", "retries", "deterministic"] as const;
+const NOT_FOR_UNCHANGED_ROWS = ["instances", "onError", "schema"] as const;
 
 /** Checks one stage by itself, beyond the shape of its fields. */
 export function stageFindings(stage: DraftStage): Finding[] {
@@ -31,12 +26,10 @@ export function stageFindings(stage: DraftStage): Finding[] {
     ...under(["instances"], rangeFindings(stage.instances)),
     ...under(["onError"], onErrorFindings(stage.onError)),
     ...(stage.serve ? forbid(stage, NOT_FOR_SERVE, "is not for a serve, which runs no function") : []),
-    ...under(["cache", "path"], locationFindings(stage.cache?.path)),
-    ...(stage.cache
-      ? forbid(stage, ["instances", "onError", "schema"], "is not for a cache, which changes no row")
-      : []),
+    ...locationFindings(["cache", "path"], stage.cache?.path),
+    ...(stage.cache ? forbid(stage, NOT_FOR_UNCHANGED_ROWS, "is not for a cache, which changes no row") : []),
     ...(stage.limit
-      ? forbid(stage, ["instances", "onError", "schema"], "is not for a limit, which only counts rows")
+      ? forbid(stage, NOT_FOR_UNCHANGED_ROWS, "is not for a limit, which only counts rows")
       : []),
   ];
 }
@@ -82,20 +75,13 @@ function resourceFindings({ cpu, gpu = 0, memory, custom = {} }: DraftStage["res
   if (gpu > 1 && !Number.isInteger(gpu)) {
     return [{ path: ["gpu"], message: `is ${gpu}. Ask for a fraction of one device, or for whole devices.` }];
   }
-  if (cpu === 0 && gpu === 0 && memory === undefined && Object.keys(custom).length === 0) {
-    return [
-      {
-        path: [],
-        lacks: true,
-        message: "asks for nothing, so nothing would bound its tasks. Give a small cpu, such as 0.1.",
-      },
-    ];
-  }
-  return [];
+  if (cpu !== 0 || gpu !== 0 || memory !== undefined || Object.keys(custom).length > 0) return [];
+  const message = "asks for nothing, so nothing would bound its tasks. Give a small cpu, such as 0.1.";
+  return [{ path: [], lacks: true, message }];
 }
 
 function onErrorFindings(onError: DraftStage["onError"] = {}): Finding[] {
   if (onError.action === "fail")
     return forbid(onError, ["deadLetter"], 'is written only with "action: skip"');
-  return under(["deadLetter"], locationFindings(onError.deadLetter));
+  return locationFindings(["deadLetter"], onError.deadLetter);
 }

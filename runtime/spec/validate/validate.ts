@@ -1,15 +1,15 @@
 // Validates a manifest in two steps, so that one run reports all its errors: its shape against the schema, and then
 // the rules between fields, on a draft from which the invalid fields have been taken out.
-import { InvalidJobError } from "../../support/errors.ts";
 import { type Job, jobSchema } from "../schema/job.ts";
 import { under } from "./common.ts";
 import { type Draft, removeField, sizeFinding } from "./draft.ts";
 import {
-  type Finding,
-  type ValidationError,
   describeErrors,
+  type Finding,
+  invalidSpec,
   type Path,
   startsWith,
+  type ValidationError,
   valueAt,
   withFields,
 } from "./errors.ts";
@@ -52,7 +52,7 @@ export function validateJob(value: unknown): Validation {
 /** The job, or an `InvalidJobError` that lists its errors. */
 export function parseJob(value: unknown): Job {
   const { job, errors } = validateJob(value);
-  if (!job) throw new InvalidJobError("InvalidSpec", describeErrors(errors));
+  if (!job) throw invalidSpec(describeErrors(errors));
   return job;
 }
 
