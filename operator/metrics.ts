@@ -22,6 +22,8 @@ interface Readings {
   jobs(): JobResource[];
 }
 
+const PHASES = statusSchema.shape.phase.unwrap().options;
+
 const phaseOf = (job: JobResource) => job.status?.phase ?? "Pending";
 
 export async function operatorMetrics(readings: Readings): Promise<OperatorMetrics> {
@@ -33,39 +35,34 @@ export async function operatorMetrics(readings: Readings): Promise<OperatorMetri
     registers: [registry],
   });
 
-  new Gauge({
-    ...about("leader", "1 in the replica that holds the lease."),
-    collect() {
-      this.set(Number(readings.isLeader()));
-    },
-  });
-  new Gauge({
-    ...about("queue_depth", "Jobs that are waiting to be reconciled."),
-    collect() {
-      this.set(readings.queueDepth());
-    },
-  });
-  new Gauge({
-    ...about("jobs", "Jobs in each phase."),
-    labelNames: ["phase"],
-    collect() {
-      for (const phase of statusSchema.shape.phase.unwrap().options) this.set({ phase }, 0);
-      for (const job of readings.jobs()) this.inc({ phase: phaseOf(job) });
-    },
-  });
-  new Gauge({
-    ...about("job_phase", "1 for each job's current phase, even after its driver has exited."),
-    labelNames: ["job_namespace", "job_name", "phase"],
-    collect() {
-      this.reset();
-      for (const job of readings.jobs()) {
-        this.set(
-          { job_namespace: job.metadata.namespace, job_name: job.metadata.name, phase: phaseOf(job) },
-          1,
-        );
-      }
-    },
-  });
+  /** A gauge whose series are read anew at each scrape. Each is its value, followed by those of its labels. */
+  function gauge(
+    name: string,
+    help: string,
+    labelNames: string[],
+    read: () => [number, ...string[]][],
+  ): void {
+    new Gauge({
+      ...about(name, help),
+      labelNames,
+      collect() {
+        this.reset();
+        for (const [value, ...labels] of read()) this.labels(...labels).set(value);
+      },
+    });
+  }
+
+  gauge("leader", "1 in the replica that holds the lease.", [], () => [[Number(readings.isLeader())]]);
+  gauge("queue_depth", "Jobs that are waiting to be reconciled.", [], () => [[readings.queueDepth()]]);
+  gauge("jobs", "Jobs in each phase.", ["phase"], () =>
+    PHASES.map((phase) => [readings.jobs().filter((job) => phaseOf(job) === phase).length, phase]),
+  );
+  gauge(
+    "job_phase",
+    "1 for each job's current phase, even after its driver has exited.",
+    ["job_namespace", "job_name", "phase"],
+    () => readings.jobs().map((job) => [1, job.metadata.namespace, job.metadata.name, phaseOf(job)]),
+  );
   return {
     registry,
     reconciles: new Counter(about("reconciles_total", "Reconciliations of a job.")),

@@ -72,15 +72,7 @@ export async function startOperator(options: OperatorOptions): Promise<Operator>
   }
 
   async function lead(): Promise<"stopped" | "lost"> {
-    const { namespace, name, seconds: leaseSeconds } = settings.lease;
-    const election = new LeaderElection({
-      api: new ApiClient(connection),
-      namespace,
-      name,
-      identity,
-      leaseSeconds,
-      log,
-    });
+    const election = new LeaderElection({ api: new ApiClient(connection), ...settings.lease, identity, log });
     await election.acquire(signal);
     const watching = new AbortController();
     if (!signal.aborted) {

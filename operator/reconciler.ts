@@ -34,6 +34,8 @@ interface JobState {
   statusWrittenAt: number;
 }
 
+type KubeletEvent = KubeObject & JobEvent & { lastTimestamp?: string };
+
 /** Observes one job, and makes the writes that `desiredState` asks for. */
 export class Reconciler {
   readonly #api: ApiClient;
@@ -96,11 +98,7 @@ export class Reconciler {
     // The pods of a pool are alike, so one of them is read.
     for (const { metadata } of new Map(slow.map((pod) => [pod.metadata.generateName, pod])).values()) {
       const query = { fieldSelector: `involvedObject.uid=${metadata.uid},type=Warning,source=kubelet` };
-      for await (const page of this.#api.list<KubeObject & JobEvent & { lastTimestamp?: string }>(
-        EVENT,
-        metadata.namespace,
-        query,
-      )) {
+      for await (const page of this.#api.list<KubeletEvent>(EVENT, metadata.namespace, query)) {
         const latest = page.items.sort((a, b) => timeOf(a.lastTimestamp) - timeOf(b.lastTimestamp)).at(-1);
         if (latest) state.warnings.set(metadata.name ?? "", latest.message);
       }

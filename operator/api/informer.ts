@@ -27,15 +27,10 @@ interface InformerOptions<T extends KubeObject> {
  * The library's informer gives up after a reset or a 500.
  */
 export function startInformer<T extends KubeObject>(options: InformerOptions<T>): Promise<void> {
-  const synced = deferred();
-  void follow(options, synced.resolve);
-  return synced.promise;
+  return new Promise((resolve) => void follow(options, resolve));
 }
 
-async function follow<T extends KubeObject>(
-  options: InformerOptions<T>,
-  onListed: () => void,
-): Promise<void> {
+async function follow<T extends KubeObject>(options: InformerOptions<T>, onListed: () => void) {
   const cursor: { version?: string } = {};
   let pause = PAUSE_MS.least;
   while (!options.signal.aborted) {

@@ -12,7 +12,8 @@ interface ElectionOptions {
   namespace: string;
   name: string;
   identity: string;
-  leaseSeconds: number;
+  /** The duration of the lease. */
+  seconds: number;
   log: Logger;
 }
 
@@ -27,9 +28,9 @@ export class LeaderElection {
   #seen = { version: "", at: 0 };
 
   constructor(options: ElectionOptions) {
-    const { namespace, name, leaseSeconds } = options;
+    const { namespace, name, seconds } = options;
     this.#options = options;
-    this.#periodMs = (leaseSeconds * 1000) / 8;
+    this.#periodMs = (seconds * 1000) / 8;
     this.#empty = {
       apiVersion: "coordination.k8s.io/v1",
       kind: "Lease",
@@ -46,7 +47,7 @@ export class LeaderElection {
   /** Renews until `signal` ends it, or until another replica could soon take over. */
   async renew(signal: AbortSignal): Promise<"stopped" | "lost"> {
     const lost = new AbortController();
-    const deadline = setTimeout(() => lost.abort(), (this.#options.leaseSeconds * 1000 * 2) / 3);
+    const deadline = setTimeout(() => lost.abort(), (this.#options.seconds * 1000 * 2) / 3);
     const either = AbortSignal.any([signal, lost.signal]);
     const ended = new Promise((resolve) => either.addEventListener("abort", resolve));
     while (!either.aborted) {
@@ -66,14 +67,14 @@ export class LeaderElection {
   }
 
   async #tryAcquire(): Promise<boolean> {
-    const { api, identity, leaseSeconds, log } = this.#options;
+    const { api, identity, seconds, log } = this.#options;
     try {
       const lease = await api.get<Lease>(this.#empty).catch(ignoring(404));
       const mine = lease?.spec.holderIdentity === identity;
       if (lease && !mine && !this.#isFree(lease)) return false;
       const spec = {
         holderIdentity: identity,
-        leaseDurationSeconds: leaseSeconds,
+        leaseDurationSeconds: seconds,
         acquireTime: mine ? lease.spec.acquireTime : microTime(),
         renewTime: microTime(),
       };

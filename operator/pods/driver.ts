@@ -1,5 +1,5 @@
 import type { IncomingMessage, ServerResponse } from "node:http";
-import type { Driver, DriverOptions, Outcome } from "../../runtime/driver/api.ts";
+import type { Driver, DriverOptions } from "../../runtime/driver/api.ts";
 import { chooseCaches } from "../../runtime/driver/cache/choose.ts";
 import { startDriver } from "../../runtime/driver/driver.ts";
 import { driverStatus } from "../../runtime/driver/report/status.ts";
@@ -35,14 +35,16 @@ const LAST_SCRAPE_SECONDS = 15;
 /** Failures that the next driver may not meet. `backoffLimit` bounds the restarts. */
 const TRANSIENT = new Set(["StorageUnavailable", "StorageUnreachable", "InternalError"]);
 
+const crashed = (reason: string, message: string): Report => ({ outcome: "Crashed", reason, message });
+const STOPPED = crashed("DriverStopped", "The driver was told to stop.");
+const FENCED = crashed("DriverFenced", "Another driver took the journal over.");
+
 /** The driver's pod. The operator learns the outcome from the report that it leaves. */
 export async function main(): Promise<number> {
   const settings = settingsFrom<DriverPodSettings>(POD_SETTINGS_ENV);
   const log = new Logger(jsonSink, { job: settings.job.name });
   let driver: Driver | undefined;
-  process.on("SIGTERM", () =>
-    driver ? driver.interrupt() : exitWith(reportOfOutcome({ kind: "interrupted" })),
-  );
+  process.on("SIGTERM", () => (driver ? driver.interrupt() : exitWith(STOPPED)));
 
   const report = await drive(settings, log, (started) => (driver = started)).catch((error: unknown) =>
     reportOfFailure(toFailure(error)),
@@ -114,23 +116,11 @@ async function drive(
   const outcome = await reporter.report(driver, job);
   if (outcome.kind !== "interrupted") await monitor.close();
   await driver.close();
-  if (outcome.kind !== "succeeded") return reportOfOutcome(outcome);
+  if (outcome.kind === "failed") return reportOfFailure(outcome.failure);
+  if (outcome.kind !== "succeeded") return outcome.kind === "fenced" ? FENCED : STOPPED;
   return { outcome: "Succeeded", message: completionMessage(driverStatus(driver.snapshot())) };
 }
 
 function reportOfFailure(failure: Failure): Report {
   return { outcome: TRANSIENT.has(failure.reason) ? "Crashed" : "Failed", ...failure };
-}
-
-function reportOfOutcome(outcome: Outcome): Report {
-  switch (outcome.kind) {
-    case "succeeded":
-      return { outcome: "Succeeded" };
-    case "failed":
-      return reportOfFailure(outcome.failure);
-    case "interrupted":
-      return { outcome: "Crashed", reason: "DriverStopped", message: "The driver was told to stop." };
-    case "fenced":
-      return { outcome: "Crashed", reason: "DriverFenced", message: "Another driver took the journal over." };
-  }
 }

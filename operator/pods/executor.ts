@@ -24,24 +24,15 @@ const WARN_EVERY_ATTEMPTS = 60;
 
 /** An executor's pod: gets the job's code from the driver, then becomes an executor. */
 export async function main(): Promise<number> {
-  const { job, pool, slots, driver, drainSeconds, fetchCode } =
-    settingsFrom<ExecutorPodSettings>(POD_SETTINGS_ENV);
+  const { driver, fetchCode, ...given } = settingsFrom<ExecutorPodSettings>(POD_SETTINGS_ENV);
   const name = process.env[POD_NAME_ENV] ?? "";
   // A container's first process ignores the signals that it does not handle.
   const leave = () => process.exit(0);
   process.once("SIGTERM", leave);
   if (fetchCode)
-    await unpack(await download(driver, new Logger(jsonSink, { job, executor: name })), CODE_DIR);
+    await unpack(await download(driver, new Logger(jsonSink, { job: given.job, executor: name })), CODE_DIR);
 
-  const settings: ExecutorSettings = {
-    job,
-    name,
-    pool,
-    slots,
-    driverUrl: `ws://${driver}`,
-    drainSeconds,
-    exitWithParent: false,
-  };
+  const settings: ExecutorSettings = { ...given, name, driverUrl: `ws://${driver}`, exitWithParent: false };
   process.env[EXECUTOR_SETTINGS_ENV] = JSON.stringify(settings);
   const executor = await import("../../runtime/executor/main.ts");
   process.off("SIGTERM", leave);

@@ -7,7 +7,7 @@ import type { JobSpec } from "../../runtime/spec/schema/job.ts";
 import { parseJob } from "../../runtime/spec/validate/validate.ts";
 import { messageOf } from "../../runtime/support/errors.ts";
 import type { Logger } from "../../runtime/support/log.ts";
-import { type ApiClient, ApiError } from "../api/client.ts";
+import { type ApiClient, ApiError, hasCode } from "../api/client.ts";
 import { JOB, type JobResource } from "../api/resources.ts";
 import type { DriverPodSettings } from "../pod-contract.ts";
 
@@ -45,7 +45,7 @@ export class StatusReporter {
         if (job.metadata.uid === this.#job.metadata.uid) return job;
         throw new ApiError(404, "The job was deleted, and another has its name.");
       } catch (error) {
-        if (attempt === READ_ATTEMPTS || (error instanceof ApiError && error.code === 404)) throw error;
+        if (attempt === READ_ATTEMPTS || hasCode(error, 404)) throw error;
         await sleep(attempt * 100);
       }
     }

@@ -14,7 +14,7 @@ import { type Desired, earliest, type Observed } from "./model.ts";
 import { creationProblem, isMalformed } from "./pod-problems.ts";
 import { hasEnded, hasRunningContainer, isDeleted, isRunning, timeOf } from "./pod-state.ts";
 import { running } from "./running.ts";
-import { type Condition, isFinished, nextStatus, statusEvents, writeDueAt } from "./status.ts";
+import { blocked, type Condition, isFinished, nextStatus, statusEvents, writeDueAt } from "./status.ts";
 
 /** What to write so that the cluster matches a job. Pure: the same inputs give the same writes. */
 export function desiredState(job: JobResource, observed: Observed): Desired {
@@ -56,12 +56,7 @@ function outcomeOf(
   problem?: Failure,
 ): Condition | undefined {
   const { report, record } = driver;
-  const failed = ({ reason, message }: Failure): Condition => ({
-    type: "Failed",
-    holds: true,
-    reason,
-    message,
-  });
+  const failed = (cause: Failure): Condition => ({ ...cause, type: "Failed", holds: true });
   if (report?.outcome === "Succeeded") {
     // A job keeps its image through an upgrade, and the drivers of older ones give no message.
     const message = report.message ?? completionMessage(job.status);
@@ -85,12 +80,7 @@ function outcomeOf(
 
 function ending(job: JobResource, { now }: Observed, { record }: DriverState, outcome: Condition): Desired {
   const phase = outcome.type === "Complete" ? "Succeeded" : "Failed";
-  const over: Condition = {
-    type: "Progressing",
-    holds: false,
-    reason: phase,
-    message: `The job has ${phase.toLowerCase()}.`,
-  };
+  const over = blocked({ reason: phase, message: `The job has ${phase.toLowerCase()}.` });
   return {
     status: nextStatus(job, now, { phase, completionTime: timestamp(now), driver: record }, [outcome, over]),
     // Finished jobs are kept, and each Service holds one of the cluster's addresses.
@@ -116,23 +106,15 @@ function suspended(job: JobResource, { now, pods }: Observed, { record }: Driver
   const cause = { reason: "Suspended", message: "The job is suspended. It keeps its progress." };
   const changes = { phase: "Suspended", startTime: undefined, driver: withoutPod(record) } as const;
   return {
-    status: nextStatus(job, now, changes, [
-      { type: "Suspended", holds: true, ...cause },
-      { type: "Progressing", holds: false, ...cause },
-    ]),
+    status: nextStatus(job, now, changes, [{ type: "Suspended", holds: true, ...cause }, blocked(cause)]),
     remove: pods.filter((pod) => !isDeleted(pod)),
   };
 }
 
-function frozen(job: JobResource, { now }: Observed, { reason, message }: Failure): Desired {
-  const condition = {
-    reason,
-    message: `The job's pods are left as they are until its spec is corrected. ${message}`,
-  };
+function frozen(job: JobResource, { now }: Observed, problem: Failure): Desired {
+  const message = `The job's pods are left as they are until its spec is corrected. ${problem.message}`;
   const { executors } = job.status ?? {};
-  return {
-    status: nextStatus(job, now, { executors }, [{ type: "Progressing", holds: false, ...condition }]),
-  };
+  return { status: nextStatus(job, now, { executors }, [blocked({ ...problem, message })]) };
 }
 
 /** Recorded before anything is made, so that whatever is made can be found and removed. */

@@ -1,5 +1,5 @@
 import type { ClusterPool } from "../../runtime/spec/pools.ts";
-import type { PoolStatus } from "../../runtime/spec/schema/status.ts";
+import type { JobStatus } from "../../runtime/spec/schema/status.ts";
 import type { Failure } from "../../runtime/support/errors.ts";
 import type { Pod } from "../api/resources.ts";
 import { LABEL } from "../objects/names.ts";
@@ -26,9 +26,10 @@ export interface PoolPlan {
 }
 
 /** Brings one pool to the size that the driver wants. A running pod is deleted only when the driver has drained it. */
-export function planPool(pool: ClusterPool, asked: PoolStatus | undefined, observed: Observed): PoolPlan {
+export function planPool(pool: ClusterPool, status: JobStatus | undefined, observed: Observed): PoolPlan {
   const { now } = observed;
   const subject = poolSubject(pool.name);
+  const asked = status?.executors?.find(({ name }) => name === pool.name);
   const wanted = Math.max(pool.min, Math.min(pool.max, asked?.desired ?? 0));
   const surplus = new Set(asked?.surplus);
   const pods = observed.pods.filter(
@@ -64,10 +65,8 @@ function usefulness(pod: Pod): number {
 }
 
 function replaceableAt(pod: Pod): number {
-  return (
-    timeOf(mainContainer(pod)?.state?.terminated?.finishedAt ?? pod.metadata.creationTimestamp) +
-    REPLACE_AFTER_MS
-  );
+  const endedAt = mainContainer(pod)?.state?.terminated?.finishedAt ?? pod.metadata.creationTimestamp;
+  return timeOf(endedAt) + REPLACE_AFTER_MS;
 }
 
 function crashForgottenAt(pod: Pod): number {

@@ -19,20 +19,14 @@ import {
 import { creationProblem, podProblem } from "./pod-problems.ts";
 import { hasEnded, hasRunningContainer, isDeleted, isRunning } from "./pod-state.ts";
 import { planPool, type PoolPlan } from "./pools.ts";
-import { type Condition, conditionOf, nextStatus } from "./status.ts";
+import { blocked, type Condition, conditionOf, nextStatus } from "./status.ts";
 
 /** A job that should have a driver and executors. */
 export function running(context: PodContext, observed: Observed, driver: DriverState): Desired {
   const { job } = context;
   const { now } = observed;
-  const { driverRestarts = 0, executors: asked = [] } = job.status ?? {};
-  const plans = clusterPools(job.spec).map((pool) =>
-    planPool(
-      pool,
-      asked.find(({ name }) => name === pool.name),
-      observed,
-    ),
-  );
+  const { driverRestarts = 0 } = job.status ?? {};
+  const plans = clusterPools(job.spec).map((pool) => planPool(pool, job.status, observed));
   const changes: JobStatus = {
     phase: job.status?.phase === "Running" || (driver.pod && isRunning(driver.pod)) ? "Running" : "Pending",
     startTime: job.status?.startTime ?? timestamp(now),
@@ -61,18 +55,15 @@ export function running(context: PodContext, observed: Observed, driver: DriverS
     return { create: start.create, status: status({}, start.condition), stop, remove, wakeAt };
   }
   // Executors wait until the driver has a node, or they could take the last capacity that it fits in.
-  const create = (driver.pod.spec?.nodeName ? plans : []).map(({ pool, toCreate }) =>
-    Array.from({ length: toCreate }, () => ({
-      subject: poolSubject(pool.name),
-      object: executorPod(context, pool),
-    })),
+  const create = (driver.pod.spec?.nodeName ? plans : []).map((plan) =>
+    Array.from({ length: plan.toCreate }, () => executorCreation(context, plan)),
   );
-  return {
-    create,
-    status: status({}, progress(driver.pod, plans, observed)),
-    remove,
-    wakeAt: earliest(now, wakeAts),
-  };
+  const wakeAt = earliest(now, wakeAts);
+  return { create, status: status({}, progress(driver.pod, plans, observed)), remove, wakeAt };
+}
+
+function executorCreation(context: PodContext, { pool }: PoolPlan): Creation {
+  return { subject: poolSubject(pool.name), object: executorPod(context, pool) };
 }
 
 function startDriver(
@@ -90,11 +81,7 @@ function startDriver(
     apiError ? apiError.at + RETRY_CREATION_MS : 0,
   );
   const creations = (): Creation[] => [
-    ...(starts === 0 ? plans : []).map(({ pool }) => ({
-      subject: poolSubject(pool.name),
-      object: executorPod(context, pool),
-      dryRun: true,
-    })),
+    ...(starts === 0 ? plans : []).map((plan) => ({ ...executorCreation(context, plan), dryRun: true })),
     ...[...supportObjects(job, settings, observed.token), driverPod(context, starts + 1)].map((object) => ({
       subject: DRIVER_SUBJECT,
       object,
@@ -116,27 +103,21 @@ const STARTING: Condition = {
   message: "The driver is starting.",
 };
 
-function blocked({ reason, message }: Failure): Condition {
-  return { type: "Progressing", holds: false, reason, message };
-}
-
 function replacing({ reason, message }: Failure): Failure {
   return { reason, message: `A new driver will resume the job. ${message}` };
 }
 
 function progress(driver: Pod, plans: PoolPlan[], observed: Observed): Condition {
-  const problem = isRunning(driver) ? undefined : podProblem(driver, DRIVER_SUBJECT, observed);
-  if (problem) return blocked(problem);
-  if (!isRunning(driver)) return STARTING;
+  if (!isRunning(driver)) {
+    const problem = podProblem(driver, DRIVER_SUBJECT, observed);
+    return problem ? blocked(problem) : STARTING;
+  }
   const starved = plans.find((plan) => plan.problem && plan.ready === 0)?.problem;
   if (starved) return blocked(starved);
   const short = plans.find((plan) => plan.problem)?.problem;
   if (!short) return { type: "Progressing", holds: true, reason: "Running", message: "The job is running." };
-  return {
-    ...blocked(short),
-    holds: true,
-    message: `The job runs on the pods that it has. ${short.message}`,
-  };
+  const message = `The job runs on the pods that it has. ${short.message}`;
+  return { type: "Progressing", holds: true, reason: short.reason, message };
 }
 
 /** Executors of pools that are no longer in the spec, and earlier drivers but the last, whose log is kept. */

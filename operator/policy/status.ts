@@ -2,6 +2,7 @@
 import { isDeepStrictEqual } from "node:util";
 import type { JobCondition, JobStatus } from "../../runtime/spec/schema/status.ts";
 import { type Failure, truncate } from "../../runtime/support/errors.ts";
+import { sumOf } from "../../runtime/support/iterables.ts";
 import { count } from "../../runtime/support/units.ts";
 import { type JobResource, timestamp } from "../api/resources.ts";
 import type { JobEvent, Observed } from "./model.ts";
@@ -9,10 +10,15 @@ import type { JobEvent, Observed } from "./model.ts";
 const MAX_MESSAGE_CHARS = 4096;
 /** A large pool's count of ready pods changes many times a second. */
 const COUNTS_GAP_MS = 2000;
-const NORMAL_REASONS = new Set(["Starting", "Running", "Suspended", "Succeeded"]);
+export const NORMAL_REASONS = new Set(["Starting", "Running", "Suspended", "Succeeded"]);
 
 /** A condition as a policy decides it. `nextStatus` adds its time and generation. */
 export type Condition = Failure & { type: JobCondition["type"]; holds: boolean };
+
+/** The job is not moving, for this cause. */
+export function blocked({ reason, message }: Failure): Condition {
+  return { type: "Progressing", holds: false, reason, message };
+}
 
 /** The fields that the operator owns, in a form that can be compared. The rest are the driver's. */
 function ownFields(status: JobStatus = {}): JobStatus {
@@ -20,20 +26,11 @@ function ownFields(status: JobStatus = {}): JobStatus {
   const executors = (status.executors ?? [])
     .flatMap(({ name, ready }) => (ready === undefined ? [] : [{ name, ready }]))
     .sort((a, b) => (a.name < b.name ? -1 : 1));
-  const readyExecutors = executors.reduce((sum, { ready }) => sum + ready, 0);
-  const times = { startTime, completionTime };
-  const own = {
-    phase,
-    conditions,
-    ...times,
-    observedGeneration,
-    driverRestarts,
-    driver,
-    executors,
-    readyExecutors,
-  };
+  const readyExecutors = sumOf(executors, ({ ready }) => ready);
+  const job = { phase, conditions, startTime, completionTime, observedGeneration };
+  const pods = { driverRestarts, driver, executors, readyExecutors };
   // Drops the keys that are undefined.
-  return JSON.parse(JSON.stringify(own)) as JobStatus;
+  return JSON.parse(JSON.stringify({ ...job, ...pods })) as JobStatus;
 }
 
 /** The job's status with `changes` and the conditions in `updates` laid over it. Other conditions stay as they are. */
@@ -97,11 +94,8 @@ export function statusEvents(previous: JobStatus | undefined, next: JobStatus): 
     events.push({ type: "Normal", reason: suspension.reason, message: suspension.message });
   }
   if (next.driver && next.driver.starts > (previous?.driver?.starts ?? 0)) {
-    events.push({
-      type: "Normal",
-      reason: "DriverCreated",
-      message: `Created driver ${next.driver.starts}.`,
-    });
+    const message = `Created driver ${next.driver.starts}.`;
+    events.push({ type: "Normal", reason: "DriverCreated", message });
   }
   const progress = conditionOf(next, "Progressing");
   const restarted = (next.driverRestarts ?? 0) > (previous?.driverRestarts ?? 0);

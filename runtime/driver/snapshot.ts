@@ -32,6 +32,16 @@ export type AttemptSpan = Span;
 /** The head of the journal, as the status shows it. Lists are bounded, with totals beside them. */
 export type LineageHead = NonNullable<JobStatus["lineage"]>;
 
+/** The stages as the manifest has them: unfused, and without those that the engine added. */
+export function manifestSteps({ stages }: Snapshot): StepSnapshot[] {
+  return stages.flatMap((stage) => (stage.internal ? [] : stage.steps));
+}
+
+/** The time since this driver started. */
+export function elapsedSeconds({ at, startedAt }: Snapshot): number {
+  return (at - startedAt) / 1000;
+}
+
 /** Wall-clock seconds that the stage started no task for one of these reasons. */
 export function waitedSeconds(stage: StageSnapshot, ...reasons: WaitReason[]): number {
   return sumOf(reasons, (reason) => stage.waitSeconds[reason] ?? 0);

@@ -114,11 +114,8 @@ async function start(job: Job, options: LocalOptions): Promise<LocalRun> {
     undo.push(release);
     const token = randomBytes(32).toString("hex");
     const shared = { driverUrl: `ws://${LOOPBACK}:${port}`, token, env, log, onCrashLoop };
-    executors.push(
-      ...local.executors.map(
-        (executor, index) => new ExecutorProcess({ ...shared, ...executor, name: `local-${index + 1}` }),
-      ),
-    );
+    for (const [index, executor] of local.executors.entries())
+      executors.push(new ExecutorProcess({ ...shared, ...executor, name: `local-${index + 1}` }));
     if (local.notice) log.info(local.notice);
 
     if (servingStage(plan)) endpoint = localEndpoint(`http://${LOOPBACK}:${port}`, serveFile(job, options));

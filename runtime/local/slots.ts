@@ -8,6 +8,7 @@ import { clusterPools } from "../spec/pools.ts";
 import { combineAmounts, customAmount } from "../spec/resources.ts";
 import type { JobSpec } from "../spec/schema/job.ts";
 import { InvalidJobError } from "../support/errors.ts";
+import { sumOf } from "../support/iterables.ts";
 import { count, GiB, MiB } from "../support/units.ts";
 
 const MAX_DEFAULT_BUFFER = 8 * GiB;
@@ -131,8 +132,7 @@ function customOffer(spec: JobSpec, plan: Plan): Record<string, number> {
     (a, b) => a + b,
   );
   const pools = spec.executors ? clusterPools(spec) : [];
-  const offered = (name: string) =>
-    pools.reduce((sum, { slots, max }) => sum + max * customAmount(slots, name), 0);
+  const offered = (name: string) => sumOf(pools, ({ slots, max }) => max * customAmount(slots, name));
   return Object.fromEntries(
     Object.entries(needs.custom).map(([name, needed]) => [name, offered(name) || needed]),
   );

@@ -1,12 +1,11 @@
 import {
   backpressuredSeconds,
   computingSeconds,
+  manifestSteps,
   type Snapshot,
-  type StageSnapshot,
   starvedSeconds,
-  type StepSnapshot,
 } from "../driver/snapshot.ts";
-import type { StorageUsage } from "../storage/usage.ts";
+import { NO_USAGE, type Operation } from "../storage/usage.ts";
 import { slotsInUse } from "./stage-state.ts";
 
 /** A value, after the values of its labels. */
@@ -21,62 +20,33 @@ export interface MetricDefinition {
 }
 
 const SLOTS = ["cpu", "gpu"] as const;
-const OPERATIONS: StorageUsage["operation"][] = ["read", "write", "list", "stat", "move", "remove"];
+const OPERATIONS: Operation[] = ["read", "write", "list", "stat", "move", "remove"];
 
-function ofJob(name: string, help: string, read: (snapshot: Snapshot) => number): MetricDefinition {
-  return { name, help, labels: [], read: (snapshot) => [[[], read(snapshot)]] };
+function ofJob(name: string, help: string, read: (job: Snapshot) => number): MetricDefinition {
+  return { name, help, labels: [], read: (job) => [[[], read(job)]] };
 }
 
-function ofSteps(name: string, help: string, read: (step: StepSnapshot) => number): MetricDefinition {
-  const steps = ({ stages }: Snapshot) => stages.flatMap((stage) => (stage.internal ? [] : stage.steps));
-  return {
-    name,
-    help,
-    labels: ["stage"],
-    read: (job) => steps(job).map((step) => [[step.name], read(step)]),
+/** For metrics with a series for each item, labelled with the item's name. An item without a value has none. */
+function perItem<Item extends { name: string }>(label: string, itemsOf: (job: Snapshot) => Item[]) {
+  return (name: string, help: string, valueOf: (item: Item) => number | undefined): MetricDefinition => {
+    const sample = (item: Item): Sample[] => {
+      const value = valueOf(item);
+      return value === undefined ? [] : [[[item.name], value]];
+    };
+    return { name, help, labels: [label], read: (job) => itemsOf(job).flatMap(sample) };
   };
 }
 
-function ofStages(
-  name: string,
-  help: string,
-  read: (stage: StageSnapshot) => number | undefined,
-): MetricDefinition {
-  const sample = (stage: StageSnapshot, value = read(stage)): Sample[] =>
-    value === undefined ? [] : [[[stage.name], value]];
-  return { name, help, labels: ["stage"], read: ({ stages }) => stages.flatMap((stage) => sample(stage)) };
-}
-
-function ofSlots(
-  name: string,
-  help: string,
-  read: (snapshot: Snapshot, slot: "cpu" | "gpu") => number,
-): MetricDefinition {
-  return { name, help, labels: ["resource"], read: (job) => SLOTS.map((slot) => [[slot], read(job, slot)]) };
-}
-
-function ofPools(name: string, help: string, field: "desired" | "ready"): MetricDefinition {
-  return {
-    name,
-    help,
-    labels: ["pool"],
-    read: ({ pools }) => pools.map((pool) => [[pool.name], pool[field]]),
-  };
-}
-
+const ofSteps = perItem("stage", manifestSteps);
+const ofStages = perItem("stage", (job) => job.stages);
+const ofPools = perItem("pool", (job) => job.pools);
+const ofSlots = perItem("resource", (job) =>
+  SLOTS.map((name) => ({ name, now: slotsInUse(job, name), seconds: job.slotSeconds[name] })),
+);
 /** Every operation is there from the start: `rate` cannot see a counter's first step. */
-function ofStorage(
-  name: string,
-  help: string,
-  field: Exclude<keyof StorageUsage, "operation">,
-): MetricDefinition {
-  const read = ({ storage }: Snapshot) =>
-    OPERATIONS.map((name): Sample => [
-      [name],
-      storage.find(({ operation }) => operation === name)?.[field] ?? 0,
-    ]);
-  return { name, help, labels: ["operation"], read };
-}
+const ofStorage = perItem("operation", ({ storage }) =>
+  OPERATIONS.map((name) => ({ name, ...(storage.find(({ operation }) => operation === name) ?? NO_USAGE) })),
+);
 
 /** What the driver exports beside `TASK_DURATION`. Names are without the prefix `headrace_`. */
 export const METRICS: MetricDefinition[] = [
@@ -160,18 +130,22 @@ export const METRICS: MetricDefinition[] = [
     (job) => job.buffer.spilledBytes,
   ),
 
-  ofSlots("slots", "Slots on the connected executors.", (job, slot) => slotsInUse(job, slot).total),
-  ofSlots("slots_busy", "Slots in use.", (job, slot) => slotsInUse(job, slot).busy),
-  ofSlots("slot_offered_seconds_total", "Slot time available.", (job, slot) => job.slotSeconds[slot].total),
-  ofSlots("slot_busy_seconds_total", "Slot time used.", (job, slot) => job.slotSeconds[slot].busy),
-  ofPools("executors_desired", "Executors that the driver asks for.", "desired"),
-  ofPools("executors_ready", "Executors that are connected.", "ready"),
+  ofSlots("slots", "Slots on the connected executors.", (slots) => slots.now.total),
+  ofSlots("slots_busy", "Slots in use.", (slots) => slots.now.busy),
+  ofSlots("slot_offered_seconds_total", "Slot time available.", (slots) => slots.seconds.total),
+  ofSlots("slot_busy_seconds_total", "Slot time used.", (slots) => slots.seconds.busy),
+  ofPools("executors_desired", "Executors that the driver asks for.", (pool) => pool.desired),
+  ofPools("executors_ready", "Executors that are connected.", (pool) => pool.ready),
 
-  ofStorage("storage_requests_total", "Requests to storage.", "requests"),
-  ofStorage("storage_bytes_total", "Bytes moved to or from storage.", "bytes"),
-  ofStorage("storage_request_seconds_total", "Time that requests to storage took.", "seconds"),
-  ofStorage("storage_throttled_requests_total", "Requests that storage throttled.", "throttled"),
-  ofStorage("storage_errors_total", "Requests to storage that failed.", "errors"),
+  ofStorage("storage_requests_total", "Requests to storage.", (usage) => usage.requests),
+  ofStorage("storage_bytes_total", "Bytes moved to or from storage.", (usage) => usage.bytes),
+  ofStorage("storage_request_seconds_total", "Time that requests to storage took.", (usage) => usage.seconds),
+  ofStorage(
+    "storage_throttled_requests_total",
+    "Requests that storage throttled.",
+    (usage) => usage.throttled,
+  ),
+  ofStorage("storage_errors_total", "Requests to storage that failed.", (usage) => usage.errors),
 ];
 
 export const TASK_DURATION = {

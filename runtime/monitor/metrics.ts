@@ -2,23 +2,18 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { AttemptSpan, Snapshot } from "../driver/snapshot.ts";
 import { deferred } from "../support/async.ts";
 import { type MetricDefinition, METRICS, TASK_DURATION } from "./metric-list.ts";
-import { type Histogram, loadPrometheus, type Prometheus, type Registry } from "./prometheus.ts";
+import { loadPrometheus, type Registry } from "./prometheus.ts";
 
 /** Durations wait for the first scrape, so that a short job never loads the library. */
 const MAX_WAITING_DURATIONS = 10_000;
 /** How late a scrape may come. */
 const SCRAPE_SLACK_MS = 2000;
 
-export interface Exposition {
-  contentType: string;
-  text: string;
-}
-
 /** The driver's metrics. All but task durations are read from a snapshot at each scrape. */
 export class Metrics {
   readonly #namespace: string | undefined;
-  #collectors: Promise<Collectors> | undefined;
-  #durations: { stage: number; seconds: number }[] = [];
+  readonly #durations: Duration[] = [];
+  #update: Promise<Update> | undefined;
 
   constructor(namespace?: string) {
     this.#namespace = namespace;
@@ -30,36 +25,21 @@ export class Metrics {
 
   /** Keeps memory bounded in a job that nobody scrapes. */
   async flushIfFull(snapshot: Snapshot): Promise<void> {
-    if (this.#durations.length >= MAX_WAITING_DURATIONS) await this.#update(snapshot);
+    if (this.#durations.length >= MAX_WAITING_DURATIONS) await this.registry(snapshot);
   }
 
-  async scrape(snapshot: Snapshot): Promise<Exposition> {
-    const registry = await this.#update(snapshot);
-    return { contentType: registry.contentType, text: await registry.metrics() };
-  }
-
-  async #update(snapshot: Snapshot): Promise<Registry> {
-    this.#collectors ??= loadPrometheus().then((prometheus) =>
-      register(prometheus, snapshot, this.#namespace),
-    );
-    const { registry, durations, updates } = await this.#collectors;
-    for (const update of updates) update(snapshot);
-    for (const { stage, seconds } of this.#durations.splice(0)) {
-      durations.labels(snapshot.stages[stage]!.name).observe(seconds);
-    }
-    return registry;
+  /** The registry, brought up to date. */
+  async registry(snapshot: Snapshot): Promise<Registry> {
+    const update = await (this.#update ??= register(snapshot, this.#namespace));
+    return update(snapshot, this.#durations.splice(0));
   }
 }
 
-type Update = (snapshot: Snapshot) => void;
+type Duration = { stage: number; seconds: number };
+type Update = (snapshot: Snapshot, durations: Duration[]) => Registry;
 
-interface Collectors {
-  registry: Registry;
-  durations: Histogram;
-  updates: Update[];
-}
-
-function register(prometheus: Prometheus, snapshot: Snapshot, namespace: string | undefined): Collectors {
+async function register(snapshot: Snapshot, namespace: string | undefined): Promise<Update> {
+  const prometheus = await loadPrometheus();
   const registry = new prometheus.Registry();
   // Prometheus sets `job` and `instance` itself, and scrape configurations set `namespace` in several ways.
   registry.setDefaultLabels({ job_name: snapshot.job, ...(namespace && { job_namespace: namespace }) });
@@ -70,7 +50,7 @@ function register(prometheus: Prometheus, snapshot: Snapshot, namespace: string 
     registers: [registry],
   });
 
-  const updates = METRICS.map((metric): Update => {
+  const updates = METRICS.map((metric): ((snapshot: Snapshot) => void) => {
     if (!metric.name.endsWith("_total")) {
       const gauge = new prometheus.Gauge(optionsOf(metric));
       return (snapshot) => {
@@ -93,9 +73,13 @@ function register(prometheus: Prometheus, snapshot: Snapshot, namespace: string 
     };
   });
 
-  const durations = new prometheus.Histogram({ ...optionsOf(TASK_DURATION), buckets: TASK_DURATION.buckets });
-  for (const { name } of snapshot.stages) durations.zero({ stage: name });
-  return { registry, durations, updates };
+  const histogram = new prometheus.Histogram({ ...optionsOf(TASK_DURATION), buckets: TASK_DURATION.buckets });
+  for (const { name } of snapshot.stages) histogram.zero({ stage: name });
+  return (latest, durations) => {
+    for (const update of updates) update(latest);
+    for (const { stage, seconds } of durations) histogram.labels(latest.stages[stage]!.name).observe(seconds);
+    return registry;
+  };
 }
 
 /** Keeps a finished driver alive for one more scrape, without which its counters would end short. */

@@ -4,9 +4,10 @@ import type { AttemptSpan } from "../driver/snapshot.ts";
 import { messageOf } from "../support/errors.ts";
 import { jsonSink, Logger } from "../support/log.ts";
 import { BufferHistory, SlotHistory } from "./history.ts";
-import { type Exposition, LastScrape, Metrics } from "./metrics.ts";
+import { LastScrape, Metrics } from "./metrics.ts";
 import { PaceMeter } from "./pace.ts";
 import { type PageState, pageState } from "./page-state.ts";
+import type { Registry } from "./prometheus.ts";
 import { replyText, route, type Site, Viewers } from "./routes.ts";
 import { TraceFile, TraceLayout } from "./trace.ts";
 
@@ -56,7 +57,7 @@ export function createMonitor({
 
   return {
     attach(driver) {
-      sampler = new Sampler(driver, new Metrics(namespace), traceFile, onError);
+      sampler = new Sampler(driver, new Metrics(namespace), onError, traceFile);
       for (const span of early.splice(0)) sampler.addSpan(span);
     },
     onRequest(request, response) {
@@ -81,7 +82,7 @@ class Sampler implements Site {
   readonly viewers = new Viewers();
   readonly #driver: Watched;
   readonly #metrics: Metrics;
-  readonly #trace: { file: TraceFile; layout: TraceLayout } | undefined;
+  readonly #trace: TraceLayout | undefined;
   readonly #onError: (error: unknown) => void;
   readonly #meter = new PaceMeter();
   readonly #buffer = new BufferHistory();
@@ -90,15 +91,10 @@ class Sampler implements Site {
   #outcome: Outcome | undefined;
   #samples = 0;
 
-  constructor(
-    driver: Watched,
-    metrics: Metrics,
-    file: TraceFile | undefined,
-    onError: (error: unknown) => void,
-  ) {
+  constructor(driver: Watched, metrics: Metrics, onError: (error: unknown) => void, trace?: TraceFile) {
     this.#driver = driver;
     this.#metrics = metrics;
-    this.#trace = file && { file, layout: new TraceLayout(driver.snapshot(), (event) => file.add(event)) };
+    this.#trace = trace && new TraceLayout(driver.snapshot(), trace);
     this.#onError = onError;
     const sample = () => void this.#sample().catch(onError);
     this.#timer = setInterval(sample, SAMPLE_MS).unref();
@@ -113,14 +109,14 @@ class Sampler implements Site {
     try {
       this.#metrics.addSpan(span);
       this.#slots.addSpan(span);
-      this.#trace?.layout.addSpan(span);
+      this.#trace?.addSpan(span);
     } catch (error) {
       this.#onError(error);
     }
   }
 
-  scrape(): Promise<Exposition> {
-    return this.#metrics.scrape(this.#driver.snapshot());
+  registry(): Promise<Registry> {
+    return this.#metrics.registry(this.#driver.snapshot());
   }
 
   pageState(): PageState {
@@ -144,8 +140,7 @@ class Sampler implements Site {
     this.#meter.measure(snapshot);
     this.#buffer.add(snapshot);
     this.#slots.addSample(snapshot);
-    this.#trace?.layout.addSample(snapshot);
-    this.#trace?.file.flush();
+    this.#trace?.addSample(snapshot);
     const isDue = ++this.#samples % SAMPLES_PER_PUSH === 0 || this.#outcome !== undefined;
     if (isDue && this.viewers.size > 0) this.viewers.broadcast(this.pageState());
     await this.#metrics.flushIfFull(snapshot);

@@ -3,8 +3,8 @@ import { readFile } from "node:fs/promises";
 import type { IncomingMessage, ServerResponse } from "node:http";
 import { isIP } from "node:net";
 import { errorCode } from "../support/errors.ts";
-import type { Exposition } from "./metrics.ts";
 import type { PageState } from "./page-state.ts";
+import type { Registry } from "./prometheus.ts";
 
 const HEADERS = {
   // With Trusted Types required and none allowed, the browser refuses to parse any string as markup.
@@ -27,7 +27,7 @@ const ASSET_PATH = /^\/([a-z-]{1,32}\.(html|css|js|svg))$/;
 export const MAX_VIEWERS = 32;
 
 export interface Site {
-  scrape(): Promise<Exposition>;
+  registry(): Promise<Registry>;
   pageState(): PageState;
   viewers: Viewers;
 }
@@ -42,8 +42,8 @@ export async function route(request: IncomingMessage, response: ServerResponse, 
     return replyAsset(response, path === "/" ? "/index.html" : path);
   if (!site) return replyText(response, 503, "The driver is starting.");
   if (path === "/metrics") {
-    const { contentType, text } = await site.scrape();
-    return reply(response, 200, contentType, text);
+    const registry = await site.registry();
+    return reply(response, 200, registry.contentType, await registry.metrics());
   }
   if (site.viewers.size >= MAX_VIEWERS)
     return replyText(response, 429, `${MAX_VIEWERS} pages are open already.`);
@@ -124,27 +124,21 @@ export class Viewers {
   add(response: ServerResponse, state: PageState): void {
     this.#responses.add(response);
     response.on("close", () => this.#responses.delete(response));
-    send(response, eventOf(state), state.last);
+    this.broadcast(state, [response]);
   }
 
-  broadcast(state: PageState): void {
-    const event = eventOf(state);
-    for (const response of this.#responses) send(response, event, state.last);
+  broadcast(state: PageState, responses: Iterable<ServerResponse> = this.#responses): void {
+    const event = `data: ${JSON.stringify(state)}\n\n`;
+    for (const response of responses) {
+      if (response.writableEnded) continue;
+      if (state.last) response.end(event);
+      // Each state is whole, so a slow reader misses some instead of having them pile up here.
+      else if (!response.writableNeedDrain) response.write(event);
+    }
   }
 
   close(): void {
     for (const response of this.#responses) response.end();
     this.#responses.clear();
   }
-}
-
-function eventOf(state: PageState): string {
-  return `data: ${JSON.stringify(state)}\n\n`;
-}
-
-function send(response: ServerResponse, event: string, last: boolean): void {
-  if (response.writableEnded) return;
-  if (last) response.end(event);
-  // Each state is whole, so a slow reader misses some instead of having them pile up here.
-  else if (!response.writableNeedDrain) response.write(event);
 }

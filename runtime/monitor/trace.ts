@@ -21,45 +21,28 @@ const DRIVER_PID = 1;
 /** Lays a job out as a trace: a process for each executor, a track for each slot, and the driver's counters. */
 export class TraceLayout {
   readonly #job: Snapshot;
-  readonly #emit: (event: TraceEvent) => void;
+  readonly #file: TraceFile;
   readonly #ids = new Map<string, number>();
   readonly #lanes = new Map<string, Lanes>();
   readonly #counters = new Map<string, number>();
 
-  constructor(job: Snapshot, emit: (event: TraceEvent) => void) {
+  constructor(job: Snapshot, file: TraceFile) {
     this.#job = job;
-    this.#emit = emit;
-    emit({ ph: "M", name: "process_name", pid: DRIVER_PID, args: { name: `${job.job} driver` } });
+    this.#file = file;
+    file.add({ ph: "M", name: "process_name", pid: DRIVER_PID, args: { name: `${job.job} driver` } });
   }
 
   addSpan(span: AttemptSpan): void {
     const track = this.#trackFor(span);
-    const { task, instance, outcome, replay } = span;
-    const name = this.#job.stages[span.stage]!.name;
-    const args = {
-      task,
-      instance,
-      outcome,
-      replay,
-      publishingAfterMs: Math.round(span.endedAt - slotFreedAt(span)),
+    const addSlice = (name: string, cat: string, from: number, to: number, args?: TraceEvent["args"]) => {
+      const ts = this.#micros(from);
+      this.#file.add({ ph: "X", name, cat, ...track, ts, dur: Math.max(0, this.#micros(to) - ts), args });
     };
-    this.#emit({
-      ph: "X",
-      name,
-      cat: "task",
-      ...track,
-      ...this.#interval(span.startedAt, slotFreedAt(span)),
-      args,
-    });
-    for (const [from, to] of pausesWithin(span)) {
-      this.#emit({
-        ph: "X",
-        name: "waiting for capacity",
-        cat: "pause",
-        ...track,
-        ...this.#interval(from, to),
-      });
-    }
+    const { task, instance, outcome, replay } = span;
+    const publishingAfterMs = Math.round(span.endedAt - slotFreedAt(span));
+    const args = { task, instance, outcome, replay, publishingAfterMs };
+    addSlice(this.#job.stages[span.stage]!.name, "task", span.startedAt, slotFreedAt(span), args);
+    for (const [from, to] of pausesWithin(span)) addSlice("waiting for capacity", "pause", from, to);
   }
 
   addSample({ at, buffer, stages }: Snapshot): void {
@@ -67,39 +50,36 @@ export class TraceLayout {
     for (const { name, inputs, queue } of stages) {
       if (inputs.length > 0) this.#count(at, `${name} queue`, queue.bytes);
     }
+    this.#file.flush();
   }
 
   #count(at: number, name: string, bytes: number): void {
     if (this.#counters.get(name) === bytes) return;
     this.#counters.set(name, bytes);
-    this.#emit({ ph: "C", name, pid: DRIVER_PID, ts: this.#micros(at), args: { bytes } });
+    this.#file.add({ ph: "C", name, pid: DRIVER_PID, ts: this.#micros(at), args: { bytes } });
   }
 
   #trackFor(span: AttemptSpan): { pid: number; tid: number } {
-    const pid = this.#idOf(`process ${span.executor}`, (pid) => {
-      this.#emit({ ph: "M", name: "process_name", pid, args: { name: span.executor } });
-    });
+    const pid = this.#idOf("process_name", span.executor);
     const device = deviceOf(span);
     const lanes = this.#lanes.get(`${pid} ${device}`) ?? new Lanes();
     this.#lanes.set(`${pid} ${device}`, lanes);
     const name = laneName(device, lanes.place(span.startedAt, slotFreedAt(span)));
-    const tid = this.#idOf(`track ${pid} ${name}`, (tid) => {
-      this.#emit({ ph: "M", name: "thread_name", pid, tid, args: { name } });
-    });
-    return { pid, tid };
+    return { pid, tid: this.#idOf("thread_name", name, pid) };
   }
 
-  /** Processes and tracks share one series of ids: Perfetto takes a track with its process's id for the main thread. */
-  #idOf(key: string, announce: (id: number) => void): number {
+  /**
+   * The id of a process, or of a track of the process `pid`. The trace gets its name at the first use. All share one
+   * series of ids: Perfetto takes a track with its process's id for the main thread.
+   */
+  #idOf(kind: "process_name" | "thread_name", name: string, pid?: number): number {
+    const key = `${pid} ${name}`;
     if (!this.#ids.has(key)) {
-      this.#ids.set(key, DRIVER_PID + 1 + this.#ids.size);
-      announce(this.#ids.get(key)!);
+      const id = DRIVER_PID + 1 + this.#ids.size;
+      this.#ids.set(key, id);
+      this.#file.add({ ph: "M", name: kind, ...(pid ? { pid, tid: id } : { pid: id }), args: { name } });
     }
     return this.#ids.get(key)!;
-  }
-
-  #interval(from: number, to: number): { ts: number; dur: number } {
-    return { ts: this.#micros(from), dur: Math.max(0, this.#micros(to) - this.#micros(from)) };
   }
 
   #micros(at: number): number {

@@ -10,13 +10,15 @@ export interface StorageUsage {
   errors: number;
 }
 
+export const NO_USAGE = { requests: 0, bytes: 0, seconds: 0, throttled: 0, errors: 0 };
+
 const counters = new Map<Operation, StorageUsage>();
 
 /** The live counters of an operation. Do not hold them across an `await`: taking them starts new ones. */
 export function usageOf(operation: Operation, totals = counters): StorageUsage {
   let usage = totals.get(operation);
   if (!usage) {
-    usage = { operation, requests: 0, bytes: 0, seconds: 0, throttled: 0, errors: 0 };
+    usage = { operation, ...NO_USAGE };
     totals.set(operation, usage);
   }
   return usage;

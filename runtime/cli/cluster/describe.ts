@@ -1,8 +1,8 @@
 import type { JobResource } from "../../../operator/api/resources.ts";
-import { conditionOf } from "../../../operator/policy/status.ts";
+import { conditionOf, NORMAL_REASONS } from "../../../operator/policy/status.ts";
 import type { JobStatus } from "../../spec/schema/status.ts";
 import { count, formatBytes, formatDuration } from "../../support/units.ts";
-import { type Column, tableLines } from "../terminal/table.ts";
+import { type Column, tableLines, type TableRow } from "../terminal/table.ts";
 import { oneLine, type Paint, printable } from "../terminal/text.ts";
 
 const COLUMNS: Column[] = [
@@ -29,9 +29,7 @@ export function problemOf(status: JobStatus | undefined): string | undefined {
     return "No operator has picked the job up yet. Check that one runs and serves this namespace.";
   const { reason = "", message = "" } =
     conditionOf(status, "Failed") ?? conditionOf(status, "Progressing") ?? {};
-  return /^(|Starting|Running|Suspended|Succeeded)$/.test(reason)
-    ? undefined
-    : `${oneLine(reason)}: ${printable(message)}`;
+  return reason && !NORMAL_REASONS.has(reason) ? `${oneLine(reason)}: ${printable(message)}` : undefined;
 }
 
 export function headline({ metadata, status = {} }: JobResource, now: number, paint: Paint): string {
@@ -51,17 +49,15 @@ export function describeJob(job: JobResource, now: number, width: number, paint:
   const { status = {}, metadata } = job;
   const { stages = [], executors = [], buffer, bottleneck, phase, driver } = status;
   const isRunning = phase === "Running";
-  const rows = stages.map(({ name, rowsIn, rowsOut, skippedRows, tasks, waiting }) => ({
-    cells: [oneLine(name), ...[rowsIn, rowsOut, isRunning ? tasks.running : 0, tasks.finished].map(number)],
-    note: {
-      text: oneLine(
-        [skippedRows && `skipped ${count(skippedRows, "row")}`, isRunning && waiting?.message]
-          .filter(Boolean)
-          .join("; "),
-      ),
-      style: "dim" as const,
-    },
-  }));
+  const rows = stages.map(({ name, rowsIn, rowsOut, skippedRows, tasks, waiting }): TableRow => {
+    const notes = [skippedRows && `skipped ${count(skippedRows, "row")}`, isRunning && waiting?.message];
+    const counts = [rowsIn, rowsOut, isRunning ? tasks.running : 0, tasks.finished].map(number);
+    return {
+      cells: [oneLine(name), ...counts],
+      note: oneLine(notes.filter(Boolean).join("; ")),
+      style: "dim",
+    };
+  });
   const pools = executors.map(
     ({ name, ready = 0, desired = 0 }) => `${oneLine(name)} ${ready} of ${desired}`,
   );

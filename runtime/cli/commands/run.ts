@@ -34,6 +34,12 @@ const COMMAND = {
   },
 } as const;
 
+const INTERRUPTED = { reason: "Interrupted", message: "Run the same command again to resume." };
+const FENCED = {
+  reason: "Fenced",
+  message: "A newer run with the same state folder has taken the job over.",
+};
+
 type Values = ReturnType<typeof parseCommand<typeof COMMAND.options>>["values"];
 type Ending = Pick<JobCondition, "type" | "reason" | "message"> & { phase: JobStatus["phase"] };
 
@@ -42,7 +48,7 @@ export async function main(args: string[]): Promise<number> {
   const start = new Date();
   const printStatus = (status: JobStatus, outcome: Outcome) => {
     if (values.json)
-      process.stdout.write(`${JSON.stringify(finalStatus(status, outcome, start, new Date()), null, 2)}\n`);
+      process.stdout.write(`${JSON.stringify(finalStatus(status, outcome, start), null, 2)}\n`);
   };
   try {
     const { run, outcome } = await runJob(operands[0]!, values);
@@ -119,42 +125,22 @@ function exitCodeFor(outcome: Outcome): number {
 }
 
 /** Adds to the driver's status the fields that the operator owns on a cluster. */
-function finalStatus(fromDriver: JobStatus, outcome: Outcome, start: Date, end: Date): JobStatus {
+function finalStatus(fromDriver: JobStatus, outcome: Outcome, start: Date): JobStatus {
+  const end = new Date().toISOString();
   const { phase, ...condition } = endingOf(outcome, fromDriver);
   return {
     phase,
-    conditions: [{ ...condition, status: "True", lastTransitionTime: end.toISOString() }],
+    conditions: [{ ...condition, status: "True", lastTransitionTime: end }],
     startTime: start.toISOString(),
-    ...(phase !== "Suspended" && { completionTime: end.toISOString() }),
+    ...(phase !== "Suspended" && { completionTime: end }),
     ...fromDriver,
     ...(fromDriver.executors && { executors: fromDriver.executors.map((pool) => ({ ...pool, ready: 0 })) }),
   };
 }
 
 function endingOf(outcome: Outcome, status: JobStatus): Ending {
-  switch (outcome.kind) {
-    case "succeeded":
-      return {
-        phase: "Succeeded",
-        type: "Complete",
-        reason: "Succeeded",
-        message: completionMessage(status),
-      };
-    case "failed":
-      return { phase: "Failed", type: "Failed", ...outcome.failure };
-    case "interrupted":
-      return {
-        phase: "Suspended",
-        type: "Suspended",
-        reason: "Interrupted",
-        message: "Run the same command again to resume.",
-      };
-    case "fenced":
-      return {
-        phase: "Failed",
-        type: "Failed",
-        reason: "Fenced",
-        message: "A newer run with the same state folder has taken the job over.",
-      };
-  }
+  if (outcome.kind === "succeeded")
+    return { phase: "Succeeded", type: "Complete", reason: "Succeeded", message: completionMessage(status) };
+  if (outcome.kind === "interrupted") return { phase: "Suspended", type: "Suspended", ...INTERRUPTED };
+  return { phase: "Failed", type: "Failed", ...(outcome.kind === "failed" ? outcome.failure : FENCED) };
 }

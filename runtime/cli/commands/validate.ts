@@ -23,14 +23,11 @@ const COMMAND = {
 
 export async function main(args: string[]): Promise<number> {
   const { values, operands } = parseCommand(COMMAND, args);
+  const needsCode = values["skip-code"] ? "never" : "ifLocal";
   let code: number = EXIT.done;
   for (const file of operands) {
     try {
-      const { job, classes } = await checkManifest(
-        file,
-        values.set,
-        values["skip-code"] ? "never" : "ifLocal",
-      );
+      const { job, classes } = await checkManifest(file, values.set, needsCode);
       checkPools(job.spec, classes, file);
       process.stdout.write(
         printable(`${file} is valid: ${job.metadata.name} has ${count(job.spec.stages.length, "stage")}.\n`),

@@ -1,4 +1,4 @@
-import type { Snapshot, StageSnapshot } from "../../driver/snapshot.ts";
+import { elapsedSeconds, type Snapshot, type StageSnapshot } from "../../driver/snapshot.ts";
 import type { Pace } from "../../monitor/pace.ts";
 import { slotsInUse, stageState, visibleStages } from "../../monitor/stage-state.ts";
 import { count, formatBytes, formatDuration } from "../../support/units.ts";
@@ -49,7 +49,8 @@ function stageRows(stage: StageSnapshot, pace: Pace["stages"][number]): TableRow
       stage.done ? "-" : compact(pace.rowsPerSecond[index]!),
       ...(index === 0 ? shared : ["", "", ""]),
     ],
-    note: index === 0 ? { text: state.text, style: STATE_STYLES[state.kind] } : undefined,
+    note: index === 0 ? state.text : "",
+    style: STATE_STYLES[state.kind],
   }));
 }
 
@@ -98,7 +99,7 @@ export function plainLine(snapshot: Snapshot, pace: Pace): string {
         return `${step.name} ${count(step.rowsOut, "row")} (${rate})`;
       }),
     );
-  const elapsed = formatDuration((snapshot.at - snapshot.startedAt) / 1000);
+  const elapsed = formatDuration(elapsedSeconds(snapshot));
   return oneLine(
     `${snapshot.job} after ${elapsed}: ${jobFacts(snapshot, pace).join(", ")}; ${steps.join(", ")}`,
   );

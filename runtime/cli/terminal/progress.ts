@@ -20,28 +20,18 @@ export interface Progress {
   finish(outcome: Outcome): void;
 }
 
-interface Display {
-  logSink: LogSink;
-  stop(): void;
-}
-
 type Source = Pick<Driver, "snapshot">;
 
 /** Shows the job as it runs: live rows in a terminal, and a plain line now and then elsewhere. */
 export function showProgress(driver: Source, output: Output): Progress {
-  const live = isTerminal(output);
-  const display = live ? liveDisplay(driver, output) : plainDisplay(driver, output);
-  return {
-    logSink: display.logSink,
-    finish(outcome) {
-      display.stop();
-      const width = live ? sizeOf(output).width : Infinity;
-      output.write(`${summaryLines(driver.snapshot(), outcome, width, painterFor(output)).join("\n")}\n`);
-    },
-  };
+  return isTerminal(output) ? liveDisplay(driver, output) : plainDisplay(driver, output);
 }
 
-function liveDisplay(driver: Source, output: Output): Display {
+function printSummary(driver: Source, outcome: Outcome, output: Output, width: number): void {
+  output.write(`${summaryLines(driver.snapshot(), outcome, width, painterFor(output)).join("\n")}\n`);
+}
+
+function liveDisplay(driver: Source, output: Output): Progress {
   const paint = painterFor(output);
   const region = new LiveRegion(output);
   const meter = new PaceMeter();
@@ -71,16 +61,17 @@ function liveDisplay(driver: Source, output: Output): Display {
       if (stopped) draw();
       else gathering ??= setTimeout(draw, GATHER_LOGS_MS);
     },
-    stop() {
+    finish(outcome) {
       clearInterval(timer);
       stopped = true;
       lines = [];
       draw();
+      printSummary(driver, outcome, output, sizeOf(output).width);
     },
   };
 }
 
-function plainDisplay(driver: Source, output: Output): Display {
+function plainDisplay(driver: Source, output: Output): Progress {
   const meter = new PaceMeter();
   const sampler = setInterval(() => meter.measure(driver.snapshot()), PLAIN_MS.sample).unref();
   meter.measure(driver.snapshot());
@@ -95,9 +86,10 @@ function plainDisplay(driver: Source, output: Output): Display {
 
   return {
     logSink: plainSink(output),
-    stop() {
+    finish(outcome) {
       clearInterval(sampler);
       clearTimeout(timer);
+      printSummary(driver, outcome, output, Infinity);
     },
   };
 }

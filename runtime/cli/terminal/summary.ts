@@ -1,6 +1,6 @@
 import type { Outcome } from "../../driver/api.ts";
 import { diagnose } from "../../driver/report/bottleneck.ts";
-import type { Snapshot } from "../../driver/snapshot.ts";
+import { elapsedSeconds, manifestSteps, type Snapshot } from "../../driver/snapshot.ts";
 import { sumOf } from "../../support/iterables.ts";
 import { count, formatBytes, formatDuration } from "../../support/units.ts";
 import { describeWarning } from "../../support/warnings.ts";
@@ -29,25 +29,22 @@ export function summaryLines(snapshot: Snapshot, outcome: Outcome, width: number
 }
 
 function stageTable(snapshot: Snapshot, width: number, paint: Paint): string[] {
-  const steps = snapshot.stages.filter((stage) => !stage.internal).flatMap((stage) => stage.steps);
-  const rows = steps.map((step) => ({
+  const rows = manifestSteps(snapshot).map((step) => ({
     cells: [
       oneLine(step.name),
       step.kind === "read" ? "-" : step.rowsIn.toLocaleString("en-US"),
       step.rowsOut.toLocaleString("en-US"),
       formatDuration(step.computeSeconds),
     ],
-    note: {
-      text: step.skippedRows ? `skipped ${count(step.skippedRows, "row")}` : "",
-      style: "yellow" as const,
-    },
+    note: step.skippedRows ? `skipped ${count(step.skippedRows, "row")}` : "",
+    style: "yellow" as const,
   }));
   return tableLines(COLUMNS, rows, width, paint);
 }
 
 function ending(snapshot: Snapshot, outcome: Outcome, paint: Paint): string[] {
   const job = oneLine(snapshot.job);
-  const elapsed = formatDuration((snapshot.at - snapshot.startedAt) / 1000);
+  const elapsed = formatDuration(elapsedSeconds(snapshot));
   const bottleneck = diagnose(snapshot);
   const advice = bottleneck ? [oneLine(bottleneck)] : [];
   switch (outcome.kind) {

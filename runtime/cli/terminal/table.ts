@@ -13,8 +13,9 @@ export interface Column {
 
 export interface TableRow {
   cells: string[];
-  /** Follows the cells, in whatever width is left. */
-  note?: { text: string; style?: Style };
+  /** Follows the cells, in `style` and in whatever width is left. */
+  note?: string;
+  style?: Style;
 }
 
 /** A heading and a line for each row, none wider than `width`. The first column is cut as a last resort. */
@@ -44,9 +45,9 @@ export function tableLines(columns: Column[], rows: TableRow[], width: number, p
   const noteWidth = -excess() - GAP.length;
   return [
     paint("dim", lineOf(columns.map((column) => column.title))),
-    ...rows.map(({ cells, note }) =>
-      note?.text && noteWidth >= 4
-        ? lineOf(cells) + GAP + paint(note.style, clip(note.text, noteWidth))
+    ...rows.map(({ cells, note, style }) =>
+      note && noteWidth >= 4
+        ? lineOf(cells) + GAP + paint(style, clip(note, noteWidth))
         : lineOf(cells).trimEnd(),
     ),
   ];

@@ -3,6 +3,7 @@ import { sumOf } from "../../support/iterables.ts";
 import { count, formatBytes } from "../../support/units.ts";
 import {
   backpressuredSeconds,
+  elapsedSeconds,
   type Snapshot,
   type StageSnapshot,
   starvedSeconds,
@@ -236,10 +237,6 @@ function fewSplits(job: Snapshot): Bottleneck | undefined {
 
 function boundBy(stage: StageSnapshot, cause: string, clauses: (string | undefined)[]): Bottleneck {
   return { stage: stage.id, message: `Bound by ${cause}: ${clauses.filter(Boolean).join("; ")}.` };
-}
-
-function elapsedSeconds(job: Snapshot): number {
-  return (job.at - job.startedAt) / 1000;
 }
 
 function share(part: number, whole: number): number {
