@@ -385,6 +385,34 @@ story(
 );
 
 story(
+  "a new driver is asked again to commit a cache, which the earlier one may not have done",
+  { stages: [read, cache, save] },
+  `
+    > listed read splits=0 last
+        record listed read splits=0 last
+        stageDone read
+        stageDone kept:fill
+        prepareInput kept:fill:rewrite
+        stageDone save
+    > grouped kept:fill:rewrite groups=0
+        record grouped kept:fill:rewrite groups=0
+        stageDone kept:fill:rewrite
+        prepareInput kept
+    > restart
+    > tick
+        stageDone read
+        stageDone kept:fill
+        stageDone save
+        stageDone kept:fill:rewrite
+        prepareInput kept
+    > listed kept splits=0 last
+        record listed kept splits=0 last
+        stageDone kept
+        finish
+  `,
+);
+
+story(
   "every epoch reads a cache, which is filled only once",
   { stages: [read, cache, { name: "feed", serve: { epochs: 2 } }] },
   `

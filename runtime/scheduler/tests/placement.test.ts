@@ -362,3 +362,28 @@ story(
         start read0b on=e1 split=0 recorded=0 rebuild=0
   `,
 );
+
+// An executor's capacity is counted with a tolerance for rounding, so this stage seems to fit where it does not.
+const GiB = 2 ** 30;
+
+story(
+  "the job fails, and does not hang, when the deadlock breaker has nothing to clear away",
+  {
+    stages: [read, { ...save, resources: { memory: 4 * GiB + 1 } }],
+    pool: { slots: { cpu: 1, gpu: 0, memory: 4 * GiB, custom: {} } },
+  },
+  `
+    > executorJoined e1
+    > listed read splits=1 last
+        record listed read splits=1 last
+        record created read0
+        start read0a on=e1 split=0
+    > complete read0a rows=1
+        credit read0a
+        record published read0a.0
+        record ended read0
+        stageDone read
+        record created save0 inputs=read0a.0
+        fail Stalled
+  `,
+);
