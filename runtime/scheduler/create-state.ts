@@ -15,7 +15,7 @@ import { Rebuilds } from "./recovery/rebuilds.ts";
 import { checkBudget, retractSkips } from "./recovery/skips.ts";
 import type { State } from "./state.ts";
 
-export interface Start extends Settings {
+interface Start extends Settings {
   /** Empty, or as the journal gives it. The scheduler owns it from here on. */
   ledger: Ledger;
   pools: Pool[];

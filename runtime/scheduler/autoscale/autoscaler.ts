@@ -1,10 +1,9 @@
 import { isPlain, type Pool } from "../../protocol/plan.ts";
 import { sumOf } from "../../support/iterables.ts";
 import type { ObjectStores } from "../memory/object-stores.ts";
-import { type Executor, type Stage, toNeeds } from "../model/stage.ts";
+import type { Executor, Stage } from "../model/stage.ts";
 import { type Cluster, isIdle } from "../placement/cluster.ts";
 import { readyTasks } from "../placement/search.ts";
-import { workersIn } from "../placement/slots.ts";
 import type { Rebuilds } from "../recovery/rebuilds.ts";
 import type { Forecasts } from "./forecast.ts";
 
@@ -66,10 +65,7 @@ export class Autoscaler {
     for (const [pool, stages] of demands) {
       seconds = Math.max(seconds, sumOf(stages, ({ podSeconds }) => podSeconds) / Math.max(1, pool.max));
       for (const { stage } of stages)
-        seconds = Math.max(
-          seconds,
-          (forecasts.of(stage).remainingSeconds ?? 0) / (stage.spec.instances?.max ?? Infinity),
-        );
+        seconds = Math.max(seconds, (forecasts.of(stage).remainingSeconds ?? 0) / stage.maxWorkers);
     }
     for (const [pool, stages] of demands) {
       const pods = Math.ceil(sumOf(stages, (demand) => this.#podsFor(demand, seconds)) - 1e-9);
@@ -94,7 +90,7 @@ export class Autoscaler {
         (stage) => isLive(stage) && stage.waiting !== "StageBarrier" && cluster.homePool(stage) === pool,
       )
       .map((stage) => {
-        const share = 1 / workersIn(toNeeds(pool.slots), stage.needs);
+        const share = 1 / cluster.workersPerExecutor(stage, pool);
         return { stage, share, podSeconds: (forecasts.of(stage).remainingSeconds ?? 0) * share };
       });
   }
@@ -104,15 +100,10 @@ export class Autoscaler {
     const atHand = stage.attempts.size + readyTasks(stage);
     const isMeasured = this.#parts.forecasts.of(stage).remainingSeconds !== undefined;
     // Without a profile, all that is known is how many tasks could run now.
-    const couldRun = stage.isSource
-      ? atHand
-      : Math.min(atHand, stage.attempts.size + stage.input.backlog.partitions);
-    const useful = isMeasured
-      ? (HEADROOM * podSeconds) / seconds / share
-      : isPlain(stage.spec)
-        ? 0
-        : couldRun;
-    const most = Math.min(instances?.max ?? Infinity, stage.isSource ? atHand : Infinity);
+    const couldRun = stage.isSource ? atHand : stage.attempts.size + stage.input.backlog.partitions;
+    const guess = isPlain(stage.spec) ? 0 : Math.min(atHand, couldRun);
+    const useful = isMeasured ? (HEADROOM * podSeconds) / seconds / share : guess;
+    const most = Math.min(stage.maxWorkers, stage.isSource ? atHand : Infinity);
     const least = Math.max(stage.needs.holds ? 1 : 0, instances && instances.min > 1 ? instances.min : 0);
     return Math.max(least, Math.min(useful, most)) * share;
   }
@@ -151,11 +142,8 @@ export class Autoscaler {
     if (workers.size === 0) return true;
     if (readyTasks(stage) <= starting) return false;
     const { remainingSeconds, setupSeconds } = this.#parts.forecasts.of(stage);
-    return (
-      remainingSeconds === undefined ||
-      setupSeconds === undefined ||
-      remainingSeconds / workers.size > setupSeconds
-    );
+    if (remainingSeconds === undefined || setupSeconds === undefined) return true;
+    return remainingSeconds / workers.size > setupSeconds;
   }
 
   /**

@@ -1,6 +1,5 @@
 import type { Task } from "../../protocol/journal.ts";
 import { sumOf } from "../../support/iterables.ts";
-import { rowLimit } from "../ledger/ledger.ts";
 import type { Stage } from "../model/stage.ts";
 import type { Cluster } from "../placement/cluster.ts";
 
@@ -97,7 +96,7 @@ export class Forecasts {
       if (left === undefined || ratio === undefined) return undefined;
       coming += left * ratio;
     }
-    return taken + Math.min(coming, rowLimit(spec) - progress.rowsTaken);
+    return taken + Math.min(coming, stage.rowsWanted);
   }
 
   /** The stages work at the same time, so this is the time of the slowest stage or the scarcest resource, not the sum. */

@@ -1,8 +1,7 @@
 // What the driver's event loop asks of the scheduler between events.
 import { sumOf } from "../../support/iterables.ts";
 import type { Span } from "../model/events.ts";
-import { type Stage, toNeeds } from "../model/stage.ts";
-import { workersIn } from "../placement/slots.ts";
+import type { Stage } from "../model/stage.ts";
 import type { State } from "../state.ts";
 import { spanOf } from "../tasks/attempts.ts";
 
@@ -19,9 +18,7 @@ export function awaitsDeletes({ job, cluster, buffer }: State): boolean {
 /** The most tasks of any one stage that the pools could run at once, which a source's splits must be able to fill. */
 export function mostSlots({ job, cluster }: State): number {
   const slotsFor = (stage: Stage) =>
-    sumOf(cluster.pools, ({ name, max, slots }) =>
-      cluster.fitsPool(stage, name, toNeeds(slots)) ? max * workersIn(toNeeds(slots), stage.needs) : 0,
-    );
+    sumOf(cluster.pools, (pool) => pool.max * cluster.workersPerExecutor(stage, pool));
   return Math.max(1, ...job.stages.map(slotsFor));
 }
 

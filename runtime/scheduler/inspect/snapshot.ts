@@ -1,13 +1,21 @@
 // The scheduler's state at one moment, as plain data that shares no object that will change.
-import type { PolicyName, Resources } from "../../protocol/plan.ts";
+import type { PolicyName, Pool, Resources } from "../../protocol/plan.ts";
 import { sumOf } from "../../support/iterables.ts";
 import { countsOf } from "../ledger/positions.ts";
 import type { WaitReason } from "../model/events.ts";
-import { type Counters, type Executor, type Stage, WHOLE } from "../model/stage.ts";
+import {
+  addUsage,
+  type Counters,
+  type Executor,
+  setWait,
+  type Stage,
+  type UsageTotals,
+  WHOLE,
+} from "../model/stage.ts";
 import { busyGpu } from "../placement/slots.ts";
 import type { State } from "../state.ts";
 import { progressOf } from "./progress.ts";
-import { describeWait } from "./waits.ts";
+import { describeWait, type Wait } from "./waits.ts";
 
 export interface SchedulerSnapshot {
   policy: PolicyName;
@@ -34,7 +42,7 @@ export interface StepSnapshot {
 }
 
 /** A physical stage. Seconds are summed over its tasks, except in `waitSeconds`. */
-export interface StageSnapshot {
+export interface StageSnapshot extends UsageTotals {
   id: number;
   name: string;
   inputs: number[];
@@ -44,7 +52,7 @@ export interface StageSnapshot {
   /** True for a stage that the engine added, and that the manifest does not name. */
   internal: boolean;
   done: boolean;
-  waiting?: { reason: WaitReason; message: string };
+  waiting?: Wait;
   /** Wall-clock time under each reason. `NoInput` and `FillingBatch` count only while a slot was free for it. */
   waitSeconds: Partial<Record<WaitReason, number>>;
   tasks: {
@@ -60,12 +68,7 @@ export interface StageSnapshot {
   queue: { partitions: number; rows: number; bytes: number };
   /** Its outputs that are in the buffer. */
   bufferedBytes: number;
-  bytesIn: number;
   bytesOut: number;
-  fetchSeconds: number;
-  publishSeconds: number;
-  pausedSeconds: number;
-  busySeconds: number;
   /** For a source. `listed` is false while more may come. */
   splits?: { total: number; finished: number; listed: boolean };
   /** For a source under the optimistic policy: the bytes that it may still promise. */
@@ -92,21 +95,23 @@ export function takeSnapshot(state: State, now: number): SchedulerSnapshot {
       limitBytes: job.plan.bufferLimit,
       spilledBytes: buffer.bytesOutsideCap,
     },
-    pools: cluster.pools.map((pool) => {
-      const { name, min, max } = pool;
-      const members = cluster.membersOf(pool);
-      const surplus = members.filter((one) => one.state === "drained").map((one) => one.name);
-      return {
-        name,
-        min,
-        max,
-        desired: state.autoscaler.desired(pool),
-        ready: members.length - surplus.length,
-        surplus,
-      };
-    }),
+    pools: cluster.pools.map((pool) => poolSnapshot(state, pool)),
     executors: [...cluster.executors.values()].map(executorSnapshot),
     slotSeconds: structuredClone(cluster.slotSeconds),
+  };
+}
+
+function poolSnapshot({ cluster, autoscaler }: State, pool: Pool): SchedulerSnapshot["pools"][number] {
+  const { name, min, max } = pool;
+  const members = cluster.membersOf(pool);
+  const surplus = members.filter(({ state }) => state === "drained").map((executor) => executor.name);
+  return {
+    name,
+    min,
+    max,
+    desired: autoscaler.desired(pool),
+    ready: members.length - surplus.length,
+    surplus,
   };
 }
 
@@ -127,24 +132,24 @@ function executorSnapshot(executor: Executor): ExecutorSnapshot {
 }
 
 function stageSnapshot(state: State, stage: Stage, now: number): StageSnapshot {
-  const { spec, progress, counters, input, attempts, paused } = stage;
-  const total = (key: keyof Counters["usage"]) =>
-    counters.usage[key] + sumOf(attempts, ({ usage }) => usage?.[key] ?? 0);
-  const [{ wait }, waitSeconds] = [counters, { ...counters.waitSeconds }];
-  if (wait) waitSeconds[wait.reason] = (waitSeconds[wait.reason] ?? 0) + now - wait.since;
+  const { spec, progress, input, attempts, paused } = stage;
+  // The counters as they would be if the attempts and the wait ended now.
+  const counters = structuredClone(stage.counters);
+  for (const { usage } of attempts) if (usage) addUsage(counters, usage);
+  setWait(counters, undefined, now);
   const { partitions, rows, bytes } = input.backlog;
   const items = (progress.splits.length + progress.fileGroups.length) * (spec.epochs ?? 1);
   return {
     id: spec.id,
     name: spec.name,
     inputs: stage.producers.map(({ id }) => id),
-    steps: stepSnapshots(stage),
+    steps: stepSnapshots(stage, counters),
     resources: spec.resources,
     pool: spec.pool,
     internal: input.isInternal === true,
     done: stage.state === "done",
     waiting: describeWait(state, stage),
-    waitSeconds,
+    waitSeconds: counters.waitSeconds,
     tasks: {
       pending: stage.pending.size + (stage.isSource ? input.untaken() : 0),
       running: attempts.size - paused.size,
@@ -156,12 +161,8 @@ function stageSnapshot(state: State, stage: Stage, now: number): StageSnapshot {
     instances: spec.instances ? state.cluster.of(stage).workers.size : 0,
     queue: { partitions, rows, bytes: Math.round(bytes) },
     bufferedBytes: state.buffer.of(stage).bytes,
-    bytesIn: total("bytesIn"),
     bytesOut: counters.bytesOut,
-    fetchSeconds: total("fetchSeconds"),
-    publishSeconds: total("publishSeconds"),
-    pausedSeconds: total("pausedSeconds"),
-    busySeconds: total("busySeconds"),
+    ...counters.usage,
     splits: stage.isSource
       ? { total: items, finished: progress.endedTasks, listed: progress.listed }
       : undefined,
@@ -169,8 +170,8 @@ function stageSnapshot(state: State, stage: Stage, now: number): StageSnapshot {
   };
 }
 
-function stepSnapshots(stage: Stage): StepSnapshot[] {
-  const { spec, progress, counters, attempts, pending } = stage;
+function stepSnapshots(stage: Stage, { computeSeconds }: Counters): StepSnapshot[] {
+  const { spec, progress, pending } = stage;
   const open = [
     ...stage.openAttempts().map((attempt) => countsOf(spec, attempt.task, attempt)),
     ...[...pending.keys()].map((task) => countsOf(spec, task)),
@@ -185,8 +186,7 @@ function stepSnapshots(stage: Stage): StepSnapshot[] {
       rowsOut: totals.rowsOut + inOpen(1),
       skippedRows: totals.skipped,
       retries: totals.retries + inOpen(2),
-      computeSeconds:
-        counters.computeSeconds[at]! + sumOf(attempts, ({ usage }) => usage?.steps[at]?.computeSeconds ?? 0),
+      computeSeconds: computeSeconds[at]!,
     };
   });
 }

@@ -4,6 +4,8 @@ import type { WaitReason } from "../model/events.ts";
 import type { Stage } from "../model/stage.ts";
 import type { State } from "../state.ts";
 
+export type Wait = { reason: WaitReason; message: string };
+
 function needsOf({ spec: { resources } }: Stage): string {
   const { cpu, gpu, memory, custom } = resources;
   const parts = [
@@ -48,10 +50,7 @@ const MESSAGES: Record<WaitReason, (state: State, stage: Stage) => string> = {
   RebuildingInput: () => "A lost input is being rebuilt from its lineage.",
 };
 
-export function describeWait(
-  state: State,
-  stage: Stage,
-): { reason: WaitReason; message: string } | undefined {
+export function describeWait(state: State, stage: Stage): Wait | undefined {
   const reason = state.buffer.of(stage).isFull && stage.isOpen ? "BufferFull" : stage.waiting;
   return reason && { reason, message: MESSAGES[reason](state, stage) };
 }

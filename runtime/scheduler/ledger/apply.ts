@@ -2,7 +2,7 @@
 import type { LedgerRecord, Partition, Slice, Task } from "../../protocol/journal.ts";
 import { addToRanges, mergeOrigins } from "../../protocol/origins.ts";
 import type { PhysicalStage } from "../../protocol/plan.ts";
-import type { CommittedFile } from "../../protocol/work.ts";
+import type { CommittedFile, Origins } from "../../protocol/work.ts";
 import { mix, mixInteger, permute } from "../../support/hash.ts";
 import {
   closeStages,
@@ -75,7 +75,8 @@ function addInput(progress: StageProgress, record: LedgerRecord & { kind: "liste
 function createTask(ledger: Ledger, stage: number, inputs: Slice[], onRelease: OnRelease): void {
   const [spec, progress] = [ledger.plan.stages[stage]!, ledger.stages[stage]!];
   const origins = mergeOrigins([...new Set(inputs.map(({ task }) => ledger.tasks.get(task)!.origins))]);
-  const task = addTask(ledger, { stage, inputs, origins, epoch: progress.epoch || undefined });
+  const task = addTask(ledger, stage, inputs, origins);
+  if (progress.epoch) task.epoch = progress.epoch;
   if (progress.splits.length > 0) {
     task.split = takeSplit(spec, progress);
     task.origins = { [spec.steps[0]!.name]: [[task.split, task.split]] };
@@ -92,22 +93,9 @@ function createTask(ledger: Ledger, stage: number, inputs: Slice[], onRelease: O
   if (progress.rowsTaken >= rowLimit(spec)) closeAndSettle(ledger, onRelease);
 }
 
-function addTask(ledger: Ledger, given: Pick<Task, "stage" | "inputs" | "origins"> & Partial<Task>): Task {
-  const { stage, split, epoch, inputs, origins, window } = given;
+function addTask(ledger: Ledger, stage: number, inputs: Slice[], origins: Origins): Task {
   const id = ledger.nextTask++;
-  const task: Task = {
-    id,
-    stage,
-    state: "open",
-    split,
-    epoch,
-    inputs,
-    outputs: [],
-    skipped: [],
-    origins,
-    window,
-    holds: 0,
-  };
+  const task: Task = { id, stage, state: "open", inputs, outputs: [], skipped: [], origins, holds: 0 };
   ledger.tasks.set(id, task);
   ledger.stages[stage]!.openTasks++;
   for (const slice of inputs) countReader(partitionOf(ledger, slice), 1);
@@ -167,9 +155,9 @@ function reopen(ledger: Ledger, task: Task, index: number, onRelease: OnRelease)
   const { from = to.map(() => 0) } = checkpointBefore(task, index);
   removeSkips(ledger, task, (skip) => isWithin(ledger, task, skip, (step) => [from[step]!, to[step]!]));
 
-  const { stage, split, origins } = task;
-  const window = { from, to, history: historyOf(task), depth: (task.window?.depth ?? 0) + 1 };
-  addTask(ledger, { stage, split, inputs: inputsBetween(task, from, to), origins, window });
+  const replacement = addTask(ledger, task.stage, inputsBetween(task, from, to), task.origins);
+  replacement.split = task.split;
+  replacement.window = { from, to, history: historyOf(task), depth: (task.window?.depth ?? 0) + 1 };
 
   for (const reader of ledger.tasks.values()) {
     const isReplaced = (slice: Slice) => slice.task === task.id && group.includes(partitionOf(ledger, slice));

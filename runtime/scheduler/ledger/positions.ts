@@ -5,7 +5,7 @@ import type { PhysicalStage } from "../../protocol/plan.ts";
 import type { Position, Usage } from "../../protocol/work.ts";
 
 /** Where an attempt begins, and the number of the task's outputs before that. */
-export interface Checkpoint {
+interface Checkpoint {
   from: Position | undefined;
   firstIndex: number;
 }

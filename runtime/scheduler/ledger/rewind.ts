@@ -1,14 +1,14 @@
 // Rows that have gone on cannot be picked out of later partitions and files again. What is known is which splits each of
 // those descends from, so a run is rewound by whole splits: those at fault, and any that were mixed with them.
 import type { Partition, Task } from "../../protocol/journal.ts";
-import { addToRanges, type Ranges } from "../../protocol/origins.ts";
+import { addToRanges, mergeOrigins, type Ranges } from "../../protocol/origins.ts";
 import { countsRows, deliversRows, edgesFrom, type PhysicalStage } from "../../protocol/plan.ts";
 import type { Origins } from "../../protocol/work.ts";
 import type { Ledger } from "./ledger.ts";
 import { checkpointBefore, historyOf } from "./positions.ts";
 import { rejectsOf, removeSkips, stepIndex } from "./rejects.ts";
 
-export type Rewind = { why: string } & (
+type Rewind = { why: string } & (
   | { kind: "splits"; origins: Origins; splits: number }
   /** Nothing would be left, or what is left cannot be told apart. */
   | { kind: "everything" }
@@ -16,16 +16,16 @@ export type Rewind = { why: string } & (
   | { kind: "impossible"; stage: string }
 );
 
+/** Splits that must be read again, and why. */
+type Fault = { why: string; origins: Origins };
+
 /** What a new driver must take back before the run can go on, if anything. */
 export function planRewind(ledger: Ledger, isStored: (partition: Partition) => boolean): Rewind | undefined {
   const faults = faultsOf(ledger, isStored);
   if (faults.length === 0) return undefined;
   const { why } = faults[0]!;
   const all = allOrigins(ledger);
-  const origins = closure(
-    faults.map((fault) => fault.origins),
-    all,
-  );
+  const origins = closure(faults, all);
   const affected = stagesBelow(ledger, origins);
   const outlet = affected.find((stage) => hasDelivered(ledger, stage));
   if (outlet) return { kind: "impossible", why, stage: outlet.steps.at(-1)!.name };
@@ -35,10 +35,7 @@ export function planRewind(ledger: Ledger, isStored: (partition: Partition) => b
   return { kind: "splits", why, origins, splits: Object.values(origins).flatMap(numbersIn).length };
 }
 
-function faultsOf(
-  ledger: Ledger,
-  isStored: (partition: Partition) => boolean,
-): { why: string; origins: Origins }[] {
+function faultsOf(ledger: Ledger, isStored: (partition: Partition) => boolean): Fault[] {
   const { plan, stages, tasks } = ledger;
   const needsReplay = (task: Task) =>
     task.outputs.some((output) => !output.settled && !isStored(output)) ||
@@ -73,28 +70,20 @@ function splitsOf(origins: Origins): string[] {
   );
 }
 
-/** The seeds' splits, with those of everything that shares a split with them, and so on. */
-function closure(seeds: Origins[], all: Origins[]): Origins {
+/** The faults' splits, with those of everything that shares a split with them, and so on. */
+function closure(faults: Fault[], all: Origins[]): Origins {
   const bySplit = new Map<string, Origins[]>();
   for (const origins of all)
     for (const split of splitsOf(origins))
       if (!bySplit.get(split)?.push(origins)) bySplit.set(split, [origins]);
-  const reached = new Set(seeds);
-  const splits = new Set<string>();
+  const reached = new Set(faults.map(({ origins }) => origins));
   for (const origins of reached) {
     for (const split of splitsOf(origins)) {
-      if (splits.has(split)) continue;
-      splits.add(split);
       for (const other of bySplit.get(split) ?? []) reached.add(other);
+      bySplit.delete(split);
     }
   }
-  const closed = new Map<string, Ranges>();
-  for (const split of [...splits].sort((a, b) => parseInt(a) - parseInt(b))) {
-    const source = split.slice(split.indexOf(" ") + 1);
-    if (!closed.has(source)) closed.set(source, []);
-    addToRanges(closed.get(source)!, parseInt(split));
-  }
-  return Object.fromEntries(closed);
+  return mergeOrigins([...reached]);
 }
 
 /** `closed` holds either all of the splits of `origins` or none, so one of them tells. */

@@ -39,13 +39,8 @@ export class BufferAccounts {
     const { bufferLimit, partitionSize } = job.plan;
     this.#job = job;
     this.limit = isCapped ? bufferLimit : Infinity;
-    this.share = Math.floor(
-      bufferLimit /
-        Math.max(
-          1,
-          sumOf(job.stages, ({ producers }) => producers.length),
-        ),
-    );
+    const edges = sumOf(job.stages, ({ producers }) => producers.length);
+    this.share = Math.floor(bufferLimit / Math.max(1, edges));
     this.#accounts = job.stages.map(() => ({
       bytes: 0,
       deleting: 0,
@@ -62,10 +57,8 @@ export class BufferAccounts {
   /** The most that the stage can add without breaking the cap: every other edge can still take one partition. */
   hardCapacity(stage: Stage): number {
     const { partitionSize } = this.#job.plan;
-    return Math.max(
-      partitionSize - this.of(stage).bytes,
-      this.#capacityAbove(stage, () => partitionSize),
-    );
+    const shared = this.#capacityAbove(stage, () => partitionSize);
+    return Math.max(partitionSize - this.of(stage).bytes, shared);
   }
 
   /** What the stage may add: beyond its own reserve, it leaves the others theirs. */

@@ -41,13 +41,8 @@ export class ObjectStores {
       (field) => ref[field] === partition.ref[field],
     );
     const stage = this.#job.stageOf(partition);
-    if (
-      !isSame ||
-      !usesBuffer(stage) ||
-      !isWanted(ledger, partition) ||
-      !this.#buffer.keepsCap(stage, ref.bytes)
-    )
-      return false;
+    if (!isSame || !usesBuffer(stage) || !isWanted(ledger, partition)) return false;
+    if (!this.#buffer.keepsCap(stage, ref.bytes)) return false;
     this.#buffer.add(stage, ref.bytes);
     this.#partitions.add(partition, { ref, owner });
     this.#job.needsPass = true;

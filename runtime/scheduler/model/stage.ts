@@ -3,7 +3,7 @@ import type { Partition, Task } from "../../protocol/journal.ts";
 import type { AttemptMessage } from "../../protocol/messages.ts";
 import type { Edge, PhysicalStage, Resources } from "../../protocol/plan.ts";
 import type { Attempt as Assignment, Cut, PartitionRef, Position, Usage } from "../../protocol/work.ts";
-import type { StageProgress } from "../ledger/ledger.ts";
+import { rowLimit, type StageProgress } from "../ledger/ledger.ts";
 import type { WaitReason } from "./events.ts";
 
 /** One CPU or GPU. They are counted in thousandths, so that fractions add up exactly. */
@@ -25,6 +25,8 @@ export class Stage {
   readonly spec: PhysicalStage;
   readonly progress: StageProgress;
   readonly needs: Needs;
+  /** Its `instances.max`, or Infinity. */
+  readonly maxWorkers: number;
   /** The stages whose partitions it reads, those that read its own, and all that are downstream of those. */
   producers: Stage[] = [];
   consumers: Stage[] = [];
@@ -51,6 +53,7 @@ export class Stage {
     this.spec = spec;
     this.progress = progress;
     this.needs = toNeeds(spec.resources);
+    this.maxWorkers = spec.instances?.max ?? Infinity;
     this.counters = {
       retried: 0,
       replayed: 0,
@@ -76,6 +79,11 @@ export class Stage {
     return this.producers.some(({ isOpen }) => isOpen);
   }
 
+  /** The rows that its `limit` will still take in this epoch, or Infinity. */
+  get rowsWanted(): number {
+    return rowLimit(this.spec) - this.progress.rowsTaken;
+  }
+
   addPending(task: Task): void {
     this.pending.set(task, this.#turns++);
   }
@@ -86,16 +94,38 @@ export class Stage {
   }
 }
 
+export type UsageTotals = Omit<Usage, "steps" | "calls">;
+
 /** Totals of the attempts that have ended since this driver started. */
 export interface Counters {
   retried: number;
   replayed: number;
   bytesOut: number;
-  usage: Omit<Usage, "steps" | "calls">;
+  usage: UsageTotals;
   computeSeconds: number[];
   waitSeconds: Partial<Record<WaitReason, number>>;
   /** The wait that is being timed. */
   wait?: { reason: WaitReason; since: number };
+}
+
+export function addUsage(counters: Counters, usage: Usage): void {
+  const total = counters.usage;
+  total.bytesIn += usage.bytesIn;
+  total.fetchSeconds += usage.fetchSeconds;
+  total.publishSeconds += usage.publishSeconds;
+  total.pausedSeconds += usage.pausedSeconds;
+  total.busySeconds += usage.busySeconds;
+  counters.computeSeconds = counters.computeSeconds.map(
+    (seconds, at) => seconds + (usage.steps[at]?.computeSeconds ?? 0),
+  );
+}
+
+/** Counts the wait that is being timed up to `now`, and begins to time the next. */
+export function setWait(counters: Counters, reason: WaitReason | undefined, now: number): void {
+  const { wait, waitSeconds } = counters;
+  if (reason === wait?.reason) return;
+  if (wait) waitSeconds[wait.reason] = (waitSeconds[wait.reason] ?? 0) + now - wait.since;
+  counters.wait = reason && { reason, since: now };
 }
 
 /**
@@ -188,7 +218,7 @@ export interface Worker {
  * - `publishing`: it has nothing left to compute, and is storing its outputs.
  * - `handedOver`: its worker has the rows in memory, and takes the next task while readers outside finish them.
  */
-export type Activity = "computing" | "paused" | "yielded" | "flushing" | "publishing" | "handedOver";
+type Activity = "computing" | "paused" | "yielded" | "flushing" | "publishing" | "handedOver";
 
 /** One try at a task. */
 export interface Attempt {

@@ -1,4 +1,4 @@
-import type { Pool } from "../../protocol/plan.ts";
+import type { Pool, Resources } from "../../protocol/plan.ts";
 import { Worklist } from "../model/collections.ts";
 import type { EventOf } from "../model/events.ts";
 import type { Job } from "../model/job.ts";
@@ -9,7 +9,6 @@ import {
   type Executor,
   type ExecutorState,
   hasComputed,
-  type Needs,
   type Stage,
   toNeeds,
   WHOLE,
@@ -20,7 +19,7 @@ import { busyGpu, chooseDevices, devicesOf, hold, lackOfHeld, setCpu, workersIn 
 type LoadedInstance = EventOf<"executorJoined">["instances"][number];
 
 /** A stage's part of the cluster. */
-export interface StageSlots {
+interface StageSlots {
   readonly workers: Set<Worker>;
   /** How many of those are setting up. */
   starting: number;
@@ -69,29 +68,27 @@ export class Cluster {
 
   /** The most tasks of the stage that could run at once on the present executors. */
   parallelism(stage: Stage): number {
-    return Math.max(1, Math.min(this.of(stage).capacity, stage.spec.instances?.max ?? Infinity));
+    return Math.max(1, Math.min(this.of(stage).capacity, stage.maxWorkers));
   }
 
   membersOf(pool: Pool): Executor[] {
     return [...this.executors.values()].filter((executor) => executor.pool === pool.name);
   }
 
-  /** A local run's one pool stands in for every named one. */
-  fitsPool({ spec, needs }: Stage, pool: string, slots: Needs): boolean {
-    const isNamedElsewhere = spec.pool !== pool && this.pools.some(({ name }) => name === spec.pool);
-    return !isNamedElsewhere && workersIn(slots, needs) > 0;
+  /** How many of the stage's workers an executor of the pool holds. A local run's one pool stands in for every named one. */
+  workersPerExecutor({ spec, needs }: Stage, pool: Pick<Pool, "name" | "slots">): number {
+    const isNamedElsewhere = spec.pool !== pool.name && this.pools.some(({ name }) => name === spec.pool);
+    return isNamedElsewhere ? 0 : workersIn(toNeeds(pool.slots), needs);
   }
 
   /** The pool that grows for a stage: the first that fits it, and one without GPUs if that will do. */
   homePool(stage: Stage): Pool | undefined {
-    const fitting = this.pools.filter(
-      ({ name, slots, max }) => max > 0 && this.fitsPool(stage, name, toNeeds(slots)),
-    );
+    const fitting = this.pools.filter((pool) => pool.max > 0 && this.workersPerExecutor(stage, pool) > 0);
     return fitting.find(({ slots }) => slots.gpu === 0) ?? fitting[0];
   }
 
-  #mayHost(stage: Stage, pool: string, slots: Needs): boolean {
-    if (!this.fitsPool(stage, pool, slots)) return false;
+  #mayHost(stage: Stage, pool: string, slots: Resources): boolean {
+    if (this.workersPerExecutor(stage, { name: pool, slots }) === 0) return false;
     // A pod with no more than a CPU for each GPU needs them to feed its models.
     const hasSpareCpu = slots.gpu === 0 || slots.cpu > slots.gpu;
     return stage.needs.gpu > 0 || hasSpareCpu || (this.homePool(stage)?.name ?? pool) === pool;
@@ -104,7 +101,7 @@ export class Cluster {
       pool,
       state: "active",
       slots,
-      hosts: new Set(this.job.stages.filter((stage) => this.#mayHost(stage, pool, slots))),
+      hosts: new Set(this.job.stages.filter((stage) => this.#mayHost(stage, pool, event.slots))),
       workers: new Set(),
       activeCpu: 0,
       lentCpu: new Map(),
@@ -126,7 +123,7 @@ export class Cluster {
     const { needs, spec } = stage;
     const suits =
       spec.instances !== undefined &&
-      this.of(stage).workers.size < (spec.instances.max ?? Infinity) &&
+      this.of(stage).workers.size < stage.maxWorkers &&
       executor.hosts.has(stage) &&
       !lackOfHeld(executor, stage) &&
       loaded.gpus.length === Math.ceil(needs.gpu / WHOLE) &&
@@ -156,12 +153,8 @@ export class Cluster {
   }
 
   /** Takes all of the stage's slots but the CPU, which follows the worker's attempts. */
-  addWorker(
-    stage: Stage,
-    executor: Executor,
-    instance?: string,
-    gpus = this.#chooseGpus(stage, executor),
-  ): Worker {
+  addWorker(stage: Stage, executor: Executor, instance?: string, loadedOn?: number[]): Worker {
+    const gpus = loadedOn ?? this.#chooseGpus(stage, executor);
     const worker: Worker = {
       instance,
       stage,

@@ -66,7 +66,7 @@ export function readyTasks({ pending, input, isSource, spec }: Stage): number {
 }
 
 export function atMaxInstances(cluster: Cluster, stage: Stage): boolean {
-  return cluster.of(stage).workers.size >= (stage.spec.instances?.max ?? Infinity);
+  return cluster.of(stage).workers.size >= stage.maxWorkers;
 }
 
 /** Whether a further worker of the stage here would leave an unfinished stage no slots for its first. */

@@ -42,6 +42,7 @@ function culpritOf({ spec: { steps } }: Stage): string {
 
 /** Whether every row that was taken from the partition lies in a part of a pending task that it has not come to. */
 function isUnused(job: Job, partition: Partition): boolean {
+  // A stage that takes its tasks in order has counted the rows of its epoch.
   if (job.stages.some(({ input }) => input.isOrdered)) return false;
   return job.stageOf(partition).consumers.every(({ spec, pending }, edge) => {
     const taken = partition.taken[edge]!;

@@ -93,14 +93,10 @@ export class FailureCounts {
   }
 
   #of(task: Task): TaskFailures {
-    if (!this.#tasks.has(task))
-      this.#tasks.set(task, {
-        crashedCalls: [],
-        crashes: 0,
-        lostExecutors: 0,
-        mostSkipped: task.skipped.length,
-      });
-    return this.#tasks.get(task)!;
+    const mostSkipped = task.skipped.length;
+    const failures = this.#tasks.get(task) ?? { crashedCalls: [], crashes: 0, lostExecutors: 0, mostSkipped };
+    this.#tasks.set(task, failures);
+    return failures;
   }
 }
 

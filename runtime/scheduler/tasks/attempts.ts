@@ -1,10 +1,10 @@
 // The start and the end of an attempt.
 import type { Partition, Slice, Task } from "../../protocol/journal.ts";
-import type { Attempt as Assignment, Usage } from "../../protocol/work.ts";
+import type { Attempt as Assignment } from "../../protocol/work.ts";
 import { partitionOf } from "../ledger/ledger.ts";
 import { checkpointBefore, historyOf, inputsBetween } from "../ledger/positions.ts";
 import type { Span } from "../model/events.ts";
-import { type Attempt, isForOpenTask, type Stage, type Worker } from "../model/stage.ts";
+import { addUsage, type Attempt, isForOpenTask, type Worker } from "../model/stage.ts";
 import { retractSkips } from "../recovery/skips.ts";
 import type { State } from "../state.ts";
 import { unpause } from "./credits.ts";
@@ -62,13 +62,8 @@ function assignmentOf(state: State, attempt: Attempt, slices: Slice[], firstInde
     epoch: task.epoch,
     inputs: inputs.map(({ partition, copy: { ref, owner } }, at) => {
       const { from, to } = slices[at]!;
-      return {
-        ...ref,
-        objectStore: owner && state.objectStores.addresses.get(owner),
-        producer: partition.stage,
-        from,
-        to,
-      };
+      const objectStore = owner && state.objectStores.addresses.get(owner);
+      return { ...ref, objectStore, producer: partition.stage, from, to };
     }),
     from: attempt.from,
     until: task.window?.to[0],
@@ -122,20 +117,8 @@ export function endAttempt(
   if (isForOpenTask(attempt)) stage.pending.set(task, attempt.turn);
   if (isReplay || task.state === "open") job.needsPass = true;
   stage.input.onAttemptEnded?.(attempt);
-  if (attempt.usage) addUsage(stage, attempt.usage);
+  if (attempt.usage) addUsage(stage.counters, attempt.usage);
   job.emit({ kind: "span", span: spanOf(attempt, job.now, outcome) });
-}
-
-function addUsage({ counters }: Stage, usage: Usage): void {
-  const total = counters.usage;
-  total.bytesIn += usage.bytesIn;
-  total.fetchSeconds += usage.fetchSeconds;
-  total.publishSeconds += usage.publishSeconds;
-  total.pausedSeconds += usage.pausedSeconds;
-  total.busySeconds += usage.busySeconds;
-  counters.computeSeconds = counters.computeSeconds.map(
-    (seconds, at) => seconds + (usage.steps[at]?.computeSeconds ?? 0),
-  );
 }
 
 export function spanOf(attempt: Attempt, endedAt: number, outcome: Span["outcome"]): Span {

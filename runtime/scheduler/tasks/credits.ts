@@ -66,13 +66,8 @@ export function resumePaused(state: State, alsoYielded: boolean): void {
     if (executor.lentCpu.size === 0) continue;
     for (const { stage, attempts } of executor.workers) {
       const attempt = attempts.find((one) => stage.paused.has(one));
-      if (
-        attempt &&
-        !buffer.of(stage).isFull &&
-        canGoOn(attempt) &&
-        buffer.admits(stage, attempt.requestedBytes)
-      )
-        grant(state, attempt);
+      if (!attempt || buffer.of(stage).isFull) continue;
+      if (canGoOn(attempt) && buffer.admits(stage, attempt.requestedBytes)) grant(state, attempt);
     }
   }
 }

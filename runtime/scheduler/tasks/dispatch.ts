@@ -4,7 +4,7 @@ import { edgesFrom } from "../../protocol/plan.ts";
 import { isUnwanted, repeats } from "../ledger/ledger.ts";
 import { countsOf } from "../ledger/positions.ts";
 import type { WaitReason } from "../model/events.ts";
-import type { Stage } from "../model/stage.ts";
+import { setWait, type Stage } from "../model/stage.ts";
 import { isIdle } from "../placement/cluster.ts";
 import { freeExecutor, idleInstance } from "../placement/search.ts";
 import { checkAnyPassed } from "../recovery/skips.ts";
@@ -35,12 +35,8 @@ export function dispatch(state: State): void {
   } while (!job.isOver && isUnsettled());
 
   job.quiescentSince = isQuiescent(state) ? (job.quiescentSince ?? job.now) : undefined;
-  if (
-    job.isOver ||
-    state.cluster.instances.size + job.attempts.size > 0 ||
-    job.stages.some(({ isOpen }) => isOpen)
-  )
-    return;
+  const isBusy = state.cluster.instances.size + job.attempts.size > 0;
+  if (job.isOver || isBusy || job.stages.some(({ isOpen }) => isOpen)) return;
   job.phase = "over";
   job.emit({ kind: "finish" });
 }
@@ -53,13 +49,8 @@ function cancelUnwanted(state: State, stage: Stage): void {
     return;
   const running = stage.openAttempts().reverse();
   for (const [at, task] of [...running.map((attempt) => attempt.task), ...pending.keys()].entries()) {
-    job.record({
-      kind: "ended",
-      task: task.id,
-      state: "cancelled",
-      steps: countsOf(spec, task, running[at]),
-      files: [],
-    });
+    const steps = countsOf(spec, task, running[at]);
+    job.record({ kind: "ended", task: task.id, state: "cancelled", steps, files: [] });
     state.failures.onTaskEnded(task);
   }
   for (const attempt of running) abortAttempt(state, attempt);
@@ -107,7 +98,7 @@ function startWork(state: State): void {
   state.cluster.freed.clear();
   for (const stage of stages) {
     if (!stage.isOpen && !hasReplays(state, stage)) stage.waiting = undefined;
-    timeWait(state, stage);
+    setWait(stage.counters, costlyWait(state, stage), state.job.now);
   }
 }
 
@@ -116,14 +107,6 @@ function rankOf(state: State, stage: Stage): number {
   if (isTrickle(state, stage)) return Number.MAX_SAFE_INTEGER;
   const { bytes, deleting } = state.buffer.of(stage);
   return isSmall(state, bytes - deleting) ? 0 : bytes - deleting;
-}
-
-function timeWait(state: State, stage: Stage): void {
-  const [reason, { now }] = [costlyWait(state, stage), state.job];
-  const { wait, waitSeconds } = stage.counters;
-  if (reason === wait?.reason) return;
-  if (wait) waitSeconds[wait.reason] = (waitSeconds[wait.reason] ?? 0) + now - wait.since;
-  stage.counters.wait = reason && { reason, since: now };
 }
 
 /** Lack of input costs nothing while there is no slot to run it on. */

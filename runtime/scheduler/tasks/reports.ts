@@ -45,13 +45,8 @@ function onFinished(state: State, attempt: Attempt, { usage, files, schema }: Ev
     if (job.isOver) return;
     publish(state, attempt);
     if (!attempt.from) state.forecasts.onTaskFinished(stage, task, usage.busySeconds);
-    job.record({
-      kind: "ended",
-      task: task.id,
-      state: "finished",
-      steps: countsOf(stage.spec, task, attempt),
-      files,
-    });
+    const steps = countsOf(stage.spec, task, attempt);
+    job.record({ kind: "ended", task: task.id, state: "finished", steps, files });
   }
   if (task.state !== "open") state.failures.onTaskEnded(task);
   endAttempt(state, attempt, "finished");
@@ -75,16 +70,13 @@ function onFailed(state: State, attempt: Attempt, failure: AttemptFailure): void
   }
 }
 
-export function onInstanceReady(
-  { cluster, forecasts, failures }: State,
-  event: EventOf<"instanceReady">,
-): void {
-  const worker = cluster.instances.get(event.instance);
+export function onInstanceReady(state: State, { instance, setupSeconds }: EventOf<"instanceReady">): void {
+  const worker = state.cluster.instances.get(instance);
   if (worker?.state !== "starting") return;
   // The latest counts, since the first set-up may include a download that later ones are spared.
-  forecasts.of(worker.stage).setupSeconds = event.setupSeconds;
-  failures.onSetupDone(worker.stage);
-  cluster.setWorkerState(worker, "ready");
+  state.forecasts.of(worker.stage).setupSeconds = setupSeconds;
+  state.failures.onSetupDone(worker.stage);
+  state.cluster.setWorkerState(worker, "ready");
 }
 
 export function onInstanceEnded(state: State, { instance, failure, crash }: EventOf<"instanceEnded">): void {

@@ -34,7 +34,7 @@ export function cutFor(state: State, stage: Stage): Assignment["cut"] {
   const alignRows = Math.max(1, ...open.map(({ spec }) => spec.batchRows));
   const cut = { bytes: state.job.plan.partitionSize, alignRows };
   if (open.length === 0) return cut;
-  const stillWanted = Math.max(...open.map(({ spec, progress }) => rowLimit(spec) - progress.rowsTaken));
+  const stillWanted = Math.max(...open.map(({ rowsWanted }) => rowsWanted));
   const rows = Math.min(stillWanted, wholeBatches(rowsForOneTask(state, stage, open), alignRows));
   return rows < Infinity ? { ...cut, rows } : cut;
 }

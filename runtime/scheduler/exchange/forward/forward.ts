@@ -57,16 +57,14 @@ export class ForwardExchange implements Exchange {
 
   /** A short batch goes only at the end, or when the producers cannot add to it until it has gone. */
   wait(): WaitReason | undefined {
-    const { spec, progress, producers, attempts } = this.stage;
+    const { spec, rowsWanted, producers, attempts } = this.stage;
     const rows = this.untaken();
     if (rows === 0) return "NoInput";
-    if (rows >= Math.min(spec.batchRows, rowLimit(spec) - progress.rowsTaken) || this.isComplete())
-      return undefined;
+    if (rows >= Math.min(spec.batchRows, rowsWanted) || this.isComplete()) return undefined;
     const isBlocked = (producer: Stage) => {
       const { isFull, deleting } = this.state.buffer.of(producer);
-      return (
-        !producer.isOpen || (isFull && deleting === 0 && producer.attempts.size === producer.paused.size)
-      );
+      const isPaused = producer.attempts.size === producer.paused.size;
+      return !producer.isOpen || (isFull && deleting === 0 && isPaused);
     };
     return attempts.size === 0 && producers.every(isBlocked) ? undefined : "FillingBatch";
   }

@@ -1,4 +1,4 @@
-import type { Partition, Task } from "../../../protocol/journal.ts";
+import type { Task } from "../../../protocol/journal.ts";
 import type { AttemptMessage } from "../../../protocol/messages.ts";
 import { serveStep } from "../../../protocol/plan.ts";
 import type { Attempt as Assignment } from "../../../protocol/work.ts";
@@ -21,7 +21,7 @@ const MAX_EVICTIONS = 10;
 export class ServeExchange extends ForwardExchange {
   readonly isOrdered = true;
   readonly isPacedOutside = true;
-  readonly #absorbed = new Map<Attempt, Partition[]>();
+  readonly #absorbed = new Map<Attempt, Attempt["inputs"]>();
   /** None of its tasks has ever started, so no trainer can have had a row. */
   #isUntouched = this.stage.progress.openTasks + this.stage.progress.endedTasks === 0;
   #evictions = { progress: -1, count: 0 };
@@ -65,10 +65,7 @@ export class ServeExchange extends ForwardExchange {
       partitions.countSatisfied(input.partition, 1);
       partitions.release(input);
     }
-    this.#absorbed.set(
-      attempt,
-      inputs.map(({ partition }) => partition),
-    );
+    this.#absorbed.set(attempt, inputs);
     setActivity(attempt, "handedOver");
     attempt.computedAt = job.now;
     cluster.refresh(attempt.worker);
@@ -84,7 +81,7 @@ export class ServeExchange extends ForwardExchange {
   /** A server that has lost a task has a gap in its rows, so it is replaced. */
   onAttemptEnded(attempt: Attempt): void {
     const { worker, task } = attempt;
-    for (const partition of this.#absorbed.get(attempt) ?? [])
+    for (const { partition } of this.#absorbed.get(attempt) ?? [])
       this.state.partitions.countSatisfied(partition, -1);
     this.#absorbed.delete(attempt);
     if (task.state !== "open") return;
@@ -125,13 +122,8 @@ export class ServeExchange extends ForwardExchange {
   #beginNextEpoch(): void {
     const { job } = this.state;
     const { id, progress, pending } = this.stage;
-    if (
-      this.isComplete() ||
-      progress.epochEnd !== undefined ||
-      pending.size > 0 ||
-      this.stage.awaitsProducers
-    )
-      return;
+    if (this.isComplete() || progress.epochEnd !== undefined || pending.size > 0) return;
+    if (this.stage.awaitsProducers) return;
     const repeating = job.stages.filter(({ spec }) => repeats(job.ledger, spec));
     if (repeating.some(({ isOpen }) => isOpen)) return;
     job.record({ kind: "produced", stage: id, rows: progress.rowsTaken + this.backlog.rows });
