@@ -52,12 +52,12 @@ function parseFrame(text: string): DriverMessage[] | undefined {
 export class DriverConnection {
   /** The address from which it last reached the driver, and so one that the job's other pods can reach. */
   localAddress = "127.0.0.1";
+  isOpen = false;
   readonly #url: string;
   readonly #token: string;
   readonly #listener: ConnectionListener;
   readonly #log: Logger;
   #socket: WebSocket | undefined;
-  #isOpen = false;
   #isClosed = false;
   #failures = 0;
   #outgoing: ExecutorMessage[] = [];
@@ -67,10 +67,6 @@ export class DriverConnection {
     this.#token = token;
     this.#listener = listener;
     this.#log = log;
-  }
-
-  get isOpen(): boolean {
-    return this.#isOpen;
   }
 
   async dial(): Promise<void> {
@@ -88,7 +84,7 @@ export class DriverConnection {
       (response) => (this.localAddress = response.socket.localAddress ?? this.localAddress),
     );
     socket.on("open", () => {
-      this.#isOpen = true;
+      this.isOpen = true;
       this.#listener.opened();
     });
     socket.on("message", (data: Buffer) => this.#receive(data.toString()));
@@ -105,7 +101,7 @@ export class DriverConnection {
 
   /** Does nothing without a connection: the next one starts from `hello`. */
   send(message: ExecutorMessage): void {
-    if (this.#isOpen && this.#outgoing.push(message) === 1) setImmediate(() => this.#flush());
+    if (this.isOpen && this.#outgoing.push(message) === 1) setImmediate(() => this.#flush());
   }
 
   redial(): void {
@@ -116,7 +112,7 @@ export class DriverConnection {
   async close(): Promise<void> {
     const socket = this.#socket;
     this.#isClosed = true;
-    if (!socket || !this.#isOpen) return socket?.terminate();
+    if (!socket || !this.isOpen) return socket?.terminate();
     this.#flush();
     const timer = setTimeout(() => socket.terminate(), CLOSE_MS);
     await new Promise((resolve) => socket.once("close", resolve).close());
@@ -140,8 +136,8 @@ export class DriverConnection {
   }
 
   #lost(problem: string): void {
-    const wasOpen = this.#isOpen;
-    this.#isOpen = false;
+    const wasOpen = this.isOpen;
+    this.isOpen = false;
     this.#outgoing = [];
     if (wasOpen) this.#listener.closed();
     if (this.#isClosed) return;

@@ -4,6 +4,7 @@ import type { Attempt, RunContext } from "../protocol/work.ts";
 import { takeStorageUsage } from "../storage/usage.ts";
 import { deferred } from "../support/async.ts";
 import { messageOf } from "../support/errors.ts";
+import { firstOf } from "../support/iterables.ts";
 import type { Logger } from "../support/log.ts";
 import { type ConnectionListener, DriverConnection } from "./driver-connection.ts";
 import { ObjectStore, type ObjectStoreHost } from "./object-store/object-store.ts";
@@ -189,8 +190,7 @@ export class Executor implements ConnectionListener, Supervisor, ObjectStoreHost
   }
 
   #instance(id: string): SupervisedWorker | undefined {
-    for (const worker of this.#pool.workers) if (worker.instance?.instance === id) return worker;
-    return undefined;
+    return firstOf(this.#pool.workers, (worker) => worker.instance?.instance === id);
   }
 
   /** The run's context, unless the executor takes no new work. */

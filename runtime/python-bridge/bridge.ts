@@ -25,18 +25,14 @@ const ABANDONED_MS = 5000;
 /** With the window in several frames, Python works on one while the next is on its way. */
 const FRAMES_PER_WINDOW = 4;
 
-interface PythonOptions {
-  /** Names the interpreter and is inherited by it. Defaults to this process's environment. */
-  env?: NodeJS.ProcessEnv;
-}
-
 /**
  * A stage's Python export, run by a child process that `setup` starts. A call that hangs or kills the process
  * is rejected like one that raises, and the other calls in flight are run again in a new process.
+ * `env` names the interpreter, and is inherited by it.
  */
-export function loadPython(step: TransformStep, options: PythonOptions = {}): StageFunction {
+export function loadPython(step: TransformStep, env = process.env): StageFunction {
   if (!("module" in step.fn)) throw new Error(`Stage "${step.name}" is a built-in, not a Python module.`);
-  return new PythonFunction(step, step.fn, options.env ?? process.env);
+  return new PythonFunction(step, step.fn, env);
 }
 
 /** Keeps a Python process supplied with calls, and replaces it when it dies. */

@@ -1,5 +1,5 @@
 import type { Duplex } from "node:stream";
-import { copyInto, type Reader } from "../protocol/framing.ts";
+import { copyInto, type Reader, writePieces } from "../protocol/framing.ts";
 import type { FromPython, ToPython } from "../protocol/python-channel.ts";
 import { MiB } from "../support/units.ts";
 import { type Extent, SharedMemory } from "./shared-memory.ts";
@@ -26,15 +26,7 @@ export class Channel {
     this.#receive = receive;
     // A broken socket means that the process has died, and its exit tells more.
     socket.on("error", () => {});
-    const fill = copyInto(this.#readFrames(), socket);
-    socket.on("data", (chunk: Buffer) => {
-      try {
-        fill(chunk);
-      } catch (error) {
-        this.close();
-        onDamage(error);
-      }
-    });
+    copyInto(this.#readFrames(), socket, onDamage);
   }
 
   share(path: string, name: string): void {
@@ -60,9 +52,7 @@ export class Channel {
     head.writeUInt32LE(head.write(text, PREFIX_BYTES), 0);
     head.writeInt32LE(slot, 4);
     head.writeBigUInt64LE(BigInt(payload.size), 8);
-    this.#socket.cork();
-    for (const part of slot === INLINE ? [head, ...payload.parts] : [head]) this.#socket.write(part);
-    this.#socket.uncork();
+    writePieces(this.#socket, slot === INLINE ? [head, ...payload.parts] : [head]);
   }
 
   close(): void {

@@ -56,7 +56,7 @@ export class PythonProcess {
     });
     this.channel = new Channel(
       child.stdio[3] as Duplex,
-      (message, payload) => this.#onLifecycle(message) || receive(message, payload),
+      (message, payload) => this.#onMessage(message, payload, receive),
       (error) => {
         this.#damage = `sent a damaged message (${messageOf(error)})`;
         this.kill();
@@ -103,23 +103,20 @@ export class PythonProcess {
     if (this.#child.pid !== undefined) this.#child.kill("SIGKILL");
   }
 
-  #onLifecycle(message: FromPython): boolean {
+  #onMessage(message: FromPython, payload: Uint8Array, receive: Receiver): void {
     switch (message.op) {
       case "ready":
         if (message.memory) this.channel.share(message.memory, this.#memoryName);
         this.#isReady = true;
-        this.#ready.resolve(message);
-        return true;
+        return this.#ready.resolve(message);
       case "failed":
-        (this.#isReady ? this.#closed : this.#ready).reject(
+        return (this.#isReady ? this.#closed : this.#ready).reject(
           new JobError(message.failure.reason, message.failure.message),
         );
-        return true;
       case "closed":
-        this.#closed.resolve();
-        return true;
+        return this.#closed.resolve();
       default:
-        return false;
+        return receive(message, payload);
     }
   }
 

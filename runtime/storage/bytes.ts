@@ -18,8 +18,8 @@ export function allocate(url: string, length: number): Uint8Array {
 }
 
 /** A `Buffer` over the same memory. */
-export function asBuffer(bytes: Uint8Array): Buffer {
-  return Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
+export function asBuffer(view: ArrayBufferView): Buffer {
+  return Buffer.from(view.buffer, view.byteOffset, view.byteLength);
 }
 
 /** All of a stream, in memory of its own, or undefined as soon as it passes `maxBytes`. */
@@ -34,7 +34,12 @@ export async function collect(
     if (size > maxBytes) return undefined;
     parts.push(chunk);
   }
-  const whole = Buffer.allocUnsafeSlow(size);
+  return joinBytes(parts);
+}
+
+/** Unlike the result of `Buffer.concat`, which may lie in Node's pool, this has memory of its own. */
+export function joinBytes(parts: Uint8Array[]): Buffer<ArrayBuffer> {
+  const whole = Buffer.allocUnsafeSlow(totalLength(parts));
   let at = 0;
   for (const part of parts) {
     whole.set(part, at);

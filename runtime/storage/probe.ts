@@ -4,8 +4,8 @@ import { storageFor } from "./registry.ts";
 import { joinUrl } from "./url.ts";
 
 /** Fails unless the store refuses to create an object twice. Some accept the condition and ignore it. */
-export async function checkConditionalWrites(folderUrl: string, secretName?: string): Promise<void> {
-  const storage = storageFor(folderUrl, secretName);
+export async function checkConditionalWrites(folderUrl: string): Promise<void> {
+  const storage = storageFor(folderUrl);
   const url = joinUrl(folderUrl, `_probe-${randomUUID()}`);
   const first = await storage.create(url, Uint8Array.of(1));
   const second = await storage.create(url, Uint8Array.of(2));

@@ -1,5 +1,6 @@
 import { realpathSync, rmdirSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
+import { getOrInsert } from "../support/iterables.ts";
 import { hasScheme, isInside } from "./url.ts";
 
 /** `url` with the links resolved in as much of it as exists. */
@@ -19,8 +20,7 @@ export function containedIn(folder: string): (url: string) => boolean {
   const answers = new Map<string, boolean>();
   return (url) => {
     const parent = dirname(url);
-    if (!answers.has(parent)) answers.set(parent, isInside(root, realUrl(parent)));
-    return answers.get(parent)!;
+    return getOrInsert(answers, parent, () => isInside(root, realUrl(parent)));
   };
 }
 

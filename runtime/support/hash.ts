@@ -1,9 +1,13 @@
+/** The finaliser of MurmurHash3: each input bit reaches every output bit. */
+export function scramble(value: number): number {
+  let bits = Math.imul(value ^ (value >>> 16), 0x85ebca6b);
+  bits = Math.imul(bits ^ (bits >>> 13), 0xc2b2ae35);
+  return bits ^ (bits >>> 16);
+}
+
 /** Folds a 32-bit word into a hash. Journals rely on it: its values must never change. */
 export function mix(hash: number, word: number): number {
-  let bits = Math.imul(hash, 0x9e3779b1) + word + 0x7f4a7c15;
-  bits = Math.imul(bits ^ (bits >>> 16), 0x85ebca6b);
-  bits = Math.imul(bits ^ (bits >>> 13), 0xc2b2ae35);
-  return (bits ^ (bits >>> 16)) >>> 0;
+  return scramble((Math.imul(hash, 0x9e3779b1) + word + 0x7f4a7c15) | 0) >>> 0;
 }
 
 /** Folds in any safe integer. */

@@ -10,3 +10,25 @@ export function sumOf<T>(items: Iterable<T>, amount: (item: T) => number): numbe
   for (const item of items) total += amount(item);
   return total;
 }
+
+/** The value under `key`, which `make` gives the first time. */
+export function getOrInsert<Key, Value>(
+  map: { get(key: Key): Value | undefined; set(key: Key, value: Value): unknown },
+  key: Key,
+  make: () => NoInfer<Value>,
+): Value {
+  let value = map.get(key);
+  if (value === undefined) map.set(key, (value = make()));
+  return value;
+}
+
+/** A binary search for the first index that `isPast` holds for, or `length`. It must hold for all later ones too. */
+export function firstIndexPast(length: number, isPast: (index: number) => boolean): number {
+  let [low, high] = [0, length];
+  while (low < high) {
+    const middle = (low + high) >>> 1;
+    if (isPast(middle)) high = middle;
+    else low = middle + 1;
+  }
+  return low;
+}

@@ -1,4 +1,5 @@
 import { brotliCompressSync, brotliDecompressSync, constants } from "node:zlib";
+import { firstIndexPast } from "./iterables.ts";
 import { KiB } from "./units.ts";
 
 /** Large enough to compress well, and small enough to unpack in under a millisecond. */
@@ -56,7 +57,8 @@ export class PackedList<T extends object> implements Sequence<T> {
     if (index < 0 || index >= this.#length) return undefined;
     const inTail = index - (this.#length - this.#tail.length);
     if (inTail >= 0) return JSON.parse(this.#tail[inTail]!) as T;
-    const block = this.#blockOf(index);
+    const blocks = this.#blocks;
+    const block = blocks[firstIndexPast(blocks.length, (at) => blocks[at]!.start > index) - 1]!;
     if (this.#lastRead?.block !== block) this.#lastRead = { block, lines: unpack(block) };
     return JSON.parse(this.#lastRead.lines[index - block.start]!) as T;
   }
@@ -78,16 +80,6 @@ export class PackedList<T extends object> implements Sequence<T> {
     [this.#tail, this.#tailChars, this.#length] = [[], 0, 0];
     while (blocks.length > 0) for (const line of unpack(blocks.pop()!)) yield JSON.parse(line) as T;
     for (const line of tail) yield JSON.parse(line) as T;
-  }
-
-  #blockOf(index: number): Block {
-    let [low, high] = [0, this.#blocks.length - 1];
-    while (low < high) {
-      const middle = Math.ceil((low + high) / 2);
-      if (this.#blocks[middle]!.start <= index) low = middle;
-      else high = middle - 1;
-    }
-    return this.#blocks[low]!;
   }
 }
 

@@ -59,10 +59,8 @@ export class ObjectStore implements ServedPartitions {
   }
 
   get inventory(): Inventory {
-    return {
-      address: this.#address,
-      partitions: Array.from(this.#entries.values(), ({ resident }) => resident),
-    };
+    const partitions = Array.from(this.#entries.values(), ({ resident }) => resident);
+    return { address: this.#address, partitions };
   }
 
   async listen(host: string): Promise<void> {

@@ -1,6 +1,6 @@
 import { once } from "node:events";
 import { type AddressInfo, createServer, type Socket } from "node:net";
-import { copyInto, type Reader } from "../../protocol/framing.ts";
+import { copyInto, type Reader, writePieces } from "../../protocol/framing.ts";
 import { decodeRequest, encodeReply, REFUSED, REQUEST_BYTES } from "../../protocol/object-store.ts";
 import { MiB } from "../../support/units.ts";
 import type { Blocks, Memory } from "./memory.ts";
@@ -48,7 +48,7 @@ export class ObjectStoreServer {
   #accept(socket: Socket): void {
     const unsigned = setTimeout(() => socket.destroy(), FIRST_REQUEST_MS).unref();
     const reader = this.#serve(socket, () => clearTimeout(unsigned));
-    socket.setKeepAlive(true, KEEP_ALIVE_MS).on("data", copyInto(reader, socket));
+    copyInto(reader, socket.setKeepAlive(true, KEEP_ALIVE_MS));
     this.#sockets.add(socket);
     socket.on("error", () => {});
     socket.on("close", () => {
@@ -63,10 +63,7 @@ export class ObjectStoreServer {
     for (;;) {
       yield header;
       const request = decodeRequest(header, this.#key);
-      if (!request) {
-        socket.destroy();
-        continue;
-      }
+      if (!request) throw new Error("The request is not signed with the key.");
       onSigned();
       if (request.operation === "get") this.#give(socket, request.name);
       else socket.write(encodeReply(yield* this.#take(request.name, request.size)));
@@ -76,13 +73,10 @@ export class ObjectStoreServer {
   #give(socket: Socket, name: string): void {
     const blocks = this.#store.find(name);
     if (!blocks) return void socket.write(encodeReply(REFUSED));
-    const pieces = [encodeReply(blocks.size), ...blocks.pieces];
-    const last = pieces.pop()!;
     blocks.references++;
-    socket.cork();
-    for (const piece of pieces) socket.write(piece);
-    socket.write(last, () => this.#store.memory.release(blocks));
-    socket.uncork();
+    writePieces(socket, [encodeReply(blocks.size), ...blocks.pieces], () =>
+      this.#store.memory.release(blocks),
+    );
   }
 
   *#take(name: string, size: number): Generator<Uint8Array, number, void> {

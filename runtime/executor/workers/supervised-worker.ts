@@ -150,14 +150,8 @@ export class SupervisedWorker {
         return;
       case "ready":
         this.isReady = true;
-        if (this.instance) {
-          supervisor.send({
-            kind: "instanceReady",
-            instance: this.instance.instance,
-            setupSeconds: report.setupSeconds,
-          });
-        }
-        return;
+        if (!this.instance) return;
+        return supervisor.send({ ...report, kind: "instanceReady", instance: this.instance.instance });
       case "closed":
         this.#closed = report;
         return;

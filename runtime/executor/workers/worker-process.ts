@@ -64,12 +64,15 @@ export class WorkerProcess {
     const pipes: unknown[] = child.stdio;
     for (const pipe of child.stdio) pipe?.on("error", () => {});
     this.#commands = pipes[COMMAND_FD] as Writable;
-    readLines(pipes[REPORT_FD] as Readable, (line) =>
-      this.#parse<WorkerReport>(line, (r) => this.#reported(r)),
-    );
-    readLines(pipes[WATCHDOG_FD] as Readable, (line) =>
-      this.#parse<WatchdogReport>(line, (r) => this.#onWatchdogReport(r)),
-    );
+    this.#readReports(pipes[REPORT_FD] as Readable, (report: WorkerReport) => {
+      redactReport(report, this.#redact);
+      if (report.kind === "dying") this.#cause ??= report.cause;
+      else listener.reported(report);
+    });
+    this.#readReports(pipes[WATCHDOG_FD] as Readable, (report: WatchdogReport) => {
+      this.#silentSeconds = 0;
+      if (report.kind === "timedOut") this.#timedOut = report.calls;
+    });
     for (const pipe of [child.stdout!, child.stderr!])
       readLines(pipe, (line) => this.#printed(line), MAX_LOG_CHARS);
     child.on("error", (error) => this.#finish(`could not be started: ${messageOf(error)}`));
@@ -107,26 +110,17 @@ export class WorkerProcess {
     }
   }
 
-  #parse<Report>(line: string, handle: (report: Report) => void): void {
-    if (this.#hasExited) return;
-    let report: Report;
-    try {
-      report = JSON.parse(line) as Report;
-    } catch {
-      return this.kill("wrote to a file descriptor that belongs to the engine");
-    }
-    handle(report);
-  }
-
-  #reported(report: WorkerReport): void {
-    redactReport(report, this.#redact);
-    if (report.kind === "dying") this.#cause ??= report.cause;
-    else this.#listener.reported(report);
-  }
-
-  #onWatchdogReport(report: WatchdogReport): void {
-    this.#silentSeconds = 0;
-    if (report.kind === "timedOut") this.#timedOut = report.calls;
+  #readReports<Report>(pipe: Readable, handle: (report: Report) => void): void {
+    readLines(pipe, (line) => {
+      if (this.#hasExited) return;
+      let report: Report;
+      try {
+        report = JSON.parse(line) as Report;
+      } catch {
+        return this.kill("wrote to a file descriptor that belongs to the engine");
+      }
+      handle(report);
+    });
   }
 
   #printed(line: string): void {

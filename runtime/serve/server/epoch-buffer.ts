@@ -1,6 +1,7 @@
 import type { Table } from "apache-arrow";
 import { tableBytes } from "../../data/convert/size.ts";
 import { concatTables, sliceTable, takeRows } from "../../data/convert/table.ts";
+import { asBuffer, joinBytes } from "../../storage/bytes.ts";
 import { addRow, type RowRanges } from "./row-ranges.ts";
 
 /** Rows of a table, each with its task and its index in that task. */
@@ -98,10 +99,8 @@ export class EpochBuffer {
     const parts = this.#window;
     this.#window = [];
     this.#rowsInWindow = 0;
-    const table = concatTables(
-      parts.map((part) => part.table),
-      this.#stage,
-    );
+    const tables = parts.map((part) => part.table);
+    const table = concatTables(tables, this.#stage);
     const [tasks, indexes] = [join(parts.map((part) => part.tasks)), join(parts.map((part) => part.indexes))];
     this.#makeReady({ table, tasks, indexes }, orderOf(join(parts.map((part) => part.keys!))));
   }
@@ -116,13 +115,7 @@ function orderOf(keys: Uint32Array): Uint32Array {
 }
 
 function join(arrays: Uint32Array[]): Uint32Array {
-  const joined = new Uint32Array(arrays.reduce((length, array) => length + array.length, 0));
-  let at = 0;
-  for (const array of arrays) {
-    joined.set(array, at);
-    at += array.length;
-  }
-  return joined;
+  return new Uint32Array(joinBytes(arrays.map(asBuffer)).buffer);
 }
 
 function sliceRows({ table, tasks, indexes, keys }: Rows, from: number, to: number): Rows {

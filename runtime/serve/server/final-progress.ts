@@ -24,9 +24,8 @@ export async function loadFinalProgress(scratchUrl: string): Promise<FinalProgre
   const all: FinalProgress[] = [];
   for await (const page of storage.list(scratchUrl, { namePrefix: FINAL_PROGRESS_PREFIX })) {
     await forEachConcurrently(page, 16, async ({ url }) => {
-      const saved = JSON.parse(new TextDecoder().decode(await storage.read(url))) as FinalProgress & {
-        version: number;
-      };
+      const text = new TextDecoder().decode(await storage.read(url));
+      const saved = JSON.parse(text) as FinalProgress & { version: number };
       if (saved.version !== SERVE_VERSION)
         throw new JobError(
           "VersionMismatch",

@@ -1,6 +1,7 @@
 import type { Table } from "apache-arrow";
 import { tableBytes } from "../../data/convert/size.ts";
 import type { ServeSpec } from "../../spec/schema/serve.ts";
+import { getOrInsert } from "../../support/iterables.ts";
 import { comparePositions, keepReceipt, type Position, type Progress, type Receipt } from "../protocol.ts";
 import { type Batch, ConsumerState } from "./consumer-state.ts";
 import { EpochBuffer, rowsOfTask } from "./epoch-buffer.ts";
@@ -118,10 +119,8 @@ export class SplitCoordinator {
     for (const consumer of this.consumers) if (!this.#resumed.has(consumer)) consumer.retired = start;
     for (const { runs = "", last } of this.consumers.flatMap(({ receipts }) => receipts)) {
       if (last) this.#shares.set(last.epoch, last.rows);
-      for (const [task, first, count] of eachRange(decodeRanges(runs))) {
-        if (!this.#delivered.has(task)) this.#delivered.set(task, []);
-        this.#delivered.get(task)!.push([first, count]);
-      }
+      for (const [task, first, count] of eachRange(decodeRanges(runs)))
+        getOrInsert(this.#delivered, task, () => []).push([first, count]);
     }
     return (this.isOpen = true);
   }
@@ -141,8 +140,7 @@ export class SplitCoordinator {
 
   #buffer(epoch: number): EpochBuffer {
     const { stage, shuffle } = this.#options;
-    if (!this.#buffers.has(epoch)) this.#buffers.set(epoch, new EpochBuffer(stage, shuffle?.bufferRows));
-    return this.#buffers.get(epoch)!;
+    return getOrInsert(this.#buffers, epoch, () => new EpochBuffer(stage, shuffle?.bufferRows));
   }
 
   /** Leftover rows stay until every consumer has passed them, so that a later server counts the same number. */
@@ -180,11 +178,8 @@ export class SplitCoordinator {
       // After a restart, the earlier server may have delivered more batches to some consumers than to others.
       const owed = Math.min(this.#batchRows, most - least);
       if (buffer.rows < owed && !hasEnded) return this.#awaitInput();
-      this.#assignRows(
-        consumers.find(({ assigned }) => assigned.rows === least)!,
-        buffer,
-        owed,
-      );
+      const behind = consumers.find(({ assigned }) => assigned.rows === least)!;
+      this.#assignRows(behind, buffer, owed);
       return true;
     }
     if (!active.some(({ wantsMore }) => wantsMore)) return false;

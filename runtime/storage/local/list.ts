@@ -26,13 +26,10 @@ export function statFile(path: string): ObjectInfo | undefined {
 
 /** A folder's name ends in a slash, which also makes the walk's order that of an S3 listing. */
 async function sortedNames(prefix: string, namePrefix: string): Promise<string[]> {
-  let entries: Dirent[];
-  try {
-    entries = await readdir(prefix, { withFileTypes: true });
-  } catch (error) {
+  const entries = await readdir(prefix, { withFileTypes: true }).catch((error: unknown) => {
     if (isMissing(error)) return [];
     throw explainFileError(error, "list", prefix);
-  }
+  });
   const isFolder = (entry: Dirent) =>
     entry.isDirectory() || (entry.isSymbolicLink() && statIfPresent(prefix + entry.name)?.isDirectory());
   return entries

@@ -5,7 +5,7 @@ import { dirname } from "node:path";
 import { setImmediate } from "node:timers/promises";
 import { errorCode } from "../../support/errors.ts";
 import { KiB } from "../../support/units.ts";
-import type { ObjectInfo, Storage, Store } from "../storage.ts";
+import type { Storage, Store } from "../storage.ts";
 import { countRequest, type Operation, usageOf } from "../usage.ts";
 import { explainFileError, isMissing } from "./errors.ts";
 import { listFiles, statFile } from "./list.ts";
@@ -91,7 +91,7 @@ export const folderStorage: Storage = {
   write: (path, body, options = {}) => perform("write", path, () => writeFile(path, body, options)),
   create: (path, body) => perform("write", path, () => createFile(path, body)),
   stat: (path) => perform("stat", path, () => statFile(path)),
-  list: (folder, { namePrefix = "", signal, onUnreadable } = {}): AsyncIterable<ObjectInfo[]> =>
+  list: (folder, { namePrefix = "", signal, onUnreadable } = {}) =>
     performEach("list", folder, listFiles(folder, namePrefix, onUnreadable), signal),
   move: (from, to, { durable } = {}) =>
     perform("move", `${from} to ${to}`, async () => {

@@ -109,9 +109,7 @@ async function publish<T>(path: string, body: Body, options: WriteOptions, insta
   const { fd, newFolders } = openTemp(temp);
   try {
     try {
-      if (body instanceof Uint8Array) await writeAll(fd, [body]);
-      else if (Array.isArray(body)) await writeAll(fd, body);
-      else await writeStream(fd, body, options.signal);
+      await writeBody(fd, body, options.signal);
       if (options.durable) await fsync(fd);
     } finally {
       fs.closeSync(fd);
@@ -126,7 +124,9 @@ async function publish<T>(path: string, body: Body, options: WriteOptions, insta
   }
 }
 
-async function writeStream(fd: number, body: AsyncIterable<Uint8Array>, signal?: AbortSignal) {
+async function writeBody(fd: number, body: Body, signal?: AbortSignal): Promise<void> {
+  if (body instanceof Uint8Array) return writeAll(fd, [body]);
+  if (Array.isArray(body)) return writeAll(fd, body);
   for await (const chunk of body) {
     signal?.throwIfAborted();
     await writeAll(fd, [chunk]);
@@ -172,21 +172,21 @@ export async function moveFile(from: string, to: string, folderIsMade = false): 
   try {
     fs.renameSync(from, to);
   } catch (error) {
-    if (errorCode(error) === "EXDEV") return moveAcrossDevices(from, to);
-    if (errorCode(error) !== "ENOENT") throw error;
-    if (!fs.existsSync(from)) return checkAlreadyMoved(from, to);
+    const code = errorCode(error);
+    if (code !== "EXDEV" && code !== "ENOENT") throw error;
+    if (!fs.existsSync(from)) {
+      // The move may have happened already.
+      if (fs.existsSync(to)) return;
+      throw objectNotFound(from);
+    }
+    if (code === "EXDEV") return moveAcrossDevices(from, to);
     if (folderIsMade) throw error;
     makeFolders(dirname(to));
     await moveFile(from, to, true);
   }
 }
 
-function checkAlreadyMoved(from: string, to: string): void {
-  if (!fs.existsSync(to)) throw objectNotFound(from);
-}
-
 async function moveAcrossDevices(from: string, to: string): Promise<void> {
-  if (!fs.existsSync(from)) return checkAlreadyMoved(from, to);
   const temp = tempBeside(to);
   try {
     await copyFile(from, temp);

@@ -2,6 +2,7 @@ import { createHash } from "node:crypto";
 import { Agent as HttpAgent } from "node:http";
 import { Agent as HttpsAgent } from "node:https";
 import { S3Client, type S3ClientConfig } from "@aws-sdk/client-s3";
+import { lazy } from "../../support/async.ts";
 import { KiB } from "../../support/units.ts";
 import type { S3Settings } from "./settings.ts";
 
@@ -10,12 +11,6 @@ const DEFAULT_REGION = "us-east-1";
 export const STREAMED_BYTES = 256 * KiB;
 /** No cap on sockets: a request that queued for one would look stalled. Callers bound their own requests. */
 const AGENT = { keepAlive: true, noDelay: true, maxFreeSockets: 64 };
-
-function regionOf({ region, endpoint }: S3Settings): string | (() => Promise<string>) {
-  if (region || endpoint) return region ?? DEFAULT_REGION;
-  let found: Promise<string> | undefined;
-  return () => (found ??= defaultRegion());
-}
 
 /** What the SDK chooses by itself, from `process.env` and the profiles. */
 export function defaultConfig(): S3Client["config"] {
@@ -45,14 +40,15 @@ export function createClient(settings: S3Settings): S3Client {
   const config: S3ClientConfig = {
     endpoint: settings.endpoint || undefined,
     ignoreConfiguredEndpointUrls: settings.endpoint === "" || undefined,
-    region: regionOf(settings),
+    region: settings.region ?? (settings.endpoint ? DEFAULT_REGION : lazy(defaultRegion)),
     // The SDK adds to this object, and messages are cleaned of its values.
     credentials: settings.credentials ? { ...settings.credentials } : settings.findCredentials,
     useFipsEndpoint: settings.fips,
     useDualstackEndpoint: settings.dualStack,
     endpointProvider: withPathStyle(settings),
     followRegionRedirects: true,
-    maxAttempts: 1,
+    // With only `maxAttempts: 1`, the SDK would still log each failed upload to the console.
+    retryStrategy: { retry: (next, args) => next(args) },
     // The SDK's checksums double the CPU of a transfer, and partitions have their own.
     requestChecksumCalculation: "WHEN_REQUIRED",
     responseChecksumValidation: "WHEN_REQUIRED",
@@ -60,13 +56,6 @@ export function createClient(settings: S3Settings): S3Client {
     requestHandler: { httpAgent: new HttpAgent(AGENT), httpsAgent: new HttpsAgent(AGENT) },
   };
   const client = quietly(() => new S3Client(config));
-  // The SDK's retry middleware would still log each failed upload to the console. Signing is placed by this name, so it stays.
-  client.middlewareStack.add((next) => next, {
-    name: "retryMiddleware",
-    step: "finalizeRequest",
-    priority: "high",
-    override: true,
-  });
   addDeleteDigest(client);
   return client;
 }

@@ -10,9 +10,9 @@ import {
   describeFault,
   type Fault,
   faultOf,
-  retriesExhausted,
   isThrottled,
   isTransient,
+  retriesExhausted,
   S3Error,
 } from "./faults.ts";
 import { locate } from "./location.ts";
@@ -34,8 +34,9 @@ const SLOW_FACTOR = 15;
 const log = new Logger(jsonSink);
 
 export interface RequestAttempt {
-  /** The SDK's options for `send`. */
-  options: { abortSignal: AbortSignal };
+  /** Sends a command once, until `signal` aborts it. */
+  send: S3Client["send"];
+  signal: AbortSignal;
   /** An earlier attempt failed, and may have taken effect all the same. */
   isRetry: boolean;
   /** Bytes moved, so the request is not stalled. */
@@ -56,25 +57,25 @@ function delayMs(failures: number): number {
 
 /** One endpoint and set of keys, with time-outs, retries and counters around each request. */
 export class Connection {
-  readonly client: S3Client;
   /** Buckets that a request has succeeded on. */
   readonly knownBuckets = new Set<string>();
+  readonly #client: S3Client;
   readonly #settings: S3Settings;
   readonly #store: string;
   #hasAnswered = false;
   #warnedAt = -Infinity;
 
   constructor(settings: S3Settings) {
-    this.client = createClient(settings);
+    this.#client = createClient(settings);
     this.#settings = settings;
     this.#store = settings.endpoint ? new URL(settings.endpoint).origin : "S3";
   }
 
-  /** Calls `send` until it succeeds, fails for good, or has made no progress for too long. */
+  /** Calls `action` until it succeeds, fails for good, or has made no progress for too long. */
   async request<T>(
     operation: Operation,
     url: string,
-    send: (attempt: RequestAttempt) => Promise<T>,
+    action: (attempt: RequestAttempt) => Promise<T>,
     options: RequestOptions = {},
   ): Promise<T> {
     const { signal } = options;
@@ -85,7 +86,7 @@ export class Connection {
     for (let isRetry = false; ; isRetry = true) {
       signal?.throwIfAborted();
       const startedAt = performance.now();
-      const outcome = await this.#attempt(send, { isRetry, advanced }, options).finally(() =>
+      const outcome = await this.#attempt(action, { isRetry, advanced }, options).finally(() =>
         countRequest(operation, startedAt),
       );
       if ("value" in outcome) {
@@ -123,7 +124,7 @@ export class Connection {
   }
 
   async #attempt<T>(
-    send: (attempt: RequestAttempt) => Promise<T>,
+    action: (attempt: RequestAttempt) => Promise<T>,
     history: Pick<RequestAttempt, "isRetry" | "advanced">,
     { signal, slow }: RequestOptions,
   ): Promise<{ value: T } | { fault: Fault }> {
@@ -136,9 +137,11 @@ export class Connection {
       (stallSeconds * 1000) / STALL_TICKS,
     );
     const moved = () => void (quietTicks = 0);
+    const send: S3Client["send"] = (command: Parameters<S3Client["send"]>[0]) =>
+      this.#client.send(command, { abortSignal: controller.signal });
     signal?.addEventListener("abort", abort);
     try {
-      const value = await send({ ...history, moved, options: { abortSignal: controller.signal } });
+      const value = await action({ ...history, send, moved, signal: controller.signal });
       this.#hasAnswered = true;
       return { value };
     } catch (error) {

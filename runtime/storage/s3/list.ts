@@ -19,21 +19,21 @@ export function versionOf(etag: string | undefined): string {
 export async function checkBucket(s3: Connection, url: string, signal?: AbortSignal): Promise<void> {
   const { Bucket } = locate(url);
   if (s3.knownBuckets.has(Bucket)) return;
-  const send = ({ options }: RequestAttempt) =>
-    s3.client.send(new HeadBucketCommand({ Bucket }), options).catch((error: unknown) => {
+  const head = ({ send }: RequestAttempt) =>
+    send(new HeadBucketCommand({ Bucket })).catch((error: unknown) => {
       const { status } = faultOf(error);
       if (status === 404) throw Object.assign(error as Error, { name: "NoSuchBucket" });
       // Keys may be allowed a bucket's objects and not the bucket.
       if (status !== 403) throw error;
     });
-  await s3.request("stat", url, send, { signal });
+  await s3.request("stat", url, head, { signal });
 }
 
 export async function headObject(s3: Connection, url: string): Promise<HeadObjectOutput | undefined> {
   const location = locate(url);
-  const send = ({ options }: RequestAttempt) => s3.client.send(new HeadObjectCommand(location), options);
   try {
-    if (!isFolderUrl(url)) return await s3.request("stat", url, send);
+    if (!isFolderUrl(url))
+      return await s3.request("stat", url, ({ send }) => send(new HeadObjectCommand(location)));
   } catch (error) {
     if (!hasStatus(error, 404)) throw error;
   }
@@ -59,8 +59,9 @@ export async function* listKeys(
   do {
     // XML cannot carry every key, hence the encoding.
     const input = { Bucket, Prefix: Key + namePrefix, ContinuationToken, EncodingType: "url" } as const;
-    const send = ({ options }: RequestAttempt) => s3.client.send(new ListObjectsV2Command(input), options);
-    const page = await s3.request("list", folder, send, { signal });
+    const page = await s3.request("list", folder, ({ send }) => send(new ListObjectsV2Command(input)), {
+      signal,
+    });
     const decode = (key: string) => (page.EncodingType ? decodeURIComponent(key.replaceAll("+", " ")) : key);
     yield (page.Contents ?? []).map((object) => ({
       url: `s3://${Bucket}/${decode(object.Key!)}`,

@@ -6,8 +6,8 @@ import type { Connection, RequestAttempt } from "./connection.ts";
 import { S3Error } from "./faults.ts";
 import { statObject } from "./list.ts";
 import { locateObject } from "./location.ts";
-import { uploadParts } from "./write.ts";
 import { removeObjects } from "./remove.ts";
+import { uploadParts } from "./write.ts";
 
 /** S3 copies no more than this in one request. */
 const MAX_COPY_BYTES = 5 * GiB;
@@ -25,8 +25,8 @@ export function copyInParts(s3: Connection, from: ObjectInfo, to: string, partBy
     async sendPart(start, target, signal) {
       const CopySourceRange = `bytes=${start}-${Math.min(from.size, start + partBytes) - 1}`;
       const input = { ...target, CopySource: copySource(from.url), CopySourceRange };
-      const send = ({ options }: RequestAttempt) => s3.client.send(new UploadPartCopyCommand(input), options);
-      return (await s3.request("move", to, send, { signal, slow: true })).CopyPartResult?.ETag;
+      const copy = ({ send }: RequestAttempt) => send(new UploadPartCopyCommand(input));
+      return (await s3.request("move", to, copy, { signal, slow: true })).CopyPartResult?.ETag;
     },
   });
 }
@@ -39,7 +39,7 @@ export async function moveObject(s3: Connection, from: string, to: string): Prom
   if (from === to) return checkMoved();
   const input = { ...locateObject(to), CopySource: copySource(from) };
   try {
-    await s3.request("move", to, ({ options }) => s3.client.send(new CopyObjectCommand(input), options), {
+    await s3.request("move", to, ({ send }) => send(new CopyObjectCommand(input)), {
       slow: true,
     });
   } catch (error) {

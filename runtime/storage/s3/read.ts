@@ -58,12 +58,12 @@ class Download {
     const location = locateObject(this.#url);
     let bytes: Uint8Array | undefined;
     let done = 0;
-    const send = async (attempt: RequestAttempt): Promise<Uint8Array> => {
+    const get = async (attempt: RequestAttempt): Promise<Uint8Array> => {
       if (done === bytes?.length) return bytes;
       const command = new GetObjectCommand({ ...location, Range: `bytes=${start + done}-${end - 1}` });
-      const reply = await this.#s3.client.send(command, attempt.options);
+      const reply = await attempt.send(command);
       const body = reply.Body as Readable;
-      const ended = finished(body, { signal: attempt.options.abortSignal });
+      const ended = finished(body, { signal: attempt.signal });
       ended.catch(() => body.destroy());
       this.#accept(reply, start + done, end);
       const into = (bytes ??= target());
@@ -82,7 +82,7 @@ class Download {
     };
     try {
       if (start < end)
-        return await this.#s3.request("read", this.#url, send, { signal: this.#controller.signal });
+        return await this.#s3.request("read", this.#url, get, { signal: this.#controller.signal });
     } catch (error) {
       if (!hasStatus(error, 416)) throw error;
     }

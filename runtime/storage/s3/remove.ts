@@ -1,8 +1,9 @@
 import { DeleteObjectCommand, DeleteObjectsCommand, ListMultipartUploadsCommand } from "@aws-sdk/client-s3";
 import { forEachConcurrently } from "../../support/async.ts";
+import { getOrInsert } from "../../support/iterables.ts";
 import { hasReason } from "../errors.ts";
 import { folderPrefix } from "../url.ts";
-import type { Connection, RequestAttempt } from "./connection.ts";
+import type { Connection } from "./connection.ts";
 import { hasStatus } from "./faults.ts";
 import { listKeys } from "./list.ts";
 import { locate } from "./location.ts";
@@ -17,19 +18,22 @@ async function removeOne(s3: Connection, url: string): Promise<void> {
   const location = locate(url);
   // Without a key, this would ask to delete the bucket.
   if (location.Key === "") return;
-  const send = ({ options }: RequestAttempt) => s3.client.send(new DeleteObjectCommand(location), options);
-  await s3.request("remove", url, send).catch((error: unknown) => {
+  try {
+    await s3.request("remove", url, ({ send }) => send(new DeleteObjectCommand(location)));
+  } catch (error) {
     if (!hasReason(error, "ObjectNotFound")) throw error;
-  });
+  }
 }
 
 /** Resolves to the keys that it did not remove. */
 async function removeBatch(s3: Connection, Bucket: string, keys: string[]): Promise<string[]> {
   if (keys.length === 1) return keys;
   const input = { Bucket, Delete: { Objects: keys.map((Key) => ({ Key })), Quiet: true } };
-  const send = ({ options }: RequestAttempt) => s3.client.send(new DeleteObjectsCommand(input), options);
+  const url = `s3://${Bucket}/${keys[0]}`;
   try {
-    const { Errors = [] } = await s3.request("remove", `s3://${Bucket}/${keys[0]}`, send);
+    const { Errors = [] } = await s3.request("remove", url, ({ send }) =>
+      send(new DeleteObjectsCommand(input)),
+    );
     return Errors.length > 0 ? keys : [];
   } catch (error) {
     if (hasStatus(error, 400, 405, 501)) return keys;
@@ -44,8 +48,7 @@ export async function removeObjects(s3: Connection, urls: string[]): Promise<voi
   for (const url of urls) {
     const { Bucket, Key } = locate(url);
     if (Key === "" || UNSAFE_IN_XML.test(Key)) singles.push(url);
-    else if (buckets.has(Bucket)) buckets.get(Bucket)!.push(Key);
-    else buckets.set(Bucket, [Key]);
+    else getOrInsert(buckets, Bucket, () => []).push(Key);
   }
   for (const [bucket, keys] of buckets) {
     for (let at = 0; at < keys.length; at += KEYS_PER_REQUEST) {
@@ -61,9 +64,7 @@ async function listUploads(s3: Connection, folder: string, Prefix: string | unde
   const uploads: Upload[] = [];
   for (let markers = {}, more = true; more;) {
     const input = { Bucket, Prefix, ...markers };
-    const send = ({ options }: RequestAttempt) =>
-      s3.client.send(new ListMultipartUploadsCommand(input), options);
-    const page = await s3.request("list", folder, send);
+    const page = await s3.request("list", folder, ({ send }) => send(new ListMultipartUploadsCommand(input)));
     uploads.push(...(page.Uploads ?? []).map(({ Key, UploadId }) => ({ Bucket, Key: Key!, UploadId })));
     markers = { KeyMarker: page.NextKeyMarker, UploadIdMarker: page.NextUploadIdMarker };
     more = page.IsTruncated === true && Boolean(page.NextKeyMarker || page.NextUploadIdMarker);
@@ -93,10 +94,8 @@ export async function removeFolder(s3: Connection, folder: string): Promise<void
   // Uploads first, or one could complete behind the listing.
   await abortUploads(s3, folder, () => true);
   for await (const page of listKeys(s3, folder, "")) {
-    await removeObjects(
-      s3,
-      page.map(({ url }) => url),
-    );
+    const urls = page.map(({ url }) => url);
+    await removeObjects(s3, urls);
   }
 }
 

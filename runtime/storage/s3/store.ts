@@ -2,9 +2,10 @@
 // only on demand.
 
 import { isDeepStrictEqual } from "node:util";
+import { lazy } from "../../support/async.ts";
 import { environment } from "../../support/environment.ts";
+import { getOrInsert } from "../../support/iterables.ts";
 import { MiB } from "../../support/units.ts";
-import { lazyStorage } from "../lazy.ts";
 import type { Storage, Store } from "../storage.ts";
 import { type S3Settings, s3Settings, sdkVariables } from "./settings.ts";
 
@@ -23,9 +24,7 @@ export const s3Store: Store = {
     // The SDK's variables matter only for what the settings leave open.
     const isComplete = settings.endpoint && settings.credentials;
     const key = JSON.stringify([settings, isComplete ? {} : sdkVariables(env)]);
-    let storage = opened.get(key);
-    if (!storage) opened.set(key, (storage = lazyStorage(() => connect(settings, env))));
-    return storage;
+    return getOrInsert(opened, key, () => lazyStorage(() => connect(settings, env)));
   },
 };
 
@@ -34,4 +33,25 @@ async function connect(settings: S3Settings, env: NodeJS.ProcessEnv): Promise<St
   if (isDeepStrictEqual(sdkVariables(env), sdkVariables(process.env))) return s3Storage(settings);
   const { withSdkDefaults } = await import("./sdk-defaults.ts");
   return s3Storage(await withSdkDefaults(settings, env));
+}
+
+/** Calls `open` at the first request, so that a job which makes none never loads the SDK. */
+function lazyStorage(open: () => Promise<Storage>): Storage {
+  const load = lazy(open);
+  return {
+    read: async (...args) => (await load()).read(...args),
+    async *stream(...args) {
+      yield* (await load()).stream(...args);
+    },
+    write: async (...args) => (await load()).write(...args),
+    create: async (...args) => (await load()).create(...args),
+    stat: async (...args) => (await load()).stat(...args),
+    async *list(...args) {
+      yield* (await load()).list(...args);
+    },
+    move: async (...args) => (await load()).move(...args),
+    remove: async (...args) => (await load()).remove(...args),
+    removeFolder: async (...args) => (await load()).removeFolder(...args),
+    removeUnfinished: async (...args) => (await load()).removeUnfinished(...args),
+  };
 }

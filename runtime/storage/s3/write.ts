@@ -21,7 +21,7 @@ import { STREAMED_BYTES } from "./client.ts";
 import type { Connection, RequestAttempt } from "./connection.ts";
 import { hasStatus, S3Error } from "./faults.ts";
 import { checkBucket, headObject } from "./list.ts";
-import { type Location, locateObject } from "./location.ts";
+import { locateObject, type Location } from "./location.ts";
 
 const PART_BYTES = 16 * MiB;
 /** S3 allows 10,000 parts, so their size doubles this often. */
@@ -74,15 +74,12 @@ export async function writeObject(
       return await uploadParts(s3, { operation: "write", url, parts, sendPart: partSender(s3, url), signal });
     }
     const pieces = head.flat();
-    const send = async (attempt: RequestAttempt) => {
+    const put = async ({ send, isRetry, moved }: RequestAttempt) => {
       // MinIO invites a body for a missing bucket and then hangs up in the middle of it, which loses its answer.
-      if (attempt.isRetry && totalLength(pieces) >= STREAMED_BYTES) await checkBucket(s3, url, signal);
-      return s3.client.send(
-        new PutObjectCommand({ ...location, ...payload(pieces, attempt.moved) }),
-        attempt.options,
-      );
+      if (isRetry && totalLength(pieces) >= STREAMED_BYTES) await checkBucket(s3, url, signal);
+      return send(new PutObjectCommand({ ...location, ...payload(pieces, moved) }));
     };
-    await s3.request("write", url, send, { signal });
+    await s3.request("write", url, put, { signal });
     usageOf("write").bytes += totalLength(pieces);
   } finally {
     await rest.return(undefined);
@@ -96,12 +93,9 @@ async function* chain<T>(head: T[], rest: AsyncIterable<T>): AsyncGenerator<T> {
 
 function partSender(s3: Connection, url: string): MultipartJob<Uint8Array[]>["sendPart"] {
   return async (pieces, target, signal) => {
-    const send = (attempt: RequestAttempt) =>
-      s3.client.send(
-        new UploadPartCommand({ ...target, ...payload(pieces, attempt.moved) }),
-        attempt.options,
-      );
-    const { ETag } = await s3.request("write", url, send, { signal });
+    const put = ({ send, moved }: RequestAttempt) =>
+      send(new UploadPartCommand({ ...target, ...payload(pieces, moved) }));
+    const { ETag } = await s3.request("write", url, put, { signal });
     usageOf("write").bytes += totalLength(pieces);
     return ETag;
   };
@@ -112,12 +106,9 @@ export async function createObject(s3: Connection, url: string, body: Uint8Array
   const input = { ...locateObject(url), IfNoneMatch: "*", Metadata: writerTag() };
   let retried = false;
   try {
-    await s3.request("write", url, (attempt) => {
-      retried = attempt.isRetry;
-      return s3.client.send(
-        new PutObjectCommand({ ...input, ...payload([body], attempt.moved) }),
-        attempt.options,
-      );
+    await s3.request("write", url, ({ send, isRetry, moved }) => {
+      retried = isRetry;
+      return send(new PutObjectCommand({ ...input, ...payload([body], moved) }));
     });
     usageOf("write").bytes += body.length;
     return true;
@@ -139,13 +130,11 @@ async function hasWriterTag(s3: Connection, url: string, tag: Record<string, str
 export type Upload = Location & { UploadId: string | undefined };
 
 export async function abortUpload(s3: Connection, upload: Upload, signal?: AbortSignal): Promise<void> {
-  const send = ({ options }: RequestAttempt) =>
-    s3.client.send(new AbortMultipartUploadCommand(upload), options);
-  await s3
-    .request("remove", `s3://${upload.Bucket}/${upload.Key}`, send, { signal })
-    .catch((error: unknown) => {
-      if (!hasStatus(error, 404)) throw error;
-    });
+  const url = `s3://${upload.Bucket}/${upload.Key}`;
+  const abort = ({ send }: RequestAttempt) => send(new AbortMultipartUploadCommand(upload));
+  await s3.request("remove", url, abort, { signal }).catch((error: unknown) => {
+    if (!hasStatus(error, 404)) throw error;
+  });
 }
 
 interface MultipartJob<Part> {
@@ -168,19 +157,19 @@ export async function uploadParts<Part>(s3: Connection, job: MultipartJob<Part>)
   const signal = job.signal ? AbortSignal.any([job.signal, failed.signal]) : failed.signal;
   const location = locateObject(url);
   const Metadata = writerTag();
-  const begin = ({ options }: RequestAttempt) =>
-    s3.client.send(new CreateMultipartUploadCommand({ ...location, Metadata }), options);
+  const begin = ({ send }: RequestAttempt) =>
+    send(new CreateMultipartUploadCommand({ ...location, Metadata }));
   const upload = { ...location, UploadId: (await s3.request(operation, url, begin, { signal })).UploadId };
   const Parts: CompletedPart[] = [];
   let started = 0;
-  const send = async (part: Part) => {
+  const sendNext = async (part: Part) => {
     const PartNumber = ++started;
     return { PartNumber, ETag: await sendPart(part, { ...upload, PartNumber }, signal) };
   };
-  const complete = ({ options }: RequestAttempt) =>
-    s3.client.send(new CompleteMultipartUploadCommand({ ...upload, MultipartUpload: { Parts } }), options);
+  const complete = ({ send }: RequestAttempt) =>
+    send(new CompleteMultipartUploadCommand({ ...upload, MultipartUpload: { Parts } }));
   try {
-    for await (const part of mapOrdered(parts, PARTS_IN_FLIGHT, send)) Parts.push(part);
+    for await (const part of mapOrdered(parts, PARTS_IN_FLIGHT, sendNext)) Parts.push(part);
     await s3.request(operation, url, complete, { signal, slow: true }).catch(async (error: unknown) => {
       // After a lost reply the upload is gone, because it has become the object.
       if (!(error instanceof S3Error && (await hasWriterTag(s3, url, Metadata)))) throw error;

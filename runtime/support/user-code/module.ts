@@ -6,6 +6,7 @@ import { relative, resolve } from "node:path";
 import { fileURLToPath, pathToFileURL } from "node:url";
 import { inspect } from "node:util";
 import { errorCode, JobError } from "../errors.ts";
+import { getOrInsert } from "../iterables.ts";
 import { entryPath } from "../subprocess/entry.ts";
 
 type Exports = Record<string, unknown>;
@@ -37,8 +38,7 @@ export async function importUserModule(
         "Modules resolve against the manifest's folder; on a cluster, add the file to spec.code or the image.",
     );
   }
-  if (!loaded.has(path)) loaded.set(path, load(path));
-  const exports = await loaded.get(path)!.catch((error: unknown) => {
+  const exports = await getOrInsert(loaded, path, () => load(path)).catch((error: unknown) => {
     const message = `Stage "${stage}" could not load ${module}: ${describeThrown(error, codeDir)}`;
     throw new JobError("ModuleFailed", message, { cause: error });
   });

@@ -30,12 +30,9 @@ async function positionOf(plan: Plan, { file, row }: Origin): Promise<SourcePosi
   const step = readStepOf(plan, file.stage);
   if (!step || !file.afterByte) return position;
   const { sourceOf } = await import("../../connectors/read.ts");
+  const located = sourceOf(step.read).locate?.(step, position);
   // The row's own error matters more than a failure to count lines.
-  return (
-    sourceOf(step.read)
-      .locate?.(step, position)
-      .catch(() => position) ?? position
-  );
+  return located?.catch(() => position) ?? position;
 }
 
 /** "row 7 of /data/a.jsonl". */

@@ -167,15 +167,10 @@ export class BatchTransform extends Transform<Batch, Table> {
     if (recorded.size === 0 || !batch.keys.some((key) => recorded.has(key))) return batch;
     const kept = batch.keys.flatMap((key, index) => (recorded.has(key) ? [] : [index]));
     if (kept.length === 0) return undefined;
-    return {
-      table: takeRows(batch.table, kept),
-      origins: kept.reduce(
-        (origins, index) => origins.append(batch.origins, index, index + 1),
-        new Origins(),
-      ),
-      keys: kept.map((index) => batch.keys[index]!),
-      end: batch.end,
-    };
+    const origins = new Origins();
+    for (const index of kept) origins.append(batch.origins, index, index + 1);
+    const keys = kept.map((index) => batch.keys[index]!);
+    return { table: takeRows(batch.table, kept), origins, keys, end: batch.end };
   }
 
   /** Only a single row is worth the wait for its retries. */

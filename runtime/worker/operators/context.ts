@@ -4,10 +4,12 @@ import { format } from "node:util";
 import type { Columns } from "../../data/types/model.ts";
 import type { PhysicalStage, Step } from "../../protocol/plan.ts";
 import type { EngineContext, StageLog } from "../../protocol/stage-function.ts";
+import type { Attempt } from "../../protocol/work.ts";
 import { MAX_LOG_CHARS } from "../../protocol/worker-channel.ts";
 import { openObject } from "../../storage/opened-object.ts";
 import { resolveUrl } from "../../storage/url.ts";
 import { truncate } from "../../support/errors.ts";
+import { scramble } from "../../support/hash.ts";
 import type { LogEntry, LogFields, LogLevel } from "../../support/log.ts";
 import type { Origin } from "../origins.ts";
 import type { AttemptScope, Host } from "./scope.ts";
@@ -32,7 +34,8 @@ export function sharedContext(
   host: Host,
   stage: PhysicalStage,
   step: Step,
-  { signal, task, epoch }: { signal: AbortSignal; task?: number; epoch?: number },
+  signal: AbortSignal,
+  { task, epoch }: Partial<Attempt> = {},
 ): SharedContext {
   const { codeDir } = host.context;
   const at =
@@ -63,8 +66,8 @@ export function setupContext(shared: SharedContext): EngineContext {
 
 /** The `ctx` of a custom source or sink. */
 export function taskContext({ host, stage, attempt, signal }: AttemptScope, step: Step): EngineContext {
-  const { task, split, epoch } = attempt;
-  const shared = sharedContext(host, stage, step, { signal, task, epoch });
+  const { task, split } = attempt;
+  const shared = sharedContext(host, stage, step, signal, attempt);
   // A split is the same in every run, while a task's number depends on timing.
   const random = split
     ? seededRandom(`${step.name}/${JSON.stringify(split)}${shared.salt}`, 0, 0)
@@ -126,13 +129,6 @@ export class CallContext implements EngineContext {
     const label = `${this.stage}/${file.stage}/${file.source}/${file.afterByte}${this.#salt}`;
     return (this.#random = seededRandom(label, row, branch));
   }
-}
-
-/** The finaliser of MurmurHash3: each input bit reaches every output bit. */
-function scramble(value: number): number {
-  let bits = Math.imul(value ^ (value >>> 16), 0x85ebca6b);
-  bits = Math.imul(bits ^ (bits >>> 13), 0xc2b2ae35);
-  return bits ^ (bits >>> 16);
 }
 
 /** Numbers from 0 up to 1 that depend only on the arguments. Replays rely on it: the sequence must never change. */

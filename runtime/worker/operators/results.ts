@@ -1,7 +1,9 @@
 // Checks what a user's function returns, and copies it where the function would overwrite it.
 
 import type { Row, Tensor } from "../../data/types/model.ts";
+import { asBuffer } from "../../storage/bytes.ts";
 import { JobError } from "../../support/errors.ts";
+import { getOrInsert } from "../../support/iterables.ts";
 
 function describe(value: unknown): string {
   if (value == null) return String(value);
@@ -61,10 +63,6 @@ function isSameMemory(a: unknown, b: unknown): boolean {
   return a.buffer === b.buffer && a.byteOffset === b.byteOffset;
 }
 
-function bytesOf(view: ArrayBufferView): Buffer {
-  return Buffer.from(view.buffer, view.byteOffset, view.byteLength);
-}
-
 function isCopyable(value: unknown): value is Tensor | unknown[] {
   return Array.isArray(value) || (ArrayBuffer.isView(value) && !(value instanceof DataView));
 }
@@ -75,7 +73,7 @@ function copyOf(value: Tensor | unknown[], earlier: unknown): unknown {
   const before = earlier as Tensor | undefined;
   const isSameForm =
     before?.constructor === value.constructor && String(before.shape) === String(value.shape);
-  if (isSameForm && bytesOf(before).equals(bytesOf(value))) return before;
+  if (isSameForm && asBuffer(before).equals(asBuffer(value))) return before;
   const copy = Buffer.isBuffer(value) ? Buffer.from(value) : value.slice();
   return value.shape ? Object.assign(copy, { shape: [...value.shape] }) : copy;
 }
@@ -111,6 +109,5 @@ const guards = new WeakMap<object, ReuseGuard>();
 
 /** A guard lasts as long as its function, so a function that reuses nothing pays for one copy in all. */
 export function reuseGuardOf(fn: object): ReuseGuard {
-  if (!guards.has(fn)) guards.set(fn, new ReuseGuard());
-  return guards.get(fn)!;
+  return getOrInsert(guards, fn, () => new ReuseGuard());
 }

@@ -5,6 +5,7 @@ import { columnsOf } from "../../data/types/arrow-schema.ts";
 import { sameColumns } from "../../data/types/merge.ts";
 import type { Columns } from "../../data/types/model.ts";
 import type { ReadStep } from "../../protocol/plan.ts";
+import { lazy } from "../../support/async.ts";
 import { JobError } from "../../support/errors.ts";
 import { startCallTimer, timeoutError } from "../../support/user-code/call-timeout.ts";
 import { type Chunk, declaredColumns, declaredTableOf, type Operator, sliceChunk } from "../chunk.ts";
@@ -17,7 +18,7 @@ import { backoffMs } from "./call.ts";
 import { taskContext } from "./context.ts";
 import type { AttemptScope } from "./scope.ts";
 
-let reader: Promise<typeof import("../../connectors/read.ts")> | undefined;
+const sources = lazy(() => import("../../connectors/read.ts"));
 
 /** Reads the attempt's split into a chain. It reads from the start, and passes over the rows before its position. */
 export class Source {
@@ -162,7 +163,7 @@ export class Source {
 
   async #open(): Promise<AsyncGenerator<SourceItem>> {
     const { host, attempt, signal, meter } = this.#scope;
-    const { readSplit } = await (reader ??= import("../../connectors/read.ts"));
+    const { readSplit } = await sources();
     signal.throwIfAborted();
     return (this.#items = readSplit(this.#step, attempt.split!, {
       codeDir: host.context.codeDir,

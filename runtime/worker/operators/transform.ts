@@ -52,11 +52,7 @@ export abstract class Transform<Input, Item> implements Operator, Caller<Input, 
     this.rowsSeen = scope.checkpoints.start[index]!;
     this.rowsGiven = scope.checkpoints.start[index + 1]!;
     if (scope.stage.steps.at(-1)!.kind !== "write") this.#log = scope.checkpoints.logs[index];
-    this.shared = sharedContext(scope.host, scope.stage, step, {
-      epoch: scope.attempt.epoch,
-      signal: scope.signal,
-      task: scope.attempt.task,
-    });
+    this.shared = sharedContext(scope.host, scope.stage, step, scope.signal, scope.attempt);
     this.runsHere = !fn.timesItself;
     this.timeoutMs = this.runsHere && step.timeoutSeconds ? step.timeoutSeconds * 1000 : undefined;
     this.guard = reuseGuardOf(fn);

@@ -1,6 +1,7 @@
 import { digestOf } from "../../data/ipc/digest.ts";
 import { decodePartition, encodePartition } from "../../data/ipc/ipc.ts";
 import type { PartitionRef } from "../../protocol/work.ts";
+import { asBuffer } from "../../storage/bytes.ts";
 import { JobError } from "../../support/errors.ts";
 import type { TableChunk } from "../chunk.ts";
 import { Origins } from "../origins.ts";
@@ -40,7 +41,7 @@ export function encodeFile({ table, origins }: TableChunk): PartitionFile {
 export function decodeFile(file: Uint8Array, ref: PartitionRef): TableChunk {
   const damaged = () => new JobError("PartitionDamaged", `${ref.location} is not as it was written.`);
   if (file.length !== ref.bytes) throw damaged();
-  const buffer = Buffer.from(file.buffer, file.byteOffset, file.length);
+  const buffer = asBuffer(file);
   const end = file.length - LENGTH_BYTES;
   const bytes = end - buffer.readUInt32LE(end);
   if (bytes < 0 || digestOf([file.subarray(bytes)]) !== ref.rowsDigest) throw damaged();

@@ -1,5 +1,5 @@
 import { connect, type Socket } from "node:net";
-import { type Reader, readInto } from "../../protocol/framing.ts";
+import { type Reader, readInto, writePieces } from "../../protocol/framing.ts";
 import {
   decodeReply,
   encodeRequest,
@@ -42,9 +42,7 @@ class Connection {
   ask(request: Request, pieces: Uint8Array[]): Promise<Reply> {
     const reply = deferred<Reply>();
     this.#open = { request, reply };
-    this.socket.cork();
-    for (const piece of pieces) this.socket.write(piece);
-    this.socket.uncork();
+    writePieces(this.socket, pieces);
     return reply.promise;
   }
 

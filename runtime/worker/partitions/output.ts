@@ -4,6 +4,7 @@ import type { Columns } from "../../data/types/model.ts";
 import { mayMoveRows, tracksRows } from "../../plan/physical/row-order.ts";
 import { servingStage } from "../../protocol/plan.ts";
 import type { Cut } from "../../protocol/work.ts";
+import { sumOf } from "../../support/iterables.ts";
 import { count } from "../../support/units.ts";
 import type { Chunk, Operator, TableChunk } from "../chunk.ts";
 import type { AttemptScope } from "../operators/scope.ts";
@@ -66,12 +67,6 @@ export class Output implements Operator {
     });
   }
 
-  /** The recorded outputs that the replay has yet to reach. */
-  get #ahead(): AttemptScope["attempt"]["recorded"] {
-    const { recorded, firstIndex } = this.#scope.attempt;
-    return recorded.slice(this.#index - firstIndex);
-  }
-
   async push(chunk: Chunk): Promise<void> {
     const { attempt, stage } = this.#scope;
     await this.#lingering;
@@ -100,7 +95,8 @@ export class Output implements Operator {
     this.#isEnding = true;
     this.#stopTimer();
     await this.#lingering;
-    const missing = this.#ahead.reduce((sum, { rows }) => sum + rows, -this.#buffer.rows);
+    const { recorded, firstIndex } = this.#scope.attempt;
+    const missing = sumOf(recorded.slice(this.#index - firstIndex), ({ rows }) => rows) - this.#buffer.rows;
     if (missing > 0) throw new Diverged(`${count(missing, "row")} fewer`, this.#index);
     while (this.#buffer.rows > 0) await this.#publishNew(this.#buffer.takeSome(), true);
     this.#hasEnded = true;
@@ -147,12 +143,8 @@ export class Output implements Operator {
     for (let next; (next = recorded[this.#index - firstIndex]);) {
       const partition = this.#buffer.takeExactly(next.rows);
       if (!partition) return;
-      const difference = differenceOf(
-        partition.table,
-        rowsDigestOf(partition.origins),
-        next,
-        evidenceFor(this.#scope),
-      );
+      const { table, origins } = partition;
+      const difference = differenceOf(table, rowsDigestOf(origins), next, evidenceFor(this.#scope));
       if (difference) throw new Diverged(`${difference} in partition ${this.#index}`, this.#index);
       this.#rows += next.rows;
       const columns = this.#noteSchema(partition);

@@ -1,5 +1,5 @@
 import { type MessagePort, parentPort, Worker, workerData } from "node:worker_threads";
-import { totalLength } from "../../storage/bytes.ts";
+import { joinBytes } from "../../storage/bytes.ts";
 import { storeOf } from "../../storage/registry.ts";
 import type { WriteOptions } from "../../storage/storage.ts";
 import { addStorageUsage, type StorageUsage, takeStorageUsage } from "../../storage/usage.ts";
@@ -44,8 +44,7 @@ export class ThreadedStore implements PartitionStore {
     pieces: Uint8Array[],
     { signal, durable }: Required<WriteOptions>,
   ): Promise<string> {
-    const bytes = Buffer.allocUnsafeSlow(totalLength(pieces));
-    pieces.reduce((at, piece) => (bytes.set(piece, at), at + piece.length), 0);
+    const bytes = joinBytes(pieces);
     const request = { kind: "write", id: this.#requests++, name, bytes, durable } as const;
     return (await this.#ask(request, [bytes.buffer], signal)) as string;
   }

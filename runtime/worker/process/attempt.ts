@@ -137,10 +137,8 @@ export class AttemptRunner {
     const { plan, codeDir } = this.scope.host.context;
     let explained = error;
     if (error instanceof RowError) {
-      explained = new JobError(
-        error.reason,
-        `${error.message} (At ${await describeOrigin(plan, error.origin)}.)`,
-      );
+      const place = await describeOrigin(plan, error.origin);
+      explained = new JobError(error.reason, `${error.message} (At ${place}.)`);
     } else if (!(error instanceof JobError)) {
       explained = new Error(`Stage "${this.scope.stage.name}" failed: ${describeThrown(error, codeDir)}`);
     }

@@ -1,6 +1,7 @@
 import type { PhysicalStage, TransformStep } from "../../protocol/plan.ts";
 import type { EngineContext, StageFunction } from "../../protocol/stage-function.ts";
 import { JobError } from "../../support/errors.ts";
+import { getOrInsert } from "../../support/iterables.ts";
 import { describeThrown, importUserModule } from "../../support/user-code/module.ts";
 import { setupContext, sharedContext } from "../operators/context.ts";
 import type { Host } from "../operators/scope.ts";
@@ -56,8 +57,7 @@ export class Functions {
 
   /** By the name of their step. */
   of(stage: PhysicalStage): Promise<Map<string, StageFunction>> {
-    if (!this.#stages.has(stage.id)) this.#stages.set(stage.id, this.#setUp(stage));
-    return this.#stages.get(stage.id)!;
+    return getOrInsert(this.#stages, stage.id, () => this.#setUp(stage));
   }
 
   /** Frees what an instance's built-ins hold, in a worker that goes on to other tasks. */
@@ -87,7 +87,7 @@ export class Functions {
       this.loading = step.name;
       try {
         const fn = await load(step, this.#host.context.codeDir);
-        const shared = sharedContext(this.#host, stage, step, { signal: this.#lifetime.signal });
+        const shared = sharedContext(this.#host, stage, step, this.#lifetime.signal);
         await fn.setup?.(setupContext(shared));
         functions.set(step.name, fn);
         this.#open.push([step.name, fn]);

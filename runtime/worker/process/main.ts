@@ -86,11 +86,10 @@ class Worker implements AttemptHost {
     process.env.CUDA_VISIBLE_DEVICES = devices;
     try {
       const { scratchUrl, objectStore } = this.context;
-      if (objectStore || isRemote(scratchUrl))
-        this.store = new (await import("../partitions/threaded-store.ts")).ThreadedStore({
-          scratchUrl,
-          objectStore,
-        });
+      if (objectStore || isRemote(scratchUrl)) {
+        const { ThreadedStore } = await import("../partitions/threaded-store.ts");
+        this.store = new ThreadedStore({ scratchUrl, objectStore });
+      }
       await this.functions.of(this.#useStage(id));
       if (this.#stage!.steps[0]!.kind === "serve") await import("../operators/serve.ts");
       report({ kind: "ready", setupSeconds: (performance.now() - startedAt) / 1000 });

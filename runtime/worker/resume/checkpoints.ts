@@ -1,5 +1,6 @@
 import type { Step } from "../../protocol/plan.ts";
 import type { Cut, Position, ShortBatch } from "../../protocol/work.ts";
+import { firstIndexPast } from "../../support/iterables.ts";
 
 /**
  * Finds the places in a task's output where every step is between two calls. All rows before such a checkpoint come
@@ -107,12 +108,6 @@ export class CallLog {
 
   /** The first entry that is past something, or the number of entries. */
   #search(isPast: (at: number) => boolean): number {
-    let [low, high] = [0, this.#inputs.length];
-    while (low < high) {
-      const middle = (low + high) >> 1;
-      if (isPast(middle)) high = middle;
-      else low = middle + 1;
-    }
-    return low;
+    return firstIndexPast(this.#inputs.length, isPast);
   }
 }

@@ -3,6 +3,7 @@ import { isTable } from "../../data/convert/table.ts";
 import { digestOf } from "../../data/ipc/digest.ts";
 import { toIpc } from "../../data/ipc/ipc.ts";
 import type { Row } from "../../data/types/model.ts";
+import { totalLength } from "../../storage/bytes.ts";
 import { mix } from "../../support/hash.ts";
 import { KiB } from "../../support/units.ts";
 
@@ -74,7 +75,7 @@ export class Fingerprint {
   }
 
   #bytes(pieces: Uint8Array[]): void {
-    const isLarge = pieces.reduce((total, { length }) => total + length, 0) >= LARGE_BYTES;
+    const isLarge = totalLength(pieces) >= LARGE_BYTES;
     this.#text(isLarge ? digestOf(pieces) : hash("sha1", Buffer.concat(pieces), "base64"));
   }
 

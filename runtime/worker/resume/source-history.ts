@@ -1,6 +1,7 @@
 import type { SourceItem } from "../../connectors/source.ts";
 import { estimateRowBytes } from "../../data/convert/rows.ts";
 import { tableBytes } from "../../data/convert/size.ts";
+import { getOrInsert } from "../../support/iterables.ts";
 import { count, formatBytes, MiB } from "../../support/units.ts";
 import { Diverged } from "./compare.ts";
 import { fingerprintOf } from "./fingerprint.ts";
@@ -67,7 +68,7 @@ export class SourceHistory {
       const missing = read.missing.get(unit.print);
       if (missing) read.missing.set(unit.print, missing - 1);
       if (!missing) read.fresh.push(unit);
-      else if (!read.found.get(unit.print)?.push(unit)) read.found.set(unit.print, [unit]);
+      else getOrInsert(read.found, unit.print, () => []).push(unit);
       if (read.next < read.known) read.waitingBytes += bytesOf(unit);
     }
     const ready: Unit[] = [];

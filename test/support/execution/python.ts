@@ -33,7 +33,7 @@ export async function startPython(kind: TransformStep["kind"], target: string, o
     },
     ...options.ctx,
   };
-  const stage = loadPython(step, { env: { HEADRACE_PYTHON: PYTHON, ...process.env, ...options.env } });
+  const stage = loadPython(step, { HEADRACE_PYTHON: PYTHON, ...process.env, ...options.env });
   onTestFinished(async () => {
     await stage.close?.();
   });
