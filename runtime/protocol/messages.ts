@@ -1,19 +1,7 @@
-import type { Columns } from "../data/types/model.ts";
-import type { StorageUsage } from "../storage/usage.ts";
-import type { Failure } from "../support/errors.ts";
-import type { Warning } from "../support/warnings.ts";
-import type { Resources } from "./plan.ts";
-import type {
-  Attempt,
-  CrashedCall,
-  Cut,
-  PartitionRef,
-  ResidentPartition,
-  RunContext,
-  SkippedRow,
-  StagedFile,
-  Usage,
-} from "./work.ts";
+import type { Attempt, RunContext } from "./work.ts";
+
+// Only the types, so that executors and workers do not load zod.
+export type { AttemptFailure, AttemptMessage, ExecutorMessage, Inventory } from "./executor-messages.ts";
 
 /**
  * Executors dial the driver's WebSocket at `EXECUTOR_PATH` with `Authorization: Bearer <token>`.
@@ -22,12 +10,6 @@ import type {
 export const PROTOCOL_VERSION = 2;
 export const EXECUTOR_PATH = "/executors";
 export const MAX_FRAME_BYTES = 64 * 2 ** 20;
-
-/** What an executor has in memory, and the `host:port` at which it serves that. */
-export interface Inventory {
-  address: string;
-  partitions: ResidentPartition[];
-}
 
 export type DriverMessage =
   /** The answer to `hello`. Instances of another run are stopped. */
@@ -51,76 +33,3 @@ export type DriverMessage =
   | { kind: "spill"; forGood: boolean }
   /** The job is over, or this driver will never accept the executor: close the instances and exit. */
   | { kind: "shutdown"; error?: string };
-
-export type AttemptFailure =
-  /** Repeating it would not help: the job fails. */
-  | { type: "error"; failure: Failure }
-  /** The worker died, froze, was killed for a time-out, or cannot go on with this attempt. */
-  | { type: "crash"; cause: string; call?: CrashedCall }
-  /** It gave other rows than the recorded output with this index, or than the history of its source. */
-  | { type: "diverged"; index?: number; difference: string }
-  /** These inputs, by index, are missing or damaged. */
-  | { type: "inputLost"; inputs: number[] }
-  /** Stopped by `abort`, handed back in a drain, or lost with a worker before it began to compute. */
-  | { type: "aborted" };
-
-export type AttemptMessage =
-  /**
-   * Asks for credit for the next new output. The attempt computes nothing until `credit` arrives, and has one
-   * request open at most. `last` says that it has nothing left to compute. A stage that is not
-   * deterministic publishes without asking.
-   */
-  | { kind: "needCredit"; attempt: string; bytes: number; last: boolean }
-  /** Outputs are reported in the order of `index`, once they are in storage or with their `objectStore`. */
-  | {
-      kind: "published";
-      attempt: string;
-      index: number;
-      partition: PartitionRef;
-      /** Absent for an output that is rebuilt. */
-      cut?: Cut;
-      schema: Columns;
-      objectStore?: string;
-    }
-  /** New bad rows. Each is reported before any output that leaves it out. */
-  | { kind: "skipped"; attempt: string; rows: SkippedRow[] }
-  /** A `serve` stage holds the attempt's rows in memory, and wants its next task. */
-  | { kind: "absorbed"; attempt: string }
-  /** No consumer of a `serve` stage wants more rows. */
-  | { kind: "unwanted"; attempt: string }
-  /** Where the attempt's instance takes consumers, and the key that it asks of them. */
-  | { kind: "listening"; attempt: string; host: string; port: number; key: string }
-  /** About once a second while the attempt runs. */
-  | { kind: "progress"; attempt: string; usage: Usage }
-  /** `schema` is that of the last step's output where it is known, even if there were no rows. */
-  | { kind: "finished"; attempt: string; usage: Usage; files: StagedFile[]; schema?: Columns }
-  | { kind: "failed"; attempt: string; failure: AttemptFailure };
-
-export type ExecutorMessage =
-  | AttemptMessage
-  /** An executor aborts its attempts when a connection ends, and offers its loaded instances on the next. */
-  | {
-      kind: "hello";
-      version: number;
-      name: string;
-      pool: string;
-      slots: Resources;
-      run?: string;
-      instances: { instance: string; stage: number; gpus: number[] }[];
-      inventory?: Inventory;
-    }
-  /** Sent several times a lease. */
-  | { kind: "heartbeat"; storage: StorageUsage[] }
-  /** The executor got SIGTERM: it finishes or hands back what it has, then leaves. */
-  | { kind: "draining" }
-  /** The partition has left memory for storage. */
-  | { kind: "spilled"; location: string }
-  /** None of the request's partitions is in memory now. Those in `stored` may be in storage. */
-  | { kind: "released"; request: number; stored: string[] }
-  | { kind: "instanceReady"; instance: string; setupSeconds: number }
-  /** Follows the `failed` of its attempts. `failure`: its set-up or `close` threw. `crash`: it died. */
-  | { kind: "instanceEnded"; instance: string; failure?: Failure; crash?: string }
-  /** What a worker has counted since its last report. */
-  | { kind: "warnings"; warnings: Warning[] }
-  /** Something to tell the user once for the whole job, such as a model that runs on the CPU. */
-  | { kind: "notice"; stage: string; message: string };

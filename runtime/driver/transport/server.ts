@@ -5,13 +5,13 @@ import type { AddressInfo } from "node:net";
 import type { Duplex } from "node:stream";
 import { setTimeout as sleep } from "node:timers/promises";
 import { type WebSocket, WebSocketServer } from "ws";
+import { parseExecutorFrame } from "../../protocol/executor-messages.ts";
 import {
   EXECUTOR_PATH,
   type ExecutorMessage,
   MAX_FRAME_BYTES,
   PROTOCOL_VERSION,
 } from "../../protocol/messages.ts";
-import { parseExecutorFrame } from "../../protocol/parse.ts";
 import { errorCode, InvalidJobError, messageOf } from "../../support/errors.ts";
 import { isSameSecret } from "../../support/secrets.ts";
 import { type DriverOptions, leaseSeconds } from "../api.ts";

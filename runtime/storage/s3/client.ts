@@ -47,7 +47,8 @@ export function createClient(settings: S3Settings): S3Client {
     useDualstackEndpoint: settings.dualStack,
     endpointProvider: withPathStyle(settings),
     followRegionRedirects: true,
-    // With only `maxAttempts: 1`, the SDK would still log each failed upload to the console.
+    maxAttempts: 1,
+    // The SDK's own strategy would still log each failed upload to the console.
     retryStrategy: { retry: (next, args) => next(args) },
     // The SDK's checksums double the CPU of a transfer, and partitions have their own.
     requestChecksumCalculation: "WHEN_REQUIRED",

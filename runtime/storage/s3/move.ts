@@ -39,9 +39,7 @@ export async function moveObject(s3: Connection, from: string, to: string): Prom
   if (from === to) return checkMoved();
   const input = { ...locateObject(to), CopySource: copySource(from) };
   try {
-    await s3.request("move", to, ({ send }) => send(new CopyObjectCommand(input)), {
-      slow: true,
-    });
+    await s3.request("move", to, ({ send }) => send(new CopyObjectCommand(input)), { slow: true });
   } catch (error) {
     // Stores have no common code for a source that is missing, or too large.
     if (!(error instanceof S3Error)) throw error;
