@@ -58,7 +58,7 @@ export interface Task {
   epoch?: number;
   inputs: Slice[];
   outputs: Partition[];
-  /** Those after its last output do not count yet: its next attempt tries them again. */
+  /** Rows skipped after its last output do not count yet: its next attempt tries them again. */
   skipped: TaskSkip[];
   origins: Origins;
   /** Present if it does a part of another task again. Its `inputs` are only that part. */

@@ -16,7 +16,7 @@ export const REFUSED = -1;
 export interface Request {
   operation: (typeof OPERATIONS)[number];
   name: string;
-  /** Of the partition that follows a `put`. */
+  /** The size in bytes of the partition that follows a `put`. */
   size: number;
 }
 
@@ -40,7 +40,7 @@ export function encodeRequest({ operation, name, size }: Request, key: string): 
   return header;
 }
 
-/** Nothing, unless it is of this version and signed with the key. */
+/** Gives undefined unless the request is of this version and signed with the key. */
 export function decodeRequest(header: Buffer, key: string): Request | undefined {
   const operation = OPERATIONS[header[AT.operation]!];
   const isSigned = timingSafeEqual(signatureOf(header, key), header.subarray(AT.signature));

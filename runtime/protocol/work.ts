@@ -65,7 +65,7 @@ export interface Cut {
   isCheckpoint: boolean;
   /** For a custom source: fingerprints of the rows that it has given since the cut before. */
   history?: string;
-  /** Those since the cut before. */
+  /** The short batches since the cut before. */
   shortBatches?: ShortBatch[];
 }
 
@@ -183,7 +183,7 @@ export interface Attempt {
   recorded: Omit<PartitionRef, "location" | "bytes">[];
   /** The position at the end of `recorded`. Rows before it that are not in `skipped` have passed before. */
   recordedUntil?: Position;
-  /** Those of `recorded`. */
+  /** The short batches within `recorded`, which the attempt must end at the same rows. */
   shortBatches: ShortBatch[];
   /**
    * The indexes of the recorded outputs to publish again, whose credit is already granted. With any, the attempt stops

@@ -37,7 +37,7 @@ export class Warnings {
     return total;
   }
 
-  /** Those that have not been withdrawn. */
+  /** The warnings that have not been withdrawn. */
   standing(): Warning[] {
     return [...this.#totals.values()]
       .filter((total) => total.count > 0)

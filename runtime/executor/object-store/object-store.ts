@@ -21,7 +21,7 @@ type Published = Extract<ExecutorMessage, { kind: "published" }>;
 export interface ObjectStoreHost {
   readonly log: Logger;
   send(message: ExecutorMessage): void;
-  /** Nothing once it has ended, or no driver is waiting for it. */
+  /** Gives undefined once the attempt has ended, or no driver is waiting for it. */
   attempt(id: string): Attempt | undefined;
 }
 

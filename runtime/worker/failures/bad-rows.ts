@@ -66,7 +66,7 @@ export class BadRows {
     }
   }
 
-  /** Present where a key does not identify a row. */
+  /** The row's fingerprint, where its key does not identify it. */
   printOf(content: Content): number | undefined {
     if (!this.#mayMove || "text" in content) return undefined;
     return fingerprintOf("row" in content ? content.row : tableToRows(content.table)[0]);

@@ -45,7 +45,7 @@ export class CrashAttribution {
     return near.length >= (isSlow ? 2 : 1) || near.some((crash) => crash.timedOut);
   }
 
-  /** Present once a call on this row alone has used up its tries. With `print`, it may have been in other places. */
+  /** Gives a failure once this row alone has used up its tries. With `print`, its crashes under other keys count too. */
   rowFailure(key: number, print?: number): CrashFailure | undefined {
     const here = this.#at(key, 1);
     // Rows whose values differ in each attempt can only be known by their place.
@@ -55,7 +55,7 @@ export class CrashAttribution {
     return this.#failure(byValue, () => 0) ?? this.#failure(byPlace, () => 0);
   }
 
-  /** Present once a batch has used up its tries, apart from those that led to a search for its bad rows. */
+  /** Gives a failure once a batch has used up its tries, apart from those that led to a search for its bad rows. */
   batchFailure(first: number, rows: number, skipsRows: boolean): CrashFailure | undefined {
     const failure = this.#failure(this.#at(first, rows), ({ timedOut }) =>
       timedOut ? Number(skipsRows) : 2,

@@ -86,7 +86,7 @@ export class Call<Input, Item> {
   #maxWaiting = AHEAD_ITEMS;
   #failures = 0;
   #undoUntil = 0;
-  /** Of the items that were taken while the generator might still begin again, and of their repetition. */
+  /** Fingerprints of the items that were taken while the generator might still begin again, and of their repetition. */
   #taken: Fingerprint | undefined;
   #repeated: Fingerprint | undefined;
 

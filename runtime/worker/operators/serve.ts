@@ -14,7 +14,7 @@ import type { AttemptScope } from "./scope.ts";
 
 /** A worker that serves does nothing else, and ends with its server. */
 let server: BatchServer | undefined;
-/** Of all that it has served. Types may widen from batch to batch, but never narrow again. */
+/** The columns of all that it has served. Types may widen from batch to batch, but never narrow again. */
 let columns: Columns = [];
 
 /** Runs a task of a `serve` stage, which ends when consumers have finished with its rows. */

@@ -31,7 +31,7 @@ export abstract class Transform<Input, Item> implements Operator, Caller<Input, 
   protected readonly badRows: BadRows;
   protected readonly crashes: CrashAttribution;
   protected readonly guard: ReuseGuard;
-  /** The task's rows so far, those before the attempt's checkpoint included. */
+  /** The step's rows in and out so far, counted from the start of the task and not from the attempt's checkpoint. */
   protected rowsSeen: number;
   protected rowsGiven: number;
   /** Absent in a task that writes, which has no checkpoints. */

@@ -16,7 +16,7 @@ const STALL_TICKS = 5;
 const MAX_IDLE_CONNECTIONS = 64;
 const KEEP_ALIVE_MS = 30_000;
 
-/** A `get` gives the partition and a `put` no bytes. Nothing means that it was refused. */
+/** A `get` gives the partition and a `put` no bytes. Undefined means that it was refused. */
 type Reply = Uint8Array | undefined;
 
 class Connection {
@@ -76,7 +76,7 @@ export class ObjectStoreClient {
     this.#stallSeconds = stallSeconds;
   }
 
-  /** Nothing if the object store does not have it. The result starts at offset 0 of its own buffer. */
+  /** Gives undefined if the object store does not have it. The result starts at offset 0 of its own buffer. */
   get(address: string, name: string, size: number, signal: AbortSignal): Promise<Uint8Array | undefined> {
     return this.#ask(address, { operation: "get", name, size }, [], signal);
   }

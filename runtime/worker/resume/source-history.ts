@@ -36,7 +36,7 @@ function bytesOf({ item, at }: Unit): number {
  * the split means the same rows even if the source lists them differently each time.
  */
 export class SourceHistory {
-  /** Of each unit, in the order in which they were first given. */
+  /** The fingerprint and the size of each unit, in the order in which the units were first given. */
   readonly #prints: number[] = [];
   readonly #sizes: number[] = [];
   /** The units and rows that the driver has been told of. */
