@@ -62,12 +62,12 @@ export interface Task {
   skipped: TaskSkip[];
   origins: Origins;
   /** Present if it does a part of another task again. Its `inputs` are only that part. */
-  window?: Window;
+  redoRange?: RedoRange;
   /** The number of its outputs that are not settled. */
   holds: number;
 }
 
-export interface Window {
+export interface RedoRange {
   from: Position;
   to: Position;
   /** The history of the other task's custom source. */

@@ -102,3 +102,17 @@ describe("an older run that stopped during a compaction", () => {
     ]);
   });
 });
+
+test("a task of version 2 keeps its ending, and the range that it does again", () => {
+  const stages = [
+    { name: "in", read: { format: "range", count: 3 } },
+    { name: "save", write: { module: "save.ts" } },
+  ];
+  const plan = planJob(jobSpecSchema.parse({ stages }), { baseDir: "/", bufferLimit: 2 ** 30 });
+  const rest = { id: 3, stage: 0, split: 0, inputs: [], outputs: [], skipped: [], origins: {}, holds: 1 };
+  const range = { from: [1, 1], to: [2, 2], history: [], depth: 1 };
+  expect(upgradeRecord(plan, { kind: "live", task: { ...rest, ended: "cut", window: range } })).toEqual({
+    kind: "live",
+    task: { ...rest, state: "cancelled", redoRange: range },
+  });
+});

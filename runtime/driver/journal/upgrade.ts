@@ -24,7 +24,7 @@ type OldRow = Omit<SkippedRow, "letter"> & { data?: string };
 type Ending = "whole" | "cut";
 const STATES = { whole: "finished", cut: "cancelled" } as const;
 
-type OldTask = Omit<Task, "state"> & { ended?: Ending };
+type OldTask = Omit<Task, "state" | "redoRange"> & { ended?: Ending; window?: Task["redoRange"] };
 
 type OldRecord =
   | { kind: "skipped"; task: number; rows: OldRow[] }
@@ -46,8 +46,8 @@ function rejectsOf(rows: OldRow[]): Rejects[] {
 
 function upgradeTask(plan: Plan, old: Task | OldTask): Task {
   if ("state" in old) return old;
-  const { ended, ...rest } = old;
-  const task: Task = { ...rest, state: ended ? STATES[ended] : "open" };
+  const { ended, window: redoRange, ...rest } = old;
+  const task: Task = { ...rest, redoRange, state: ended ? STATES[ended] : "open" };
   if (isCompaction(plan.stages[task.stage]!))
     return { ...task, split: undefined, group: task.split, origins: {} };
   if (!task.skipped.some((skip) => "error" in skip)) return task;

@@ -157,7 +157,7 @@ function reopen(ledger: Ledger, task: Task, index: number, onRelease: OnRelease)
 
   const replacement = addTask(ledger, task.stage, inputsBetween(task, from, to), task.origins);
   replacement.split = task.split;
-  replacement.window = { from, to, history: historyOf(task), depth: (task.window?.depth ?? 0) + 1 };
+  replacement.redoRange = { from, to, history: historyOf(task), depth: (task.redoRange?.depth ?? 0) + 1 };
 
   for (const reader of ledger.tasks.values()) {
     const isReplaced = (slice: Slice) => slice.task === task.id && group.includes(partitionOf(ledger, slice));
@@ -184,8 +184,8 @@ function endTask(ledger: Ledger, record: LedgerRecord & { kind: "ended" }, onRel
   const progress = ledger.stages[task.stage]!;
   task.state = record.state;
   progress.openTasks--;
-  if (!task.window) progress.endedTasks++;
-  if (task.split !== undefined && !task.window) addToRanges(progress.finishedSplits, task.split);
+  if (!task.redoRange) progress.endedTasks++;
+  if (task.split !== undefined && !task.redoRange) addToRanges(progress.finishedSplits, task.split);
   for (const [step, totals] of progress.steps.entries()) {
     const [rowsIn, rowsOut, retries] = record.steps[step] ?? [0, 0, 0];
     totals.rowsIn += rowsIn;

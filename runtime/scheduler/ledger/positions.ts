@@ -11,10 +11,10 @@ interface Checkpoint {
 }
 
 /** The last checkpoint before the output with this index. By default, the one from which the task goes on. */
-export function checkpointBefore({ outputs, window }: Task, index = outputs.length): Checkpoint {
+export function checkpointBefore({ outputs, redoRange }: Task, index = outputs.length): Checkpoint {
   let firstIndex = index;
   while (firstIndex > 0 && !outputs[firstIndex - 1]!.cut?.isCheckpoint) firstIndex--;
-  return { from: outputs[firstIndex - 1]?.cut!.position ?? window?.from, firstIndex };
+  return { from: outputs[firstIndex - 1]?.cut!.position ?? redoRange?.from, firstIndex };
 }
 
 /** The outputs between the checkpoints on either side of one. They share calls, so they are replayed together. */
@@ -26,16 +26,16 @@ export function replayGroup(task: Task, index: number): Partition[] {
 }
 
 /** The rows into a step that the task's outputs account for. Journal version 1 does not say, so it might be all. */
-export function reachOf({ outputs, window }: Task, step: number): number {
+export function reachOf({ outputs, redoRange }: Task, step: number): number {
   const last = outputs.at(-1);
-  if (!last) return window?.from[step] ?? 0;
+  if (!last) return redoRange?.from[step] ?? 0;
   return last.cut?.position[step] ?? Infinity;
 }
 
 /** The task's input from one position up to another. */
-export function inputsBetween({ inputs, window }: Task, from?: Position, to?: Position): Slice[] {
+export function inputsBetween({ inputs, redoRange }: Task, from?: Position, to?: Position): Slice[] {
   if (!from && !to) return inputs;
-  let at = window?.from[0] ?? 0;
+  let at = redoRange?.from[0] ?? 0;
   return inputs.flatMap((slice) => {
     const offset = slice.from - at;
     at += slice.to - slice.from;
@@ -51,24 +51,24 @@ export function remainingInputs(task: Task): Slice[] {
 }
 
 /** All that is known of what the task's custom source gave. */
-export function historyOf({ outputs, window }: Task): string[] {
-  return [...(window?.history ?? []), ...outputs.flatMap(({ cut }) => cut?.history ?? [])];
+export function historyOf({ outputs, redoRange }: Task): string[] {
+  return [...(redoRange?.history ?? []), ...outputs.flatMap(({ cut }) => cut?.history ?? [])];
 }
 
-/** A task's rows so far, with those of its `attempt` if it has one. A task with a window counts only the difference. */
+/** A task's rows so far, with those of its `attempt` if it has one. A task with a `redoRange` counts only the difference. */
 export function countsOf(
   { steps }: PhysicalStage,
   task: Task,
   attempt?: { from?: Position; usage?: Usage },
 ): StepCounts[] {
   const { from } = attempt ?? checkpointBefore(task);
-  const before = (link: number) => (from?.[link] ?? 0) - (task.window?.to[link] ?? 0);
+  const before = (link: number) => (from?.[link] ?? 0) - (task.redoRange?.to[link] ?? 0);
   const counts = steps.map((_, at): StepCounts => {
     const { rowsIn = 0, rowsOut = 0, retries = 0 } = attempt?.usage?.steps[at] ?? {};
     return [before(at) + rowsIn, before(at + 1) + rowsOut, retries];
   });
   // Its outputs are known sooner than its usage.
-  const published = task.window ? -Infinity : task.outputs.reduce((rows, { ref }) => rows + ref.rows, 0);
+  const published = task.redoRange ? -Infinity : task.outputs.reduce((rows, { ref }) => rows + ref.rows, 0);
   const last = counts.at(-1)!;
   last[1] = Math.max(last[1], published);
   return counts;

@@ -27,7 +27,7 @@ export class Job {
   readonly released = new Set<Partition>();
   /** While it is `breakingDeadlock`, only the attempt that ends the deadlock may start. */
   phase: "scheduling" | "breakingDeadlock" | "over" = "scheduling";
-  /** Something has changed what should run, so the dispatcher must plan the rebuilds again and make another pass. */
+  /** Something has changed what should run, so the dispatcher must look for replays again and make another pass. */
   needsPass = true;
   now = 0;
   /** Since when no event has been due from anyone. */

@@ -25,7 +25,7 @@ export function onDiverged(job: Job, attempt: Attempt, failure: AttemptFailure &
         "cluster, make that change in a new job.",
     );
   }
-  if ((task.window?.depth ?? 0) >= MAX_LOSSES) return failAlwaysLost(job, group[0]!.ref.location);
+  if ((task.redoRange?.depth ?? 0) >= MAX_LOSSES) return failAlwaysLost(job, group[0]!.ref.location);
   for (const { input } of stage.consumers) input.withdraw?.(new Set(group));
   job.recordTask({ kind: "reopened", task: task.id, index: group[0]!.index });
   stage.state = "open";
@@ -54,7 +54,7 @@ function isUnused(job: Job, partition: Partition): boolean {
 }
 
 function rowsAhead(reader: Task, { task, index }: Partition): number {
-  if (reader.window) return 0;
+  if (reader.redoRange) return 0;
   let at = 0;
   return sumOf(reader.inputs, (slice) => {
     const [start, rows] = [at, slice.to - slice.from];

@@ -1,11 +1,13 @@
 // How a lost partition comes back:
-// 1. An attempt cannot fetch it, and `onLost` forgets its copy. (An executor that is gone loses its copies likewise, and
-//    a new driver never has those that it does not find.) The attempt's task is pending again.
-// 2. `plan` follows the lineage up from each pending task, to the tasks that made its missing inputs, and theirs.
-// 3. The dispatcher starts those tasks as replays, before any other work of their stage. A replay begins at the last
-//    checkpoint before the lost output, and stores only what `outputsToRebuild` chose.
-// 4. The worker compares the rows with the recorded digests. If they match, the partition is stored again and the pending
-//    task can start. If not, `diverged.ts` decides.
+// 1. `fetchInputs` (worker/process/attempt.ts) finds it missing or damaged, and the attempt fails with `inputLost`. Its
+//    task is pending again, and `onLost` forgets the copy. An executor that is gone loses its copies likewise, and a new
+//    driver never has those that it does not find.
+// 2. `findReplays` follows the lineage up from each pending task, to the tasks that made its missing inputs, and theirs.
+// 3. `startReplays` (tasks/launch.ts) starts those tasks before any other work of their stage. A replay begins at the last
+//    checkpoint before the lost output, and has credit for what `outputsToRebuild` chose. If the buffer is full and stays
+//    so, `evictPartition` (tasks/deadlock.ts) deletes other partitions for it.
+// 4. The worker compares the rows with the recorded digests (worker/partitions/output.ts). If they match, the partition
+//    is stored again and the pending task can start. If not, diverged.ts decides.
 import type { Partition, Task } from "../../protocol/journal.ts";
 import { partitionOf } from "../ledger/ledger.ts";
 import { remainingInputs, replayGroup } from "../ledger/positions.ts";
@@ -57,7 +59,7 @@ export class Rebuilds {
     else this.#job.warn(`${location} is missing or damaged, and will be rebuilt from its lineage.`, stage);
   }
 
-  plan(): void {
+  findReplays(): void {
     this.pinned.clear();
     for (const replays of this.#replays) replays.clear();
     for (const stage of this.#job.stages)

@@ -66,7 +66,7 @@ function assignmentOf(state: State, attempt: Attempt, slices: Slice[], firstInde
       return { ...ref, objectStore, producer: partition.stage, from, to };
     }),
     from: attempt.from,
-    until: task.window?.to[0],
+    until: task.redoRange?.to[0],
     firstIndex,
     recorded: recorded.map(({ ref: { location: _location, bytes: _bytes, ...content } }) => content),
     recordedUntil: recorded.at(-1)?.cut?.position,

@@ -23,7 +23,7 @@ export function dispatch(state: State): void {
   // Starting a task can reach a limit or reveal a lost input, and either changes what else should run.
   do {
     for (const stage of job.stages) cancelUnwanted(state, stage);
-    if (job.needsPass) rebuilds.plan();
+    if (job.needsPass) rebuilds.findReplays();
     job.needsPass = false;
     if (job.isOver) return;
     partitions.collect(rebuilds.pinned);
