@@ -26,7 +26,7 @@ interface OperatorOptions {
   signal: AbortSignal;
 }
 
-export interface Operator {
+interface Operator {
   registry: Registry;
   /** A replica that has lost the lease must exit, because it cannot tell what another has done since. */
   ended: Promise<"stopped" | "lost">;

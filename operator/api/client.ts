@@ -10,7 +10,7 @@ import { collectionPath, type Kind, type KubeObject, objectPath } from "./resour
 export const SERVICE_ACCOUNT_DIR = "/var/run/secrets/kubernetes.io/serviceaccount";
 
 /** Where the API server is, and who we are to it. Credentials expire, so they are asked for each time. */
-export interface Connection {
+interface Connection {
   server: string;
   credentials(): Promise<RequestOptions>;
 }

@@ -14,7 +14,7 @@ import type { Sink } from "./sink.ts";
 import type { Source } from "./source.ts";
 
 /** A format that lists and commits by itself. One that only decodes and encodes files is a `FileFormat`. */
-export interface Connector {
+interface Connector {
   source: Source;
   sink?: Sink;
 }

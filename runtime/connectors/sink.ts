@@ -11,7 +11,7 @@ import { Logger } from "../support/log.ts";
  * Output that an attempt has stored and that no reader sees yet. The journal keeps it as JSON, so a sink may add members
  * of its own. `url` only has to tell it from the run's other committables.
  */
-export type Committable = StagedFile;
+type Committable = StagedFile;
 
 /**
  * Where a `write` stage puts its rows. Each attempt writes and ends with committables. The driver journals those of
@@ -92,7 +92,7 @@ export interface CheckOptions {
 }
 
 /** Replaces committables by fewer or more uniform ones, in tasks that run between the last write and the commit. */
-export interface Compactor {
+interface Compactor {
   /** A pure function, which gives the input of each task. */
   plan(write: WriteSpec, files: CommittedFile[], schema: Columns | undefined): Compaction[];
   /** Runs in a worker. It leaves its input as it is, for a retry. */

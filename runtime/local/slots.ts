@@ -14,7 +14,7 @@ import { count, GiB, MiB } from "../support/units.ts";
 const MAX_DEFAULT_BUFFER = 8 * GiB;
 
 /** What this machine offers to a local run. */
-export interface Machine {
+interface Machine {
   cpus: number;
   memory: number;
   /** The visible GPUs, as `CUDA_VISIBLE_DEVICES` names them. */

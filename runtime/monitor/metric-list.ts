@@ -9,7 +9,7 @@ import { NO_USAGE, type Operation } from "../storage/usage.ts";
 import { slotsInUse } from "./stage-state.ts";
 
 /** A value, after the values of its labels. */
-export type Sample = [labels: string[], value: number];
+type Sample = [labels: string[], value: number];
 
 /** A counter if its name ends in `_total`, or else a gauge. */
 export interface MetricDefinition {

@@ -67,7 +67,7 @@ export interface Task {
   holds: number;
 }
 
-export interface RedoRange {
+interface RedoRange {
   from: Position;
   to: Position;
   /** The history of the other task's custom source. */
@@ -134,7 +134,7 @@ export interface StepTotals {
   lastSkipped?: LastSkipped;
 }
 
-export type LastSkipped = Pick<SkippedRow, "source" | "row" | "error" | "crashed">;
+type LastSkipped = Pick<SkippedRow, "source" | "row" | "error" | "crashed">;
 
 /** Journal version 1 held the lines themselves. */
 export type Letter = StoredLetter | { line: string };

@@ -13,7 +13,7 @@ const GATHER_LOGS_MS = 30;
 /** Lines in a log file start this far apart, and thin out as the job goes on. */
 const PLAIN_MS = { sample: 1000, first: 5000, longest: 60_000 };
 
-export interface Progress {
+interface Progress {
   /** Prints a log entry above the live rows. */
   logSink: LogSink;
   /** Replaces the live rows with the summary, which includes the failure if there is one. */

@@ -69,7 +69,7 @@ export interface ByteRange {
 }
 
 /** For a format in which each file is one row. */
-export interface WholeFileReadFormat {
+interface WholeFileReadFormat {
   readFiles(files: ObjectInfo[], access: Access): AsyncIterable<SourceItem>;
   extensions?: string[];
 }
@@ -128,7 +128,7 @@ export interface WriteContext {
 }
 
 /** For a format in which each row is one file. Such files have no schema, and are not compacted. */
-export interface WholeFileWriteFormat {
+interface WholeFileWriteFormat {
   writeFiles(stage: string, write: FileSinkSpec, staging: Staging): Promise<SinkWriter>;
 }
 

@@ -8,7 +8,7 @@ import { setKey } from "./values.ts";
 // Arrow's `slice` moves the views of values, of offsets and of fixed-size children. Only bitmaps are
 // still to be read from `data.offset`.
 
-export type Reader = (index: number) => unknown;
+type Reader = (index: number) => unknown;
 
 /** A substring keeps its whole parent alive, so only this much is decoded at once. */
 const MAX_DECODED_BYTES = 2 ** 24;

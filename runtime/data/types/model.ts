@@ -24,7 +24,7 @@ export type NumericArray = (typeof NUMBER_ARRAYS)[keyof typeof NUMBER_ARRAYS]["p
 export type Tensor<Values extends NumericArray = NumericArray> = Values & { shape: number[] };
 
 /** A column and its type string, such as `int32`, `list<string>` or `tensor<float32,3,224,224>`. */
-export interface Column {
+interface Column {
   name: string;
   type: string;
 }

@@ -17,7 +17,7 @@ import { findComplete, hasKey, isComplete, newFolder, pathOf } from "./folders.t
 /** The arguments of built-ins that name a file. */
 const FILE_ARGS = ["model", "tokenizer"];
 
-export interface ChooseOptions extends Pick<
+interface ChooseOptions extends Pick<
   DriverOptions,
   "codeDir" | "stateUrl" | "fresh" | "whenFinished" | "log"
 > {

@@ -28,7 +28,7 @@ export interface History<Entry> {
 export const NO_HISTORY: History<never> = { async *batches() {} };
 
 /** The journal up to some position. */
-export interface Contents<Entry> {
+interface Contents<Entry> {
   history: History<Entry>;
   /** One for the driver that began the run, and one for each seal since. */
   generation: number;

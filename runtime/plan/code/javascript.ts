@@ -7,7 +7,7 @@ import { parse, walk } from "./syntax.ts";
 const RELATIVE_STRING = /(["'])(?=(\.\.?(?:\/.{0,1024}?)?)\1)/g;
 
 /** What a module's text says about one of its exports. It is `missing` only when that is certain. */
-export type Export =
+type Export =
   | { kind: "class" | "other" | "missing" }
   /** It may come from one of these modules, under this name. */
   | { kind: "reexport"; specifiers: string[]; name: string };

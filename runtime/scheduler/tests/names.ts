@@ -12,14 +12,14 @@ export interface AttemptInfo {
   credits: number;
 }
 
-export interface TaskInfo {
+interface TaskInfo {
   name: string;
   stage: number;
   /** As the journal has them. */
   outputs: PartitionRef[];
 }
 
-export interface InstanceInfo {
+interface InstanceInfo {
   name: string;
   instance: string;
   stage: number;

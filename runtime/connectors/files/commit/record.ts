@@ -27,7 +27,7 @@ interface Entry {
   path: string;
 }
 
-export interface Move {
+interface Move {
   from: string;
   to: string;
 }

@@ -10,7 +10,7 @@ const OPENING = '"files":[';
 const CLOSING = "]}";
 const PIECE_CHARS = 256 * KiB;
 
-export type Pages<Entry> = Iterable<Iterable<Entry>> | AsyncIterable<Iterable<Entry>>;
+type Pages<Entry> = Iterable<Iterable<Entry>> | AsyncIterable<Iterable<Entry>>;
 
 /** Every page comes with the object's other members. There is always a first, which is empty only if the list is. */
 export interface ListPage<Head, Entry> {

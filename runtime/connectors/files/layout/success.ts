@@ -32,7 +32,7 @@ export interface SuccessHead {
 }
 
 /** The content of `_SUCCESS`. */
-export interface Success extends SuccessHead {
+interface Success extends SuccessHead {
   files: SuccessFile[];
 }
 

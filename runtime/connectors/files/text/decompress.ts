@@ -9,7 +9,7 @@ const FRAME_MAGIC = 0xfd2fb528;
 const SKIPPABLE_MAGIC = 0x184d2a5;
 const RLE_BLOCK = 1;
 
-export type Codec = "gzip" | "zstd";
+type Codec = "gzip" | "zstd";
 
 const OPTIONS = { chunkSize: 256 * KiB };
 const OTHER_FILES: [RegExp, string][] = [

@@ -6,7 +6,7 @@ import { bytesOf } from "../../../data/types/scalars.ts";
 import type { BufferStream } from "./buffers.ts";
 
 /** The arrays and buffers of a record batch, in the order of its header. */
-export interface Parts {
+interface Parts {
   nextNode(): FieldNode;
   nextBuffer(): BufferStream;
 }

@@ -15,7 +15,7 @@ import { END_OF_MESSAGE, frameMessage, frameSchema, PREFIX_BYTES } from "./frami
 const FIRST_ROWS = 1024;
 const PADDING = new Uint8Array(8);
 
-export interface Limits {
+interface Limits {
   /** A batch past this size, stored or decompressed, is cut. */
   wholeBytes: number;
   cutBytes: number;

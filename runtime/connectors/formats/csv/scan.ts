@@ -14,7 +14,7 @@ export type Fields = (string | null)[];
  * `broken`: a quote that is not closed, or is followed by more text. Only the record's first line is given up.
  * `open`: the text ends inside quotes, so more of it is needed.
  */
-export type Outcome = "record" | "broken" | "open" | "end";
+type Outcome = "record" | "broken" | "open" | "end";
 
 const QUOTE = 0x22;
 const SPACE = 0x20;

@@ -64,7 +64,7 @@ export function bundlesOf(groups: GroupSize[], { start, end }: Extent): Bundle[]
 }
 
 /** One range to fetch, and where its parts go in the assembled file. */
-export interface Request extends Extent {
+interface Request extends Extent {
   parts: (Extent & { to: number })[];
 }
 

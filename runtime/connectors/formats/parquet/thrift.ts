@@ -13,11 +13,11 @@ const DOUBLE = 7;
 const SET = 10;
 const MAX_DEPTH = 32;
 
-export interface List {
+interface List {
   type: number;
   items: Value[];
 }
-export type Value = number | Uint8Array | List | Struct;
+type Value = number | Uint8Array | List | Struct;
 export type Struct = Map<number, { type: number; value: Value }>;
 
 class Reader {

@@ -9,7 +9,7 @@ import { fetchBody, pagesOf, type ByteSource, type StoredPage } from "./stream.t
 const PAGE_OVERHEAD_BYTES = KiB;
 
 /** A span, with the rows of its group counted from 0. */
-export interface PlacedSpan extends Span {
+interface PlacedSpan extends Span {
   /** The row of its page's first value. */
   pageRow: number;
   /** The rows that have started by its end. */

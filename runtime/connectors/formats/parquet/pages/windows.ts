@@ -20,7 +20,7 @@ export interface Limits extends SpanLimits {
 const LIMITS: Limits = { ...SPAN_LIMITS, windowBytes: 8 * MiB };
 
 /** A Parquet file in pieces, and the rows to take from it. */
-export interface Window extends Stretch {
+interface Window extends Stretch {
   pieces: Uint8Array[];
   /** At least what the rows take as Arrow. */
   bytes: number;
