@@ -5,7 +5,7 @@ import type { CompactStep, Plan, WriteStep } from "../protocol/plan.ts";
 import type { Context } from "../protocol/stage-function.ts";
 import type { CommittedFile, Compaction, StagedFile } from "../protocol/work.ts";
 import type { WriteSpec } from "../spec/schema/io.ts";
-import { Logger } from "../support/log.ts";
+import type { Logger } from "../support/log.ts";
 
 /**
  * Output that an attempt has stored and that no reader sees yet. The journal keeps it as JSON, so a sink may add members

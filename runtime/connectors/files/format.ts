@@ -9,9 +9,9 @@ import type { ObjectInfo } from "../../storage/storage.ts";
 import type { Sequence } from "../../support/packed-list.ts";
 import type { SinkWriter } from "../sink.ts";
 import type { SourceItem } from "../source.ts";
-import { type Access, Input } from "./input.ts";
+import type { Access, Input } from "./input.ts";
 import type { FileSinkSpec } from "./layout/paths.ts";
-import { Staging } from "./staging.ts";
+import type { Staging } from "./staging.ts";
 
 export interface FileFormat {
   read: TableReadFormat | WholeFileReadFormat;
@@ -83,7 +83,7 @@ interface TypedWriteFormat {
   /** A fast path for compaction. Without one, files are read with the format's reader and encoded again. */
   merger?(): Promise<Merger>;
   /** What it can store when there are no columns. The default is a file without rows. */
-  withoutColumns?: "nothing" | "emptyFile" | "rows";
+  withoutColumns?: "nothing" | "rows";
   isText?: never;
   visibleType?: never;
 }

@@ -1,7 +1,4 @@
 import type { Table } from "apache-arrow";
-import { rowsToTable } from "../../../data/convert/rows.ts";
-import { selectColumns, takeRows } from "../../../data/convert/table.ts";
-import { withColumns } from "../../../data/convert/tensor.ts";
 import type { Columns, Row } from "../../../data/types/model.ts";
 import type { ReadStep } from "../../../protocol/plan.ts";
 import { JobError } from "../../../support/errors.ts";
@@ -37,13 +34,13 @@ export function constantsOf(step: ReadStep, url: string, hive: HiveValues, part:
 }
 
 /** Adds the constants that the file has no column for, and then keeps `read.columns`. */
-export function shapeItem(
+export async function shapeItem(
   item: SourceItem,
   step: ReadStep,
   url: string,
   constants: Constant[],
   isSparse = false,
-): SourceItem {
+): Promise<SourceItem> {
   const { columns: chosen, pathColumn } = step.read;
   if (item.kind === "bad" || (constants.length === 0 && !chosen)) return item;
   // A sparse row may have a key that its neighbours lack, so each such row takes the constants that it needs.
@@ -63,7 +60,7 @@ export function shapeItem(
     if (!Object.hasOwn(step.schema, name)) throw missingColumn(step, url, name, present);
     added.push({ name, type: step.schema[name]!, value: null });
   }
-  if (item.kind === "table") return { ...item, table: shapeTable(item.table, step, added, wanted) };
+  if (item.kind === "table") return { ...item, table: await shapeTable(item.table, step, added, wanted) };
   return { ...item, ...shapeRows(item.rows, item.columns, added, wanted) };
 }
 
@@ -85,7 +82,13 @@ function shapeRows(rows: Row[], own: Columns, added: Constant[], wanted: string[
   };
 }
 
-function shapeTable(table: Table, step: ReadStep, added: Constant[], wanted: string[] | undefined) {
+async function shapeTable(table: Table, step: ReadStep, added: Constant[], wanted: string[] | undefined) {
+  // A reader of text gives plain rows, and must not wait for Arrow to load.
+  const [{ rowsToTable }, { selectColumns, takeRows }, { withColumns }] = await Promise.all([
+    import("../../../data/convert/rows.ts"),
+    import("../../../data/convert/table.ts"),
+    import("../../../data/convert/tensor.ts"),
+  ]);
   if (added.length > 0) {
     const row = Object.fromEntries(added.map(({ name, value }) => [name, value]));
     const declared = Object.fromEntries(added.map(({ name, type }) => [name, type]));

@@ -33,10 +33,10 @@ export async function* readFiles(
     const { url } = input;
     if (input.size === 0 && format.isNeverEmpty) countEmptyFile(step, url);
     const constants = constantsOf(step, url, hiveOf(url), part);
+    const shape = (item: SourceItem) => shapeItem(item, step, url, constants, format.hasSparseRows);
     try {
-      if (first?.value) yield shapeItem(first.value, step, url, constants, format.hasSparseRows);
-      for await (const item of items)
-        if (item) yield shapeItem(item, step, url, constants, format.hasSparseRows);
+      if (first?.value) yield await shape(first.value);
+      for await (const item of items) if (item) yield await shape(item);
     } finally {
       await items.return();
     }
