@@ -369,11 +369,11 @@ spec:
                             description: The format of the files. Set this or `module`.
                             type: string
                             enum:
-                              - binary
-                              - csv
-                              - jsonl
                               - parquet
+                              - jsonl
+                              - csv
                               - arrow
+                              - binary
                           path:
                             description: "The folder to write to: a local path or an s3:// URL."
                             type: string

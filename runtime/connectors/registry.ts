@@ -1,4 +1,4 @@
-// Every format that a manifest can name. To add one, give it a folder under formats/, a line here and a line in
+// Every format that a manifest can name. To add one, give it a folder under formats/, a line here and its name in
 // spec/schema/formats.ts, and run `make generate`. files/format.ts says what a format of files provides. Every process
 // loads each folder's index.ts, so that file imports its codecs only on use.
 import type { FormatName, WritableFormatName } from "../spec/schema/formats.ts";

@@ -17,45 +17,36 @@ const READ_TEXT = withOptions(READ, "encoding");
 const WRITE_TEXT = { ...withOptions(WRITE, "compression"), compressions: ["none", "gzip"] };
 const CSV = ["delimiter", "quoting", "header", "columnNames", "skipLines", "nullValues", "decimalComma"];
 
-/** A format of rows in files, with no options of its own, is `{ read: READ, write: WRITE }`. */
-const FORMATS = {
-  range: { read: { options: ["count"], memoryMiB: 0 } },
-  files: { read: { options: ["path"], memoryMiB: 0 } },
-  binary: {
-    read: { options: ["path"], memoryMiB: 32 },
-    write: { options: ["path", "partitionBy", "bytesColumn", "nameColumn", "extension"], memoryMiB: 16 },
-  },
-  text: { read: { ...READ, options: ["path", "pathColumn", "hivePartitions", "encoding"] } },
-  csv: {
-    read: withOptions(READ_TEXT, ...CSV),
-    write: withOptions(WRITE_TEXT, "delimiter", "escapeFormulas"),
-  },
-  jsonl: { read: READ_TEXT, write: WRITE_TEXT },
-  json: { read: withOptions(READ_TEXT, "rowsKey") },
-  parquet: {
-    read: { ...READ, memoryMiB: 100 },
-    write: { ...withOptions(WRITE, "compression"), memoryMiB: 110 },
-  },
-  arrow: { read: { ...READ, memoryMiB: 64 }, write: { ...WRITE, memoryMiB: 50 } },
-} satisfies Record<string, { read: FormatUse; write?: FormatUse }>;
+/** A format of rows in files, with no options of its own, is `READ` here and `WRITE` below. */
+const READERS = {
+  range: { options: ["count"], memoryMiB: 0 },
+  files: { options: ["path"], memoryMiB: 0 },
+  binary: { options: ["path"], memoryMiB: 32 },
+  text: { ...READ, options: ["path", "pathColumn", "hivePartitions", "encoding"] },
+  csv: withOptions(READ_TEXT, ...CSV),
+  jsonl: READ_TEXT,
+  json: withOptions(READ_TEXT, "rowsKey"),
+  parquet: { ...READ, memoryMiB: 100 },
+  arrow: { ...READ, memoryMiB: 64 },
+} satisfies Record<string, FormatUse>;
 
-export type FormatName = keyof typeof FORMATS;
-export type WritableFormatName = {
-  [Name in FormatName]: (typeof FORMATS)[Name] extends { write: FormatUse } ? Name : never;
-}[FormatName];
+const WRITERS = {
+  parquet: { ...withOptions(WRITE, "compression"), memoryMiB: 110 },
+  jsonl: WRITE_TEXT,
+  csv: withOptions(WRITE_TEXT, "delimiter", "escapeFormulas"),
+  arrow: { ...WRITE, memoryMiB: 50 },
+  binary: { options: ["path", "partitionBy", "bytesColumn", "nameColumn", "extension"], memoryMiB: 16 },
+} satisfies Partial<Record<FormatName, FormatUse>>;
 
-export const READ_FORMATS = usesOf<FormatName>("read");
-export const WRITE_FORMATS = usesOf<WritableFormatName>("write");
+export type FormatName = keyof typeof READERS;
+export type WritableFormatName = keyof typeof WRITERS;
+
+/** The CRD and messages list the formats in this order. */
+export const READ_FORMATS = new Map(Object.entries(READERS) as [FormatName, FormatUse][]);
+export const WRITE_FORMATS = new Map(Object.entries(WRITERS) as [WritableFormatName, FormatUse][]);
 
 function withOptions(use: FormatUse, ...options: string[]): FormatUse {
   return { ...use, options: [...use.options, ...options] };
-}
-
-function usesOf<Name extends FormatName>(direction: "read" | "write"): Map<Name, FormatUse> {
-  const formats = Object.entries<{ read: FormatUse; write?: FormatUse }>(FORMATS);
-  return new Map(
-    formats.flatMap(([name, uses]) => (uses[direction] ? [[name as Name, uses[direction]]] : [])),
-  );
 }
 
 /** YAML's plain and single-quoted strings leave `\t` as two characters. */
