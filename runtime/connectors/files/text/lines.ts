@@ -10,9 +10,6 @@ import { evenChunks, LF, type Text } from "./open.ts";
 const INVALID = "\uDC80";
 const TOO_LONG = "\uDC81";
 
-/** `openText` has dealt with the file's byte-order mark, so one that starts a block is text. */
-const UTF8 = new TextDecoder("utf-8", { fatal: true, ignoreBOM: true });
-
 /** Whole lines. The last ends in a line feed, unless the file ends without one. */
 export interface Block {
   text: string;
@@ -39,17 +36,19 @@ export function countLines(bytes: Buffer): number {
 
 /** Bytes that are not UTF-8 are marked, so that they spoil only their own line. */
 export function decode(bytes: Buffer): Block {
-  try {
-    return { text: UTF8.decode(bytes), flawed: false };
-  } catch {
-    let text = "";
-    for (let at = 0; at < bytes.length;) {
-      const line = bytes.subarray(at, bytes.indexOf(LF, at) + 1 || bytes.length);
-      text += isUtf8(line) ? line.toString() : line.toString().replaceAll("\uFFFD", INVALID);
-      at += line.length;
-    }
-    return { text, flawed: true };
+  const flawed = !isUtf8(bytes);
+  return { text: flawed ? markInvalid(bytes) : bytes.toString(), flawed };
+}
+
+/** Line by line, since a valid line may hold U+FFFD itself. */
+function markInvalid(bytes: Buffer): string {
+  let text = "";
+  for (let at = 0; at < bytes.length;) {
+    const line = bytes.subarray(at, bytes.indexOf(LF, at) + 1 || bytes.length);
+    text += isUtf8(line) ? line.toString() : line.toString().replaceAll("\uFFFD", INVALID);
+    at += line.length;
   }
+  return text;
 }
 
 /** Regroups bytes into blocks of whole lines. A line past the limit is reported at once, and never held. */

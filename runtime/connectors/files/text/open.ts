@@ -1,3 +1,4 @@
+import { TextDecoder } from "node:util";
 import { KiB } from "../../../support/units.ts";
 import type { Input } from "../input.ts";
 import { DamagedFile } from "../read/items.ts";
@@ -83,25 +84,25 @@ export async function* evenChunks(chunks: AsyncIterable<Buffer>): AsyncGenerator
 }
 
 async function* toUtf8(chunks: AsyncIterable<Buffer>, given: string | undefined): AsyncGenerator<Buffer> {
-  let convert: ((chunk?: Buffer) => Buffer) | undefined;
+  let decoder: TextDecoder | undefined;
   for await (const chunk of chunks) {
-    const skipped = !convert && hasUtf8Mark(chunk) ? 3 : 0;
-    convert ??= converter(encodingOf(chunk, given));
-    yield convert(chunk.subarray(skipped));
+    const skipped = !decoder && hasUtf8Mark(chunk) ? 3 : 0;
+    decoder ??= new TextDecoder(encodingOf(chunk, given), { fatal: true });
+    // UTF-8 is checked line by line later, so that a bad byte does not spoil the rest of the file.
+    yield decoder.encoding === "utf-8" ? chunk.subarray(skipped) : transcode(decoder, chunk);
   }
-  if (convert) yield convert();
+  if (decoder) yield transcode(decoder);
 }
 
-function converter(encoding: string): (chunk?: Buffer) => Buffer {
-  if (encoding === "utf-8") return (chunk) => chunk ?? Buffer.alloc(0);
-  const decoder = new TextDecoder(encoding, { fatal: true });
-  return (chunk) => {
-    try {
-      return Buffer.from(decoder.decode(chunk, { stream: chunk !== undefined }));
-    } catch {
-      throw new DamagedFile(`The text is not valid ${encoding}. Set read.encoding to the file's encoding.`);
-    }
-  };
+/** Without a chunk, it ends the text. */
+function transcode(decoder: TextDecoder, chunk?: Buffer): Buffer {
+  try {
+    return Buffer.from(decoder.decode(chunk, { stream: chunk !== undefined }));
+  } catch {
+    throw new DamagedFile(
+      `The text is not valid ${decoder.encoding}. Set read.encoding to the file's encoding.`,
+    );
+  }
 }
 
 async function* withLineFeeds(chunks: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
