@@ -14,21 +14,32 @@ export function deferred<T = void>(): Deferred<T> {
   return { promise, resolve, reject };
 }
 
-/** Runs up to `width` calls at once and yields their results in input order. */
+/**
+ * Runs up to `width` calls at once and yields their results in input order. With a `budget`, the items that have
+ * started and are not yet yielded take at most its `bytes`, unless there is only one.
+ */
 export async function* mapOrdered<In, Out>(
   items: Iterable<In> | AsyncIterable<In>,
   width: number,
   call: (item: In) => Promise<Out>,
+  budget: { bytes: number; sizeOf: (item: In) => number } = { bytes: Infinity, sizeOf: () => 0 },
 ): AsyncGenerator<Out> {
-  const inFlight: Promise<Out>[] = [];
+  const inFlight: { result: Promise<Out>; bytes: number }[] = [];
+  let held = 0;
+  const oldest = () => {
+    held -= inFlight[0]!.bytes;
+    return inFlight.shift()!.result;
+  };
   for await (const item of items) {
+    const bytes = budget.sizeOf(item);
+    while (inFlight.length > 0 && held + bytes > budget.bytes) yield await oldest();
     const result = call(item);
     // A rejection is raised when its turn comes, not as an unhandled one before that.
     result.catch(() => {});
-    inFlight.push(result);
-    if (inFlight.length >= width) yield await inFlight.shift()!;
+    held += bytes;
+    if (inFlight.push({ result, bytes }) >= width) yield await oldest();
   }
-  for (const result of inFlight) yield await result;
+  while (inFlight.length > 0) yield await oldest();
 }
 
 /** Runs up to `width` calls at once, and stops at the first failure. */

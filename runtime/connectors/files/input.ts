@@ -2,6 +2,7 @@
 import { asBuffer } from "../../storage/bytes.ts";
 import { storageFor, storeOf } from "../../storage/registry.ts";
 import type { ObjectInfo } from "../../storage/storage.ts";
+import { mapOrdered } from "../../support/async.ts";
 import { KiB, MiB } from "../../support/units.ts";
 
 type InputFile = Pick<ObjectInfo, "url" | "size"> & { version?: string };
@@ -13,7 +14,7 @@ export interface Access {
 }
 
 const MIN_CHUNK_BYTES = 256 * KiB;
-const AHEAD_BYTES = 32 * MiB;
+const AHEAD = { bytes: 32 * MiB, sizeOf: ({ size }: InputFile) => size };
 
 /** One source file, pinned to the version that was listed. */
 export class Input {
@@ -58,8 +59,7 @@ export class Input {
     function* starts() {
       for (let at = start; at < end; at += chunkBytes) yield at;
     }
-    const window = { width: chunks, bytes: Infinity, sizeOf: () => 0 };
-    return readAhead(starts(), window, (at) => this.read(at, Math.min(end, at + chunkBytes)));
+    return mapOrdered(starts(), chunks, (at) => this.read(at, Math.min(end, at + chunkBytes)));
   }
 }
 
@@ -70,37 +70,5 @@ export function openAhead<T>(
   open: (input: Input) => Promise<T>,
 ): AsyncGenerator<T> {
   const width = files.reduce((most, { url }) => Math.max(most, storeOf(url).readAhead.files), 1);
-  const window = { width, bytes: AHEAD_BYTES, sizeOf: ({ size }: InputFile) => size };
-  return readAhead(files, window, (file) => open(new Input(file, access)));
-}
-
-interface Window<Item> {
-  /** The most calls in flight. */
-  width: number;
-  /** No call starts while this many bytes are fetched and not yet consumed. */
-  bytes: number;
-  sizeOf: (item: Item) => number;
-}
-
-/** Yields results in order. Later calls run while the consumer works on an earlier result. */
-export async function* readAhead<Item, Result>(
-  items: Iterable<Item>,
-  window: Window<Item>,
-  fetch: (item: Item) => Promise<Result>,
-): AsyncGenerator<Result> {
-  const queue: { result: Promise<Result>; bytes: number }[] = [];
-  let held = 0;
-  for (const item of items) {
-    const bytes = window.sizeOf(item);
-    while (queue.length >= window.width || (queue.length > 0 && held + bytes > window.bytes)) {
-      held -= queue[0]!.bytes;
-      yield await queue.shift()!.result;
-    }
-    const result = fetch(item);
-    // A rejection is raised when its turn comes.
-    result.catch(() => {});
-    queue.push({ result, bytes });
-    held += bytes;
-  }
-  while (queue.length > 0) yield await queue.shift()!.result;
+  return mapOrdered(files, width, (file) => open(new Input(file, access)), AHEAD);
 }

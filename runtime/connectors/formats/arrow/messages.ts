@@ -2,8 +2,10 @@ import type { Schema } from "apache-arrow";
 import type { FileBlock } from "apache-arrow/ipc/metadata/file";
 import { BufferRegion, Message, RecordBatch as BatchHeader } from "apache-arrow/ipc/metadata/message";
 import { totalLength } from "../../../storage/bytes.ts";
+import { mapOrdered } from "../../../support/async.ts";
+import { sumOf } from "../../../support/iterables.ts";
 import { MiB } from "../../../support/units.ts";
-import { type Input, readAhead } from "../../files/input.ts";
+import type { Input } from "../../files/input.ts";
 import { ByteQueue, type Chunks } from "../../files/read/byte-queue.ts";
 import { ArrayStream, isSequential, joinSlices, type Slice } from "./arrays.ts";
 import { BufferStream, SIZE_PREFIX_BYTES } from "./buffers.ts";
@@ -22,7 +24,8 @@ interface Limits {
 }
 
 const LIMITS: Limits = { wholeBytes: 32 * MiB, cutBytes: 4 * MiB };
-const AHEAD = { width: 16, bytes: 32 * MiB, sizeOf: (block: FileBlock) => block.bodyLength };
+const BLOCKS_IN_FLIGHT = 16;
+const AHEAD = { bytes: 32 * MiB, sizeOf: (block: FileBlock) => block.bodyLength };
 
 /** A message in a file. */
 interface Stored {
@@ -41,17 +44,14 @@ export async function* fileMessages(
   limits = LIMITS,
 ): AsyncGenerator<Uint8Array> {
   yield frameSchema(schema);
-  const fetched = readAhead(
-    blocks,
-    AHEAD,
-    async ({ offset, metaDataLength, bodyLength }): Promise<Stored> => {
-      const [bodyStart, isLarge] = [offset + metaDataLength, bodyLength > limits.wholeBytes];
-      const bytes = await input.read(offset, bodyStart + (isLarge ? 0 : bodyLength));
-      const head = bytes.subarray(0, metaDataLength);
-      return { head, bodyStart, ...(!isLarge && { body: bytes.subarray(metaDataLength) }) };
-    },
-  );
-  for await (const stored of fetched) yield* bounded(input, schema, stored, messageOf(stored.head), limits);
+  async function fetchBlock({ offset, metaDataLength, bodyLength }: FileBlock): Promise<Stored> {
+    const [bodyStart, isLarge] = [offset + metaDataLength, bodyLength > limits.wholeBytes];
+    const bytes = await input.read(offset, bodyStart + (isLarge ? 0 : bodyLength));
+    const head = bytes.subarray(0, metaDataLength);
+    return { head, bodyStart, ...(!isLarge && { body: bytes.subarray(metaDataLength) }) };
+  }
+  for await (const stored of mapOrdered(blocks, BLOCKS_IN_FLIGHT, fetchBlock, AHEAD))
+    yield* bounded(input, schema, stored, messageOf(stored.head), limits);
 }
 
 /** The same stream, but no batch is large. */
@@ -103,9 +103,9 @@ async function* bounded(
 /** What the batch takes once it is decompressed. */
 function plainBytesOf({ compression, buffers }: BatchHeader, body: Buffer): number {
   if (!compression) return body.length;
-  return buffers.reduce((sum, { offset, length }) => {
-    return sum + (length < SIZE_PREFIX_BYTES ? 0 : Math.max(length, Number(body.readBigInt64LE(offset))));
-  }, 0);
+  return sumOf(buffers, ({ offset, length }) =>
+    length < SIZE_PREFIX_BYTES ? 0 : Math.max(length, Number(body.readBigInt64LE(offset))),
+  );
 }
 
 /** Messages of at most `most` bytes of rows, or of one row. `chunksOf` reads a range of the batch's body. */
@@ -131,10 +131,8 @@ async function* smallBatches(
       rows = Math.min(rows, header.length - from);
       const bytes = await sizeOf(from, from + rows);
       if (bytes <= most || rows === 1) {
-        yield* frameSlice(
-          joinSlices(await Promise.all(columns.map((one) => one.slice(from, from + rows)))),
-          rows,
-        );
+        const slices = await Promise.all(columns.map((column) => column.slice(from, from + rows)));
+        yield* frameSlice(joinSlices(slices), rows);
         from += rows;
       }
       rows = fitting(rows, bytes);

@@ -5,6 +5,7 @@ import { columnsOf } from "../../../data/types/arrow-schema.ts";
 import { totalLength } from "../../../storage/bytes.ts";
 import { forEachConcurrently } from "../../../support/async.ts";
 import { JobError, messageOf } from "../../../support/errors.ts";
+import { sumOf } from "../../../support/iterables.ts";
 import { formatBytes, MiB } from "../../../support/units.ts";
 import type { Input } from "../../files/input.ts";
 import { MAX_WINDOW_BYTES } from "../../files/limits.ts";
@@ -46,34 +47,27 @@ export async function openBundle(
   stretch: Stretch,
 ): Promise<AsyncIterable<Table>> {
   const leaves = groups.flatMap((group) => leavesOf(footer, group));
-  const stored = sum(groups, storedBytesOf);
-  if (Math.max(stored, totalOf(leaves, "leastBytes")) > WHOLE_BYTES) {
+  const stored = sumOf(groups, storedBytesOf);
+  const leastBytes = sumOf(leaves, (leaf) => leaf.leastBytes);
+  if (Math.max(stored, leastBytes) > WHOLE_BYTES) {
     return byWindow(input.url, (leaf) => shareOf(input, leaf, stored), footer, groups, stretch);
   }
   const file = await assemble(input, footer, groups);
   return (async function* () {
-    if (totalOf(leaves, "mostBytes") > WHOLE_BYTES) {
+    if (sumOf(leaves, (leaf) => leaf.mostBytes) > WHOLE_BYTES) {
       const source = inMemory(file);
       const placed = structsAt(footerOf(file), FILE.groups);
-      if (
-        !(await fitsWhole(
-          source,
-          placed.flatMap((group) => leavesOf(footer, group)),
-        ))
-      )
+      const placedLeaves = placed.flatMap((group) => leavesOf(footer, group));
+      if (!(await fitsWhole(source, placedLeaves)))
         return yield* byWindow(input.url, () => source, footer, placed, stretch);
     }
     yield* tablesOf([file], stretch, meanRowBytes(groups));
   })();
 }
 
-function totalOf(leaves: Leaf[], bound: "leastBytes" | "mostBytes"): number {
-  return leaves.reduce((total, leaf) => total + leaf[bound], 0);
-}
-
 /** Looks into the columns whose size the footer leaves open. */
 async function fitsWhole(source: ByteSource, leaves: Leaf[]): Promise<boolean> {
-  let bytes = totalOf(leaves, "mostBytes");
+  let bytes = sumOf(leaves, (leaf) => leaf.mostBytes);
   for (const leaf of leaves.toSorted((a, b) => b.mostBytes - b.leastBytes - (a.mostBytes - a.leastBytes))) {
     if (bytes <= WHOLE_BYTES || leaf.mostBytes === leaf.leastBytes) break;
     let measured = 0;
@@ -122,10 +116,6 @@ function checkSize(url: string, pieces: Uint8Array[]): void {
   );
 }
 
-export function sum(groups: Struct[], measure: (group: Struct) => number): number {
-  return groups.reduce((total, group) => total + measure(group), 0);
-}
-
 export function schemaOnly(footer: Struct): Table {
   try {
     const file = Buffer.concat([MAGIC, ...new Assembly().end(footer)]);
@@ -141,7 +131,7 @@ async function assemble(input: Input, footer: Struct, groups: Struct[]): Promise
   const extents = groups.flatMap(extentsOf);
   // What lies outside the file is left for the decoder to refuse, as any other damage.
   if (extents.some(({ start, end }) => start < 0 || end < start || end > input.size)) return MAGIC;
-  const bytes = sum(groups, storedBytesOf);
+  const bytes = sumOf(groups, storedBytesOf);
   const assembly = new Assembly();
   for (const group of groups) assembly.add(group);
   const tail = assembly.end(footer);
@@ -157,7 +147,7 @@ async function assemble(input: Input, footer: Struct, groups: Struct[]): Promise
 }
 
 function meanRowBytes(groups: Struct[]): number {
-  return Math.max(1, sum(groups, decodedBytesOf) / sum(groups, rowsOf));
+  return Math.max(1, sumOf(groups, decodedBytesOf) / sumOf(groups, rowsOf));
 }
 
 /** Decodes a stretch of a file, given in pieces, at once. Its tables leave the decoder's memory one at a time, as they are wanted. */

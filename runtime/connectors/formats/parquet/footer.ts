@@ -1,4 +1,5 @@
 import { messageOf } from "../../../support/errors.ts";
+import { sumOf } from "../../../support/iterables.ts";
 import { formatBytes, KiB } from "../../../support/units.ts";
 import type { Input } from "../../files/input.ts";
 import { MAX_FOOTER_BYTES } from "../../files/limits.ts";
@@ -112,16 +113,16 @@ export function extentsOf(group: Struct): Extent[] {
 }
 
 export function storedBytesOf(group: Struct): number {
-  return metasOf(group).reduce((sum, meta) => sum + numberAt(meta, META.storedBytes), 0);
+  return sumOf(metasOf(group), (meta) => numberAt(meta, META.storedBytes));
 }
 
 /** About what the group takes as Arrow. Encoded pages can be far smaller than their values, which are counted too. */
 export function decodedBytesOf(group: Struct): number {
-  return metasOf(group).reduce((sum, meta) => {
+  return sumOf(metasOf(group), (meta) => {
     const values =
       4 * numberAt(meta, META.values) + numberAt(structAt(meta, META.sizes), SIZES.byteArrayBytes);
-    return sum + Math.max(values, numberAt(meta, META.plainBytes));
-  }, 0);
+    return Math.max(values, numberAt(meta, META.plainBytes));
+  });
 }
 
 /** Lays column chunks end to end in a new file, and writes the footer that finds them there. */
@@ -158,7 +159,7 @@ export class Assembly {
 
   /** The end of the file. `like` gives the schema and metadata. */
   end(like: Struct): Uint8Array[] {
-    const rows = this.#groups.reduce((sum, group) => sum + rowsOf(group), 0);
+    const rows = sumOf(this.#groups, rowsOf);
     const footer = encodeStruct(edited(like, { [FILE.rows]: rows, [FILE.groups]: this.#groups }));
     const length = Buffer.alloc(4);
     length.writeUInt32LE(footer.length);

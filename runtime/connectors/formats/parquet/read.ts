@@ -1,19 +1,22 @@
 import type { Table } from "apache-arrow";
 import type { ReadStep } from "../../../protocol/plan.ts";
+import { mapOrdered } from "../../../support/async.ts";
 import { messageOf } from "../../../support/errors.ts";
+import { sumOf } from "../../../support/iterables.ts";
 import { count, MiB } from "../../../support/units.ts";
 import type { FilePart } from "../../files/format.ts";
-import { type Input, readAhead } from "../../files/input.ts";
+import type { Input } from "../../files/input.ts";
 import { badItem, isFault, missingColumn } from "../../files/read/items.ts";
 import type { SourceItem } from "../../source.ts";
-import { openBundle, schemaOnly, sum } from "./decode.ts";
+import { openBundle, schemaOnly } from "./decode.ts";
 import { decodedBytesOf, fetchFooter, FILE, rowsOf, storedBytesOf, withChunks } from "./footer.ts";
 import { type Reading, withExactInt96 } from "./int96.ts";
 import { type Bundle, bundlesOf, rowsInRange } from "./plan-reads.ts";
 import { countLostIndex, project, topColumns } from "./project.ts";
 import { type Struct, structsAt } from "./thrift.ts";
 
-const AHEAD = { width: 4, bytes: 64 * MiB };
+const BUNDLES_IN_FLIGHT = 4;
+const AHEAD = { bytes: 64 * MiB, sizeOf: ({ groups }: { groups: Struct[] }) => sumOf(groups, storedBytesOf) };
 
 /** The splits of one file tend to follow each other, and a large footer is slow to parse. */
 let lastFooter: { key: string; footer: Struct } | undefined;
@@ -48,12 +51,11 @@ export async function* readParquet(
     bundle,
     groups: bundle.groups.map((at) => withChunks(whole[at]!, leaves)),
   }));
-  const window = { ...AHEAD, sizeOf: ({ groups }: (typeof plans)[number]) => sum(groups, storedBytesOf) };
-  const fetched = readAhead(plans, window, async ({ bundle, groups }) => ({
+  const open = async ({ bundle, groups }: (typeof plans)[number]) => ({
     bundle,
     tables: await openBundle(input, reading.footer, groups, bundle),
-  }));
-  for await (const { bundle, tables } of fetched) {
+  });
+  for await (const { bundle, tables } of mapOrdered(plans, BUNDLES_IN_FLIGHT, open, AHEAD)) {
     yield undefined;
     yield* itemsOf(input.url, bundle, tables, reading);
   }
@@ -69,7 +71,7 @@ function checkColumns(footer: Struct, input: Input, step: ReadStep, part: FilePa
 async function* itemsOf(
   source: string,
   bundle: Bundle,
-  tables: Iterable<Table> | AsyncIterable<Table>,
+  tables: AsyncIterable<Table>,
   reading: Reading,
 ): AsyncGenerator<SourceItem> {
   let row = bundle.firstRow + 1;
