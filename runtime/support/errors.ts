@@ -16,6 +16,15 @@ export class InvalidJobError extends JobError {
   override readonly name: string = "InvalidJobError";
 }
 
+/** Refuses a stored file that a later release has written. */
+export function checkVersion(url: string, version: number, latest: number): void {
+  if (version <= latest) return;
+  throw new JobError(
+    "UnsupportedVersion",
+    `${url} has version ${version}, and this Headrace reads up to ${latest}. Upgrade it.`,
+  );
+}
+
 /** An error in the form that crosses processes and reaches the status. */
 export interface Failure {
   reason: string;

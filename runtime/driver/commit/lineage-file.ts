@@ -4,7 +4,7 @@ import type { Split } from "../../protocol/work.ts";
 import type { Ledger } from "../../scheduler/index.ts";
 import { storageFor } from "../../storage/registry.ts";
 import { joinUrl } from "../../storage/url.ts";
-import { JobError } from "../../support/errors.ts";
+import { checkVersion, JobError } from "../../support/errors.ts";
 import { PackedList } from "../../support/packed-list.ts";
 import { inPieces, linesOf } from "../../support/text-stream.ts";
 import type { RunEntry } from "../journal/entries.ts";
@@ -108,9 +108,6 @@ async function decodeWhole(url: string, first: string, lines: AsyncIterable<stri
 
 function parseDocument(url: string, text: string) {
   const lineage = JSON.parse(text) as Omit<LineageFile, "sources"> & { sources: Record<string, Split[]> };
-  if (lineage.version <= LINEAGE_VERSION) return lineage;
-  throw new JobError(
-    "UnsupportedVersion",
-    `${url} has version ${lineage.version}, and this Headrace reads up to ${LINEAGE_VERSION}. Upgrade it.`,
-  );
+  checkVersion(url, lineage.version, LINEAGE_VERSION);
+  return lineage;
 }

@@ -1,7 +1,7 @@
 import { promisify } from "node:util";
 import { gunzip, gzip } from "node:zlib";
 import { joinUrl } from "../../storage/url.ts";
-import { JobError } from "../../support/errors.ts";
+import { checkVersion, JobError } from "../../support/errors.ts";
 
 export const JOURNAL_VERSION = 3;
 
@@ -54,12 +54,7 @@ export async function decodeSegment(url: string, stored: Uint8Array): Promise<Se
   const start = text.indexOf(NEWLINE) + 1;
   const header = start > 0 ? (parseLine(url, text.subarray(0, start)) as Header | null) : null;
   if (typeof header?.version !== "number") throw damaged(url, "has no header");
-  if (header.version > JOURNAL_VERSION) {
-    throw new JobError(
-      "UnsupportedVersion",
-      `${url} has version ${header.version}, and this Headrace reads up to ${JOURNAL_VERSION}. Upgrade it.`,
-    );
-  }
+  checkVersion(url, header.version, JOURNAL_VERSION);
   return { url, header, body: text.subarray(start) };
 }
 

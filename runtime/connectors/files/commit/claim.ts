@@ -4,7 +4,7 @@ import { hasReason } from "../../../storage/errors.ts";
 import { pruneFolders } from "../../../storage/real-paths.ts";
 import { storageFor } from "../../../storage/registry.ts";
 import { joinUrl, relativeUrl } from "../../../storage/url.ts";
-import { InvalidJobError, JobError } from "../../../support/errors.ts";
+import { checkVersion, InvalidJobError } from "../../../support/errors.ts";
 import type { Claim, OtherRun, WritingRun } from "../../sink.ts";
 import type { FileSinkSpec } from "../layout/paths.ts";
 
@@ -56,21 +56,13 @@ export async function removeWriter(write: FileSinkSpec, run: string): Promise<vo
   pruneFolders(write.path, [folder]);
 }
 
-export function checkVersion(url: string, version: number): void {
-  if (version <= WRITERS_VERSION) return;
-  throw new JobError(
-    "UnsupportedVersion",
-    `${url} has version ${version}, and this Headrace reads up to ${WRITERS_VERSION}. Upgrade it.`,
-  );
-}
-
 /** A claim that a power cut has emptied counts as missing. */
 export async function readClaim(write: FileSinkSpec, run: string): Promise<ClaimFile | undefined> {
   const url = claimUrl(write, run);
   try {
     const bytes = await storageFor(url, write.secretName).read(url);
     const claim = JSON.parse(new TextDecoder().decode(bytes)) as ClaimFile;
-    checkVersion(url, claim.version);
+    checkVersion(url, claim.version, WRITERS_VERSION);
     return { ...claim, run };
   } catch (error) {
     if (error instanceof SyntaxError || hasReason(error, "ObjectNotFound")) return undefined;

@@ -1,15 +1,16 @@
 import { containedIn } from "../../../storage/real-paths.ts";
 import { storageFor } from "../../../storage/registry.ts";
 import { baseName, joinUrl } from "../../../storage/url.ts";
+import { checkVersion } from "../../../support/errors.ts";
 import { encodeList, readList } from "../layout/json-list.ts";
 import { type FileSinkSpec, type Placement, stagingFolder } from "../layout/paths.ts";
 import { isHidden } from "../layout/pattern.ts";
 import type { SuccessHead } from "../layout/success.ts";
-import { checkVersion, listWriterFiles, writerFolder, WRITERS_VERSION } from "./claim.ts";
+import { listWriterFiles, writerFolder, WRITERS_VERSION } from "./claim.ts";
 
 /**
- * A commit record exists from before a run moves its first file into place until the whole job has succeeded. Every later commit
- * deals with it first, so while it exists, a file at one of its paths is that run's, unless the run overwrites.
+ * A commit record exists from before a run moves its first file into place until the whole job has succeeded. Every later
+ * commit deals with it first, so while it exists, a file at one of its paths is that run's, unless the run overwrites.
  */
 export interface CommitRecord {
   version: number;
@@ -52,7 +53,7 @@ export function writeRecord(
 function streamRecord(write: FileSinkSpec, run: string) {
   const url = recordUrl(write, run);
   return readList<CommitRecord, Entry>(url, write.secretName, (head) => {
-    checkVersion(url, head.version ?? 0);
+    checkVersion(url, head.version ?? 0, WRITERS_VERSION);
     return head.run === run;
   });
 }

@@ -2,7 +2,7 @@
 import type { Columns } from "../../../data/types/model.ts";
 import type { Origins } from "../../../protocol/work.ts";
 import { joinUrl } from "../../../storage/url.ts";
-import { JobError } from "../../../support/errors.ts";
+import { checkVersion } from "../../../support/errors.ts";
 import { type ListPage, readList } from "./json-list.ts";
 import type { FileSinkSpec } from "./paths.ts";
 
@@ -51,11 +51,8 @@ export function streamSuccess(
   const url = joinUrl(folder, SUCCESS);
   return readList<SuccessHead, SuccessFile>(url, secretName, ({ version, run, schema }) => {
     if (typeof version !== "number" || typeof run !== "string") return false;
-    if (version <= SUCCESS_VERSION) return Array.isArray(schema);
-    throw new JobError(
-      "UnsupportedVersion",
-      `${url} has version ${version}, and this Headrace reads up to ${SUCCESS_VERSION}. Upgrade it.`,
-    );
+    checkVersion(url, version, SUCCESS_VERSION);
+    return Array.isArray(schema);
   });
 }
 
