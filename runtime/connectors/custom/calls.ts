@@ -11,14 +11,13 @@ import { jsonSink, Logger } from "../../support/log.ts";
 import { redactor } from "../../support/secrets.ts";
 import { startCallTimer } from "../../support/user-code/call-timeout.ts";
 import { describeThrown, importUserModule } from "../../support/user-code/module.ts";
+import type { ReadOptions } from "../source.ts";
+
+const FIRST_BACKOFF_MS = 200;
+const MAX_BACKOFF_MS = 30_000;
 
 type CustomStep = ReadStep | WriteStep;
-
-export interface CustomOptions {
-  codeDir: string;
-  signal?: AbortSignal;
-  context?: Context;
-}
+type CustomOptions = Pick<ReadOptions, "codeDir" | "signal" | "context">;
 
 /** The `ctx` of a custom source or sink. A worker lends its own log and random numbers; the driver has none to lend. */
 export function contextOf(step: CustomStep, { codeDir, signal, context }: CustomOptions): Context {
@@ -35,9 +34,6 @@ export function contextOf(step: CustomStep, { codeDir, signal, context }: Custom
     random: () => (context ?? Math).random(),
   };
 }
-
-const FIRST_BACKOFF_MS = 200;
-const MAX_BACKOFF_MS = 30_000;
 
 /** The export, or a new instance if it is a class. */
 export async function loadCustom(step: CustomStep, codeDir: string): Promise<unknown> {
@@ -83,33 +79,20 @@ async function inTime<T>(
   }
 }
 
-/** Waits before another try, or throws if the stage's `retries` are used up. */
-async function backOff(
-  step: CustomStep,
-  what: string,
-  error: unknown,
-  tries: number,
-  options: CustomOptions,
-): Promise<void> {
-  options.signal?.throwIfAborted();
-  if (tries > step.retries) throw failed(step, what, error, options.codeDir);
-  await sleep(Math.min(MAX_BACKOFF_MS, FIRST_BACKOFF_MS * 2 ** (tries - 1)), undefined, {
-    signal: options.signal,
-  });
-}
-
 /** Calls users' code under the stage's `timeoutSeconds` and `retries`. */
 export async function callCustom<T>(
   step: CustomStep,
   what: string,
-  options: CustomOptions,
+  { codeDir, signal }: CustomOptions,
   call: (signal: AbortSignal) => T,
 ): Promise<Awaited<T>> {
   for (let tries = 1; ; tries++) {
     try {
-      return await inTime(step, options.signal, call);
+      return await inTime(step, signal, call);
     } catch (error) {
-      await backOff(step, what, error, tries, options);
+      signal?.throwIfAborted();
+      if (tries > step.retries) throw failed(step, what, error, codeDir);
+      await sleep(Math.min(MAX_BACKOFF_MS, FIRST_BACKOFF_MS * 2 ** (tries - 1)), undefined, { signal });
     }
   }
 }

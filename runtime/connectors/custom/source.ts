@@ -7,8 +7,8 @@ import { environment } from "../../support/environment.ts";
 import { JobError, messageOf, truncate } from "../../support/errors.ts";
 import { callInSubprocess } from "../../support/subprocess/call.ts";
 import { formatBytes, MiB } from "../../support/units.ts";
-import type { SourceItem } from "../source.ts";
-import { callCustom, contextOf, type CustomOptions, loadCustom } from "./calls.ts";
+import type { ReadOptions, SourceItem } from "../source.ts";
+import { callCustom, contextOf, loadCustom } from "./calls.ts";
 
 const MAX_ITEM_ROWS = 1024;
 const MAX_SPLIT_BYTES = MiB / 16;
@@ -95,7 +95,7 @@ function checked(step: ReadStep, value: unknown, index: number): unknown {
 export async function* readCustom(
   step: ReadStep,
   split: Split,
-  options: CustomOptions,
+  options: ReadOptions,
 ): AsyncGenerator<SourceItem> {
   const { index, value } = split.part as CustomPart;
   const [{ estimateRowBytes }, { isTable }] = await Promise.all([
@@ -135,15 +135,11 @@ export async function* readCustom(
 }
 
 /** `read` may give one table, an array, or any iterable. The worker applies `retries` and `timeoutSeconds`. */
-async function* itemsOf(
-  result: unknown,
-  isTable: (value: unknown) => boolean,
-): AsyncGenerator<unknown, void> {
+function itemsOf(result: unknown, isTable: (value: unknown) => boolean): Many<unknown> {
   const isMany =
     typeof result === "object" &&
     result !== null &&
     (Symbol.iterator in result || Symbol.asyncIterator in result);
   const isRows = Array.isArray(result) && !result.some(isTable);
-  if (isMany && !isRows && !isTable(result)) yield* result as Many<unknown>;
-  else yield result;
+  return isMany && !isRows && !isTable(result) ? (result as Many<unknown>) : [result];
 }

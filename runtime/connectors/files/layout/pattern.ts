@@ -11,9 +11,9 @@ export interface Selection {
   /** How the names directly in it must start. */
   namePrefix: string;
   /** Takes a path relative to `folder`. */
-  matches(relative: string): boolean;
+  matches: (relative: string) => boolean;
   /** Whether the path itself asks for this name, before the rules for extensions and hidden names. */
-  covers(relative: string): boolean;
+  covers: (relative: string) => boolean;
 }
 
 const GLOB = /[*?[{]/;

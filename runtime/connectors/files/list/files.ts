@@ -1,17 +1,21 @@
 import type { ReadStep } from "../../../protocol/plan.ts";
 import { storageFor } from "../../../storage/registry.ts";
 import type { ObjectInfo } from "../../../storage/storage.ts";
-import { isFolderUrl, relativeUrl } from "../../../storage/url.ts";
+import { isFolderUrl, isInside, relativeUrl } from "../../../storage/url.ts";
 import { mapOrdered } from "../../../support/async.ts";
 import { JobError } from "../../../support/errors.ts";
-import type { Warning } from "../../../support/warnings.ts";
+import { type Warning, Warnings } from "../../../support/warnings.ts";
 import type { ReadFormat } from "../format.ts";
-import { isGlob, pathsOf, type Selection, selectionsOf } from "../layout/pattern.ts";
+import { hasExtension, isGlob, isHidden, pathsOf, type Selection, selectionsOf } from "../layout/pattern.ts";
 import { peekSuccess } from "../layout/success.ts";
-import { isSelected, PassedOver } from "./passed-over.ts";
 import { UrlMap } from "./url-map.ts";
 
 const STATS_IN_FLIGHT = 32;
+/** Hidden names that are no one's data: dot files, markers such as `_SUCCESS`, and the folders of known writers. */
+const BOOKKEEPING =
+  /(^|\/)(\.|_[^./]*$|_(staging-[^/]*|temporary|delta_log|spark_metadata|_MACOSX|_pycache__)\/)|(^|\/|_\$folder\$)$/;
+const UNREADABLE =
+  "passed over as neither file nor folder, such as a link whose target is gone. Mend or remove each.";
 
 interface ListedPage {
   files: ObjectInfo[];
@@ -54,7 +58,9 @@ function namedBy(paths: string[], extensions: string[] | undefined): (url: strin
         .filter((path) => isGlob(path) || path.includes("/_"))
         .map((path) => selectionsOf(path, extensions)[0]!),
     };
-    return named.files.has(url) || named.selections.some((selection) => isSelected(url, selection));
+    const selects = ({ folder, matches }: Selection) =>
+      isInside(folder, url) && matches(relativeUrl(folder, url));
+    return named.files.has(url) || named.selections.some(selects);
   };
 }
 
@@ -69,14 +75,24 @@ async function* listPath(
   let passedOver: string | undefined;
   for (const selection of selectionsOf(path, extensions)) {
     const { folder, namePrefix } = selection;
-    const others = new PassedOver(step.name, extensions, selection, isReadAnyway);
-    const options = { namePrefix, signal, onUnreadable: (url: string) => others.addUnreadable(url) };
+    const others = new Warnings();
+    const warn = (url: string, unit: string, message: string) =>
+      others.add({ stage: step.name, count: 1, unit, message, examples: [url] });
+    const onUnreadable = (url: string) => {
+      const relative = relativeUrl(folder, url);
+      // Without an extension, it may have been a link to a folder of files that would match.
+      const mayBeFolder = !isHidden(relative) && !/\.[^/]*$/.test(relative);
+      if (mayBeFolder || selection.matches(relative)) warn(url, "path", UNREADABLE);
+    };
+    const options = { namePrefix, signal, onUnreadable };
     for await (const page of storageFor(folder, step.read.secretName).list(folder, options)) {
-      const files: ObjectInfo[] = [];
-      for (const file of page) {
-        if (selection.matches(relativeUrl(folder, file.url))) files.push(file);
-        else others.add(file.url);
-      }
+      const files = page.filter(({ url }) => {
+        const relative = relativeUrl(folder, url);
+        if (selection.matches(relative)) return true;
+        const message = whyPassedOver(relative, selection, extensions);
+        if (message && !isReadAnyway(url)) warn(url, "file", message);
+        return false;
+      });
       found ||= files.length > 0;
       passedOver ??= page[0]?.url;
       yield { files, scanned: page.length };
@@ -90,6 +106,15 @@ async function* listPath(
   const isEmptyResult =
     passedOver !== undefined && (await peekSuccess(path, step.read.secretName))?.hasFiles === false;
   if (!isEmptyResult) throw noMatch(step, path, isGlob(path) ? undefined : extensions, passedOver);
+}
+
+/** The warning for a file that a selection leaves out, if the user may well have meant it. */
+function whyPassedOver(relative: string, selection: Selection, extensions?: string[]): string | undefined {
+  if (BOOKKEEPING.test(relative) || !selection.covers(relative)) return undefined;
+  if (!isHidden(relative))
+    return `passed over, since a folder gives only its ${extensions?.join(", ")} files, plain or as gzip or zstd. A glob in read.path chooses others, or only these.`;
+  if (extensions && !hasExtension(relative, extensions)) return undefined;
+  return "passed over for a name or folder that starts with _. To read such names, spell the _ out in read.path.";
 }
 
 function noMatch(

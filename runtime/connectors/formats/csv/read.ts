@@ -32,20 +32,14 @@ export async function* readCsv(input: Input, step: ReadStep, part: FilePart): As
   const whole = { source: input.url };
   if (!text.seekable) {
     const blocks = blocksOf(skipBytes(text.all(), head.firstRowByte));
-    return yield* new RecordReader(head, converter, whole, head.headLines).read(blocks, async () => false);
+    return yield* readRecords(head, converter, whole, blocks);
   }
   const [from, to] = await Promise.all(
     [range?.start ?? 0, range?.end ?? input.size].map((byte) => recordStart(input, head, byte)),
   );
   if (from === undefined || to === undefined || from > to) throw unsplittable(step, input);
-  const isFirst = from === head.firstRowByte;
-  const reader = new RecordReader(
-    head,
-    converter,
-    isFirst ? whole : { ...whole, afterByte: from },
-    isFirst ? head.headLines : 0,
-  );
-  yield* reader.read(blocksOf(input.chunks(from, to)), async (open) => {
+  const origin = from === head.firstRowByte ? whole : { ...whole, afterByte: from };
+  yield* readRecords(head, converter, origin, blocksOf(input.chunks(from, to)), async (open) => {
     if (await closesLater(open, head, blocksOf(input.chunks(to)))) throw unsplittable(step, input);
   });
 }
@@ -77,63 +71,52 @@ async function closesLater(open: string, head: Head, later: AsyncIterable<Block>
   return false;
 }
 
-class RecordReader {
-  readonly #scanner: Scanner;
-  readonly #converter: Converter;
-  readonly #origin: Origin;
-  readonly #buffer: RowBuffer;
-  readonly #linesBefore: number;
-  #flawed = false;
+/** `checkOpen` is shown a record that is still inside quotes at the end, before that is called broken. */
+async function* readRecords(
+  head: Head,
+  converter: Converter,
+  origin: Origin,
+  blocks: AsyncIterable<Block>,
+  checkOpen?: (text: string) => Promise<void>,
+): AsyncGenerator<SourceItem> {
+  const scanner = new Scanner(head.syntax);
+  const buffer = new RowBuffer(origin);
+  const linesBefore = origin.afterByte === undefined ? head.headLines : 0;
+  let flawed = false;
 
-  constructor(head: Head, converter: Converter, origin: Origin, linesBefore: number) {
-    this.#scanner = new Scanner(head.syntax);
-    this.#converter = converter;
-    this.#origin = origin;
-    this.#buffer = new RowBuffer(origin);
-    this.#linesBefore = linesBefore;
-  }
-
-  /** `checkOpen` is shown a record that is still inside quotes at the end, before that is called broken. */
-  async *read(
-    blocks: AsyncIterable<Block>,
-    checkOpen: (text: string) => Promise<unknown>,
-  ): AsyncGenerator<SourceItem> {
-    const scanner = this.#scanner;
-    let scanned = 0;
-    for await (const block of blocks) {
-      this.#flawed = block.flawed || (this.#flawed && scanner.pending > 0);
-      scanner.append(block.text);
-      // An open record is scanned again from its start, so each try waits for twice the text.
-      if (scanner.pending < Math.min(2 * scanned, MAX_LINE_BYTES)) continue;
-      yield* this.#drain(() => scanner.pending > MAX_LINE_BYTES);
-      scanned = scanner.pending;
-      if (this.#buffer.rows.length > 0) yield this.#buffer.take(this.#converter.columns());
-    }
-    yield* this.#drain(() => false);
-    while (scanner.pending > 0) {
-      await checkOpen(scanner.text.slice(scanner.end));
-      const { end } = scanner;
-      yield* this.#drain(() => scanner.end === end);
-    }
-    // Even without rows, so that the columns are known.
-    yield this.#buffer.take(this.#converter.columns());
-  }
-
-  *#drain(givesUp: () => boolean): Generator<SourceItem> {
-    const scanner = this.#scanner;
+  function* drain(givesUp: () => boolean): Generator<SourceItem> {
     for (;;) {
       const outcome = scanner.next(givesUp());
       if (outcome === "end" || outcome === "open") return;
-      const line = this.#linesBefore + scanner.line;
-      const flaw = this.#flawed && flawOf(scanner.text.slice(scanner.start, scanner.end));
-      const row = flaw || (outcome === "broken" ? BROKEN : this.#converter.convert(scanner.fields));
+      const line = linesBefore + scanner.line;
+      const flaw = flawed && flawOf(scanner.text.slice(scanner.start, scanner.end));
+      const row = flaw || (outcome === "broken" ? BROKEN : converter.convert(scanner.fields));
       if (typeof row !== "string") {
-        this.#buffer.add(row, line);
-        if (this.#buffer.rows.length === MAX_ITEM_ROWS) yield this.#buffer.take(this.#converter.columns());
+        buffer.add(row, line);
+        if (buffer.rows.length === MAX_ITEM_ROWS) yield buffer.take(converter.columns());
         continue;
       }
-      if (this.#buffer.rows.length > 0) yield this.#buffer.take(this.#converter.columns());
-      yield badItem(this.#origin, line, row, scanner.text.slice(scanner.start, scanner.end).trimEnd());
+      if (buffer.rows.length > 0) yield buffer.take(converter.columns());
+      yield badItem(origin, line, row, scanner.text.slice(scanner.start, scanner.end).trimEnd());
     }
   }
+
+  let scanned = 0;
+  for await (const block of blocks) {
+    flawed = block.flawed || (flawed && scanner.pending > 0);
+    scanner.append(block.text);
+    // An open record is scanned again from its start, so each try waits for twice the text.
+    if (scanner.pending < Math.min(2 * scanned, MAX_LINE_BYTES)) continue;
+    yield* drain(() => scanner.pending > MAX_LINE_BYTES);
+    scanned = scanner.pending;
+    if (buffer.rows.length > 0) yield buffer.take(converter.columns());
+  }
+  yield* drain(() => false);
+  while (scanner.pending > 0) {
+    await checkOpen?.(scanner.text.slice(scanner.end));
+    const { end } = scanner;
+    yield* drain(() => scanner.end === end);
+  }
+  // Even without rows, so that the columns are known.
+  yield buffer.take(converter.columns());
 }

@@ -6,8 +6,7 @@ import { delimiterOf } from "../../../spec/schema/formats.ts";
 import { countWarning } from "../../../support/warnings.ts";
 import type { OpenEncoder } from "../../files/format.ts";
 import type { FileSinkSpec } from "../../files/layout/paths.ts";
-import { storeText } from "../../files/text/encode.ts";
-import { plainText } from "../../files/text/encode.ts";
+import { plainText, storeText } from "../../files/text/encode.ts";
 
 interface CsvStyle {
   delimiter: string;

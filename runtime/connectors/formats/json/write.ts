@@ -4,8 +4,7 @@ import { parseType } from "../../../data/types/column-type.ts";
 import { finalColumns } from "../../../data/types/merge.ts";
 import type { Columns } from "../../../data/types/model.ts";
 import type { OpenEncoder } from "../../files/format.ts";
-import { storeText } from "../../files/text/encode.ts";
-import { jsonOf } from "../../files/text/encode.ts";
+import { jsonOf, storeText } from "../../files/text/encode.ts";
 
 export const jsonLinesEncoder: OpenEncoder = (columns, { write }) => {
   const lines = jsonLines(finalColumns(columns));

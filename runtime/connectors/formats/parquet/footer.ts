@@ -12,6 +12,8 @@ const TAIL_BYTES = 64 * KiB;
 /** Field numbers from parquet.thrift. */
 export const FILE = { schema: 2, rows: 3, groups: 4, metadata: 5, columnOrders: 7 } as const;
 export const ELEMENT = { type: 1, length: 2, repetition: 3, name: 4, children: 5 } as const;
+export const TYPE = { boolean: 0, int96: 3, byteArray: 6, fixedLength: 7 } as const;
+export const REPETITION = { required: 0, repeated: 2 } as const;
 const GROUP = { chunks: 1, rows: 3, sorting: 4, offset: 5, storedBytes: 6, ordinal: 7 } as const;
 const CHUNK = { offset: 2, meta: 3, pageIndexes: [4, 5, 6, 7] } as const;
 export const META = {

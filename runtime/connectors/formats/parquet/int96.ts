@@ -4,12 +4,10 @@ import { withColumns } from "../../../data/convert/tensor.ts";
 import type { ReadStep } from "../../../protocol/plan.ts";
 import { JobError } from "../../../support/errors.ts";
 import { schemaOnly } from "./decode.ts";
-import { ELEMENT, FILE } from "./footer.ts";
+import { ELEMENT, FILE, REPETITION, TYPE } from "./footer.ts";
 import { topColumns } from "./project.ts";
 import { edited, numberAt, type Struct, structsAt } from "./thrift.ts";
 
-const TYPE = { int96: 3, fixedLength: 7 } as const;
-const REPEATED = 2;
 const INT96_BYTES = 12;
 const JULIAN_DAY_OF_1970 = 2_440_588;
 const DAY_MS = 86_400_000;
@@ -28,7 +26,8 @@ export interface Reading {
 export function withExactInt96(footer: Struct, step: ReadStep, url: string): Reading {
   const columns = topColumns(footer).filter(
     ({ elements: [first] }) =>
-      numberAt(first, ELEMENT.type) === TYPE.int96 && numberAt(first, ELEMENT.repetition) !== REPEATED,
+      numberAt(first, ELEMENT.type) === TYPE.int96 &&
+      numberAt(first, ELEMENT.repetition) !== REPETITION.repeated,
   );
   if (columns.length === 0) return { footer, finish: (table) => table };
   const { fields } = schemaOnly(footer).schema;

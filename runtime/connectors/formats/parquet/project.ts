@@ -13,12 +13,6 @@ interface TopColumn {
   leaves: number[];
 }
 
-/** A footer cut down to some top-level columns. */
-interface Projection {
-  footer: Struct;
-  leaves: number[];
-}
-
 /** The schema is a tree, flattened depth first. */
 export function topColumns(footer: Struct): TopColumn[] {
   const columns: TopColumn[] = [];
@@ -37,8 +31,11 @@ export function topColumns(footer: Struct): TopColumn[] {
   return columns;
 }
 
-/** With none of `wanted` in the file, its first column is kept: something must carry the number of rows. */
-export function project(footer: Struct, wanted: string[] | undefined): Projection {
+/**
+ * Cuts a footer down to some top-level columns. With none of `wanted` in the file, its first column is kept: something
+ * must carry the number of rows.
+ */
+export function project(footer: Struct, wanted: string[] | undefined): { footer: Struct; leaves: number[] } {
   const all = topColumns(footer);
   const chosen = wanted ? all.filter(({ name }) => wanted.includes(name)) : all;
   const kept = chosen.length > 0 ? chosen : all.slice(0, 1);

@@ -1,4 +1,4 @@
-import { ELEMENT, type Extent, extentOf, FILE, META, metasOf, SIZES } from "../footer.ts";
+import { ELEMENT, type Extent, extentOf, FILE, META, metasOf, REPETITION, SIZES, TYPE } from "../footer.ts";
 import { numberAt, numbersAt, type Struct, structAt, structsAt } from "../thrift.ts";
 
 export const ENCODING = {
@@ -9,9 +9,6 @@ export const ENCODING = {
   dictionary: [2, 8] as number[],
 } as const;
 
-const REQUIRED = 0;
-const REPEATED = 2;
-const TYPE = { boolean: 0, byteArray: 6, fixedLength: 7 } as const;
 /** By physical type: boolean, int32, int64, int96, float, double and byte array. */
 const PLAIN_WIDTHS = [0, 4, 8, 12, 4, 8, 0];
 const OFFSET_BYTES = 4;
@@ -78,8 +75,8 @@ function shapesOf(footer: Struct): Shape[] {
     const parent = open.at(-1)!;
     parent.children--;
     const kind = numberAt(element, ELEMENT.repetition);
-    const repetition = parent.repetition + Number(kind === REPEATED);
-    const definition = parent.definition + Number(kind !== REQUIRED);
+    const repetition = parent.repetition + Number(kind === REPETITION.repeated);
+    const definition = parent.definition + Number(kind !== REPETITION.required);
     const children = numberAt(element, ELEMENT.children);
     if (children === 0) shapes.push({ element, repetition, definition });
     else open.push({ repetition, definition, children });
