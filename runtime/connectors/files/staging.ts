@@ -1,8 +1,8 @@
 import type { StagedFile } from "../../protocol/work.ts";
 import { totalLength } from "../../storage/bytes.ts";
 import { storageFor } from "../../storage/registry.ts";
-import type { Body, Storage } from "../../storage/storage.ts";
-import { deferred } from "../../support/async.ts";
+import type { Body } from "../../storage/storage.ts";
+import { type Deferred, deferred } from "../../support/async.ts";
 import { MiB } from "../../support/units.ts";
 import type { WriteOptions } from "../sink.ts";
 import { type FileSinkSpec, stagedUrl } from "./layout/paths.ts";
@@ -14,8 +14,9 @@ const ENDING_BYTES = 64 * MiB;
 
 /** The files of one attempt. Their names are its own, so a late write by an old attempt touches nothing that counts. */
 export class Staging {
-  readonly #storage: Storage;
-  readonly #urlAt: (index: number) => string;
+  readonly #write: FileSinkSpec;
+  readonly #run: string;
+  readonly #attempt: string;
   readonly #urls: string[] = [];
   readonly #open = new Set<Upload>();
   readonly #files: StagedFile[] = [];
@@ -32,16 +33,17 @@ export class Staging {
 
   constructor(write: FileSinkSpec, { run, attempt, signal }: WriteOptions, { durable = true } = {}) {
     this.#durable = durable;
-    this.#storage = storageFor(write.path, write.secretName);
-    this.#urlAt = (index) => stagedUrl(write, run, attempt, index);
+    this.#write = write;
+    this.#run = run;
+    this.#attempt = attempt;
     this.#signal = signal;
     signal?.addEventListener("abort", this.#stop, { once: true });
   }
 
   begin(): Upload {
     if (this.#aborted) throw new Error("The sink's attempt was stopped.");
-    const url = this.#urlAt(this.#urls.length);
-    const upload = new Upload(url, this.#storage, this.#durable);
+    const url = stagedUrl(this.#write, this.#run, this.#attempt, this.#urls.length);
+    const upload = new Upload(url, this.#write.secretName, this.#durable);
     this.#urls.push(url);
     this.#open.add(upload);
     return upload;
@@ -69,7 +71,9 @@ export class Staging {
     this.#signal?.removeEventListener("abort", this.#stop);
     await Promise.all([...this.#open].map((upload) => upload.abort()));
     // What cannot be removed now goes with the staging folder, at the commit.
-    await this.#storage.remove(this.#urls).catch(() => {});
+    await storageFor(this.#write.path, this.#write.secretName)
+      .remove(this.#urls)
+      .catch(() => {});
   }
 }
 
@@ -77,18 +81,18 @@ export class Staging {
 export class Upload {
   readonly url: string;
   bytes = 0;
-  readonly #storage: Storage;
+  readonly #secretName: string | undefined;
   readonly #durable: boolean;
   readonly #stop = new AbortController();
   #pieces: Uint8Array[] = [];
   #ended = false;
   #writing: Promise<void> | undefined;
-  #filled = deferred();
-  #drained = deferred();
+  #filled: Deferred<void> = deferred();
+  #drained: Deferred<void> = deferred();
 
-  constructor(url: string, storage: Storage, durable: boolean) {
+  constructor(url: string, secretName: string | undefined, durable: boolean) {
     this.url = url;
-    this.#storage = storage;
+    this.#secretName = secretName;
     this.#durable = durable;
   }
 
@@ -119,7 +123,7 @@ export class Upload {
 
   #write(body: Body): Promise<void> {
     const options = { durable: this.#durable, signal: this.#stop.signal };
-    const writing = this.#storage.write(this.url, body, options);
+    const writing = storageFor(this.url, this.#secretName).write(this.url, body, options);
     // A failure is raised by a later `push` or by `end`.
     writing.catch(() => {});
     return writing;

@@ -1,3 +1,4 @@
+// Each unfinished run has a folder `_writers/RUN/` in the sink, with its claim, its lock and its commit record.
 import { hostname } from "node:os";
 import { setTimeout as sleep } from "node:timers/promises";
 import { hasReason } from "../../../storage/errors.ts";
@@ -7,8 +8,6 @@ import { joinUrl, relativeUrl } from "../../../storage/url.ts";
 import { checkVersion, InvalidJobError } from "../../../support/errors.ts";
 import type { Claim, OtherRun, WritingRun } from "../../sink.ts";
 import type { FileSinkSpec } from "../layout/paths.ts";
-
-// Each unfinished run has a folder `_writers/RUN/` in the sink, with its claim, its lock and its commit record.
 
 const DEFAULT_LEASE_SECONDS = 20;
 const RENEWALS_PER_LEASE = 8;
@@ -20,7 +19,7 @@ const POLL_MS = 200;
 /** How far another machine's clock may be behind. */
 const CLOCK_SKEW_MS = 15 * 60_000;
 
-/** What a run says of itself. Its driver writes it again several times in each lease. */
+/** The content of a run's `_claim`. */
 export interface ClaimFile {
   version: number;
   job: string;

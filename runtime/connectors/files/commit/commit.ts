@@ -66,7 +66,7 @@ export async function prepareCommit(
       { job, run, mode: write.mode, owner: lock.claim.writer.owner, before: found?.head },
       placements,
     );
-    // Only now, so that some record says at all times that the old data may be incomplete.
+    // This follows the run's own record, so that some record always says that the old data may be incomplete.
     if (write.mode === "overwrite") await undoPartialCommits(lock);
     await storage.removeUnfinished(
       write.path,
@@ -89,7 +89,7 @@ function checkContained(write: FileSinkSpec, placements: Placement[]): void {
   );
 }
 
-/** A file that is no longer staged must be in its place. One that a row named is ours only if the commit has begun. */
+/** A file that is no longer staged must be in its place. One that a row named is this run's only if the commit has begun. */
 async function checkMoved({ write, storage }: Lock, unstaged: Placement[], isBegun: boolean): Promise<void> {
   if (unstaged.length === 0) return;
   const missing = new Map(unstaged.map(({ file, path }) => [path, file]));

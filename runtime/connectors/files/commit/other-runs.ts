@@ -19,7 +19,7 @@ import { type CommitRecord, listRecords, recordedMoves, recordUrl } from "./reco
 const KEPT_DAYS = 7;
 const DAY_MS = 86_400_000;
 
-/** Says why only an overwrite may follow this record, if that is so. */
+/** Says why a run that does not overwrite must wait, if `record` is that of an unfinished overwrite. */
 export async function unfinishedOverwrite(
   write: FileSinkSpec,
   record: CommitRecord,

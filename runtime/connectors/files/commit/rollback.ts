@@ -35,7 +35,7 @@ async function undoCommit(lock: Lock, cause: AbortCause): Promise<void> {
   if (!record) return;
   const isListed = await listsRun(write, run);
   if (record.mode === "overwrite") {
-    // Old data is whole as long as its _SUCCESS is there, but for files that rows named.
+    // While the old _SUCCESS is there, no old file has been removed. A file that a row named may have replaced one, so it stays.
     if (!isListed && (await peekSuccess(write.path, write.secretName)))
       await removeCommitted(lock, (url) => baseName(url).startsWith(partPrefix(run)));
   } else if (!isListed || record.mode === "append" || cause === "replaced") {
@@ -50,7 +50,7 @@ async function removeCommitted(lock: Lock, isOwn: (url: string) => boolean): Pro
     await removeFiles(lock, moves.map(({ to }) => to).filter(isOwn));
 }
 
-/** Later appends have taken the run's columns, so the old head returns only if there was none. */
+/** Takes a run out of `_SUCCESS`. The earlier head returns only if no run has appended since, as that has this run's columns. */
 async function unlist(lock: Lock, { run, before }: CommitRecord): Promise<void> {
   const { path, secretName } = lock.write;
   const url = joinUrl(path, SUCCESS);

@@ -70,7 +70,7 @@ export async function readSuccess(folder: string, secretName?: string): Promise<
   return pages[0] && { ...pages[0].head, files: pages.flatMap(({ files }) => files) };
 }
 
-/** Whether a run's commit is complete. `byFiles` is for one that has rows, which a head alone does not vouch for. */
+/** Whether a run's commit is complete. With `byFiles`, for a run that has rows, its files must be listed too. */
 export async function listsRun(
   { path, secretName }: FileSinkSpec,
   run: string,

@@ -12,6 +12,8 @@ const RLE_BLOCK = 1;
 type Codec = "gzip" | "zstd";
 
 const OPTIONS = { chunkSize: 256 * KiB };
+/** Public dumps are often made with `zstd --long=31`. */
+const ZSTD_OPTIONS = { ...OPTIONS, params: { [zlib.constants.ZSTD_d_windowLogMax]: 31 } };
 const OTHER_FILES: [RegExp, string][] = [
   [/^504b0304/, "a zip archive or an Excel workbook. Unpack it, or save it as CSV"],
   [/^d0cf11e0a1b11ae1/, "an Excel workbook. Save it as CSV"],
@@ -37,18 +39,13 @@ export async function* decompress(chunks: AsyncIterable<Buffer>, codec: Codec): 
   try {
     if (codec === "gzip") yield* through(chunks, zlib.createGunzip(OPTIONS));
     else if (typeof zlib.createZstdDecompress !== "function") yield* zstdInJavaScript(zstdPieces(chunks));
-    else yield* through(zstdPieces(chunks), zlib.createZstdDecompress({ ...OPTIONS, params: longWindow() }));
+    else yield* through(zstdPieces(chunks), zlib.createZstdDecompress(ZSTD_OPTIONS));
   } catch (error) {
     if (isFault(error)) throw error;
     throw new DamagedFile(
       `The ${codec} data is damaged or cut short (${messageOf(error)}). Copy the file again.`,
     );
   }
-}
-
-/** Public dumps are often made with `zstd --long=31`. */
-function longWindow(): Record<number, number> {
-  return { [zlib.constants.ZSTD_d_windowLogMax]: 31 };
 }
 
 async function* through(chunks: AsyncIterable<Buffer>, decoder: Transform): AsyncGenerator<Buffer> {

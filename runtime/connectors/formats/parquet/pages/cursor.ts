@@ -1,9 +1,8 @@
 import { KiB } from "../../../../support/units.ts";
-import { Dictionary } from "./dictionary.ts";
 import { ENCODING, type Leaf } from "./leaves.ts";
-import { encodingOf, isDictionary, type Page, plainSizeOf, rowsIn, valuesIn } from "./page.ts";
+import { Dictionary, encodingOf, isDictionary, type Page, plainSizeOf, rowsIn, valuesIn } from "./page.ts";
 import { countRows, type Span, type SpanLimits, spansOf } from "./spans.ts";
-import { fetchBody, pagesOf, type ByteSource, type StoredPage } from "./stream.ts";
+import { type ByteSource, fetchBody, pagesOf, type StoredPage } from "./stream.ts";
 
 /** What it costs to hold a page, however small. */
 const PAGE_OVERHEAD_BYTES = KiB;

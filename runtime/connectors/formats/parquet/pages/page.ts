@@ -17,6 +17,7 @@ const V2 = {
   isCompressed: 7,
 } as const;
 const TYPE = { v1: 0, dictionary: 2, v2: 3 } as const;
+
 export interface Page {
   header: Struct;
   body: Buffer[];
@@ -66,7 +67,7 @@ export function bytesOf({ header, body }: Page): Uint8Array[] {
   return [encodeStruct(header), ...body];
 }
 
-export function joined({ body }: Page): Buffer {
+function joined({ body }: Page): Buffer {
   return body.length === 1 ? body[0]! : Buffer.concat(body);
 }
 
@@ -162,4 +163,46 @@ export function placeholder(rows: number): Page {
 
 function headerOf(type: number, bytes: number): Struct {
   return int32Struct({ [HEADER.type]: type, [HEADER.plainBytes]: bytes, [HEADER.storedBytes]: bytes });
+}
+
+/** The dictionary of a column chunk. It is looked into only if its values vary in length, or are to be copied out. */
+export class Dictionary {
+  readonly page: Page;
+  readonly #leaf: Leaf;
+  #entries: { bytes: Buffer; starts: number[]; longest: number } | undefined;
+
+  /** `isCopiedOut`: the decoder will not be given it, so it need not be kept as it was stored. */
+  constructor(page: Page, leaf: Leaf, isCopiedOut: boolean) {
+    this.page = isCopiedOut ? decompressed(page, leaf.codec) : page;
+    this.#leaf = leaf;
+  }
+
+  get longest(): number {
+    return this.#index().longest;
+  }
+
+  sizeOf(index: number): number {
+    const { starts } = this.#index();
+    if (index + 1 >= starts.length) throw new RangeError("a value is not in its dictionary");
+    return starts[index + 1]! - starts[index]!;
+  }
+
+  /** In the plain encoding. */
+  entry(index: number): Buffer {
+    const { bytes, starts } = this.#index();
+    return bytes.subarray(starts[index], starts[index]! + this.sizeOf(index));
+  }
+
+  #index() {
+    if (this.#entries) return this.#entries;
+    const bytes = joined(decompressed(this.page, this.#leaf.codec));
+    const starts = [0];
+    let longest = 0;
+    for (let at = 0; at < bytes.length;) {
+      const size = this.#leaf.plainWidth || 4 + bytes.readUInt32LE(at);
+      starts.push((at += size));
+      longest = Math.max(longest, size);
+    }
+    return (this.#entries = { bytes, starts, longest });
+  }
 }

@@ -1,11 +1,11 @@
 import { MiB } from "../../../../support/units.ts";
-import type { Dictionary } from "./dictionary.ts";
 import { deltaPacked, Runs } from "./integers.ts";
 import { ENCODING, type Leaf } from "./leaves.ts";
 import {
   type Contents,
   contentsOf,
   decompressed,
+  type Dictionary,
   encodingOf,
   type Page,
   plainPage,
