@@ -1,6 +1,6 @@
 import { hasReason } from "../../../storage/errors.ts";
 import { storageFor } from "../../../storage/registry.ts";
-import { JobError } from "../../../support/errors.ts";
+import { JobError, orUndefined } from "../../../support/errors.ts";
 import { KiB } from "../../../support/units.ts";
 
 // One JSON object whose last member, `files`, has an entry on each line. Any JSON parser reads it, `grep` and `head`
@@ -76,12 +76,7 @@ function parseDocument<Head, Entry>(
   text: string,
   accepts: (head: Partial<Head>) => boolean,
 ): ListPage<Head, Entry> | undefined {
-  let document: { files?: unknown } | null;
-  try {
-    document = JSON.parse(text);
-  } catch {
-    return undefined;
-  }
+  const document = orUndefined(() => JSON.parse(text) as { files?: unknown } | null);
   const { files, ...head } = document ?? {};
   return accepts(head) && Array.isArray(files) ? { head: head as Head, files } : undefined;
 }

@@ -2,6 +2,7 @@ import type { Table } from "apache-arrow";
 import { columnValues } from "../../../data/convert/rows.ts";
 import { columnsOf } from "../../../data/types/arrow-schema.ts";
 import { JobError, truncate } from "../../../support/errors.ts";
+import { getOrInsert } from "../../../support/iterables.ts";
 import { HIVE_NULL, hiveSegment } from "../layout/hive.ts";
 import { plainText } from "../text/encode.ts";
 
@@ -42,10 +43,6 @@ function segmentsOf(table: Table, key: string, stage: string): string[] {
 /** The rows of each folder, in their order. */
 export function groupRows(folders: string[]): Map<string, number[]> {
   const groups = new Map<string, number[]>();
-  for (const [row, folder] of folders.entries()) {
-    const rows = groups.get(folder);
-    if (rows) rows.push(row);
-    else groups.set(folder, [row]);
-  }
+  for (const [row, folder] of folders.entries()) getOrInsert(groups, folder, () => []).push(row);
   return groups;
 }

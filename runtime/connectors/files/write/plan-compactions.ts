@@ -4,6 +4,7 @@ import type { CommittedFile, Compaction, StagedFile } from "../../../protocol/wo
 import type { WriteSpec } from "../../../spec/schema/io.ts";
 import { parseBytes } from "../../../spec/schema/quantity.ts";
 import { JobError } from "../../../support/errors.ts";
+import { getOrInsert } from "../../../support/iterables.ts";
 import { MiB } from "../../../support/units.ts";
 import type { TableWriteFormat, WriteFormat } from "../format.ts";
 import { compareFiles, storedColumns } from "../layout/paths.ts";
@@ -63,10 +64,8 @@ export function planCompactions(
     return schema.length > 0 || format.withoutColumns !== "nothing" ? [{ files: [], schema }] : [];
   checkPartitionKeys(write, schema);
   const folders = new Map<string | undefined, StagedFile[]>();
-  for (const { task: _task, origins: _origins, ...file } of sorted) {
-    if (!folders.has(file.folder)) folders.set(file.folder, []);
-    folders.get(file.folder)!.push(file);
-  }
+  for (const { task: _task, origins: _origins, ...file } of sorted)
+    getOrInsert(folders, file.folder, () => []).push(file);
   const stale = (file: StagedFile) => isStale(format, write, file, schema);
   return [...folders.values()]
     .flatMap((inFolder) => groupFiles(inFolder, targetFileBytes(write), stale, folders.size > 1))

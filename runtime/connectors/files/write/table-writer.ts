@@ -8,6 +8,7 @@ import type { Columns } from "../../../data/types/model.ts";
 import type { WriteStep } from "../../../protocol/plan.ts";
 import type { StagedFile } from "../../../protocol/work.ts";
 import { JobError } from "../../../support/errors.ts";
+import { getOrInsert } from "../../../support/iterables.ts";
 import { MiB } from "../../../support/units.ts";
 import type { SinkWriter, WriteOptions } from "../../sink.ts";
 import type { WriteContext, WriteFormat } from "../format.ts";
@@ -103,8 +104,7 @@ class TableWriter implements SinkWriter {
   }
 
   async #hold(folder: string | undefined, table: Table): Promise<void> {
-    let series = this.#series.get(folder);
-    if (!series) this.#series.set(folder, (series = new FileSeries(this.#context, folder)));
+    const series = getOrInsert(this.#series, folder, () => new FileSeries(this.#context, folder));
     series.hold(table);
     if (series.isFull) await this.#flush(series, false);
   }

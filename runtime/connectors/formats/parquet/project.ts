@@ -1,4 +1,5 @@
 import { RecordBatchReader, RecordBatchStreamWriter, Schema, Table } from "apache-arrow";
+import { orUndefined } from "../../../support/errors.ts";
 import { countWarning } from "../../../support/warnings.ts";
 import { ELEMENT, FILE } from "./footer.ts";
 import { edited, numberAt, type Struct, structsAt, textAt } from "./thrift.ts";
@@ -42,7 +43,8 @@ export function project(footer: Struct, wanted: string[] | undefined): { footer:
   const root = edited(structsAt(footer, FILE.schema)[0] ?? new Map(), { [ELEMENT.children]: kept.length });
   const stored = structsAt(footer, FILE.metadata).find((pair) => textAt(pair, PAIR.key) === ARROW_SCHEMA);
   const names = kept.length < all.length ? kept.map(({ name }) => name) : undefined;
-  const hint = stored && projectHint(textAt(stored, PAIR.value), names);
+  // A stored schema that cannot be parsed is left out.
+  const hint = stored && orUndefined(() => projectHint(textAt(stored, PAIR.value), names));
   return {
     footer: edited(footer, {
       [FILE.schema]: [root, ...kept.flatMap(({ elements }) => elements)],
@@ -53,24 +55,18 @@ export function project(footer: Struct, wanted: string[] | undefined): { footer:
   };
 }
 
-/** The stored Arrow schema restores tensors, dictionaries and time zones. One that we cannot parse is left out. */
-function projectHint(base64: string, names: string[] | undefined): string | undefined {
-  try {
-    const { schema } = RecordBatchReader.from(Buffer.from(base64, "base64")).open();
-    if (!names) return base64;
-    const kept = new Schema(schema.fields.filter(({ name }) => names.includes(name)));
-    return Buffer.from(RecordBatchStreamWriter.writeAll(new Table(kept)).toUint8Array(true)).toString(
-      "base64",
-    );
-  } catch {
-    return undefined;
-  }
+/** The stored Arrow schema restores tensors, dictionaries and time zones. */
+function projectHint(base64: string, names: string[] | undefined): string {
+  const { schema } = RecordBatchReader.from(Buffer.from(base64, "base64")).open();
+  if (!names) return base64;
+  const kept = new Schema(schema.fields.filter(({ name }) => names.includes(name)));
+  return Buffer.from(RecordBatchStreamWriter.writeAll(new Table(kept)).toUint8Array(true)).toString("base64");
 }
 
 /** pandas keeps an index of consecutive numbers in the footer alone. One with a name was a column of the user's. */
 export function countLostIndex(footer: Struct, stage: string, url: string): void {
   const pair = structsAt(footer, FILE.metadata).find((one) => textAt(one, PAIR.key) === "pandas");
-  if (!pair || !hasNamedRange(textAt(pair, PAIR.value))) return;
+  if (!pair || !orUndefined(() => hasNamedRange(textAt(pair, PAIR.value)))) return;
   const message =
     "with a named pandas index that is stored as a range and not as a column, and so is not read. " +
     "Write it with to_parquet(index=True).";
@@ -78,12 +74,6 @@ export function countLostIndex(footer: Struct, stage: string, url: string): void
 }
 
 function hasNamedRange(json: string): boolean {
-  try {
-    const { index_columns: indexes } = JSON.parse(json) as {
-      index_columns: { kind?: string; name?: unknown }[];
-    };
-    return indexes.some(({ kind, name }) => kind === "range" && name != null);
-  } catch {
-    return false;
-  }
+  const pandas = JSON.parse(json) as { index_columns: { kind?: string; name?: unknown }[] };
+  return pandas.index_columns.some(({ kind, name }) => kind === "range" && name != null);
 }
