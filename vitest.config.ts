@@ -15,7 +15,11 @@ export default defineConfig({
     maxWorkers: 2,
     globalSetup: "test/support/temp-root.ts",
     projects: [
-      project("unit", ["{runtime,operator}/**/*.test.ts", "test/{simulator,architecture}/*.test.ts"], 60_000),
+      project(
+        "unit",
+        ["{runtime,operator}/**/*.test.ts", "test/{scheduler,simulator,architecture}/*.test.ts"],
+        60_000,
+      ),
       project("integration", ["test/integration/**/*.test.ts", "test/compat/*.test.ts"], 180_000),
       project("services", ["test/services/**/*.test.ts", "test/compat/services/*.test.ts"], 300_000),
       project("examples", ["test/examples/**/*.test.ts"], 600_000, false),

@@ -748,7 +748,7 @@ spec:
                       x-kubernetes-preserve-unknown-fields: true
                     partitionSize:
                       description: The size at which a task publishes its output. Defaults to 128Mi. It is lowered until every edge
-                        has room for two partitions within `bufferLimit`.
+                        has capacity for two partitions within `bufferLimit`.
                       x-kubernetes-preserve-unknown-fields: true
                 env:
                   description: Environment variables for the driver and every stage.

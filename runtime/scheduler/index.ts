@@ -12,7 +12,7 @@
 //   tasks/      the life of an attempt, and the dispatcher that runs after each event
 //   exchange/   where a stage's tasks come from, with a folder for each kind of edge
 //   inspect/    read-only views
-// The tables in tests/ show it at work.
+// The tables in test/scheduler show it at work.
 export { createState } from "./create-state.ts";
 export { awaitsDeletes, mostSlots, runningSpans, watchInstance } from "./inspect/queries.ts";
 export {

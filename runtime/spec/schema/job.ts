@@ -71,7 +71,7 @@ const scheduling = z.strictObject({
     .optional()
     .describe(
       "The size at which a task publishes its output. Defaults to 128Mi. It is lowered until every edge " +
-        "has room for two partitions within `bufferLimit`.",
+        "has capacity for two partitions within `bufferLimit`.",
     ),
 });
 

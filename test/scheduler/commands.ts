@@ -1,7 +1,7 @@
 // Writes each command as a line of a story.
-import type { DriverMessage } from "../../protocol/messages.ts";
-import type { Attempt, PartitionRef } from "../../protocol/work.ts";
-import type { Command, SchedulerSnapshot } from "../index.ts";
+import type { DriverMessage } from "../../runtime/protocol/messages.ts";
+import type { Attempt, PartitionRef } from "../../runtime/protocol/work.ts";
+import type { Command, SchedulerSnapshot } from "../../runtime/scheduler/index.ts";
 import type { Names } from "./names.ts";
 
 export type JournalRecord = Extract<Command, { kind: "record" }>["record"];

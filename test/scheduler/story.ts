@@ -1,8 +1,7 @@
 // Plays the events of a story through the scheduler, and compares the commands. README.md explains the notation.
 import { expect, test } from "vitest";
-import { planJob } from "../../plan/planner.ts";
-import type { Pool } from "../../protocol/plan.ts";
-import { jobSpecSchema } from "../../spec/schema/job.ts";
+import { planJob } from "../../runtime/plan/planner.ts";
+import type { Pool } from "../../runtime/protocol/plan.ts";
 import {
   applyRecord,
   type Command,
@@ -11,7 +10,8 @@ import {
   type Event,
   step,
   takeSnapshot,
-} from "../index.ts";
+} from "../../runtime/scheduler/index.ts";
+import { jobSpecSchema } from "../../runtime/spec/schema/job.ts";
 import { describeCommand, describePool, describeRecord, type JournalRecord } from "./commands.ts";
 import { Args, ATTEMPT_EVENTS, type Context, DRIVER_EVENTS, EXECUTOR_EVENTS } from "./events.ts";
 import { named, Names } from "./names.ts";

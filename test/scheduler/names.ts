@@ -1,5 +1,5 @@
-import type { Plan } from "../../protocol/plan.ts";
-import type { Attempt, PartitionRef } from "../../protocol/work.ts";
+import type { Plan } from "../../runtime/protocol/plan.ts";
+import type { Attempt, PartitionRef } from "../../runtime/protocol/work.ts";
 
 export interface AttemptInfo {
   name: string;

@@ -1,7 +1,7 @@
 // Reads a line of a story as an event. It fills in what a story leaves out as a worker or an executor would.
-import type { AttemptFailure } from "../../protocol/messages.ts";
-import type { Pool, Resources } from "../../protocol/plan.ts";
-import type { Event } from "../index.ts";
+import type { AttemptFailure } from "../../runtime/protocol/messages.ts";
+import type { Pool, Resources } from "../../runtime/protocol/plan.ts";
+import type { Event } from "../../runtime/scheduler/index.ts";
 import { type AttemptInfo, named, type Names } from "./names.ts";
 
 const ROWS = 10;
