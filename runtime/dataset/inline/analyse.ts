@@ -1,5 +1,6 @@
+import type { ParserOptions } from "@babel/parser";
 import { analyze } from "eslint-scope";
-import type { ExpressionStatement, Node, Program } from "oxc-parser";
+import type { ExpressionStatement, Node, Program } from "estree";
 import { parse, walk } from "../../plan/code/syntax.ts";
 
 /** Methods by which arrays, maps, sets and dates change in place. */
@@ -45,7 +46,7 @@ export function analyse(source: string): Analysis | undefined {
     return analyse(`${source.slice(0, start)} ${SUPER} ${source.slice(end)}`);
   }
   const parents: Parents = new Map();
-  walk(program, (node, parent) => parents.set(node, parent));
+  walk<Node>(program, (node, parent) => parents.set(node, parent));
   const usesOuterThis = [...parents.keys()].some(
     (node) => node.type === "ThisExpression" && !isWithinFunction(node, parents),
   );
@@ -54,14 +55,17 @@ export function analyse(source: string): Analysis | undefined {
 }
 
 function parseExpression(source: string): Program | undefined {
-  const options = { sourceType: "module", range: true, showSemanticErrors: true } as const;
-  const { program, errors } = parse("function.js", `(${source}\n)`, options);
-  return errors.length === 0 ? program : undefined;
+  const options: ParserOptions = {
+    sourceType: "module",
+    ranges: true,
+    plugins: [["estree", { classFeatures: true }]],
+  };
+  return parse(`(${source}\n)`, options)?.program as Program | undefined;
 }
 
 /** Without the bracket that `parseExpression` adds. */
-function spanOf({ start, end }: Node): [number, number] {
-  return [start - 1, end - 1];
+function spanOf({ range }: Node): [number, number] {
+  return [range![0] - 1, range![1] - 1];
 }
 
 type Parents = Map<Node, Node>;
@@ -73,7 +77,7 @@ function isWithinFunction(node: Node, parents: Parents): boolean {
 
 function usesOf(program: Program, parents: Parents): Map<string, Use> {
   const options = { ecmaVersion: 2022, sourceType: "module", fallback: "iteration" } as const;
-  const { globalScope } = analyze(program as Parameters<typeof analyze>[0], options);
+  const { globalScope } = analyze(program, options);
   const uses = new Map<string, Use>();
   for (const reference of globalScope!.through) {
     const node = reference.identifier as Node & { name: string };

@@ -1,6 +1,6 @@
 // Reads what a TypeScript or JavaScript module imports and exports, without running it.
-// The parser's module record is cheap. Its tree is built only when it is read, and a walk through it costs as much again.
-import type { AssignmentExpression, Node, ParseResult, Program } from "oxc-parser";
+import type { ParseResult } from "@babel/parser";
+import type { AssignmentExpression, Node, Program } from "@babel/types";
 import { parse, walk } from "./syntax.ts";
 
 /** Anything that looks like a relative path in quotes. Only the first quote is consumed, so one cannot hide the next. */
@@ -25,8 +25,14 @@ export class JsModule {
     this.#text = text;
   }
 
-  get #syntax(): ParseResult {
-    return (this.#parsed ??= parse(this.#path, this.#text, { sourceType: "unambiguous" }));
+  /** It is missing if the text is beyond the parser, and then the module may import or export anything. */
+  get #syntax(): ParseResult | undefined {
+    const language = this.#path.endsWith("ts") ? "typescript" : "jsx";
+    return (this.#parsed ??= parse(this.#text, {
+      sourceType: "unambiguous",
+      errorRecovery: true,
+      plugins: [language, "decorators-legacy", "decoratorAutoAccessors", "deprecatedImportAssert"],
+    }));
   }
 
   /** The files that it imports by relative path: statically, dynamically, for types, or through `require`. */
@@ -35,33 +41,26 @@ export class JsModule {
     const strings = new Set(Array.from(this.#text.matchAll(RELATIVE_STRING), (match) => match[2]!));
     const named = [...strings].filter(fileOf);
     if (named.length === 0) return [];
-    const { staticImports, staticExports } = this.#syntax.module;
-    const requests = [...staticImports, ...staticExports.flatMap(({ entries }) => entries)];
-    const imported = new Set(requests.map(({ moduleRequest }) => moduleRequest?.value));
-    if (named.some((specifier) => !imported.has(specifier)))
-      walk(this.#syntax.program, (node) => imported.add(specifierIn(node)));
+    const imported = new Set<string | undefined>(this.#syntax ? [] : named);
+    if (this.#syntax) walk<Node>(this.#syntax.program, (node) => imported.add(specifierIn(node)));
     return named.flatMap((specifier) => (imported.has(specifier) ? fileOf(specifier)! : []));
   }
 
   /** The names of the values that it exports as an ES module. */
   exportNames(): string[] {
-    const entries = this.#syntax.module.staticExports.flatMap((statement) => statement.entries);
-    const names = entries.flatMap(({ isType, exportName: { kind, name } }) =>
-      isType || kind === "None" ? [] : (name ?? "default"),
-    );
-    return [...new Set(names)];
+    return this.#syntax ? [...bindingsOf(this.#syntax.program).exports.keys()] : [];
   }
 
   exported(name: string): Export {
-    const { program } = this.#syntax;
+    if (!this.#syntax) return { kind: "other" };
+    const { program, errors } = this.#syntax;
     const { locals, exports, stars } = bindingsOf(program);
     if (exports.has(name)) return resolve(exports.get(name), locals);
     const commonJs = /\bexports\b/.test(this.#text) ? commonJsExports(program) : undefined;
     if (commonJs) return resolve(commonJs.get(name) ?? locals.get(name), locals);
-    const names = this.exportNames();
     // The loader also finds a name among the properties of the default export.
-    const mayBeProperty = names.includes("default") && this.#text.includes(name);
-    if (names.includes(name) || this.#syntax.errors.length > 0) return { kind: "other" };
+    const mayBeProperty = exports.has("default") && this.#text.includes(name);
+    if (errors?.length) return { kind: "other" };
     if (stars.length > 0 && name !== "default") return { kind: "reexport", specifiers: stars, name };
     return { kind: mayBeProperty ? "other" : "missing" };
   }
@@ -90,10 +89,11 @@ function resolve(binding: Binding | undefined, locals: Map<string, Binding>): Ex
 /** The specifier of a node that loads a module. */
 function specifierIn(node: Node): string | undefined {
   let source: Node | null | undefined = "source" in node ? node.source : undefined;
+  if (node.type === "TSImportType") source = node.argument;
   if (node.type === "TSExternalModuleReference") source = node.expression;
   if (node.type === "CallExpression" && nameOf(node.callee) === "require") source = node.arguments[0];
   while (source?.type === "BinaryExpression") source = source.left;
-  return source?.type === "Literal" ? String(source.value) : undefined;
+  return source?.type === "StringLiteral" ? source.value : undefined;
 }
 
 /** What the statements at the top level declare, import and export. */
@@ -108,11 +108,14 @@ function bindingsOf({ body }: Program) {
   for (const node of body) {
     if (node.type === "ExportDefaultDeclaration") exports.set("default", node.declaration);
     if (node.type === "TSExportAssignment") exports.set("default", node.expression);
-    if (node.type === "ExportAllDeclaration" && !node.exported) stars.push(node.source.value);
+    if (node.type === "ExportAllDeclaration") stars.push(node.source.value);
     if (node.type === "ExportNamedDeclaration" && node.exportKind !== "type") {
       for (const [name, value] of declared(node)) exports.set(name, value);
-      for (const { local, exported } of node.specifiers)
-        exports.set(nameOf(exported), node.source ? from(node.source, nameOf(local)) : local);
+      for (const one of node.specifiers) {
+        if (one.type !== "ExportSpecifier") exports.set(nameOf(one.exported), one);
+        else if (one.exportKind !== "type")
+          exports.set(nameOf(one.exported), node.source ? from(node.source, nameOf(one.local)) : one.local);
+      }
     }
     if (node.type !== "ImportDeclaration") continue;
     for (const one of node.specifiers) {
@@ -127,12 +130,12 @@ function bindingsOf({ body }: Program) {
 function commonJsExports(program: Program): Map<string, Node> | undefined {
   const assignments: AssignmentExpression[] = [];
   let usesExports = false;
-  walk(program, (node) => {
+  walk<Node>(program, (node) => {
     if (node.type === "AssignmentExpression") assignments.push(node);
     usesExports ||= node.type === "Identifier" && node.name === "exports";
   });
   const exports = new Map<string, Node>();
-  for (const { left, right } of assignments.sort((a, b) => a.start - b.start)) {
+  for (const { left, right } of assignments.sort((a, b) => a.start! - b.start!)) {
     if (left.type !== "MemberExpression") continue;
     if (nameOf(left.object) === "exports") exports.set(nameOf(left), right);
     if (nameOf(left.object) === "module" && nameOf(left) === "exports") exports.set("default", right);
@@ -140,18 +143,25 @@ function commonJsExports(program: Program): Map<string, Node> | undefined {
   return usesExports ? exports : undefined;
 }
 
-/** The classes and variables that a statement declares. */
-function declared(node: Node | null): [name: string, value: Node][] {
+/** The values that a statement declares. */
+function declared(node: Node | null | undefined): [name: string, value: Node][] {
   switch (node?.type) {
     case "ExportNamedDeclaration":
     case "ExportDefaultDeclaration":
       return declared(node.declaration);
     case "ClassDeclaration":
-      return node.id ? [[node.id.name, node]] : [];
+    case "FunctionDeclaration":
+    case "TSEnumDeclaration":
+    case "TSModuleDeclaration":
+      return node.id ? [[nameOf(node.id), node]] : [];
     case "VariableDeclaration":
-      return node.declarations.flatMap(({ id, init }) =>
-        id.type === "Identifier" && init ? [[id.name, init]] : [],
-      );
+      return node.declarations.flatMap(({ id, init }): [string, Node][] => {
+        if (id.type === "Identifier") return [[id.name, init ?? node]];
+        // A pattern's keys count too, which errs towards an export being there.
+        const names: [string, Node][] = [];
+        walk<Node>(id, (part) => part.type === "Identifier" && names.push([part.name, node]));
+        return names;
+      });
     default:
       return [];
   }
@@ -160,5 +170,5 @@ function declared(node: Node | null): [name: string, value: Node][] {
 /** `a` for `a`, `"a"` and `b.a`, and otherwise empty. */
 function nameOf(node: Node): string {
   if (node.type === "MemberExpression") return nameOf(node.property);
-  return node.type === "Identifier" ? node.name : node.type === "Literal" ? String(node.value) : "";
+  return node.type === "Identifier" ? node.name : node.type === "StringLiteral" ? node.value : "";
 }

@@ -32,6 +32,7 @@ describe("an export", () => {
     ["default", "export default class {}\nconst wrapped = (module) => (module.exports = 1);", "class"],
     ["M", "exports.N = exports.M = void 0;\nclass M {}\nexports.M = M;", "class"],
     ["M", "export const M = N, N = M;", "function"],
+    ["M", "export const { a: [M] } = stages;", "function"],
     ["M", "export function M( {", "function"],
     ["M", "export class Model {}\nexport function M() {}", "function"],
     ["M", "// export class M {}\n/* class M */ export const M = () => `class M`;", "function"],
@@ -118,11 +119,11 @@ describe("the code of a job", () => {
     expect(Object.keys(code)).toEqual([lib, module]);
   });
 
-  test("may nest deeply, as generated code does", () => {
-    const text = `require("./lib.js");\nconst text = ""${' + "a"'.repeat(10_000)};\nmodule.exports = class {};`;
-    const { code, classes } = scan({ "m.js": text, "lib.js": "" });
+  test("that nests too deeply for the parser counts every file that it names", () => {
+    const text = `require("./lib.js");\nconst text = ""${' + "a"'.repeat(50_000)};\nmodule.exports = class {};`;
+    const { code, findings } = scan({ "m.js": text, "lib.js": "" });
     expect(Object.keys(code)).toEqual(["lib.js", "m.js"]);
-    expect(classes.has("s")).toBe(true);
+    expect(findings).toEqual([]);
   });
 
   const spec = jobSpecSchema.parse({

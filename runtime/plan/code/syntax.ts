@@ -1,28 +1,27 @@
-// The parser for users' TypeScript and JavaScript.
+// The parser for users' TypeScript and JavaScript. It is Babel's, like that of the loader which will run their code.
 import { createRequire } from "node:module";
-import type { Node, ParseResult, ParserOptions } from "oxc-parser";
+import type { ParseResult, ParserOptions } from "@babel/parser";
+import { orUndefined } from "../../support/errors.ts";
 
-/** Loaded on first use, so that a job without JavaScript modules does not wait for it. */
-function oxc(): typeof import("oxc-parser") {
-  return createRequire(import.meta.url)("oxc-parser");
+/** Gives nothing for text that cannot be parsed. The parser is loaded on first use, since many jobs have no JavaScript. */
+export function parse(text: string, options: ParserOptions): ParseResult | undefined {
+  const babel = createRequire(import.meta.url)("@babel/parser") as typeof import("@babel/parser");
+  return orUndefined(() =>
+    babel.parse(text, { attachComment: false, createImportExpressions: true, ...options }),
+  );
 }
 
-export function parse(path: string, text: string, options: ParserOptions): ParseResult {
-  return oxc().parseSync(path, text, { preserveParens: false, ...options });
-}
-
-/** Visits every node below `root`, in no set order. It does not recurse, because generated code can nest deeply. */
-export function walk(root: Node, visit: (node: Node, parent: Node) => void): void {
-  const { visitorKeys } = oxc();
+/** Visits every node below `root`, in no set order. */
+export function walk<Node extends { type: string }>(
+  root: Node,
+  visit: (node: Node, parent: Node) => void,
+): void {
   const pending = [root];
   for (let parent; (parent = pending.pop());) {
-    for (const key of visitorKeys[parent.type]!) {
-      const value: Node | (Node | null)[] | null = Reflect.get(parent, key);
-      for (const child of Array.isArray(value) ? value : [value]) {
-        if (!child) continue;
-        visit(child, parent);
-        pending.push(child);
-      }
+    for (const child of Object.values<unknown>(parent).flat() as (Node | undefined)[]) {
+      if (typeof child?.type !== "string") continue;
+      visit(child, parent);
+      pending.push(child);
     }
   }
 }
