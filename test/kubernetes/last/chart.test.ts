@@ -36,7 +36,10 @@ test("a job runs on through an uninstall and an upgrade, which updates the CRD",
   const next = tempDir();
   cpSync(CHART, next, { recursive: true });
   const crd = join(next, "files/crd.yaml");
-  writeFileSync(crd, readFileSync(crd, "utf8").replace("Driver restarts after", "Newer restarts after"));
+  writeFileSync(
+    crd,
+    readFileSync(crd, "utf8").replace("description: ", "description: From the next release. "),
+  );
   const trial = [
     "trialStorage.enabled=true",
     `trialStorage.image=${FOREIGN_IMAGE}`,
@@ -50,7 +53,7 @@ test("a job runs on through an uninstall and an upgrade, which updates the CRD",
     "trialStorage.namespaces={headrace-test}",
     ...trial,
   );
-  expect(await kubectl(["get", CRD, "--output=json"])).toContain("Newer restarts");
+  expect(await kubectl(["get", CRD, "--output=json"])).toContain("From the next release.");
   expect(await podIds()).toEqual(before);
 
   // The next job gets the new default storage, and this one keeps the old.
