@@ -32,7 +32,7 @@ export function formatRanges(ranges: Ranges, limit = Infinity): string {
 }
 
 export function mergeOrigins(all: Origins[]): Origins {
-  if (all.length === 1) return all[0]!;
+  if (all.length <= 1) return all[0] ?? {};
   const sources = new Set(all.flatMap((origins) => Object.keys(origins)));
   const rangesOf = (source: string) =>
     all.filter((one) => Object.hasOwn(one, source)).map((one) => one[source]!);

@@ -54,25 +54,27 @@ export class BufferAccounts {
     return this.#accounts[id]!;
   }
 
-  /** The most that the stage can add without breaking the cap: every other edge can still take one partition. */
-  hardCapacity(stage: Stage): number {
-    const { partitionSize } = this.#job.plan;
-    const shared = this.#capacityAbove(stage, () => partitionSize);
-    return Math.max(partitionSize - this.of(stage).bytes, shared);
-  }
-
   /** What the stage may add: beyond its own reserve, it leaves the others theirs. */
   fairCapacity(stage: Stage): number {
     const { reserve, bytes } = this.of(stage);
-    const shared = this.#capacityAbove(stage, (other) => other.reserve);
-    return Math.min(this.hardCapacity(stage), Math.max(reserve - bytes, shared));
+    const shared = this.#capacityAbove(stage, "reserves");
+    // No reserve is less than a partition, so what leaves the others their reserves also keeps the cap.
+    return shared >= reserve - bytes ? shared : Math.min(this.#hardCapacity(stage), reserve - bytes);
   }
 
-  /** What the stage could add while leaving `floor` for each of the others. */
-  #capacityAbove(stage: Stage, floor: (other: Account) => number): number {
+  /** The most that the stage can add without breaking the cap: every other edge can still take one partition. */
+  #hardCapacity(stage: Stage): number {
+    const shared = this.#capacityAbove(stage, "partitions");
+    return Math.max(this.#job.plan.partitionSize - this.of(stage).bytes, shared);
+  }
+
+  /** What the stage could add while leaving each of the others its reserve, or one partition. */
+  #capacityAbove(stage: Stage, floors: "reserves" | "partitions"): number {
     let free = this.limit - this.of(stage).bytes;
     for (const other of this.#job.stages) {
-      if (other !== stage && usesBuffer(other)) free -= Math.max(this.of(other).bytes, floor(this.of(other)));
+      if (other === stage || !usesBuffer(other)) continue;
+      const { bytes, reserve } = this.of(other);
+      free -= Math.max(bytes, floors === "reserves" ? reserve : this.#job.plan.partitionSize);
     }
     return free;
   }
@@ -84,7 +86,7 @@ export class BufferAccounts {
 
   /** The same for what cannot wait for its fair turn. */
   keepsCap(stage: Stage, bytes: number): boolean {
-    return this.of(stage).bytes === 0 || bytes <= this.hardCapacity(stage);
+    return this.of(stage).bytes === 0 || bytes <= this.#hardCapacity(stage);
   }
 
   /** A stage that runs short is owed an equal share from then on, so that no stage above it hoards the buffer. */

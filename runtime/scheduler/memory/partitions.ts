@@ -126,6 +126,7 @@ export class Partitions {
   }
 
   hasUncollected(pinned: Set<Partition>): boolean {
-    return firstOf(this.#job.released, (partition) => !pinned.has(partition)) !== undefined;
+    const { released } = this.#job;
+    return released.size > 0 && firstOf(released, (partition) => !pinned.has(partition)) !== undefined;
   }
 }

@@ -97,7 +97,8 @@ export function setCpu(worker: Worker, use: Worker["cpu"]): void {
 }
 
 /** The GPUs of an executor that are computing. */
-export function busyGpu({ workers }: Executor): number {
+export function busyGpu({ slots, workers }: Executor): number {
+  if (slots.gpu === 0) return 0;
   return sumOf(workers, ({ attempts, cpu, stage }) =>
     attempts.length > 0 && cpu === "active" ? stage.needs.gpu : 0,
   );

@@ -45,31 +45,38 @@ function shouldYield(state: State, { worker: { stage, executor }, startedAt, nex
 /** Grants credit downstream first, and within a stage in the order of asking. */
 export function resumePaused(state: State, alsoYielded: boolean): void {
   const { job, cluster, buffer } = state;
-  const canGoOn = ({ state: activity, worker }: Attempt) =>
-    activity === "flushing" ||
-    ((alsoYielded || activity === "paused") && hasCpu(worker.executor, worker.stage, true));
+  let isAnyLeft = false;
   for (let id = job.stages.length - 1; id >= 0; id--) {
     const stage = job.stages[id]!;
     const account = buffer.of(stage);
     let scanned = 0;
     account.isFull = false;
+    if (stage.paused.size === 0) continue;
     for (const attempt of stage.paused) {
       account.isFull = !buffer.admits(stage, attempt.requestedBytes);
       if (account.isFull) buffer.claimShare(stage);
-      else if (canGoOn(attempt)) grant(state, attempt);
+      else if (canResume(attempt, alsoYielded)) grant(state, attempt);
       else scanned++;
       if (account.isFull || scanned >= PAUSED_SCANNED) break;
     }
+    isAnyLeft ||= stage.paused.size > 0 && !account.isFull;
   }
+  if (!isAnyLeft) return;
   // The scan may have stopped short of the attempts whose CPU has just come back.
   for (const executor of cluster.freed) {
     if (executor.lentCpu.size === 0) continue;
     for (const { stage, attempts } of executor.workers) {
       const attempt = attempts.find((one) => stage.paused.has(one));
       if (!attempt || buffer.of(stage).isFull) continue;
-      if (canGoOn(attempt) && buffer.admits(stage, attempt.requestedBytes)) grant(state, attempt);
+      if (canResume(attempt, alsoYielded) && buffer.admits(stage, attempt.requestedBytes))
+        grant(state, attempt);
     }
   }
+}
+
+function canResume({ state, worker }: Attempt, alsoYielded: boolean): boolean {
+  if (state === "flushing") return true;
+  return (alsoYielded || state === "paused") && hasCpu(worker.executor, worker.stage, true);
 }
 
 function grant({ job, cluster, buffer }: State, attempt: Attempt): void {
