@@ -10,7 +10,7 @@ import { parseArgs } from "node:util";
 import { readSuccess } from "../../runtime/connectors/files/layout/success.ts";
 import { readLineage } from "../../runtime/driver/commit/lineage-file.ts";
 import { mergeRanges } from "../../runtime/protocol/origins.ts";
-import { parseBytes } from "../../runtime/spec/schema/quantity.ts";
+import { parseBytes } from "../../runtime/spec/quantity.ts";
 import type { Report, Settings } from "./many-inputs/driver.ts";
 import { scriptedExecutor } from "./many-inputs/executor.ts";
 import { objectAt } from "./many-inputs/listing.ts";

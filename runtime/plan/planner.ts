@@ -1,8 +1,8 @@
 // From a valid spec to the plan that a driver runs: a logical graph, the passes over it, and then the physical graph.
 // Planning is pure, so the same spec and options always give the same plan.
 import type { Plan, Pool } from "../protocol/plan.ts";
+import { parseBytes } from "../spec/quantity.ts";
 import type { JobSpec } from "../spec/schema/job.ts";
-import { parseBytes } from "../spec/schema/quantity.ts";
 import { MiB } from "../support/units.ts";
 import { type GraphOptions, logicalGraph } from "./logical/build.ts";
 import type { LogicalGraph } from "./logical/graph.ts";

@@ -1,8 +1,8 @@
 import { expect, test } from "vitest";
 import { GiB } from "../support/units.ts";
 import { clusterPools } from "./pools.ts";
+import { parseQuantity } from "./quantity.ts";
 import { jobSpecSchema } from "./schema/job.ts";
-import { parseQuantity } from "./schema/quantity.ts";
 
 const source = { name: "in", read: { format: "range", count: 1 } };
 

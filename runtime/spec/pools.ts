@@ -1,8 +1,8 @@
 import { GiB, MiB } from "../support/units.ts";
+import { parseBytes, parseQuantity, type Quantity } from "./quantity.ts";
 import { combineAmounts, type Resources, stageResources } from "./resources.ts";
 import type { JobSpec } from "./schema/job.ts";
 import type { PoolSpec } from "./schema/pods.ts";
-import { parseBytes, parseQuantity, type Quantity } from "./schema/quantity.ts";
 import type { StageSpec } from "./schema/stage.ts";
 
 export const GPU_RESOURCE = "nvidia.com/gpu";

@@ -1,4 +1,4 @@
-import { parseBytes } from "./schema/quantity.ts";
+import { parseBytes } from "./quantity.ts";
 import type { StageSpec } from "./schema/stage.ts";
 
 /** An amount of each resource. `cpu` and `gpu` may be fractions; `memory` is in bytes. */

@@ -1,6 +1,6 @@
 import { posix } from "node:path";
 import { suggestion } from "../../support/suggest.ts";
-import { parseQuantity } from "../schema/quantity.ts";
+import { parseQuantity } from "../quantity.ts";
 import { exactlyOneOf, locationFindings, rangeFindings, under } from "./common.ts";
 import type { Draft, DraftStage } from "./draft.ts";
 import { type Finding, quote } from "./errors.ts";

@@ -1,8 +1,8 @@
 import { finalColumns, mergeColumns } from "../../../data/types/merge.ts";
 import type { Columns } from "../../../data/types/model.ts";
 import type { CommittedFile, Compaction, StagedFile } from "../../../protocol/work.ts";
+import { parseBytes } from "../../../spec/quantity.ts";
 import type { WriteSpec } from "../../../spec/schema/io.ts";
-import { parseBytes } from "../../../spec/schema/quantity.ts";
 import { JobError } from "../../../support/errors.ts";
 import { getOrInsert } from "../../../support/iterables.ts";
 import { MiB } from "../../../support/units.ts";
