@@ -29,7 +29,8 @@ test: packages python ## Run the tests that need no root and no services
 	$(VENV)/python -m pytest --quiet
 	vitest run --project unit --project integration
 
-e2e: packages tools ## Run the tests against real services, the examples, and a cluster (as root)
+e2e: packages tools ## Run the long tests, those against real services, the examples, and a cluster (as root)
+	vitest run --project long
 	vitest run --project services
 	vitest run --project examples
 	test/kubernetes/run.sh

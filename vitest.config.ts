@@ -21,6 +21,7 @@ export default defineConfig({
         60_000,
       ),
       project("integration", ["test/integration/**/*.test.ts", "test/compat/*.test.ts"], 180_000),
+      project("long", ["test/long/*.test.ts"], 180_000),
       project("services", ["test/services/**/*.test.ts", "test/compat/services/*.test.ts"], 300_000),
       project("examples", ["test/examples/**/*.test.ts"], 600_000, false),
       project("kubernetes", ["test/kubernetes/*.test.ts"], 600_000),

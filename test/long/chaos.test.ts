@@ -1,9 +1,9 @@
 import { beforeAll, describe, expect, test } from "vitest";
-import { chaosRun } from "../../chaos/chaos.ts";
-import { checkOutputs, erraticPipeline, type Outputs } from "../../chaos/erratic.ts";
-import type { Pipeline } from "../../chaos/pipeline.ts";
-import { steadyPipeline } from "../../chaos/steady.ts";
-import { readJsonl, tempDir } from "../../support/jobs.ts";
+import { chaosRun } from "../chaos/chaos.ts";
+import { checkOutputs, erraticPipeline, type Outputs } from "../chaos/erratic.ts";
+import type { Pipeline } from "../chaos/pipeline.ts";
+import { steadyPipeline } from "../chaos/steady.ts";
+import { readJsonl, tempDir } from "../support/jobs.ts";
 
 const ids = 500;
 

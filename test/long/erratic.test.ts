@@ -2,7 +2,7 @@ import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { tableFromIPC } from "apache-arrow";
 import { describe, expect, test } from "vitest";
-import { type JobOptions, type JobResult, readJsonl, ROOT, runJob } from "../../support/jobs.ts";
+import { type JobOptions, type JobResult, readJsonl, ROOT, runJob } from "../support/jobs.ts";
 
 const fixture = (name: string) => readFileSync(join(ROOT, "test/fixtures/erratic", name));
 const files = { "stages.mjs": fixture("stages.mjs"), "stages.py": fixture("stages.py") };

@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { type JobResult, readJsonl, runJob } from "../../support/jobs.ts";
+import { type JobResult, readJsonl, runJob } from "../support/jobs.ts";
 
 const MiB = 2 ** 20;
 
