@@ -381,12 +381,28 @@ spec:
                             maxLength: 4096
                           mode:
                             default: errorIfExists
-                            description: What to do when the folder already holds data.
+                            description: What to do when the folder already holds data. `overwritePartitions` replaces only the Hive
+                              folders that the run writes. `incremental` processes only new and changed input
+                              files, and replaces a changed file's rows.
                             type: string
                             enum:
                               - errorIfExists
                               - overwrite
                               - append
+                              - overwritePartitions
+                              - incremental
+                          sourceColumn:
+                            description: "For `incremental`: the column that names each row's input file, which is added if the rows lack
+                              it. Defaults to the read's `pathColumn`, or else `path`."
+                            type: string
+                            minLength: 1
+                            maxLength: 1024
+                          onDelete:
+                            description: "For `incremental`: what becomes of the rows of an input file that is gone. Defaults to keep."
+                            type: string
+                            enum:
+                              - keep
+                              - remove
                           partitionBy:
                             description: Columns whose values become Hive folders, `name=value`, instead of being stored in the files.
                             minItems: 1

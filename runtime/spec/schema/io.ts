@@ -105,9 +105,24 @@ export const writeSchema = z
       .describe("The format of the files. Set this or `module`."),
     path: location.optional().describe("The folder to write to: a local path or an s3:// URL."),
     mode: z
-      .enum(["errorIfExists", "overwrite", "append"])
+      .enum(["errorIfExists", "overwrite", "append", "overwritePartitions", "incremental"])
       .default("errorIfExists")
-      .describe("What to do when the folder already holds data."),
+      .describe(
+        "What to do when the folder already holds data. `overwritePartitions` replaces only the Hive folders that " +
+          "the run writes. `incremental` processes only new and changed input files, and replaces a changed file's rows.",
+      ),
+    sourceColumn: columnName
+      .optional()
+      .describe(
+        "For `incremental`: the column that names each row's input file, which is added if the rows lack it. " +
+          "Defaults to the read's `pathColumn`, or else `path`.",
+      ),
+    onDelete: z
+      .enum(["keep", "remove"])
+      .optional()
+      .describe(
+        "For `incremental`: what becomes of the rows of an input file that is gone. Defaults to keep.",
+      ),
     partitionBy: z
       .array(columnName)
       .min(1)

@@ -1,5 +1,5 @@
 import { delimiterOf, type FormatUse, READ_FORMATS, WRITE_FORMATS } from "../schema/formats.ts";
-import { exactlyOneOf, locationFindings } from "./common.ts";
+import { exactlyOneOf, forbid, locationFindings } from "./common.ts";
 import type { DraftStage } from "./draft.ts";
 import type { Finding } from "./errors.ts";
 
@@ -55,7 +55,26 @@ export function writeFindings(write: NonNullable<DraftStage["write"]>): Finding[
     const message = `names "${hidden}", but readers ignore folders that start with _ or a dot. Rename the column.`;
     findings.push({ path: ["partitionBy"], message });
   }
-  return [...findings, ...repeats("partitionBy", write.partitionBy)];
+  return [...findings, ...modeFindings(write), ...repeats("partitionBy", write.partitionBy)];
+}
+
+function modeFindings(write: NonNullable<DraftStage["write"]>): Finding[] {
+  const { mode, format, module } = write;
+  const findings =
+    mode === "incremental"
+      ? []
+      : forbid(write, ["sourceColumn", "onDelete"], 'goes with "mode: incremental"');
+  if (mode !== "incremental" && mode !== "overwritePartitions") return findings;
+  if (module !== undefined || format === "binary") {
+    const sink = module === undefined ? "binary, whose files hold no columns" : "a module";
+    const message = `is ${mode}, which does not apply to ${sink}. Write a format of rows, such as parquet.`;
+    findings.push({ path: ["mode"], message });
+  } else if (mode === "overwritePartitions" && write.partitionBy === undefined) {
+    const message =
+      "is missing. overwritePartitions replaces Hive folders, so name the columns that make them.";
+    findings.push({ path: ["partitionBy"], message });
+  }
+  return findings;
 }
 
 function optionFindings(spec: NonNullable<DraftStage["read" | "write"]>, uses: Map<string, Use>): Finding[] {
