@@ -829,6 +829,16 @@ spec:
                   type: string
                   maxLength: 253
                   pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                onChange:
+                  description: What a resumed or incremental run does when code, `with`, or a file named under `with` has
+                    changed. refuse (the default) stops and names the change. keep leaves the finished rows,
+                    and gives the rest the new code. redo starts the changed stages and those below them
+                    again.
+                  type: string
+                  enum:
+                    - refuse
+                    - keep
+                    - redo
                 suspend:
                   description: While true, the job has no pods and keeps its progress.
                   type: boolean

@@ -52,7 +52,7 @@ export async function measure(experiment: Experiment): Promise<Measurement> {
   const slots = { gpu: 0, memory: 2 ** 33, custom: {}, ...experiment.slots };
   const pools = [{ name: "local", slots, min: count, max: count }];
   const codeDir = import.meta.dirname;
-  const { plan, code } = await prepareJob(spec, { codeDir, pools, bufferLimit: 2 ** 32 });
+  const { plan, code, versions } = await prepareJob(spec, { codeDir, pools, bufferLimit: 2 ** 32 });
 
   const log = new Logger(({ level, message }) => level === "error" && console.error(message));
   const { port, release } = await reservePort(0);
@@ -83,7 +83,18 @@ export async function measure(experiment: Experiment): Promise<Measurement> {
     whenFinished: "runAgain",
     executorWaitSeconds: 60,
   } as const;
-  const driver = await startDriver({ ...settings, plan, code, codeDir, pools, listen, token, log, onSpan });
+  const driver = await startDriver({
+    ...settings,
+    plan,
+    code,
+    versions,
+    codeDir,
+    pools,
+    listen,
+    token,
+    log,
+    onSpan,
+  });
   const [outcome] = await Promise.all([driver.outcome, meanwhile?.(driver, executors)]);
   await Promise.all(executors.map((executor) => executor.stop(0)));
   await driver.close();

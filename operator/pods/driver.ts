@@ -77,8 +77,16 @@ async function drive(
     codeDir,
     pools,
     bufferLimit: CLUSTER_BUFFER_LIMIT,
-    chooseCaches: () =>
-      chooseCaches(spec, { codeDir, baseDir: codeDir, stateUrl, whenFinished: "report", log }),
+    chooseCaches: (versions) =>
+      chooseCaches(spec, {
+        codeDir,
+        baseDir: codeDir,
+        versions,
+        onChange: spec.onChange,
+        stateUrl,
+        whenFinished: "report",
+        log,
+      }),
   });
 
   const token = process.env[TOKEN_ENV]!;
@@ -99,6 +107,7 @@ async function drive(
     codeDir,
     stateUrl,
     whenFinished: "report",
+    onChange: spec.onChange,
     hadJournal: job.status?.lineage !== undefined,
     // In an IPv6 cluster, nothing arrives on 0.0.0.0.
     listen: { host: process.env.KUBERNETES_SERVICE_HOST?.includes(":") ? "::" : "0.0.0.0", port: HTTP_PORT },

@@ -2,11 +2,11 @@ import { openCodeFolder } from "../local/code-folder.ts";
 import type { SlotOptions } from "../local/slots.ts";
 import { scanCode } from "../plan/code/scan.ts";
 import { type ManifestFile, readManifest } from "../spec/load/manifest.ts";
-import type { Job } from "../spec/schema/job.ts";
+import { type Job, type JobSpec, ON_CHANGE } from "../spec/schema/job.ts";
 import type { Draft } from "../spec/validate/draft.ts";
 import { withFields } from "../spec/validate/errors.ts";
 import { validateJob } from "../spec/validate/validate.ts";
-import { numberOption } from "./options.ts";
+import { numberOption, usageError } from "./options.ts";
 
 export const SET_OPTION = {
   set: {
@@ -16,6 +16,20 @@ export const SET_OPTION = {
     help: "Change a field, such as stages.photos.read.path=./in. Repeatable",
   },
 } as const;
+
+export const ON_CHANGE_OPTION = {
+  "on-change": {
+    type: "string",
+    value: "CHOICE",
+    help: "If code or a model has changed: refuse (default), keep finished rows, or redo the changed stages",
+  },
+} as const;
+
+export function onChangeOption({ "on-change": text }: { "on-change"?: string }): JobSpec["onChange"] {
+  const choice = ON_CHANGE.find((one) => one === text);
+  if (choice || text === undefined) return choice;
+  throw usageError(`--on-change must be refuse, keep or redo, not "${text}".`);
+}
 
 export const SLOT_OPTIONS = {
   cpus: { type: "string", value: "N", help: "CPU slots (default: the machine's cores)" },

@@ -1,6 +1,8 @@
 // What a launcher gives the driver, and what it gets back.
 import type { IncomingMessage, ServerResponse } from "node:http";
+import type { StageVersions } from "../plan/versions/changes.ts";
 import type { Plan, Pool } from "../protocol/plan.ts";
+import type { JobSpec } from "../spec/schema/job.ts";
 import { environment } from "../support/environment.ts";
 import type { Failure } from "../support/errors.ts";
 import type { Logger } from "../support/log.ts";
@@ -13,8 +15,13 @@ export interface DriverOptions {
   codeDir: string;
   /** Where a local job's manifest lies, if its code has been laid out elsewhere. */
   manifestDir?: string;
-  /** A hash of each file of the job's code, by path. A resume with other code is refused. */
+  /** A hash of each file of the job's code, by path. */
   code: Record<string, string>;
+  versions: StageVersions;
+  /** What to do about finished work of other versions. By default the job is refused. */
+  onChange?: JobSpec["onChange"];
+  /** What a refusal tells the user to run, to make that choice. */
+  commandFor?: (choice: "keep" | "redo") => string;
   /** The folder that holds this job's journal and partitions, and nothing else. */
   stateUrl: string;
   /** Discard an earlier run instead of resuming it. */

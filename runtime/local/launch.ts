@@ -30,7 +30,10 @@ const GRACE_MS: Record<Outcome["kind"], number> = {
   fenced: 0,
 };
 
-interface LocalOptions extends SlotOptions, Pick<DriverOptions, "log" | "fresh" | "onRequest" | "onSpan"> {
+interface LocalOptions
+  extends
+    SlotOptions,
+    Pick<DriverOptions, "log" | "fresh" | "onChange" | "commandFor" | "onRequest" | "onSpan"> {
   /** The folder that relative paths and modules start from. */
   dir: string;
   /** ConfigMaps that `spec.code` may name. */
@@ -65,8 +68,9 @@ export async function startLocal(job: Job, options: LocalOptions): Promise<Local
 
 async function start(job: Job, options: LocalOptions): Promise<LocalRun> {
   const env = environment();
-  const { dir, log, fresh, onRequest, onSpan } = options;
+  const { dir, log, fresh, commandFor, onRequest, onSpan } = options;
   const { spec, metadata } = job;
+  const onChange = options.onChange ?? spec.onChange;
   const executors: ExecutorProcess[] = [];
   const undo: (() => void)[] = [];
   let driver: Driver | undefined;
@@ -100,11 +104,19 @@ async function start(job: Job, options: LocalOptions): Promise<LocalRun> {
     const machine = thisMachine(env);
     const folders = { baseDir: dir, codeDir: codeFolder.path };
     const stateUrl = localStateUrl(job, options);
-    const { plan, code } = await prepareJob(spec, {
+    const { plan, code, versions } = await prepareJob(spec, {
       ...folders,
-      chooseCaches: async () => {
+      chooseCaches: async (current) => {
         const { chooseCaches } = await import("../driver/cache/choose.ts");
-        return chooseCaches(spec, { ...folders, stateUrl, fresh, whenFinished: "runAgain", log });
+        return chooseCaches(spec, {
+          ...folders,
+          versions: current,
+          onChange,
+          stateUrl,
+          fresh,
+          whenFinished: "runAgain",
+          log,
+        });
       },
       bufferLimit: defaultBufferLimit(machine),
     });
@@ -130,6 +142,9 @@ async function start(job: Job, options: LocalOptions): Promise<LocalRun> {
       codeDir: codeFolder.path,
       manifestDir: dir,
       code,
+      versions,
+      onChange,
+      commandFor,
       stateUrl,
       whenFinished: "runAgain",
       listen: { host: LOOPBACK, port },

@@ -2,7 +2,10 @@ import type { CacheChoices, Plan } from "../protocol/plan.ts";
 import type { JobSpec } from "../spec/schema/job.ts";
 import { invalidJob } from "../spec/validate/errors.ts";
 import { scanCode } from "./code/scan.ts";
+import { logicalGraph } from "./logical/build.ts";
 import { planJob, type PlanOptions } from "./planner.ts";
+import type { StageVersions } from "./versions/changes.ts";
+import { stageVersions } from "./versions/stage-versions.ts";
 
 interface PrepareOptions extends Pick<PlanOptions, "pools" | "bufferLimit"> {
   /** The folder that holds the modules. */
@@ -10,13 +13,14 @@ interface PrepareOptions extends Pick<PlanOptions, "pools" | "bufferLimit"> {
   /** The folder that relative paths start from, if it is not `codeDir`. */
   baseDir?: string;
   /** Looks into the caches. It is called only if the job has any. */
-  chooseCaches?: () => Promise<CacheChoices>;
+  chooseCaches?: (versions: StageVersions) => Promise<CacheChoices>;
 }
 
 interface PreparedJob {
   plan: Plan;
   /** A hash of each file of the job's code, by path. */
   code: Record<string, string>;
+  versions: StageVersions;
 }
 
 /** What a driver needs to start, from a valid spec and its code. */
@@ -24,8 +28,10 @@ export async function prepareJob(
   spec: JobSpec,
   { codeDir, baseDir = codeDir, chooseCaches, ...options }: PrepareOptions,
 ): Promise<PreparedJob> {
-  const { code, classes, findings } = scanCode(spec, codeDir);
+  const { code, hashesOf, classes, findings } = scanCode(spec, codeDir);
   if (findings[0]) throw invalidJob(findings[0].reason, { spec }, findings);
-  const caches = spec.stages.some(({ cache }) => cache) ? await chooseCaches?.() : undefined;
-  return { plan: planJob(spec, { ...options, baseDir, classes, caches }), code };
+  const graph = logicalGraph(spec.stages, { baseDir });
+  const versions = await stageVersions(spec.stages, { graph, codeDir, hashesOf });
+  const caches = spec.stages.some(({ cache }) => cache) ? await chooseCaches?.(versions) : undefined;
+  return { plan: planJob(spec, { ...options, baseDir, classes, caches }), code, versions };
 }

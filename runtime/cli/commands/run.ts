@@ -1,4 +1,4 @@
-import type { Outcome } from "../../driver/api.ts";
+import type { DriverOptions, Outcome } from "../../driver/api.ts";
 import { driverStatus } from "../../driver/report/status.ts";
 import { type LocalRun, startLocal } from "../../local/launch.ts";
 import { createMonitor } from "../../monitor/monitor.ts";
@@ -6,8 +6,16 @@ import { completionMessage, type JobCondition, type JobStatus } from "../../spec
 import { resolveUrl } from "../../storage/url.ts";
 import { InvalidJobError, toFailure } from "../../support/errors.ts";
 import { Logger } from "../../support/log.ts";
-import { checkManifest, SET_OPTION, SLOT_OPTIONS, slotOptions } from "../job-input.ts";
+import {
+  checkManifest,
+  ON_CHANGE_OPTION,
+  onChangeOption,
+  SET_OPTION,
+  SLOT_OPTIONS,
+  slotOptions,
+} from "../job-input.ts";
 import { EXIT, numberOption, parseCommand } from "../options.ts";
+import { commandWith } from "../same-command.ts";
 import { plainSink } from "../terminal/log-line.ts";
 import { showProgress } from "../terminal/progress.ts";
 
@@ -23,6 +31,7 @@ const COMMAND = {
       value: "DIR",
       help: "Where to keep the journal and partitions (default: storage.url, or .headrace)",
     },
+    ...ON_CHANGE_OPTION,
     fresh: { type: "boolean", help: "Discard an interrupted run instead of resuming it" },
     port: {
       type: "string",
@@ -51,7 +60,7 @@ export async function main(args: string[]): Promise<number> {
       process.stdout.write(`${JSON.stringify(finalStatus(status, outcome, start), null, 2)}\n`);
   };
   try {
-    const { run, outcome } = await runJob(operands[0]!, values);
+    const { run, outcome } = await runJob(operands[0]!, values, commandWith(COMMAND.name, args));
     if (values.json) {
       const { snapshot, lineage } = await run.driver.committed();
       printStatus(driverStatus(snapshot, lineage), outcome);
@@ -63,8 +72,13 @@ export async function main(args: string[]): Promise<number> {
   }
 }
 
-async function runJob(file: string, values: Values): Promise<{ run: LocalRun; outcome: Outcome }> {
+async function runJob(
+  file: string,
+  values: Values,
+  commandFor: DriverOptions["commandFor"],
+): Promise<{ run: LocalRun; outcome: Outcome }> {
   const slots = slotOptions(values);
+  const onChange = onChangeOption(values);
   const port = numberOption("port", values.port, { min: 0, max: 65_535 });
   const stateDir = values["state-dir"] && resolveUrl(process.cwd(), values["state-dir"]);
   const { job, dir, configMaps } = await checkManifest(file, values.set);
@@ -84,6 +98,8 @@ async function runJob(file: string, values: Values): Promise<{ run: LocalRun; ou
       stateDir,
       port,
       fresh: values.fresh,
+      onChange,
+      commandFor,
       ownsProcess: true,
       log,
       onRequest,

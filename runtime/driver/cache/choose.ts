@@ -1,6 +1,5 @@
 import { createHash } from "node:crypto";
 import { sourceOf } from "../../connectors/read.ts";
-import { moduleHashes } from "../../plan/code/scan.ts";
 import { logicalGraph } from "../../plan/logical/build.ts";
 import { cacheKey } from "../../plan/logical/cache-key.ts";
 import { stepOfKind } from "../../plan/logical/graph.ts";
@@ -19,7 +18,7 @@ const FILE_ARGS = ["model", "tokenizer"];
 
 interface ChooseOptions extends Pick<
   DriverOptions,
-  "codeDir" | "stateUrl" | "fresh" | "whenFinished" | "log"
+  "codeDir" | "versions" | "onChange" | "stateUrl" | "fresh" | "whenFinished" | "log"
 > {
   baseDir: string;
 }
@@ -34,7 +33,7 @@ export async function chooseCaches({ stages }: JobSpec, options: ChooseOptions):
 
   const versions = new Map<string, Promise<unknown>>();
   const versionOnce = (step: Step) =>
-    versions.get(step.name) ?? versions.set(step.name, versionOf(step, options.codeDir)).get(step.name)!;
+    versions.get(step.name) ?? versions.set(step.name, versionOf(step, options)).get(step.name)!;
   const graph = logicalGraph(stages, { baseDir });
   const choices: CacheChoices = {};
   for (const { name, path } of graph.flatMap((node) => stepOfKind(node, "cache") ?? []).toReversed()) {
@@ -59,11 +58,11 @@ async function choose(path: string, key: string, earlier: CacheChoice | undefine
 }
 
 /** Changes when a step's code or the files that it reads do. */
-async function versionOf(step: Step, codeDir: string): Promise<unknown> {
-  const hashes = (module?: string) => (module === undefined ? [] : moduleHashes(module, codeDir));
-  if (step.kind === "read") return [hashes(step.read.module), await inputVersion(step, codeDir)];
+async function versionOf(step: Step, { versions, codeDir }: ChooseOptions): Promise<unknown> {
+  const hashes = Object.values(versions[step.name]!.code).sort();
+  if (step.kind === "read") return [hashes, await inputVersion(step, codeDir)];
   if (!("fn" in step)) return [];
-  return "use" in step.fn ? modelVersions(step, codeDir) : hashes(step.fn.module);
+  return "use" in step.fn ? modelVersions(step, codeDir) : hashes;
 }
 
 async function inputVersion(step: ReadStep, codeDir: string): Promise<string> {

@@ -1,4 +1,5 @@
 // A job's state folder: what its journal holds, and where its partitions and dead letters lie.
+import type { StageVersions } from "../../plan/versions/changes.ts";
 import type { LedgerRecord } from "../../protocol/journal.ts";
 import type { Plan } from "../../protocol/plan.ts";
 import { applyRecord, createLedger, isListing, type Ledger } from "../../scheduler/index.ts";
@@ -16,6 +17,8 @@ export interface RunEntry {
   plan: Plan;
   /** A hash of each file of the code, by path. */
   code: Record<string, string>;
+  /** Journal versions 1 to 3 have none. */
+  versions?: StageVersions;
 }
 
 /** `succeeded` comes last, once the sinks are committed. */

@@ -3,7 +3,7 @@ import { gunzip, gzip } from "node:zlib";
 import { joinUrl } from "../../storage/url.ts";
 import { checkVersion, JobError } from "../../support/errors.ts";
 
-export const JOURNAL_VERSION = 3;
+export const JOURNAL_VERSION = 4;
 
 /** A segment is gzipped JSON lines: this header, and then one entry a line. */
 export type Header = {

@@ -209,9 +209,16 @@ async function begin(
   journal: Journal<Entry>,
   earlier?: EarlierRun,
 ): Promise<OpenRun> {
-  const { job, plan, code, stateUrl, log } = options;
+  const { job, plan, code, versions, stateUrl, log } = options;
   const stamp = new Date().toISOString().replaceAll(/\D/g, "").slice(0, 14);
-  const head: RunEntry = { kind: "run", run: `${stamp}-${randomBytes(4).toString("hex")}`, job, plan, code };
+  const head: RunEntry = {
+    kind: "run",
+    run: `${stamp}-${randomBytes(4).toString("hex")}`,
+    job,
+    plan,
+    code,
+    versions,
+  };
   const wasLost = !earlier && !options.fresh && (options.hadJournal || (await hasLeftovers(options)));
   const run = journalled(options, journal, head, createLedger(plan));
   const claims = await claimForStart(options, run, earlier);

@@ -17,6 +17,8 @@ const SUFFIXES = ["", ".ts", ".js", ".mts", ".mjs", ".cjs", ".json", "/index.ts"
 interface ScannedCode {
   /** The SHA-256 of each module and of all that it imports by relative path, by path from the code folder. */
   code: Record<string, string>;
+  /** The part of `code` that one module runs. */
+  hashesOf: (module: string) => Record<string, string>;
   /** The stages whose export is a class. */
   classes: Set<string>;
   /** Modules and exports that are not there. */
@@ -26,7 +28,7 @@ interface ScannedCode {
 /** Reads a job's code without running it: the driver must outlive whatever a user's module does. */
 export function scanCode({ stages = [] }: { stages?: DraftStage[] }, codeDir: string): ScannedCode {
   const files = new CodeFiles(codeDir);
-  const scanned: Omit<ScannedCode, "code"> = { classes: new Set(), findings: [] };
+  const scanned: Pick<ScannedCode, "classes" | "findings"> = { classes: new Set(), findings: [] };
   for (const [index, stage] of stages.entries()) {
     for (const operation of OPERATIONS) {
       const { module, export: name = "default" } = (stage[operation] ?? {}) as FunctionSpec;
@@ -43,14 +45,13 @@ export function scanCode({ stages = [] }: { stages?: DraftStage[] }, codeDir: st
         scanned.classes.add(stage.name ?? "");
     }
   }
-  return { ...scanned, code: files.hashes() };
+  return { ...scanned, code: files.hashes(), hashesOf: (module) => moduleHashes(module, codeDir) };
 }
 
-/** The hashes of one module and of all that it imports by relative path, sorted. */
-export function moduleHashes(module: string, codeDir: string): string[] {
+function moduleHashes(module: string, codeDir: string): Record<string, string> {
   const files = new CodeFiles(codeDir);
   files.add(resolve(codeDir, module));
-  return Object.values(files.hashes()).sort();
+  return files.hashes();
 }
 
 class CodeFiles {

@@ -31,7 +31,7 @@ export async function cacheKey(
 }
 
 /** The same for mappings whose keys come in another order, as they do from the API server. */
-function digest(value: unknown): string {
+export function digest(value: unknown): string {
   const sorted = (_key: string, one: unknown) =>
     isMapping(one) ? Object.fromEntries(Object.entries(one).sort(([a], [b]) => (a < b ? -1 : 1))) : one;
   return createHash("sha256").update(JSON.stringify(value, sorted)).digest("hex").slice(0, 32);

@@ -11,6 +11,8 @@ export const API_VERSION = `${GROUP}/${VERSION}`;
 export const KIND = "StreamingBatchJob";
 export const PLURAL = "streamingbatchjobs";
 
+export const ON_CHANGE = ["refuse", "keep", "redo"] as const;
+
 const code = z
   .strictObject({
     files: z
@@ -111,6 +113,14 @@ export const jobSpecSchema = z.strictObject({
     .optional()
     .describe("ConfigMaps and Secrets to add to every pod's environment."),
   serviceAccountName: objectName.optional().describe("The pods' service account, for workload identity."),
+  onChange: z
+    .enum(ON_CHANGE)
+    .optional()
+    .describe(
+      "What a resumed or incremental run does when code, `with`, or a file named under `with` has changed. " +
+        "refuse (the default) stops and names the change. keep leaves the finished rows, and gives the rest the " +
+        "new code. redo starts the changed stages and those below them again.",
+    ),
   suspend: z.boolean().optional().describe("While true, the job has no pods and keeps its progress."),
   backoffLimit: z
     .int()
