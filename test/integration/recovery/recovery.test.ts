@@ -11,6 +11,7 @@ import {
   waitFor,
   writeFiles,
 } from "../../support/jobs.ts";
+import { pageStates, startWatchedJob } from "../../support/monitoring/watched-job.ts";
 
 const FILES = 12;
 const ALL = [...Array(FILES).keys()];
@@ -170,7 +171,7 @@ describe("partitions", () => {
       export function* spread({ id }) { for (let part = 0; part < 10; part++) yield { id, part, data: Buffer.alloc(10_000) }; }
       export ${middle}
       export class Last { async setup() { await gate(8); } call({ id, part }) { return { id: id * 10 + part }; } }`;
-    const job = startJob({
+    const job = await startWatchedJob({
       stages: [
         read,
         toId,
@@ -182,9 +183,13 @@ describe("partitions", () => {
       spec: { scheduling: { bufferLimit: "400Ki" } },
       files: { ...inputs, "stages.mjs": source },
     });
-    await waitFor(() => partitions(job.dir).length >= 4 && calls(job.dir).length > 10);
+    // A file in storage may be one that the driver has not heard of. One in a stage's queue is in the journal.
+    for await (const { stages } of pageStates(job.url)) {
+      const stage = (wanted: string) => stages.find(({ name }) => name === wanted)!;
+      if (stage("last").queue.partitions > 0 && stage("middle").waiting?.reason === "BufferFull") break;
+    }
     job.kill("SIGINT");
-    await job.done;
+    expect((await job.done).code).toBe(130);
     for (const file of partitions(job.dir)) rmSync(file);
     release(job.dir);
     return runJob({ dir: job.dir });
