@@ -10,6 +10,7 @@ type Load = () => Promise<{ main(args: string[]): Promise<number> }>;
 /** Each command, with its line in the help. Those that only pods run have none. */
 const COMMANDS: Record<string, [load: Load, summary?: string]> = {
   run: [() => import("./commands/run.ts"), "Run a job on this machine, or resume it"],
+  redrive: [() => import("./commands/redrive.ts"), "Run a job's dead letters again, and append the results"],
   validate: [() => import("./commands/validate.ts"), "Report every error in a manifest"],
   explain: [() => import("./commands/explain.ts"), "Print a job's physical plan"],
   builtins: [() => import("./commands/builtins.ts"), "List the built-in stages, or describe one"],

@@ -2,13 +2,14 @@
 import { setMaxListeners } from "node:events";
 import type { ReadStep } from "../protocol/plan.ts";
 import type { Split } from "../protocol/work.ts";
-import type { ReadSpec } from "../spec/schema/io.ts";
 import { customSource } from "./custom/index.ts";
 import { fileSource } from "./files/source.ts";
+import { lettersSource } from "./letters/index.ts";
 import { formatOf } from "./registry.ts";
 import type { ReadOptions, Source, SourceItem } from "./source.ts";
 
-export function sourceOf({ format }: ReadSpec): Source {
+export function sourceOf({ format, letters }: ReadStep["read"]): Source {
+  if (letters) return lettersSource;
   if (format === undefined) return customSource;
   const found = formatOf(format);
   return "source" in found ? found.source : fileSource(found.read);

@@ -30,9 +30,16 @@ export interface Sink {
   abort(write: WriteSpec, writer: WritingRun, cause: AbortCause): Promise<void>;
   /** Refuses, before any work, what the commit would refuse and what would destroy input. */
   check?(plan: Plan, options: CheckOptions): Promise<void>;
+  /** What has become of earlier runs, for a redrive. Without it, the output of every finished run counts as held. */
+  history?(write: WriteSpec): Promise<SinkHistory>;
   compaction?: Compactor;
   claims?: ClaimStore;
 }
+
+/** Whether the sink holds what a run made of one input. `replaced` also covers a run that never wrote there. */
+export type SinkHistory = (run: string, source: string) => Promise<Standing>;
+
+export type Standing = "held" | "unfinished" | "replaced";
 
 export interface WriteOptions {
   run: string;

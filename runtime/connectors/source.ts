@@ -15,6 +15,16 @@ export interface SourcePosition {
   row: number;
   /** A split that starts inside a text file does not know its line numbers: `locate` counts them on demand. */
   afterByte?: number;
+  retried?: Retried;
+}
+
+/** What a row that comes from a dead letter brings with it. */
+export interface Retried {
+  /** In a redrive, the run that first skipped it. */
+  run?: string;
+  /** The generator that failed on it, and the number of outputs that it had delivered by then. */
+  stage?: string;
+  emitted?: number;
 }
 
 /** `count` consecutive rows, starting at a position. */

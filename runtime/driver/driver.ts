@@ -140,7 +140,7 @@ class JobDriver implements Driver {
         await run.journal
           .commit()
           .then(() => this.#loop?.removeGarbage())
-          .then(() => writeDeadLetters(run, this.#options.log))
+          .then(() => (run.ledger.plan.isRedrive ? undefined : writeDeadLetters(run, this.#options.log)))
           .catch((second: unknown) => {
             // A driver that has been replaced sees failures that are not the job's.
             if (second instanceof FencedError) throw second;

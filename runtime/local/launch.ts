@@ -7,6 +7,7 @@ import { type AddressInfo, createServer } from "node:net";
 import { join } from "node:path";
 import { findProgram } from "../builtins/programs.ts";
 import type { Driver, DriverOptions, Outcome } from "../driver/api.ts";
+import type { Redrive } from "../plan/passes/redrive.ts";
 import { prepareJob } from "../plan/prepare.ts";
 import { type Plan, servingStage } from "../protocol/plan.ts";
 import { BUILTINS } from "../spec/builtins/catalog.ts";
@@ -30,7 +31,7 @@ const GRACE_MS: Record<Outcome["kind"], number> = {
   fenced: 0,
 };
 
-interface LocalOptions
+export interface LocalOptions
   extends
     SlotOptions,
     Pick<DriverOptions, "log" | "fresh" | "onChange" | "commandFor" | "onRequest" | "onSpan"> {
@@ -40,6 +41,10 @@ interface LocalOptions
   configMaps?: Record<string, Record<string, string>>;
   /** Holds a folder for each job. By default `storage.url`, or else `.headrace` in `dir`. */
   stateDir?: string;
+  /** The job's own folder, in place of one under `stateDir`. */
+  stateUrl?: string;
+  /** Runs these dead letters in place of the job's input. */
+  redrive?: Redrive;
   /** The driver's port on loopback. By default, any that is free. */
   port?: number;
   /** The process runs nothing but this job, so `spec.env` goes into `process.env`, where Node itself looks. */
@@ -103,9 +108,10 @@ async function start(job: Job, options: LocalOptions): Promise<LocalRun> {
     undo.push(codeFolder.remove);
     const machine = thisMachine(env);
     const folders = { baseDir: dir, codeDir: codeFolder.path };
-    const stateUrl = localStateUrl(job, options);
+    const stateUrl = options.stateUrl ?? localStateUrl(job, options);
     const { plan, code, versions } = await prepareJob(spec, {
       ...folders,
+      redrive: options.redrive,
       chooseCaches: async (current) => {
         const { chooseCaches } = await import("../driver/cache/choose.ts");
         return chooseCaches(spec, {

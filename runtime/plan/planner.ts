@@ -38,6 +38,7 @@ export function explainJob(spec: JobSpec, options: PlanOptions): { plan: Plan; g
   const plan: Plan = { ...physical, policy, bufferLimit, partitionSize, transport };
   if (memoryLimit !== undefined) plan.memoryLimit = parseBytes(memoryLimit);
   if (options.caches) plan.caches = options.caches;
+  if (options.redrive) plan.isRedrive = true;
   if (options.pools) checkFit(plan, options.pools);
   return { plan, graph };
 }

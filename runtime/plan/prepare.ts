@@ -7,7 +7,7 @@ import { planJob, type PlanOptions } from "./planner.ts";
 import type { StageVersions } from "./versions/changes.ts";
 import { stageVersions } from "./versions/stage-versions.ts";
 
-interface PrepareOptions extends Pick<PlanOptions, "pools" | "bufferLimit"> {
+interface PrepareOptions extends Pick<PlanOptions, "pools" | "bufferLimit" | "redrive"> {
   /** The folder that holds the modules. */
   codeDir: string;
   /** The folder that relative paths start from, if it is not `codeDir`. */
@@ -32,6 +32,7 @@ export async function prepareJob(
   if (findings[0]) throw invalidJob(findings[0].reason, { spec }, findings);
   const graph = logicalGraph(spec.stages, { baseDir });
   const versions = await stageVersions(spec.stages, { graph, codeDir, hashesOf });
-  const caches = spec.stages.some(({ cache }) => cache) ? await chooseCaches?.(versions) : undefined;
+  const usesCaches = !options.redrive && spec.stages.some(({ cache }) => cache);
+  const caches = usesCaches ? await chooseCaches?.(versions) : undefined;
   return { plan: planJob(spec, { ...options, baseDir, classes, caches }), code, versions };
 }

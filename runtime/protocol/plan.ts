@@ -3,6 +3,7 @@
 import type { Resources } from "../spec/resources.ts";
 import type { ReadSpec, WriteSpec } from "../spec/schema/io.ts";
 import type { ServeSpec } from "../spec/schema/serve.ts";
+import type { Split } from "./split.ts";
 
 export type { Resources };
 
@@ -27,7 +28,12 @@ export interface StepBase {
   retries: number;
   timeoutSeconds?: number;
   /** Present when bad rows are skipped instead of failing the job. */
-  skip?: { maxRows: number; deadLetter?: string };
+  skip?: {
+    maxRows: number;
+    deadLetter?: string;
+    /** Its rows have been skipped before, so it is no sign of a broken stage if all fail. */
+    isRetry?: boolean;
+  };
 }
 
 export interface TransformStep extends StepBase {
@@ -43,7 +49,14 @@ export interface TransformStep extends StepBase {
 /** Paths in `read` and `write` are absolute or URLs; modules stay relative to the code folder. */
 export interface ReadStep extends StepBase {
   kind: "read";
-  read: ReadSpec;
+  read: ReadSpec & LettersInput;
+}
+
+export interface LettersInput {
+  /** Lines of dead-letter files, which the step reads in place of any other input. */
+  letters?: Split[];
+  /** The stage that rejected those rows. Without it, they are text that this very `read` rejected. */
+  lettersFor?: string;
 }
 
 export interface WriteStep extends StepBase {
@@ -143,6 +156,8 @@ export interface Plan extends PhysicalGraph {
   memoryLimit?: number;
   /** A `cache` stage is planned as a `read` of its folder and, unless that is complete, a `write` to it. */
   caches?: CacheChoices;
+  /** Its sources are dead letters, which its commit takes out of their folders. */
+  isRedrive?: boolean;
 }
 
 /** The edges that lead to a stage, in the order of its `inputs` in the manifest. */

@@ -1,6 +1,8 @@
 import type { Columns } from "../data/types/model.ts";
-import type { ObjectInfo } from "../storage/storage.ts";
 import type { Plan } from "./plan.ts";
+import type { Split } from "./split.ts";
+
+export type { Split };
 
 /** What every worker of a run knows. */
 export interface RunContext {
@@ -23,14 +25,6 @@ export interface ObjectStoreAccess {
   address: string;
   /** Signs requests to any executor of the job. */
   key: string;
-}
-
-/** The input of one source task. */
-export interface Split {
-  /** The objects that it reads, whole or in part. */
-  files: ObjectInfo[];
-  /** JSON that only its format understands: a byte range, row groups, a range of ids. */
-  part?: unknown;
 }
 
 /** A partition. Under the direct transport, `location` is where it goes if it is spilled. */
@@ -84,6 +78,9 @@ export interface InputSlice extends PartitionRef {
   from: number;
   to: number;
 }
+
+/** Of the lines in a dead-letter file. */
+export const LETTER_VERSION = 2;
 
 /** Bytes `start` up to `end` of an object under `lettersUrl`: whole lines of a dead-letter file. */
 export interface StoredLetter {

@@ -1,4 +1,4 @@
-import type { SourceRun } from "../connectors/source.ts";
+import type { Retried, SourceRun } from "../connectors/source.ts";
 
 export interface OriginFile {
   /** The `read` stage. */
@@ -7,6 +7,7 @@ export interface OriginFile {
   afterByte?: number;
   /** A batch function changed the number of rows, so `row` is only the first of the batch that went in. */
   near?: boolean;
+  retried?: Retried;
 }
 
 /** The source row that a row descends from. `branch` tells apart the rows that one source row gave. */
@@ -36,8 +37,21 @@ const BYTES_PER_FILE = 40;
 function sameFile(a: OriginFile, b: OriginFile): boolean {
   return (
     a === b ||
-    (a.source === b.source && a.afterByte === b.afterByte && a.stage === b.stage && a.near === b.near)
+    (a.source === b.source &&
+      a.afterByte === b.afterByte &&
+      a.stage === b.stage &&
+      a.near === b.near &&
+      sameRetry(a.retried, b.retried))
   );
+}
+
+function sameRetry(a: Retried | undefined, b: Retried | undefined): boolean {
+  return a?.run === b?.run && a?.stage === b?.stage && a?.emitted === b?.emitted;
+}
+
+/** The outputs that a generator gave for this row in an earlier run, before it failed. They must not be given again. */
+export function deliveredBefore({ file: { retried } }: Origin, stage: string): number {
+  return retried?.stage === stage ? retried.emitted! : 0;
 }
 
 /** The origin of each of a sequence of rows, as runs. Equal sequences have equal runs, however they were built. */
@@ -47,8 +61,8 @@ export class Origins {
 
   static ofSource(stage: string, runs: SourceRun[]): Origins {
     const origins = new Origins();
-    for (const { source, afterByte, row, count } of runs) {
-      origins.#addRun({ stage, source, afterByte }, row, 0, count, false);
+    for (const { source, afterByte, retried, row, count } of runs) {
+      origins.#addRun({ stage, source, afterByte, ...(retried && { retried }) }, row, 0, count, false);
     }
     return origins;
   }

@@ -141,11 +141,16 @@ describe("the tutorial", () => {
   });
 });
 
-test("the guide to bad rows skips the two that it says, and reads one back", async () => {
-  const output = await shell(fromGit, `source .venv/bin/activate\n${scriptOf("docs/guides/bad-rows.md")}`);
-  expect(readJsonl(fromGit, "counted").map(({ id }) => id)).toEqual(expect.arrayContaining([1, 4]));
-  expect(readJsonl(fromGit, "rejected")).toMatchObject([{ stage: "count" }, { stage: "reviews" }]);
-  expect(output).toContain("[{'id': 2, 'text': None}]");
+test("the guide to bad rows skips the two that it says, and recovers both", async () => {
+  const script = scriptOf("docs/guides/bad-rows.md");
+  const output = await shell(fromGit, `source .venv/bin/activate\n${script}`);
+  expect(output).toContain("Recovered 1 row. 1 dead letter stays:\n- 1 row that failed again.");
+  expect(
+    readJsonl<{ id: number }>(fromGit, "counted")
+      .map(({ id }) => id)
+      .sort((a, b) => a - b),
+  ).toEqual([1, 2, 3, 4]);
+  expect(readJsonl(fromGit, "rejected")).toEqual([]);
 });
 
 describe.each(projects)("installed from $from", ({ project }) => {

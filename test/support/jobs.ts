@@ -54,6 +54,7 @@ export interface JobOptions extends Pick<CliOptions, "env"> {
   manifest?: string;
   /** Files to write into `dir` first, by relative path. */
   files?: Record<string, string | Uint8Array>;
+  command?: "run" | "redrive";
   /** More arguments. A later `--cpus` replaces the default of 2. */
   args?: string[];
   /** A new temporary folder by default. Give an earlier run's to run again there. */
@@ -142,7 +143,10 @@ export function startJob(options: JobOptions): RunningCli<JobResult> & { dir: st
   if (options.stages ?? options.spec)
     writeFiles(dir, { "job.yaml": JSON.stringify(manifestOf(options), null, 2) });
   const source = manifest ? [manifest, "--state-dir", join(dir, ".headrace")] : ["job.yaml"];
-  const cli = startCli(["run", ...source, "--cpus", "2", "--json", ...args], { cwd: dir, env });
+  const cli = startCli([options.command ?? "run", ...source, "--cpus", "2", "--json", ...args], {
+    cwd: dir,
+    env,
+  });
   const done = cli.done.then((result) => ({
     ...result,
     dir,

@@ -17,6 +17,7 @@ export function fileSink(lookUp: FileFormatLookup): Sink {
     commit: async (commits) => (await committing()).commitAll(commits, formatOf),
     abort: async (write: FileSinkSpec, writer, cause) => (await committing()).rollBack(write, writer, cause),
     check: async (plan, options) => (await committing()).checkFileSinks(plan, options, lookUp),
+    history: async (write: FileSinkSpec) => (await committing()).historyOf(write),
     compaction: {
       plan: (write, files, schema) => planCompactions(formatOf(write), write, files, schema),
       async run(step, compaction, options) {

@@ -17,6 +17,8 @@ import { cacheFills } from "../cache/reader.ts";
 import type { Entry, JournalledRun, RunEntry } from "../journal/entries.ts";
 import type { Journal } from "../journal/journal.ts";
 import { removeDeadLetters, removeDeadLetterTemps } from "./dead-letters.ts";
+import { endRedrives } from "./redrive-record.ts";
+import { redriverOf } from "./redrive.ts";
 import { sinkStep } from "./results.ts";
 
 /** A run's claim on each sink that has claims, by the stage's id. */
@@ -80,6 +82,8 @@ export async function claimForStart(
   const writer = writerOf(options, journal, run);
   const keep = ownFiles(options);
   const replaced = earlier?.head.run;
+  // An earlier redrive that has taken its letters must not be rolled back.
+  if (plan.isRedrive) await endRedrives(redriverOf(head.job, [plan, earlier?.head.plan ?? plan]));
   await checkSinks(plan, {
     run,
     keep,

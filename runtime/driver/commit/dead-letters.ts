@@ -3,7 +3,7 @@ import type { Plan } from "../../protocol/plan.ts";
 import { rejectsOf } from "../../scheduler/index.ts";
 import { hasReason } from "../../storage/errors.ts";
 import { storageFor } from "../../storage/registry.ts";
-import { joinUrl } from "../../storage/url.ts";
+import { baseName, joinUrl } from "../../storage/url.ts";
 import { mapOrdered } from "../../support/async.ts";
 import { JobError } from "../../support/errors.ts";
 import type { Logger } from "../../support/log.ts";
@@ -12,8 +12,14 @@ import type { JournalledRun, RunEntry } from "../journal/entries.ts";
 
 const READS_IN_FLIGHT = 8;
 
-function fileOf(folder: string, stage: string, run: string): string {
-  return joinUrl(folder, `${stage}-${run}.jsonl`);
+/** A redrive's files are staged until its commit, which also takes away the letters that they replace. */
+export function letterFile(folder: string, stage: string, run: string, isStaged = false): string {
+  return joinUrl(folder, `${isStaged ? "_" : ""}${stage}-${run}.jsonl`);
+}
+
+/** The run in the name of a dead-letter file. Nothing for any other name, such as that of a staged file or a copy. */
+export function runOfFile(url: string): string | undefined {
+  return /^[^_.].*-(\d{14}-[\da-f]{8})\.jsonl$/.exec(baseName(url))?.[1];
 }
 
 async function readLetter(lettersUrl: string, letter: Letter): Promise<Uint8Array> {
@@ -48,7 +54,7 @@ export async function writeDeadLetters(
       if (skip?.deadLetter === undefined) continue;
       const rejects = rejectsOf(ledger, id).filter(({ stage }) => stage === name);
       const letters = rejects.flatMap((one) => one.letters);
-      const url = fileOf(skip.deadLetter, name, head.run);
+      const url = letterFile(skip.deadLetter, name, head.run, ledger.plan.isRedrive);
       const lines = mapOrdered(letters, READS_IN_FLIGHT, (letter) => readLetter(lettersUrl, letter));
       if (letters.length > 0) await storageFor(url).write(url, lines, { durable: true });
       // A driver that failed may have written rows that have passed since.
@@ -66,7 +72,7 @@ export async function writeDeadLetters(
 export async function removeDeadLetters({ plan, run }: RunEntry): Promise<void> {
   for (const { name, skip } of plan.stages.flatMap(({ steps }) => steps)) {
     if (skip?.deadLetter !== undefined)
-      await storageFor(skip.deadLetter).remove([fileOf(skip.deadLetter, name, run)]);
+      await storageFor(skip.deadLetter).remove([letterFile(skip.deadLetter, name, run, plan.isRedrive)]);
   }
 }
 

@@ -11,6 +11,7 @@ import type { JournalledRun } from "../journal/entries.ts";
 import type { Claims } from "./claims.ts";
 import { removeDeadLetterTemps, writeDeadLetters } from "./dead-letters.ts";
 import { describeLineage, writeLineage } from "./lineage-file.ts";
+import { commitRedrive } from "./redrive.ts";
 import { finalFiles, knownSchema, sinkStep } from "./results.ts";
 
 const cacheCommits = new WeakMap<StageProgress, Promise<void>>();
@@ -24,20 +25,31 @@ export async function finishRun(opened: JournalledRun & { claims: Claims }, log:
   // Nothing may be committed before the journal has settled which files are the output.
   await journal.commit();
   await journal.checkFence();
-  await writeDeadLetters(opened, log);
-  await allSettled([
-    commitSinks(outputs.map((stage) => ({ ...commitOf(opened, stage), claim: claims.get(stage.id) }))),
-    ...caches.map((stage) => commitCacheOnce(opened, stage)),
-    storageFor(scratchUrl).removeFolder(scratchUrl),
-    removeDeadLetterTemps(ledger.plan, head.run),
-  ]);
+  const commit = () =>
+    allSettled([
+      commitSinks(outputs.map((stage) => ({ ...commitOf(opened, stage), claim: claims.get(stage.id) }))),
+      ...caches.map((stage) => commitCacheOnce(opened, stage)),
+      storageFor(scratchUrl).removeFolder(scratchUrl),
+      removeDeadLetterTemps(ledger.plan, head.run),
+    ]);
+  const cleanUp = await (ledger.plan.isRedrive ? commitRedrive : commitWithLetters)(opened, log, commit);
   journal.compacted = undefined;
   journal.append({ kind: "succeeded" });
   await journal.commit();
   // Only now, since a driver that repeats the commit reads them again.
   await storageFor(lettersUrl).removeFolder(lettersUrl);
-  // This must come last: while a claim is left, the same command finishes this run, and does not start another.
+  // This must follow all else that a run needs: while a claim is left, the same command finishes this run, and does not start another.
   await allSettled([...claims.values()].map((claim) => claim.release()));
+  await cleanUp?.();
+}
+
+async function commitWithLetters(
+  opened: JournalledRun,
+  log: Logger,
+  commit: () => Promise<unknown>,
+): Promise<undefined> {
+  await writeDeadLetters(opened, log);
+  await commit();
 }
 
 /** Commits a cache as soon as it is full: its reader waits for that, and it outlives a failure further down. */

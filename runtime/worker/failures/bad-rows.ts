@@ -7,7 +7,7 @@ import { type Failure, JobError, truncate } from "../../support/errors.ts";
 import { type Redact, redactor } from "../../support/secrets.ts";
 import { count } from "../../support/units.ts";
 import { describeThrown } from "../../support/user-code/module.ts";
-import type { Origin } from "../origins.ts";
+import { deliveredBefore, type Origin } from "../origins.ts";
 import { Diverged } from "../resume/compare.ts";
 import { fingerprintOf } from "../resume/fingerprint.ts";
 import { type Content, deadLetter, type SkipLog, type SkipScope } from "./dead-letters.ts";
@@ -105,7 +105,10 @@ export class BadRows {
     };
     signal.throwIfAborted();
     this.recorded.set(key, emitted);
-    await skips.add(skipped, this.#step.skip.deadLetter ? deadLetter(skipped, content) : undefined);
+    if (!this.#step.skip.deadLetter) return skips.add(skipped);
+    const delivered = Math.max(emitted, deliveredBefore(origin, this.#step.name)) || undefined;
+    const head = { ...skipped, emitted: delivered, job: host.context.job, run: origin.file.retried?.run };
+    await skips.add(skipped, deadLetter(head, content));
   }
 
   async failure(origin: Origin, rows: number, { reason, message }: Failure): Promise<JobError> {

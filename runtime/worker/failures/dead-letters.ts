@@ -6,14 +6,13 @@ import { rowsToTable, tableToRows } from "../../data/convert/rows.ts";
 import { toIpc } from "../../data/ipc/ipc.ts";
 import { ValueError } from "../../data/types/errors.ts";
 import type { Row } from "../../data/types/model.ts";
-import type { Attempt, RunContext, SkippedRow } from "../../protocol/work.ts";
+import { type Attempt, LETTER_VERSION, type RunContext, type SkippedRow } from "../../protocol/work.ts";
 import type { WorkerReport } from "../../protocol/worker-channel.ts";
 import { totalLength } from "../../storage/bytes.ts";
 import { storageFor } from "../../storage/registry.ts";
 import { joinUrl } from "../../storage/url.ts";
 import { count, MiB } from "../../support/units.ts";
 
-const LETTER_VERSION = 2;
 /** A multiple of three, so that the pieces join up, and far below the longest string. */
 const BASE64_PIECE_BYTES = 48 * MiB;
 const FLUSH_MS = 500;
@@ -50,10 +49,10 @@ function tableOrProblem(row: Row, hints: TypeHints): Table | string {
 
 /** One line of a dead-letter file, in pieces. */
 export function deadLetter(
-  { stage, source, row, error, emitted }: SkippedRow,
+  { job, run, stage, source, row, error, emitted }: SkippedRow & { job: string; run?: string },
   content: Content,
 ): Uint8Array[] {
-  const head = { version: LETTER_VERSION, stage, source, row, error, emitted };
+  const head = { version: LETTER_VERSION, job, run, stage, source, row, error, emitted };
   const line = (fields: object) => [Buffer.from(`${JSON.stringify({ ...head, ...fields })}\n`)];
   if ("text" in content) return line({ data: content.text });
   const data = readable("row" in content ? content.row : tableToRows(content.table)[0]!);

@@ -6,7 +6,7 @@ import type { Columns, Row } from "../../data/types/model.ts";
 import type { Failure } from "../../support/errors.ts";
 import { MiB } from "../../support/units.ts";
 import { Backlog, type Chunk, declaredColumns, type TableChunk } from "../chunk.ts";
-import { Origins } from "../origins.ts";
+import { deliveredBefore, Origins } from "../origins.ts";
 import { BatchSizer } from "../resume/batch-sizer.ts";
 import { Call } from "./call.ts";
 import { checkNotRows, isIterable } from "./results.ts";
@@ -78,7 +78,11 @@ export class BatchTransform extends Transform<Batch, Table> {
     return isIterable(result) && !("schema" in (result as object));
   }
 
-  accept(output: unknown, call: BatchCall): Table {
+  accept(output: unknown, call: BatchCall, isYielded: boolean): Table {
+    if (!isYielded && deliveredBefore(call.origin, this.name) > 0)
+      throw new Error(
+        "The function must still yield, since its first batches for this row have been delivered.",
+      );
     const safe = output?.constructor === Object ? this.guard.protect(output as Row) : output;
     return toTable(safe, { stage: this.name, input: call.columns, declared: this.step.schema });
   }
@@ -90,7 +94,7 @@ export class BatchTransform extends Transform<Batch, Table> {
   protected collect(call: BatchCall): boolean {
     if (this.#holdsBack(call)) return false;
     const { origins } = call;
-    const tables = call.take();
+    const tables = call.takeAfter(deliveredBefore(call.origin, this.name));
     const rows = tables.reduce((sum, table) => sum + table.numRows, 0);
     // A generator's rows go on before their number is known, so only a single result can keep its origins.
     const keepsOrigins = !call.yields && rows === origins.length;

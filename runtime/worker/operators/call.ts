@@ -148,6 +148,13 @@ export class Call<Input, Item> {
     return items;
   }
 
+  /** Like `take`, but leaves out the call's first `count` outputs. */
+  takeAfter(count: number): Item[] {
+    const items = this.take();
+    const known = count - (this.emitted - items.length);
+    return known > 0 ? items.slice(known) : items;
+  }
+
   /** Drops the items so far, as if they had never been given. */
   discard(): void {
     this.items = [];

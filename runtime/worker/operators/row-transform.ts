@@ -7,7 +7,7 @@ import type { Columns, Row } from "../../data/types/model.ts";
 import { MiB } from "../../support/units.ts";
 import { type Chunk, declaredColumns, type Operator, type RowChunk, sliceChunk, tableOf } from "../chunk.ts";
 import type { Content } from "../failures/dead-letters.ts";
-import { type Origin, Origins } from "../origins.ts";
+import { deliveredBefore, type Origin, Origins } from "../origins.ts";
 import { Call } from "./call.ts";
 import { checkRow, checkSequence } from "./results.ts";
 import { type AttemptScope, SLICE_MS } from "./scope.ts";
@@ -80,8 +80,10 @@ export class RowTransform extends Transform<Row, Item> {
       const hints =
         call.columns === this.#hints.input ? this.#hints : this.#hintsByColumns.get(call.columns!)!;
       if (this.step.kind === "flatMap") {
-        this.rowsGiven += items.length;
-        output.addChildren(call.take() as Row[], hints, call.origin, call.emitted - items.length);
+        const { origin } = call;
+        const rows = call.takeAfter(deliveredBefore(origin, this.name)) as Row[];
+        this.rowsGiven += rows.length;
+        if (rows.length > 0) output.addChildren(rows, hints, origin, call.emitted - rows.length);
       } else if (items[0] !== false) {
         this.rowsGiven++;
         output.add(items[0] === true ? call.input : items[0]!, hints, call.origins, call.index);

@@ -129,7 +129,7 @@ export class Source {
     if (this.#failures === 0 || !recorded.has(key)) this.#scope.meter.steps[0]!.rowsIn++;
     // Journal version 1 numbered a custom source's bad rows too.
     if (recorded.has(key) || recorded.has(ordinal)) return;
-    const file = { stage: this.#step.name, source: at.source, afterByte: at.afterByte };
+    const file = { stage: this.#step.name, source: at.source, afterByte: at.afterByte, retried: at.retried };
     const fault = { reason: "BadInput", message: error };
     await this.#badRows.reject(key, { file, row: at.row, branch: 0 }, fault, { text });
   }

@@ -12,6 +12,7 @@ import { breakLocks, withLocks } from "./lock.ts";
 import { removeAbandoned } from "./other-runs.ts";
 
 export { checkFileSinks } from "./check.ts";
+export { historyOf } from "./history.ts";
 export { readRecord } from "./record.ts";
 export { rollBack } from "./rollback.ts";
 export { listClaims } from "./claim.ts";

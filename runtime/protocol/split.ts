@@ -1,0 +1,9 @@
+import type { ObjectInfo } from "../storage/storage.ts";
+
+/** The input of one source task. */
+export interface Split {
+  /** The objects that it reads, whole or in part. */
+  files: ObjectInfo[];
+  /** JSON that only its format understands: a byte range, row groups, a range of ids. */
+  part?: unknown;
+}
