@@ -27,6 +27,9 @@ SETUP_CALL = 0
 
 
 class Worker:
+    #: Set before `ready` is sent, and so before any message that needs it.
+    _runner: Runner
+
     def __init__(self, channel: Channel, start: Message) -> None:
         self._channel = channel
         self._start = start
@@ -38,8 +41,8 @@ class Worker:
     def run(self) -> None:
         threading.Thread(target=self._receive, name="headrace-receive", daemon=True).start()
         try:
-            runner = self._set_up()
-            runner.run(self._closing)
+            self._set_up()
+            self._runner.run(self._closing)
         except BaseException as error:
             message = describe(error, self._start["codeDir"])
             failure = {"reason": reason_of(error, "SetupFailed"), "message": message}
@@ -47,7 +50,7 @@ class Worker:
         else:
             self._channel.send({"op": "closed"})
 
-    def _set_up(self) -> Runner:
+    def _set_up(self) -> None:
         start = self._start
         loop = asyncio.new_event_loop()
         asyncio.set_event_loop(loop)
@@ -57,7 +60,7 @@ class Worker:
         function = bind(export, self._args, self._context(SETUP_CALL, start["seed"]))
         if function.is_generator and start["kind"] in ("map", "filter"):
             raise StageError(f"A generator cannot be a {start['kind']} stage. Use flatMap.")
-        runner = Runner(function, kind, self._queue, self._channel, start, loop)
+        self._runner = Runner(function, kind, self._queue, self._channel, start, loop)
         self._channel.send(
             {
                 "op": "ready",
@@ -67,7 +70,6 @@ class Worker:
                 "wantsContext": function.wants_context,
             }
         )
-        return runner
 
     def _context(self, call: int, seed: float) -> Context:
         return Context(self._requests, call, self._args, seed)
@@ -96,6 +98,8 @@ class Worker:
                 self._queue.pull(message["id"], message["have"])
             elif op == "cancel":
                 self._queue.cancel(message["id"])
+            elif op == "settings":
+                self._runner.configure(message)
             elif op == "answer":
                 self._requests.answer(message)
             else:

@@ -39,10 +39,15 @@ class Runner:
         self._queue = queue
         self._channel = channel
         self._code_dir: str = start["codeDir"]
-        self._announces: bool = start["timed"]
+        self._announces = False
         self._loop = loop
-        queue.width = start["concurrency"] if function.is_async else 1
         queue.pauses_hold_places = function.is_generator
+        self.configure(start)
+
+    def configure(self, settings: Message) -> None:
+        """Holds for the calls that begin later. The receiving thread may call it."""
+        self._announces = settings["timed"]
+        self._queue.width = settings["concurrency"] if self._function.is_async else 1
 
     def run(self, closing: threading.Event) -> None:
         """Serves calls until `closing` is set and the queue is woken, then closes the instance."""

@@ -66,6 +66,12 @@ export interface Driver {
   running(): AttemptSpan[];
   /** Applies edited pool sizes. */
   setPools(pools: Pool[]): void;
+  /**
+   * Takes each stage's `retries`, `timeoutSeconds`, `concurrency`, `instances` and `onError` from a new plan of the same
+   * job, and ignores the rest of it. If it rejects, with a `JobError` that says why, the job goes on as it was. The next
+   * driver has the settings of the plan that it is given.
+   */
+  applySettings(plan: Plan): Promise<void>;
   interrupt(): void;
   /** Stops listening. Call it after `outcome`. */
   close(): Promise<void>;

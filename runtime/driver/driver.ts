@@ -1,4 +1,4 @@
-import type { Pool } from "../protocol/plan.ts";
+import type { Plan, Pool } from "../protocol/plan.ts";
 import { createLedger, createState, type SchedulerSnapshot, takeSnapshot } from "../scheduler/index.ts";
 import { DiscoveryEndpoint } from "../serve/server/discovery.ts";
 import { deferred } from "../support/async.ts";
@@ -11,6 +11,7 @@ import { writeDeadLetters } from "./commit/dead-letters.ts";
 import { finishRun } from "./commit/finish-run.ts";
 import { EventLoop } from "./event-loop.ts";
 import { FencedError } from "./journal/journal.ts";
+import { prepareSettings } from "./live-settings.ts";
 import { Counters } from "./report/counters.ts";
 import { lineageHead, serveProgress } from "./report/from-ledger.ts";
 import { type OpenRun, openRun } from "./resume/open-run.ts";
@@ -34,6 +35,8 @@ class JobDriver implements Driver {
   readonly #server: ExecutorServer;
   readonly #discovery?: DiscoveryEndpoint;
   readonly #startedAt = Date.now();
+  /** Resolves once the run is open or has failed to open, and all changes of settings so far are over. */
+  #settled: Promise<unknown> = Promise.resolve();
   #run?: OpenRun;
   #loop?: EventLoop;
   #phase: Snapshot["phase"] = "Pending";
@@ -50,7 +53,7 @@ class JobDriver implements Driver {
 
   async start(): Promise<void> {
     this.port = await this.#server.listen();
-    openRun(this.#options)
+    this.#settled = openRun(this.#options)
       .then((run) => this.#startEventLoop(run))
       .catch((error: unknown) => this.#fail(error));
   }
@@ -97,6 +100,18 @@ class JobDriver implements Driver {
   setPools(pools: Pool[]): void {
     this.#options.pools = pools;
     this.#loop?.feed({ kind: "poolsChanged", pools });
+  }
+
+  applySettings(edited: Plan): Promise<void> {
+    const applied = this.#settled.then(async () => {
+      if (!this.#run || this.#isEnding) return;
+      const { plan, changed } = await prepareSettings(this.#run, edited);
+      if (changed.length === 0 || this.#isEnding) return;
+      this.#options.log.info(`Applying new settings to ${changed.map((name) => `"${name}"`).join(", ")}.`);
+      this.#loop!.feed({ kind: "settingsChanged", plan });
+    });
+    this.#settled = applied.catch(() => {});
+    return applied;
   }
 
   interrupt(): void {

@@ -20,6 +20,7 @@ const MESSAGES_PER_FRAME = 1000;
 
 const DRIVER_KINDS: Record<DriverMessage["kind"], true> = {
   welcome: true,
+  settings: true,
   ping: true,
   startInstance: true,
   stopInstance: true,

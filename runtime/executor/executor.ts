@@ -1,5 +1,7 @@
 import type { ExecutorSettings } from "../protocol/executor-env.ts";
 import { type DriverMessage, type ExecutorMessage, PROTOCOL_VERSION } from "../protocol/messages.ts";
+import type { Plan } from "../protocol/plan.ts";
+import { hasSameArgs } from "../protocol/settings.ts";
 import type { Attempt, RunContext } from "../protocol/work.ts";
 import { takeStorageUsage } from "../storage/usage.ts";
 import { deferred } from "../support/async.ts";
@@ -98,6 +100,8 @@ export class Executor implements ConnectionListener, Supervisor, ObjectStoreHost
         return;
       case "welcome":
         return this.#welcome(message.context, message.leaseSeconds);
+      case "settings":
+        return this.#applySettings(message.plan);
       case "startInstance":
         return this.#startInstance({ instance: message.instance, stage: message.stage, gpus: message.gpus });
       case "stopInstance":
@@ -166,9 +170,25 @@ export class Executor implements ConnectionListener, Supervisor, ObjectStoreHost
       this.#replaceObjectStore(context);
     }
     this.#context = context;
+    if (earlier?.run === context.run) this.#catchUp(context.plan);
     this.log = this.log.with({ job: context.job });
     this.#leaseSeconds = leaseSeconds;
     this.#startTicker();
+  }
+
+  /** The settings may have changed while no driver was connected. */
+  #catchUp(plan: Plan): void {
+    this.#applySettings(plan);
+    for (const worker of this.#pool.workers) {
+      const { stage, isClosing } = worker;
+      if (stage && !isClosing && !hasSameArgs(stage, plan.stages[stage.id]!)) worker.close();
+    }
+  }
+
+  /** It changes the context in place, since a new context stands for a new driver. */
+  #applySettings(plan: Plan): void {
+    this.#context!.plan = plan;
+    for (const worker of this.#pool.workers) worker.applySettings(plan);
   }
 
   #replaceObjectStore(context: RunContext): void {

@@ -170,6 +170,7 @@ async function start(job: Job, options: LocalOptions): Promise<LocalRun> {
   if (crashLoop) driver.interrupt();
   // These reach storage, and are called from outside the job.
   driver.interrupt = AsyncResource.bind(driver.interrupt.bind(driver));
+  driver.applySettings = AsyncResource.bind(driver.applySettings.bind(driver));
   driver.committed = AsyncResource.bind(driver.committed.bind(driver));
   return {
     driver,

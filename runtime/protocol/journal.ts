@@ -146,6 +146,8 @@ export interface Rejects {
   /** Journal version 1 did not keep them. */
   origins?: Origins;
   letters: Letter[];
+  /** How many of the rows have no letter, if some have one: `deadLetter` was set or removed during the task. */
+  unsaved?: number;
 }
 
 export interface TaskSkip extends Skip {

@@ -1,3 +1,4 @@
+import type { Plan } from "./plan.ts";
 import type { Attempt, RunContext } from "./work.ts";
 
 // Only the types, so that executors and workers do not load zod.
@@ -7,13 +8,15 @@ export type { AttemptFailure, AttemptMessage, ExecutorMessage, Inventory } from 
  * Executors dial the driver's WebSocket at `EXECUTOR_PATH` with `Authorization: Bearer <token>`.
  * Each frame is a JSON array of messages, and order is kept in both directions.
  */
-export const PROTOCOL_VERSION = 2;
+export const PROTOCOL_VERSION = 3;
 export const EXECUTOR_PATH = "/executors";
 export const MAX_FRAME_BYTES = 64 * 2 ** 20;
 
 export type DriverMessage =
   /** The answer to `hello`. Instances of another run are stopped. */
   | { kind: "welcome"; generation: number; context: RunContext; leaseSeconds: number }
+  /** The run's plan, with other live settings. Its stages and edges are the same. */
+  | { kind: "settings"; plan: Plan }
   /** Sent several times a lease. An executor that hears nothing for a lease dials again. */
   | { kind: "ping" }
   /** `gpus` are indexes into the executor's devices. Answered by `instanceReady` or `instanceEnded`. */

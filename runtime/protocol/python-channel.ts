@@ -11,7 +11,14 @@ export const SETUP_CALL = 0;
 export const EXIT_TOO_OLD = 78;
 export const EXIT_NO_NUMPY = 79;
 
-export interface Start {
+/** What may change while the process runs. */
+export interface CallSettings {
+  concurrency: number;
+  /** Send `began` before each step. */
+  timed: boolean;
+}
+
+export interface Start extends CallSettings {
   op: "start";
   kind: TransformStep["kind"];
   batchFormat: string;
@@ -21,14 +28,12 @@ export interface Start {
   /** The stage's `with`, as JSON of its own, since a key `$` in it is no tag. */
   args: string;
   seed: number;
-  concurrency: number;
-  /** Send `began` before each step. */
-  timed: boolean;
   memoryName: string;
 }
 
 export type ToPython =
   | Start
+  | ({ op: "settings" } & CallSettings)
   /** With `stepwise`, a generator pauses after each item, so that a crash loses none. */
   | { op: "call"; id: number; input: unknown; seed?: number; stepwise?: boolean }
   /** Lets a generator run to its next pause, unless it has already made more than `have` items. */

@@ -43,6 +43,8 @@ export interface StageFunction<Input = unknown, Args = Record<string, unknown>> 
   /** Takes a row, or an Arrow table for `mapBatches`, and returns what a user's function may. */
   call(input: Input, ctx: EngineContext<Args>): unknown;
   close?(): unknown;
+  /** The live settings of its step have been changed in place. */
+  onSettingsChanged?(): void;
   /** Calls to keep in flight, if more than `concurrency`, for a function that queues them. It may change. */
   readonly window?: number;
   /** The function starts the timer of `timeoutSeconds` itself, since only it knows when a queued call begins. */

@@ -4,6 +4,7 @@ import type { Failure } from "../support/errors.ts";
 import type { LogEntry } from "../support/log.ts";
 import type { Warning } from "../support/warnings.ts";
 import type { AttemptMessage } from "./messages.ts";
+import type { Plan } from "./plan.ts";
 import type { Attempt, RunContext } from "./work.ts";
 
 /**
@@ -19,6 +20,8 @@ export const MAX_LOG_CHARS = 16_384;
 
 export type WorkerCommand =
   | { kind: "join"; context: RunContext }
+  /** The settings of the plan's steps hold for each call that begins later, in running attempts too. */
+  | { kind: "settings"; plan: Plan }
   /** Makes the worker an instance of the stage. `devices` is its `CUDA_VISIBLE_DEVICES`. */
   | { kind: "setup"; stage: number; devices: string }
   | { kind: "start"; attempt: Attempt }

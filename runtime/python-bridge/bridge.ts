@@ -2,6 +2,7 @@
 
 import type { TransformStep } from "../protocol/plan.ts";
 import {
+  type CallSettings,
   type FromPython,
   type Ready,
   type Reply,
@@ -43,7 +44,7 @@ class PythonFunction implements StageFunction {
   readonly #target: { module: string; export: string };
   readonly #env: NodeJS.ProcessEnv;
   readonly #codec: Codec;
-  readonly #window: Window;
+  #window = new Window(1);
   readonly #crashes: CrashAttribution;
   readonly #owner: CallOwner = {
     pull: (call) => this.#advance(call),
@@ -60,6 +61,8 @@ class PythonFunction implements StageFunction {
   #setup!: { ctx: EngineContext; seed: number };
   #ready!: Ready;
   #process: PythonProcess | undefined;
+  /** As the process knows them. */
+  #settings: CallSettings = { concurrency: 1, timed: false };
   #restarting: Promise<void> | undefined;
   #isClosed = false;
   /** How long a call that has timed out gets to stop by itself. */
@@ -75,7 +78,6 @@ class PythonFunction implements StageFunction {
     this.#target = target;
     this.#env = env;
     this.#codec = codecFor(step);
-    this.#window = new Window(step.concurrency);
     this.#crashes = new CrashAttribution(step.kind === "mapBatches");
   }
 
@@ -86,12 +88,7 @@ class PythonFunction implements StageFunction {
   async setup(ctx: EngineContext): Promise<void> {
     this.#setup = { ctx, seed: ctx.random() };
     await this.#start();
-    if (this.#step.concurrency > 1 && !this.#ready.isAsync) {
-      ctx.notice(
-        "concurrency has no effect on a Python function that is not async. " +
-          'Use "async def", or lower resources.cpu to run more instances.',
-      );
-    }
+    this.#checkConcurrency();
   }
 
   call(input: unknown, ctx: EngineContext): unknown {
@@ -105,14 +102,29 @@ class PythonFunction implements StageFunction {
     return result;
   }
 
+  onSettingsChanged(): void {
+    const { concurrency, timeoutSeconds } = this.#step;
+    const isKnown =
+      concurrency === this.#settings.concurrency && this.#settings.timed === (timeoutSeconds !== undefined);
+    if (!this.#process || isKnown) return;
+    this.#process.channel.post({ op: "settings", ...this.#takeSettings() }, 1);
+    this.#checkConcurrency();
+  }
+
   async close(): Promise<void> {
     this.#isClosed = true;
     for (const call of this.#calls.values()) this.#abandon(call, new Error("The stage was closed."));
     await this.#restarting;
     const python = this.#process;
-    const timer = setTimeout(() => this.#busy.size > 0 && python?.kill(), ABANDONED_MS);
+    let wasStuck = false;
+    const timer = setTimeout(() => (wasStuck = this.#busy.size > 0) && python?.kill(), ABANDONED_MS);
     try {
       await python?.close();
+    } catch (error) {
+      if (!wasStuck) throw error;
+      this.#setup.ctx.log.warn(
+        "Python was ended without closing the stage, because a call had not returned.",
+      );
     } finally {
       clearTimeout(timer);
     }
@@ -120,17 +132,16 @@ class PythonFunction implements StageFunction {
 
   async #start(): Promise<void> {
     const { ctx, seed } = this.#setup;
-    const { kind, concurrency, timeoutSeconds, batchFormat = "numpy" } = this.#step;
+    const { kind, batchFormat = "numpy" } = this.#step;
     const settings = {
+      ...this.#takeSettings(),
       kind,
       batchFormat,
-      concurrency,
       seed,
       codeDir: ctx.codeDir,
       module: this.#target.module,
       export: this.#target.export,
       args: JSON.stringify(ctx.args),
-      timed: timeoutSeconds !== undefined,
     };
     for (let attempt = 1; !this.#process; attempt++) {
       const began = performance.now();
@@ -149,6 +160,23 @@ class PythonFunction implements StageFunction {
       this.#process = python;
       void python.ended.then((cause) => this.#onEnded(python, cause));
     }
+    // They may have changed during the set-up.
+    this.onSettingsChanged();
+  }
+
+  #checkConcurrency(): void {
+    if (this.#step.concurrency === 1 || this.#ready.isAsync) return;
+    this.#setup.ctx.notice(
+      "concurrency has no effect on a Python function that is not async. " +
+        'Use "async def", or lower resources.cpu to run more instances.',
+    );
+  }
+
+  /** The step's settings as they are now, which the caller must tell the process. */
+  #takeSettings(): CallSettings {
+    const { concurrency, timeoutSeconds } = this.#step;
+    if (concurrency !== this.#settings.concurrency) this.#window = new Window(concurrency);
+    return (this.#settings = { concurrency, timed: timeoutSeconds !== undefined });
   }
 
   /** Sends what `call` needs next, or leaves it to wait for its turn. */
@@ -202,9 +230,11 @@ class PythonFunction implements StageFunction {
 
   /** A step is timed from when Python begins it, so that waiting in its queue costs nothing. */
   #onBegan({ channel }: PythonProcess, call: Call): void {
-    if (call.isLate) return;
+    const { timeoutSeconds } = this.#step;
+    if (call.isLate || timeoutSeconds === undefined) return;
     call.stopTimer();
-    call.cancelTimer = startCallTimer(this.#step.timeoutSeconds!, () => {
+    call.timeoutSeconds = timeoutSeconds;
+    call.cancelTimer = startCallTimer(timeoutSeconds, () => {
       call.isLate = true;
       call.cancelTimer = startCallTimer(this.#graceSeconds, () => this.#killStuck());
       channel.post({ op: "cancel", id: call.id }, 1);
@@ -219,7 +249,7 @@ class PythonFunction implements StageFunction {
     this.#window.observe(call.seconds, call.bytes);
     const { isLate } = call;
     call.stopTimer();
-    if (isLate) call.end({ error: timeoutError(this.#step.timeoutSeconds!) });
+    if (isLate) call.end({ error: timeoutError(call.timeoutSeconds) });
     if (isLate || reply.error !== undefined) this.#allowOvertaking();
     if (!call.settled) this.#deliver(call, reply, payload);
 
@@ -256,7 +286,7 @@ class PythonFunction implements StageFunction {
   #killStuck(): void {
     const running = [...this.#calls.values()].filter((call) => call.cancelTimer);
     // An async function that blocks its event loop makes all the calls in flight late.
-    if (running.length === 1) this.#fail(running[0]!, timeoutError(this.#step.timeoutSeconds!));
+    if (running.length === 1) this.#fail(running[0]!, timeoutError(running[0]!.timeoutSeconds));
     else this.#crashes.isolate(running);
     const python = this.#process!;
     python.channel.close();

@@ -27,6 +27,8 @@ export class Call {
   bytes = 0;
   /** Present while Python runs a step of it under a time-out. */
   cancelTimer: (() => void) | undefined;
+  /** That time-out. The stage's may have changed since. */
+  timeoutSeconds = 0;
   /** That step has timed out, and Python has been asked to cancel it. */
   isLate = false;
 

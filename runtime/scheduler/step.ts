@@ -10,6 +10,7 @@ import {
   onInstanceEnded,
   onInstanceReady,
 } from "./tasks/reports.ts";
+import { onSettingsChanged, restartHungAttempts } from "./tasks/settings.ts";
 
 /**
  * The scheduler: an event in, commands out. It reads no clock and does no I/O, so the same events always give the
@@ -20,6 +21,7 @@ export function step(state: State, event: Event, now: number): Command[] {
   if (!job.isOver) {
     job.now = now;
     apply(state, event);
+    if (!job.isOver) state.cluster.stopRetiredInstances();
   }
   if (!job.isOver && !state.objectStores.awaitsExecutors()) {
     dispatch(state);
@@ -57,7 +59,10 @@ function apply(state: State, event: Event): void {
     case "poolsChanged":
       cluster.pools = event.pools;
       return state.autoscaler.onPoolsChanged();
+    case "settingsChanged":
+      return onSettingsChanged(state, event.plan);
     case "tick":
+      restartHungAttempts(state);
       return state.autoscaler.shrinkInstances();
     default:
       return onAttemptMessage(state, event);

@@ -118,6 +118,8 @@ function describeMessage(names: Names, executor: string, message: DriverMessage)
     }
     case "stopInstance":
       return names.instanceWithId(message.instance).name;
+    case "settings":
+      return line(on);
     case "release":
       return line(message.locations.join(","), on);
     case "spill":

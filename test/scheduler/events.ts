@@ -1,6 +1,6 @@
 // Reads a line of a story as an event. It fills in what a story leaves out as a worker or an executor would.
 import type { AttemptFailure } from "../../runtime/protocol/messages.ts";
-import type { Pool, Resources } from "../../runtime/protocol/plan.ts";
+import type { PhysicalStage, Pool, Resources } from "../../runtime/protocol/plan.ts";
 import type { Event } from "../../runtime/scheduler/index.ts";
 import { type AttemptInfo, named, type Names } from "./names.ts";
 
@@ -104,6 +104,16 @@ export const DRIVER_EVENTS: Record<string, Reader> = {
     kind: "poolsChanged",
     pools: [{ ...pool, min: args.number("min", pool.min), max: args.number("max", pool.max) }],
   }),
+  /**
+   * `STAGE [min=N] [max=N] [stateless] [timeoutSeconds=N] [maxRows=N | fail] [allowance=N]`. A bound that is left out is
+   * unset if the other is given. `allowance` becomes an argument of the stage's function.
+   */
+  settingsChanged(args, { names }) {
+    const edited = named(names.plan.stages, args.subject);
+    const stages = names.plan.stages.map((stage) => (stage === edited ? editStage(stage, args) : stage));
+    names.plan = { ...names.plan, stages };
+    return { kind: "settingsChanged", plan: names.plan };
+  },
   tick: () => ({ kind: "tick" }),
 };
 
@@ -143,6 +153,12 @@ export const ATTEMPT_EVENTS: Record<string, (args: Args, attempt: AttemptInfo, n
       .map((key) => ({ stage, key, source: "input", row: Number(key), error: "bad row" }));
     return { kind: "skipped", attempt: spec.id, rows };
   },
+  /** `calls=N`: the calls that it has finished so far. */
+  progress(args, { spec }) {
+    const waits = { fetchSeconds: 0, publishSeconds: 0, pausedSeconds: 0, busySeconds: 0 };
+    const usage = { steps: [], calls: args.number("calls", 0), bytesIn: 0, ...waits };
+    return { kind: "progress", attempt: spec.id, usage };
+  },
   absorbed: (_args, { spec }) => ({ kind: "absorbed", attempt: spec.id }),
   unwanted: (_args, { spec }) => ({ kind: "unwanted", attempt: spec.id }),
   /** `[seconds=N]`: the time that it computed, 0.01 by default. */
@@ -161,6 +177,21 @@ export const ATTEMPT_EVENTS: Record<string, (args: Args, attempt: AttemptInfo, n
     failure: failureOf(args, attempt, names),
   }),
 };
+
+function editStage(stage: PhysicalStage, args: Args): PhysicalStage {
+  const given = (key: string) => (args.has(key) ? args.number(key, 0) : undefined);
+  const bounds = (args.has("min") || args.has("max")) && { min: args.number("min", 1), max: given("max") };
+  const step = { ...stage.steps[0]! };
+  if (args.has("timeoutSeconds")) step.timeoutSeconds = given("timeoutSeconds");
+  if (args.has("maxRows")) step.skip = { maxRows: args.number("maxRows", 0) };
+  if (args.has("fail")) step.skip = undefined;
+  if (args.has("allowance") && "args" in step) step.args = { allowance: given("allowance") };
+  return {
+    ...stage,
+    steps: [step],
+    instances: args.has("stateless") ? undefined : bounds || stage.instances,
+  };
+}
 
 function failureOf(args: Args, { spec }: AttemptInfo, names: Names): AttemptFailure {
   if (args.has("aborted")) return { type: "aborted" };

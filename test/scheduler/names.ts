@@ -28,7 +28,7 @@ interface InstanceInfo {
 
 /** Gives tasks, attempts and instances the names by which stories know them, in the order of their appearance. */
 export class Names {
-  readonly plan: Plan;
+  plan: Plan;
   /** By id. */
   tasks: TaskInfo[] = [];
   readonly attempts: AttemptInfo[] = [];

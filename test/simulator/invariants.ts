@@ -59,7 +59,10 @@ function checkAccounts({ job, cluster, buffer, partitions }: State): void {
     const withheld = sumOf(attempts, (attempt) => sumOf(attempt.withheld, ({ ref }) => ref.bytes));
     if (spec.deterministic)
       assert.equal(bytes, stored[id]! + granted + withheld + deleting, "the buffer's accounts are wrong");
-    const kept = sumOf(cluster.of(stage).workers, ({ state }) => Number(state !== "stopping"));
+    const { workers, outdated } = cluster.of(stage);
+    const kept = sumOf(workers, ({ state, retirement }) => Number(state !== "stopping" && !retirement));
+    if (spec.instances)
+      assert(outdated.size === 0 || kept === 0, "instances with two shares of an allowance run at once");
     assert(kept <= (spec.instances?.max ?? Infinity), "a stage has too many instances");
   }
 }

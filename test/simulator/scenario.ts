@@ -1,8 +1,16 @@
 import type { LogicalNode } from "../../runtime/plan/logical/graph.ts";
 import { planEpochs } from "../../runtime/plan/passes/epochs.ts";
 import { maxPartitionSize, physicalGraph } from "../../runtime/plan/physical/build.ts";
-import type { PhysicalStage, Plan, PolicyName, Pool, Resources, Step } from "../../runtime/protocol/plan.ts";
-import { hash } from "./clock.ts";
+import {
+  countsRows,
+  type PhysicalStage,
+  type Plan,
+  type PolicyName,
+  type Pool,
+  type Resources,
+  type Step,
+} from "../../runtime/protocol/plan.ts";
+import { between, hash, pick, type Random } from "./clock.ts";
 import { type ServeModel, serveSpecOf } from "./serve/serving.ts";
 
 /** A stage as the simulator runs it. A row is a number, and a source's one input row is its split. */
@@ -41,6 +49,7 @@ export type Fault =
   | "duplicateReport"
   | "driverCrash"
   | "zombieDriver"
+  | "settingsChanged"
   | "consumerDisconnected"
   | "consumerRestarted";
 
@@ -80,6 +89,24 @@ export function outputsOf(model: Model, stage: number, row: number): number[] {
     const mixed = hash(low, index, stage);
     return mixed + 2 ** 32 * (hash(mixed, high, low + index) >>> 12);
   });
+}
+
+/** Gives one stage other bounds, and at times another allowance or a time-out that its running calls may seem to pass. */
+export function withRandomSettings(plan: Plan, random: Random): Plan {
+  const edited = pick(random, plan.stages);
+  if (countsRows(edited)) return plan;
+  const min = between(random, 1, 2);
+  const isStateless = edited.resources.gpu === 0 && random() < 0.3;
+  const instances = isStateless ? undefined : { min, max: pick(random, [undefined, min, min + 1]) };
+  const steps = edited.steps.map((step) => ({
+    ...step,
+    timeoutSeconds: pick(random, [undefined, 0.01]),
+    ...("args" in step &&
+      edited.instances &&
+      instances &&
+      random() < 0.3 && { args: { allowance: random() } }),
+  }));
+  return { ...plan, stages: plan.stages.with(edited.id, { ...edited, steps, instances }) };
 }
 
 function stepOf(model: Model, name: string): Step {

@@ -4,7 +4,7 @@ import { Clock, pick, seeded } from "./clock.ts";
 import { ledgerFromJournal, SimDriver } from "./driver.ts";
 import { SimExecutor } from "./executor.ts";
 import { checkResult } from "./invariants.ts";
-import { planOf, type Scenario } from "./scenario.ts";
+import { planOf, type Scenario, withRandomSettings } from "./scenario.ts";
 import { Serving } from "./serve/serving.ts";
 import { type Counts, REAL_SCHEDULER, type Scheduler, type World } from "./world.ts";
 
@@ -168,6 +168,10 @@ class Cluster {
   #injectFaults(): void {
     const world = this.#world;
     const { random, partitions, plan } = world;
+    if (world.strikes("settingsChanged", 0.3)) {
+      world.plan = withRandomSettings(plan, random);
+      this.#driver.feed({ kind: "settingsChanged", plan: world.plan });
+    }
     const rebuildable = [...partitions].filter(([, { stage }]) => plan.stages[stage]!.deterministic);
     if (rebuildable.length > 0 && world.strikes("partitionLost", 0.1)) {
       const share = pick(random, [0.2, 1]);

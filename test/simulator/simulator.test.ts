@@ -19,6 +19,11 @@ describe("random pipelines keep every invariant and deliver each row once", { ti
     expect(faultsInjected(10_000 * (1 + FAULTS.indexOf(fault)), 150, [fault])).toBeGreaterThan(0);
   });
 
+  test("while their settings change, with and without faults", () => {
+    expect(faultsInjected(700_000, 150, ["settingsChanged"])).toBeGreaterThan(0);
+    expect(faultsInjected(710_000, 200, [...FAULTS, "settingsChanged"])).toBeGreaterThan(0);
+  });
+
   test("despite all faults together", () => expect(faultsInjected(100_000, 1000, FAULTS)).toBeGreaterThan(0));
 });
 

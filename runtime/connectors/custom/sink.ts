@@ -50,7 +50,8 @@ export async function customWriter(step: WriteStep, options: WriteOptions): Prom
       sink.call(batch, { ...contextOf(step, { ...options, signal }), key, rows: () => tableToRows(batch) }),
     );
     call.then(options.onCall, () => {});
-    if (inFlight.push(call) >= step.concurrency) await inFlight.shift();
+    inFlight.push(call);
+    while (inFlight.length >= step.concurrency) await inFlight.shift();
   }
 
   async function sendHeld(least: number): Promise<void> {

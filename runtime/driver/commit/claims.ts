@@ -19,6 +19,7 @@ import type { Journal } from "../journal/journal.ts";
 import { removeDeadLetters, removeDeadLetterTemps } from "./dead-letters.ts";
 import { endRedrives } from "./redrive-record.ts";
 import { redriverOf } from "./redrive.ts";
+import { foldersToClear } from "./letter-folders.ts";
 import { sinkStep } from "./results.ts";
 
 /** A run's claim on each sink that has claims, by the stage's id. */
@@ -138,7 +139,8 @@ async function removeEarlier(
 }
 
 async function removeLetters(options: DriverOptions, head: RunEntry): Promise<void> {
-  await allSettled([removeDeadLetters(head), removeDeadLetterTemps(head.plan, head.run)]).catch(
+  const folders = await foldersToClear(head, options.stateUrl);
+  await allSettled([removeDeadLetters(folders, head), removeDeadLetterTemps(folders, head.run)]).catch(
     (error: unknown) => warnOfLeftovers(options, error),
   );
 }

@@ -1,15 +1,11 @@
 import { readdirSync } from "node:fs";
 import { afterAll, expect, test } from "vitest";
-import { folderWith, readStep, removeFolders } from "../../../test/support/data/formats.ts";
-import type { Plan } from "../../protocol/plan.ts";
+import { folderWith, removeFolders } from "../../../test/support/data/formats.ts";
 import { storageFor } from "../../storage/registry.ts";
 import { deferred } from "../../support/async.ts";
 import { removeDeadLetterTemps } from "./dead-letters.ts";
 
 afterAll(removeFolders);
-
-const planWith = (deadLetter: string) =>
-  ({ stages: [{ steps: [readStep({}, { skip: { maxRows: 1, deadLetter } })] }] }) as Plan;
 
 test("a run removes its own temporary dead letters and the first release's, but not another run's", async () => {
   const folder = folderWith({ ".headrace-tmp-12-abc-0": "" });
@@ -23,7 +19,7 @@ test("a run removes its own temporary dead letters and the first release's, but 
     names.map((name) => storageFor(folder).write(`${folder}/${name}`, body())),
   );
   await expect.poll(() => readdirSync(folder)).toHaveLength(3);
-  await removeDeadLetterTemps(planWith(folder), "run1");
+  await removeDeadLetterTemps([{ stage: "in", folder }], "run1");
   ended.resolve();
   await writes;
   expect(readdirSync(folder)).toEqual([names[1]]);

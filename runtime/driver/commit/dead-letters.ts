@@ -1,14 +1,15 @@
 import type { Letter } from "../../protocol/journal.ts";
-import type { Plan } from "../../protocol/plan.ts";
 import { rejectsOf } from "../../scheduler/index.ts";
 import { hasReason } from "../../storage/errors.ts";
 import { storageFor } from "../../storage/registry.ts";
 import { baseName, joinUrl } from "../../storage/url.ts";
 import { mapOrdered } from "../../support/async.ts";
-import { JobError } from "../../support/errors.ts";
+import { JobError, messageOf } from "../../support/errors.ts";
+import { sumOf } from "../../support/iterables.ts";
 import type { Logger } from "../../support/log.ts";
 import { count } from "../../support/units.ts";
 import type { JournalledRun, RunEntry } from "../journal/entries.ts";
+import { type LetterFolder, recordLetterFolders } from "./letter-folders.ts";
 
 const READS_IN_FLIGHT = 8;
 
@@ -45,43 +46,51 @@ async function readLetter(lettersUrl: string, letter: Letter): Promise<Uint8Arra
  * Joins the letters that workers have stored, leaving out those of attempts that did not count. There is one file for
  * each stage and run, so writing again after a resume replaces it and repeats no row.
  */
-export async function writeDeadLetters(
-  { ledger, head, lettersUrl }: JournalledRun,
-  log: Logger,
-): Promise<void> {
+export async function writeDeadLetters(run: JournalledRun, log: Logger): Promise<void> {
+  const { ledger, head, lettersUrl } = run;
+  const folders = await recordLetterFolders(run, ledger.plan);
   for (const { id, steps } of ledger.plan.stages) {
     for (const { name, skip } of steps) {
-      if (skip?.deadLetter === undefined) continue;
+      const own = folders.filter(({ stage }) => stage === name);
+      const latest = own.pop();
+      if (!latest) continue;
       const rejects = rejectsOf(ledger, id).filter(({ stage }) => stage === name);
       const letters = rejects.flatMap((one) => one.letters);
-      const url = letterFile(skip.deadLetter, name, head.run, ledger.plan.isRedrive);
-      const lines = mapOrdered(letters, READS_IN_FLIGHT, (letter) => readLetter(lettersUrl, letter));
-      if (letters.length > 0) await storageFor(url).write(url, lines, { durable: true });
-      // A driver that failed may have written rows that have passed since.
-      else if (await storageFor(url).stat(url)) await storageFor(url).remove([url]);
-      const unsaved = rejects.reduce((rows, one) => rows + (one.letters.length === 0 ? one.rows : 0), 0);
+      const url = letterFile(latest.folder, name, head.run, ledger.plan.isRedrive);
+      const warn = (what: string) => (error: unknown) =>
+        log.warn(`${what}: ${messageOf(error)}`, { stage: name });
+      const writing = writeLetters(url, letters, lettersUrl);
+      // Letters from before `deadLetter` was removed go to its last folder, which may be why it was removed.
+      const isWanted = skip?.deadLetter !== undefined || ledger.plan.isRedrive;
+      await (isWanted ? writing : writing.catch(warn("Could not write the earlier dead letters")));
+      await removeDeadLetters(own, head).catch(warn("Could not remove dead letters from an earlier folder"));
+      const unsaved = sumOf(rejects, (one) => (one.letters.length === 0 ? one.rows : (one.unsaved ?? 0)));
       if (unsaved === 0) continue;
-      log.warn(`The dead letters lack ${count(unsaved, "row")} skipped before deadLetter was set.`, {
+      log.warn(`The dead letters lack ${count(unsaved, "row")} skipped while deadLetter was not set.`, {
         stage: name,
       });
     }
   }
 }
 
-/** For a run that is given up: the next one finds the same bad rows, which would then be listed twice. */
-export async function removeDeadLetters({ plan, run }: RunEntry): Promise<void> {
-  for (const { name, skip } of plan.stages.flatMap(({ steps }) => steps)) {
-    if (skip?.deadLetter !== undefined)
-      await storageFor(skip.deadLetter).remove([letterFile(skip.deadLetter, name, run, plan.isRedrive)]);
-  }
+async function writeLetters(url: string, letters: Letter[], lettersUrl: string): Promise<void> {
+  const lines = mapOrdered(letters, READS_IN_FLIGHT, (letter) => readLetter(lettersUrl, letter));
+  if (letters.length > 0) await storageFor(url).write(url, lines, { durable: true });
+  // A driver that failed may have written rows that have passed since.
+  else if (await storageFor(url).stat(url)) await storageFor(url).remove([url]);
+}
+
+/** For a folder that a run has left, or a run that is given up. The same rows would otherwise be listed twice. */
+export async function removeDeadLetters(folders: LetterFolder[], { plan, run }: RunEntry): Promise<void> {
+  for (const { stage, folder } of folders)
+    await storageFor(folder).remove([letterFile(folder, stage, run, plan.isRedrive)]);
 }
 
 /** Removes the temporary files of killed writes. Jobs may share a folder, so those of other runs are left alone. */
-export async function removeDeadLetterTemps({ stages }: Plan, run: string): Promise<void> {
-  const folders = stages.flatMap(({ steps }) => steps.flatMap(({ skip }) => skip?.deadLetter ?? []));
+export async function removeDeadLetterTemps(folders: LetterFolder[], run: string): Promise<void> {
   const isLeftover = (name: string) => name === "" || name.includes(run);
   // A folder that cannot be reached must not fail a job that has nothing to write there.
   await Promise.allSettled(
-    folders.map(async (folder) => storageFor(folder).removeUnfinished(folder, isLeftover)),
+    folders.map(async ({ folder }) => storageFor(folder).removeUnfinished(folder, isLeftover)),
   );
 }

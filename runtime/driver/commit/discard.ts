@@ -3,6 +3,7 @@ import { storageFor } from "../../storage/registry.ts";
 import { allSettled } from "../../support/async.ts";
 import { hasSucceeded, peekJournal, runOf } from "../journal/entries.ts";
 import { removeDeadLetterTemps } from "./dead-letters.ts";
+import { foldersToClear } from "./letter-folders.ts";
 
 /**
  * Removes a job's journal, partitions and staged files. The output of a run that succeeded stays. One that did not has
@@ -20,7 +21,7 @@ export async function discardRun(stateUrl: string): Promise<void> {
           : sinkOf(write).abort(write, { job, run }, "deleted"),
       ),
     );
-    if (!hasSucceeded(history)) await removeDeadLetterTemps(plan, run);
+    if (!hasSucceeded(history)) await removeDeadLetterTemps(await foldersToClear(head, stateUrl), run);
   }
   // Last, so that a failure above can be mended by trying again.
   await storageFor(stateUrl).removeFolder(stateUrl);

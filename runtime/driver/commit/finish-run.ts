@@ -10,6 +10,7 @@ import { cacheFills } from "../cache/reader.ts";
 import type { JournalledRun } from "../journal/entries.ts";
 import type { Claims } from "./claims.ts";
 import { removeDeadLetterTemps, writeDeadLetters } from "./dead-letters.ts";
+import { foldersOfRun } from "./letter-folders.ts";
 import { describeLineage, writeLineage } from "./lineage-file.ts";
 import { commitRedrive } from "./redrive.ts";
 import { finalFiles, knownSchema, sinkStep } from "./results.ts";
@@ -30,7 +31,7 @@ export async function finishRun(opened: JournalledRun & { claims: Claims }, log:
       commitSinks(outputs.map((stage) => ({ ...commitOf(opened, stage), claim: claims.get(stage.id) }))),
       ...caches.map((stage) => commitCacheOnce(opened, stage)),
       storageFor(scratchUrl).removeFolder(scratchUrl),
-      removeDeadLetterTemps(ledger.plan, head.run),
+      foldersOfRun(opened).then((folders) => removeDeadLetterTemps(folders, head.run)),
     ]);
   const cleanUp = await (ledger.plan.isRedrive ? commitRedrive : commitWithLetters)(opened, log, commit);
   journal.compacted = undefined;

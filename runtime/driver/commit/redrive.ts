@@ -14,6 +14,7 @@ import { JobError } from "../../support/errors.ts";
 import type { Logger } from "../../support/log.ts";
 import type { JournalledRun } from "../journal/entries.ts";
 import { letterFile, writeDeadLetters } from "./dead-letters.ts";
+import { recordLetterFolders } from "./letter-folders.ts";
 import {
   decide,
   endRedrives,
@@ -63,7 +64,10 @@ export async function commitRedrive(
   const kept = rests.filter(({ ranges }) => ranges.length > 0);
   const record: RedriveRecord = {
     ...describeRun(opened),
-    moves: [...newLetters(opened), ...kept.map(({ file, staged }) => ({ from: staged, to: file.url }))],
+    moves: [
+      ...(await newLetters(opened)),
+      ...kept.map(({ file, staged }) => ({ from: staged, to: file.url })),
+    ],
     consumed: rests.flatMap(({ file, ranges }) => (ranges.length > 0 ? [] : file.url)),
   };
   // Each writes its record before it looks, so of two redrives that commit together at least one sees the other.
@@ -92,12 +96,15 @@ function describeRun({ ledger, head: { job, run } }: JournalledRun) {
   return { version: RECORD_VERSION, job, run, folders: letterFolders(ledger.plan), sinks };
 }
 
-function newLetters({ ledger, head: { run } }: JournalledRun): RedriveRecord["moves"] {
+async function newLetters(opened: JournalledRun): Promise<RedriveRecord["moves"]> {
+  const { ledger, head } = opened;
+  const folders = await recordLetterFolders(opened, ledger.plan);
   return ledger.plan.stages.flatMap(({ id, steps }) => {
     const rejecting = new Set(rejectsOf(ledger, id).map(({ stage }) => stage));
-    return steps.flatMap(({ name, skip }) => {
-      if (!rejecting.has(name) || skip?.deadLetter === undefined) return [];
-      const fileOf = (isStaged: boolean) => letterFile(skip.deadLetter!, name, run, isStaged);
+    return steps.flatMap(({ name }) => {
+      const latest = folders.findLast(({ stage }) => stage === name);
+      if (!rejecting.has(name) || !latest) return [];
+      const fileOf = (isStaged: boolean) => letterFile(latest.folder, name, head.run, isStaged);
       return { from: fileOf(true), to: fileOf(false) };
     });
   });

@@ -1,5 +1,5 @@
 import type { AttemptFailure, ExecutorMessage } from "../../protocol/messages.ts";
-import { isCpuOnly, type PhysicalStage } from "../../protocol/plan.ts";
+import { isCpuOnly, type PhysicalStage, type Plan } from "../../protocol/plan.ts";
 import type { Attempt, RunContext } from "../../protocol/work.ts";
 import { callKey, type CallRange, type WorkerReport } from "../../protocol/worker-channel.ts";
 import { addStorageUsage } from "../../storage/usage.ts";
@@ -84,6 +84,12 @@ export class SupervisedWorker {
     }
     this.#attempts.set(attempt.id, { attempt });
     this.process.send({ kind: "start", attempt });
+  }
+
+  applySettings(plan: Plan): void {
+    if (!this.#context || this.isClosing) return;
+    this.#context = { ...this.#context, plan };
+    this.process.send({ kind: "settings", plan });
   }
 
   attempt(id: string): Attempt | undefined {
@@ -181,7 +187,8 @@ export class SupervisedWorker {
 
   #exited(exit: WorkerExit): void {
     const supervisor = this.#supervisor;
-    const timeout = exit.timedOut && this.stage?.steps[exit.timedOut.step]?.timeoutSeconds;
+    const steps = this.stage && this.#context!.plan.stages[this.stage.id]!.steps;
+    const timeout = exit.timedOut && steps?.[exit.timedOut.step]?.timeoutSeconds;
     const cause = timeout ? `timed out after ${timeout} s (timeoutSeconds)` : exit.cause;
     if (this.isIdle) supervisor.log.warn(`An idle worker ${cause}.`, { stage: this.stage?.name });
     this.isClosing = true;

@@ -1,7 +1,7 @@
 // Builds the logical graph from a valid spec, with every default filled in and every path made absolute.
 import { posix } from "node:path";
 import { type FunctionRef, isPython, type StepBase, type TransformStep } from "../../protocol/plan.ts";
-import type { Builtin, Share } from "../../spec/builtins/builtin.ts";
+import type { Builtin } from "../../spec/builtins/builtin.ts";
 import { BUILTINS } from "../../spec/builtins/catalog.ts";
 import { stageResources } from "../../spec/resources.ts";
 import {
@@ -50,13 +50,16 @@ function builtinOf(fn: FunctionSpec | undefined): Builtin | undefined {
 }
 
 /** The arguments of one instance. An allowance for the whole job is shared out, which bounds their number. */
-function shareOf(stage: StageSpec): Share {
+function shareOf(stage: StageSpec): { args: Record<string, unknown>; maxInstances?: number } {
   const fn = transformOf(stage)?.fn;
   const builtin = builtinOf(fn);
   const given = fn?.with ?? {};
   const args = builtin ? (builtin.args.parse(given) as Record<string, unknown>) : given;
   const maxInstances = stage.instances?.max;
-  return builtin?.share?.(args, maxInstances) ?? { args, maxInstances };
+  const name = builtin?.allowance;
+  if (name === undefined || typeof args[name] !== "number") return { args, maxInstances };
+  const parts = maxInstances ?? 1;
+  return { args: { ...args, [name]: args[name] / parts }, maxInstances: parts };
 }
 
 function instancesOf(stage: StageSpec): { min: number; max?: number } {

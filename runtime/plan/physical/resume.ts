@@ -44,13 +44,22 @@ function withCurrentSettings(stage: PhysicalStage, current: Plan): PhysicalStage
     name,
     batchRows,
     steps: stage.steps.map((step, at) => hosts[at]!.steps.find((one) => one.name === step.name)!),
-    instances: hosts.find(({ instances }) => instances)?.instances,
+    instances: fusedInstances(hosts),
     deterministic: hosts.every(({ deterministic }) => deterministic),
   };
 }
 
+/** The bounds of stages that run as one. The lowest `max` holds, since a step's allowance may be divided by it. */
+export function fusedInstances(stages: PhysicalStage[]): PhysicalStage["instances"] {
+  const bounds = stages.flatMap(({ instances }) => instances ?? []);
+  if (bounds.length === 0) return undefined;
+  const min = Math.max(...bounds.map((one) => one.min));
+  const max = Math.min(...bounds.map((one) => one.max ?? Infinity));
+  return max === Infinity ? { min } : { min: Math.min(min, max), max };
+}
+
 /** The stage that runs a step. A compaction step has the name of its sink's step. */
-function hostOf({ stages }: Plan, { name, kind }: Step): PhysicalStage | undefined {
+export function hostOf({ stages }: Plan, { name, kind }: Step): PhysicalStage | undefined {
   return stages.find(
     (stage) => isCompaction(stage) === (kind === "compact") && stage.steps.some((step) => step.name === name),
   );

@@ -167,7 +167,8 @@ export class Autoscaler {
       const patience =
         isContested && stage.needs.holds ? Math.max(1, setup) : Math.max(MIN_IDLE_SECONDS, 5 * setup);
       let spare =
-        [...workers].filter(({ state }) => state !== "stopping").length - Math.max(1, instances.min);
+        [...workers].filter(({ state }) => state === "ready" || state === "starting").length -
+        Math.max(1, instances.min);
       for (const worker of workers) {
         if (spare <= 0 || !isIdle(worker) || now - worker.idleSince < patience) continue;
         cluster.stopInstance(worker);

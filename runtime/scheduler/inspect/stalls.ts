@@ -1,8 +1,8 @@
 import type { Step } from "../../protocol/plan.ts";
-import type { Usage } from "../../protocol/work.ts";
 import { sumOf } from "../../support/iterables.ts";
 import { formatDuration } from "../../support/units.ts";
-import { type Attempt, awaitsCredit, type Stage, type Worker } from "../model/stage.ts";
+import { runsCode, sightingOf, stuckSteps, workOf } from "../model/activity.ts";
+import { type Attempt, awaitsCredit, type Sighting, type Worker } from "../model/stage.ts";
 import { describeTask } from "../recovery/failures.ts";
 import type { State } from "../state.ts";
 import { describeWait } from "./waits.ts";
@@ -14,13 +14,6 @@ const MAX_WAITS_LISTED = 5;
 interface StallWarning {
   stage?: string;
   message: string;
-}
-
-/** The last time that an attempt was seen to move. */
-interface Sighting {
-  at: number;
-  work: number;
-  usage?: Usage;
 }
 
 /** Finds calls, set-ups and whole jobs that have stalled. They may only be slow, so it warns and stops nothing. */
@@ -61,9 +54,8 @@ export class StallDetector {
   }
 
   #checkAttempt(attempt: Attempt, now: number): StallWarning | undefined {
-    const work = attempt.nextIndex + workOf(attempt.usage);
     const seen = this.#attempts.get(attempt);
-    if (seen?.work !== work) return void this.#attempts.set(attempt, { at: now, work, usage: attempt.usage });
+    if (seen?.work !== workOf(attempt)) return void this.#attempts.set(attempt, sightingOf(attempt, now));
     const seconds = now - seen.at;
     if (seconds < this.#afterSeconds) return undefined;
     const { stage } = attempt.worker;
@@ -96,30 +88,9 @@ export class StallDetector {
   }
 }
 
-function workOf(usage: Usage | undefined): number {
-  if (!usage) return 0;
-  const rows = sumOf(usage.steps, ({ rowsIn, rowsOut, retries }) => rowsIn + rowsOut + retries);
-  return rows + usage.bytesIn + (usage.calls ?? 0);
-}
-
 function jobWork({ job: { started, stages, attempts } }: State): number {
   const listed = sumOf(stages, ({ progress }) => progress.splits.length + progress.endedTasks);
-  return started + listed + sumOf(attempts.values(), (attempt) => attempt.nextIndex + workOf(attempt.usage));
-}
-
-function runsCode(step: Step): boolean {
-  return (
-    "fn" in step ||
-    Boolean(step.kind === "read" ? step.read.module : step.kind === "write" && step.write.module)
-  );
-}
-
-/** The step that the time has gone to. A call that blocks its thread sends no times, and could be any step's. */
-function stuckSteps({ spec: { steps } }: Stage, before: Usage | undefined, now: Usage | undefined): Step[] {
-  if (!now || now === before) return steps;
-  const spent = now.steps.map((step, at) => step.computeSeconds - (before?.steps[at]?.computeSeconds ?? 0));
-  const most = Math.max(...spent);
-  return most > 0 ? [steps[spent.indexOf(most)]!] : steps;
+  return started + listed + sumOf(attempts.values(), workOf);
 }
 
 function advise(steps: Step[], hasBegun: boolean): string {

@@ -37,8 +37,10 @@ const MESSAGES: Record<WaitReason, (state: State, stage: Stage) => string> = {
   },
   InstancesStarting: ({ cluster }, stage) => `Setting up ${count(cluster.of(stage).starting, "instance")}.`,
   InstancesBusy: ({ cluster }, stage) => {
-    const { size } = cluster.of(stage).workers;
-    if (size === stage.spec.instances?.max) return `It has reached instances.max, ${size}.`;
+    const { workers, outdated } = cluster.of(stage);
+    const { size } = workers;
+    if (outdated.size > 0) return "Its instances are being replaced, since instances.max has changed.";
+    if (size >= stage.maxWorkers) return `It has reached instances.max, ${stage.maxWorkers}.`;
     return `With ${count(size, "instance")}, the rest takes less time than setting up another.`;
   },
   ConsumersBusy: () => "It has rows ready, and waits for its consumers to take them.",

@@ -57,7 +57,9 @@ export function summarise({ skipped, origins }: Task): Rejects[] {
     byStage.set(stage, rejects);
     rejects.rows++;
     if (letter) addLetter(rejects.letters, letter);
+    else rejects.unsaved = (rejects.unsaved ?? 0) + 1;
   }
+  for (const rejects of byStage.values()) if (rejects.letters.length === 0) delete rejects.unsaved;
   return [...byStage.values()];
 }
 

@@ -1,7 +1,7 @@
 // What goes into the scheduler, and what comes out.
 import type { LedgerRecord } from "../../protocol/journal.ts";
 import type { AttemptMessage, DriverMessage, ExecutorMessage, Inventory } from "../../protocol/messages.ts";
-import type { Edge, Pool, Resources } from "../../protocol/plan.ts";
+import type { Edge, Plan, Pool, Resources } from "../../protocol/plan.ts";
 import type { SkippedRow } from "../../protocol/work.ts";
 import type { Failure } from "../../support/errors.ts";
 
@@ -24,6 +24,8 @@ export type Event =
   /** These `delete` commands have been carried out. */
   | { kind: "deleted"; objects: Garbage[] }
   | { kind: "poolsChanged"; pools: Pool[] }
+  /** The same stages and edges, with other live settings. */
+  | { kind: "settingsChanged"; plan: Plan }
   /** A few times a second. */
   | { kind: "tick" };
 

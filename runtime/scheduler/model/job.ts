@@ -19,7 +19,6 @@ export interface Settings {
 /** What the parts of the scheduler share: the ledger, the stages, the clock, and the commands of the present step. */
 export class Job {
   readonly ledger: Ledger;
-  readonly plan: Plan;
   readonly settings: Settings;
   readonly stages: Stage[];
   readonly attempts = new Map<string, Attempt>();
@@ -39,7 +38,6 @@ export class Job {
 
   constructor(ledger: Ledger, settings: Settings) {
     this.ledger = ledger;
-    this.plan = ledger.plan;
     this.settings = settings;
     this.stages = ledger.plan.stages.map((spec) => new Stage(spec, ledger.stages[spec.id]!));
     for (const stage of this.stages.toReversed()) {
@@ -47,6 +45,16 @@ export class Job {
       stage.consumers = ledger.consumers[stage.id]!.map((id) => this.stages[id]!);
       stage.below = new Set(stage.consumers.flatMap((consumer) => [consumer, ...consumer.below]));
     }
+  }
+
+  get plan(): Plan {
+    return this.ledger.plan;
+  }
+
+  /** Takes a plan that differs only in its live settings. The journal does not keep them: each driver is given its own. */
+  setPlan(plan: Plan): void {
+    this.ledger.plan = plan;
+    for (const stage of this.stages) stage.spec = plan.stages[stage.id]!;
   }
 
   get isOver(): boolean {

@@ -22,11 +22,9 @@ export function toNeeds({ cpu, gpu, memory, custom }: Resources): Needs {
 /** A physical stage, with its open tasks. Its memory, slots and forecast are with the parts that own them. */
 export class Stage {
   readonly id: number;
-  readonly spec: PhysicalStage;
+  spec: PhysicalStage;
   readonly progress: StageProgress;
   readonly needs: Needs;
-  /** Its `instances.max`, or Infinity. */
-  readonly maxWorkers: number;
   /** The stages whose partitions it reads, those that read its own, and all that are downstream of those. */
   producers: Stage[] = [];
   consumers: Stage[] = [];
@@ -53,7 +51,6 @@ export class Stage {
     this.spec = spec;
     this.progress = progress;
     this.needs = toNeeds(spec.resources);
-    this.maxWorkers = spec.instances?.max ?? Infinity;
     this.counters = {
       retried: 0,
       replayed: 0,
@@ -62,6 +59,11 @@ export class Stage {
       computeSeconds: spec.steps.map(() => 0),
       waitSeconds: {},
     };
+  }
+
+  /** Its `instances.max`, or Infinity. */
+  get maxWorkers(): number {
+    return this.spec.instances?.max ?? Infinity;
   }
 
   /** Its tasks read from storage, and no partitions. */
@@ -195,6 +197,14 @@ export interface Executor {
   usedCustom: Map<string, number>;
 }
 
+/**
+ * Why a change of settings has retired a worker.
+ * - `surplus`: its stage has too many. It takes tasks again if the stage grows first.
+ * - `outdated`: it holds its part of an allowance as that was divided before, so no other may start until it has gone.
+ * - `unfit`: it cannot run the stage's tasks any longer.
+ */
+export type Retirement = "surplus" | "outdated" | "unfit";
+
 /** What holds slots: a long-lived instance, or the process of one attempt of a stateless stage. */
 export interface Worker {
   instance?: string;
@@ -203,6 +213,7 @@ export interface Worker {
   gpus: number[];
   /** A `retiring` instance takes no more tasks, and is stopped once it has none. */
   state: "starting" | "ready" | "retiring" | "stopping" | "gone";
+  retirement?: Retirement;
   attempts: Attempt[];
   cpu: "active" | "lent" | "none";
   /** An event is due from it, without the scheduler doing anything. */
@@ -248,6 +259,15 @@ export interface Attempt {
   startedAt?: number;
   computedAt?: number;
   pauses: [number, number][];
+  /** The steps that got a shorter time-out after it started, which their calls in flight do not know of. */
+  untimed?: { steps: string[]; seen: Sighting };
+}
+
+/** The last time that an attempt was seen to move. */
+export interface Sighting {
+  at: number;
+  work: number;
+  usage?: Usage;
 }
 
 export interface Output {

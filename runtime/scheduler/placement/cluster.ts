@@ -9,6 +9,7 @@ import {
   type Executor,
   type ExecutorState,
   hasComputed,
+  type Retirement,
   type Stage,
   toNeeds,
   WHOLE,
@@ -21,7 +22,9 @@ type LoadedInstance = EventOf<"executorJoined">["instances"][number];
 /** A stage's part of the cluster. */
 interface StageSlots {
   readonly workers: Set<Worker>;
-  /** How many of those are setting up. */
+  /** Those that are retired as `outdated`. */
+  readonly outdated: Set<Worker>;
+  /** How many of the workers are setting up. */
   starting: number;
   /** The tasks that the active executors could run at once, if they ran nothing else. */
   capacity: number;
@@ -46,6 +49,8 @@ export class Cluster {
   /** The number of workers from which an event is due. */
   eventsDue = 0;
   readonly #stages: StageSlots[];
+  /** Retired instances that have not been told to stop. */
+  readonly #retired = new Set<Worker>();
   #sampledAt = 0;
 
   constructor(job: Job, pools: Pool[]) {
@@ -53,6 +58,7 @@ export class Cluster {
     this.pools = pools;
     this.#stages = job.stages.map(() => ({
       workers: new Set(),
+      outdated: new Set(),
       starting: 0,
       capacity: 0,
       wasEvicted: false,
@@ -124,6 +130,7 @@ export class Cluster {
     const suits =
       spec.instances !== undefined &&
       this.of(stage).workers.size < stage.maxWorkers &&
+      this.of(stage).outdated.size === 0 &&
       executor.hosts.has(stage) &&
       !lackOfHeld(executor, stage) &&
       loaded.gpus.length === Math.ceil(needs.gpu / WHOLE) &&
@@ -186,6 +193,7 @@ export class Cluster {
   }
 
   stopInstance(worker: Worker): void {
+    this.#retired.delete(worker);
     this.setWorkerState(worker, "stopping");
     this.job.send(worker.executor, { kind: "stopInstance", instance: worker.instance! });
   }
@@ -194,11 +202,34 @@ export class Cluster {
     for (const worker of workers) if (worker.instance && isIdle(worker)) this.stopInstance(worker);
   }
 
+  /** The worker takes no more tasks, and goes once it has none. */
+  retire(worker: Worker, reason: Retirement): void {
+    worker.retirement = reason;
+    if (reason === "outdated") this.of(worker.stage).outdated.add(worker);
+    if (worker.state === "starting") return this.stopInstance(worker);
+    if (worker.state !== "ready") return;
+    this.setWorkerState(worker, "retiring");
+    if (worker.instance) this.#retired.add(worker);
+  }
+
+  /** Calls off an instance's retirement, if it has one. */
+  reinstate(worker: Worker): void {
+    if (!this.#retired.delete(worker)) return;
+    worker.retirement = undefined;
+    this.setWorkerState(worker, "ready");
+  }
+
+  stopRetiredInstances(): void {
+    for (const worker of this.#retired) if (isIdle(worker)) this.stopInstance(worker);
+  }
+
   removeWorker(worker: Worker): void {
     const { executor, stage } = worker;
     hold(executor, stage.needs, worker.gpus, -1);
     executor.workers.delete(worker);
     this.of(stage).workers.delete(worker);
+    this.of(stage).outdated.delete(worker);
+    this.#retired.delete(worker);
     if (worker.instance) this.instances.delete(worker.instance);
     this.setWorkerState(worker, "gone");
     this.#offer(executor);

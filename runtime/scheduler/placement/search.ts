@@ -66,7 +66,8 @@ export function readyTasks({ pending, input, isSource, spec }: Stage): number {
 }
 
 export function atMaxInstances(cluster: Cluster, stage: Stage): boolean {
-  return cluster.of(stage).workers.size >= stage.maxWorkers;
+  const { workers, outdated } = cluster.of(stage);
+  return workers.size >= stage.maxWorkers || outdated.size > 0;
 }
 
 /** Whether a further worker of the stage here would leave an unfinished stage no slots for its first. */

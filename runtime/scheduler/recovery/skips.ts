@@ -45,15 +45,15 @@ function describeLast({ lastSkipped: last }: StepTotals): string {
   return last ? ` The last was row ${last.row} of ${last.source}: ${last.error}` : "";
 }
 
-/** Fails the job if a step has skipped more rows than its `onError` allows. */
+/** Fails the job if a step has skipped more rows than its `onError` allows. One that no longer skips fails on its next. */
 export function checkBudget(job: Job, { spec, progress }: Stage): void {
   for (const [at, { name, skip }] of spec.steps.entries()) {
     const totals = progress.steps[at]!;
-    if (totals.skipped <= (skip?.maxRows ?? 0)) continue;
+    if (!skip || totals.skipped <= skip.maxRows) continue;
     job.fail(
       "TooManyBadRows",
       `Stage "${name}" has ${count(totals.skipped, "bad row")}, more than its onError.maxRows of ` +
-        `${skip?.maxRows ?? 0}. Mend the input or raise maxRows.${describeLast(totals)}`,
+        `${skip.maxRows}. Mend the input or raise maxRows.${describeLast(totals)}`,
     );
   }
 }

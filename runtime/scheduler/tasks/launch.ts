@@ -148,7 +148,7 @@ export function warmUp(state: State, stage: Stage): void {
   const { instances } = stage.spec;
   if (!instances || !stage.isOpen || stage.progress.closed || cluster.of(stage).wasEvicted) return;
   if (!policy.isPipelined && policy.holdBack(state, stage)) return;
-  while (cluster.of(stage).workers.size < Math.max(1, instances.min)) {
+  while (cluster.of(stage).workers.size < Math.max(1, instances.min) && !atMaxInstances(cluster, stage)) {
     const executor = freeExecutor(cluster, stage);
     if (!executor || !mayTake(state, stage, executor)) return;
     cluster.startInstance(stage, executor);

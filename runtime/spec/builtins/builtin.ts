@@ -20,15 +20,10 @@ export interface Builtin {
   /** A program that must be on the PATH wherever the stage runs. */
   program?: "ffmpeg";
   /**
-   * Divides a job-wide allowance among instances. Given the parsed arguments and the manifest's
-   * `instances.max`, it returns the arguments of one instance and the bound that the plan must keep.
+   * The argument that sets an allowance for the whole job, which does not affect the rows. If it is given, each instance
+   * gets an equal part of it, and `instances.max` defaults to 1.
    */
-  share?: (args: Record<string, unknown>, maxInstances: number | undefined) => Share;
-}
-
-export interface Share {
-  args: Record<string, unknown>;
-  maxInstances: number | undefined;
+  allowance?: string;
 }
 
 export const columnName = z.string().min(1);

@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { GiB, MiB } from "../../support/units.ts";
-import { type Builtin, columnName, inputColumn, keepInput, outputColumn, type Share } from "./builtin.ts";
+import { type Builtin, columnName, inputColumn, keepInput, outputColumn } from "./builtin.ts";
 
 const requestTimeout = (seconds: number) =>
   z.number().positive().max(86_400).default(seconds).describe("The time-out for each attempt.");
@@ -88,12 +88,6 @@ export type LlmServerArgs = z.output<z.ZodObject<typeof server>>;
 export type LlmChatArgs = z.output<typeof llmChatArgs>;
 export type LlmEmbedArgs = z.output<typeof llmEmbedArgs>;
 
-function shareRate(args: Record<string, unknown>, maxInstances: number | undefined): Share {
-  if (typeof args.requestsPerMinute !== "number") return { args, maxInstances };
-  const parts = maxInstances ?? 1;
-  return { args: { ...args, requestsPerMinute: args.requestsPerMinute / parts }, maxInstances: parts };
-}
-
 export const NETWORK_BUILTINS = {
   download: {
     kind: "map",
@@ -112,7 +106,7 @@ export const NETWORK_BUILTINS = {
     stateful: true,
     concurrency: 32,
     deterministic: false,
-    share: shareRate,
+    allowance: "requestsPerMinute",
   },
   "llm.embed": {
     kind: "mapBatches",
@@ -124,6 +118,6 @@ export const NETWORK_BUILTINS = {
     batchSize: 64,
     concurrency: 4,
     deterministic: false,
-    share: shareRate,
+    allowance: "requestsPerMinute",
   },
 } satisfies Record<string, Builtin>;

@@ -86,8 +86,9 @@ export class BadRows {
 
   /** Reports the row as skipped, or fails the job. */
   async reject(key: number, origin: Origin, fault: Failure, content: Content, emitted = 0): Promise<void> {
+    const { skip } = this.#step;
     // A function that could not be set up again is no fault of the row.
-    if (!this.#step.skip || fault.reason === "SetupFailed") throw await this.failure(origin, 1, fault);
+    if (!skip || fault.reason === "SetupFailed") throw await this.failure(origin, 1, fault);
     const { host, signal, skips } = this.#scope;
     const position = await positionOf(host.context.plan, origin);
     const note = origin.file.near
@@ -105,7 +106,7 @@ export class BadRows {
     };
     signal.throwIfAborted();
     this.recorded.set(key, emitted);
-    if (!this.#step.skip.deadLetter) return skips.add(skipped);
+    if (!skip.deadLetter) return skips.add(skipped);
     const delivered = Math.max(emitted, deliveredBefore(origin, this.#step.name)) || undefined;
     const head = { ...skipped, emitted: delivered, job: host.context.job, run: origin.file.retried?.run };
     await skips.add(skipped, deadLetter(head, content));

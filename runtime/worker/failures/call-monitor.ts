@@ -77,7 +77,12 @@ export class CallMonitor {
     this.#report = report;
     this.#reported = undefined;
     this.#isReportExact = false;
-    this.#isTimed = steps.some((step) => step.timeoutMs !== undefined);
+    this.onTimeoutsChanged();
+  }
+
+  /** Watches the tracked steps' calls from the next one on, if any of those steps has a time-out. */
+  onTimeoutsChanged(): void {
+    this.#isTimed = this.#steps.some((step) => step.timeoutMs !== undefined);
     this.#shared[FIELDS.limitMs] = 0;
     clearInterval(this.#ticker);
     if (!this.#isTimed) return;

@@ -34,7 +34,6 @@ export class RowTransform extends Transform<Row, Item> {
   readonly slack = this.step.concurrency > 1 ? this.step.concurrency : REPORTED_ROWS;
   readonly #output = new ChunkBuilder(this.scope, this.next);
   readonly #declared = declaredColumns(this.step.schema) && this.step.schema;
-  readonly #mayRepeat = this.step.retries > 0 || this.step.skip !== undefined;
   #hints: TypeHints = { stage: this.name, declared: this.#declared };
   /** The hints for the outputs of calls in flight, by their input's columns. */
   readonly #hintsByColumns = new WeakMap<Columns, TypeHints>();
@@ -55,7 +54,7 @@ export class RowTransform extends Transform<Row, Item> {
 
   /** A function may change its row, which a second call or a dead letter must not see. */
   argumentOf(row: Row): Row {
-    return this.#mayRepeat ? { ...row } : row;
+    return this.step.retries > 0 || this.step.skip ? { ...row } : row;
   }
 
   isSequence(result: unknown): boolean {

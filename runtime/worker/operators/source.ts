@@ -136,7 +136,7 @@ export class Source {
 
   /** Storage retries by itself. A custom source that fails is read again from its start. */
   async #next(): Promise<IteratorResult<SourceItem>> {
-    const { name, read, retries } = this.#step;
+    const { name, read } = this.#step;
     const { signal, meter } = this.#scope;
     for (;;) {
       try {
@@ -147,11 +147,13 @@ export class Source {
         // Only failures with no new row between them count together.
         const failures = this.#failedAt === this.#position ? ++this.#failures : (this.#failures = 1);
         this.#failedAt = this.#position;
-        if (!read.module || failures > retries) {
+        if (!read.module || failures > this.#step.retries) {
           const { reason, message } = this.#badRows.faultOf(error);
           if (message.includes(`Stage "${name}"`)) throw error;
           throw new JobError(reason, `Stage "${name}" failed to read: ${message}`, { cause: error });
         }
+        // `retries` was raised after this attempt began, so nothing says which rows the first read gave.
+        if (!this.history) throw new MustRestart(`failed to read the split of stage "${name}"`);
         meter.steps[0]!.retries++;
         this.#rowsRead = this.#badSeen = 0;
         this.#badRead.clear();

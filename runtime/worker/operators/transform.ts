@@ -22,7 +22,6 @@ export abstract class Transform<Input, Item> implements Operator, Caller<Input, 
   readonly name: string;
   readonly fn: StageFunction;
   readonly shared: SharedContext;
-  readonly timeoutMs: number | undefined;
   readonly runsHere: boolean;
   running = 0;
   isolated = false;
@@ -54,7 +53,6 @@ export abstract class Transform<Input, Item> implements Operator, Caller<Input, 
     if (scope.stage.steps.at(-1)!.kind !== "write") this.#log = scope.checkpoints.logs[index];
     this.shared = sharedContext(scope.host, scope.stage, step, scope.signal, scope.attempt);
     this.runsHere = !fn.timesItself;
-    this.timeoutMs = this.runsHere && step.timeoutSeconds ? step.timeoutSeconds * 1000 : undefined;
     this.guard = reuseGuardOf(fn);
     this.badRows = new BadRows(scope, step);
     this.crashes = new CrashAttribution(scope.attempt.crashedCalls, step);
@@ -77,6 +75,11 @@ export abstract class Transform<Input, Item> implements Operator, Caller<Input, 
   protected abstract flush(): Promise<void>;
   protected abstract recover(call: Call<Input, Item>): Promise<void>;
 
+  get timeoutMs(): number | undefined {
+    const { timeoutSeconds } = this.step;
+    return timeoutSeconds && this.runsHere ? timeoutSeconds * 1000 : undefined;
+  }
+
   get first(): number {
     return (this.#probe ?? this.#queue[0])?.first ?? 0;
   }
@@ -94,6 +97,11 @@ export abstract class Transform<Input, Item> implements Operator, Caller<Input, 
     this.running += change;
     if (change <= 0) this.scope.meter.calls++;
     if (change < 0) this.scope.host.monitor.callStopped();
+    this.wake();
+  }
+
+  /** Has it look again at its calls, and at whether there is capacity for another. */
+  wake(): void {
     const wake = this.#wake;
     this.#wake = undefined;
     wake?.();

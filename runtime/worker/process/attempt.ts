@@ -13,7 +13,6 @@ import { JobError, messageOf, toFailure } from "../../support/errors.ts";
 import { describeThrown } from "../../support/user-code/module.ts";
 import { type Chunk, type Operator, RowError, sliceChunk, tableOf } from "../chunk.ts";
 import { describeOrigin } from "../failures/bad-rows.ts";
-import type { MonitoredStep } from "../failures/call-monitor.ts";
 import { BatchTransform } from "../operators/batch-transform.ts";
 import { RowTransform } from "../operators/row-transform.ts";
 import { AttemptScope, type Host, type StepMeter } from "../operators/scope.ts";
@@ -31,6 +30,8 @@ const STOPPED = new DOMException("The task was stopped.", "AbortError");
 const READS_IN_FLIGHT = 16;
 /** Storage says `InputChanged` of a file that is cut short or replaced during the read. */
 const LOSSES = ["ObjectNotFound", "PartitionDamaged", "InputChanged"];
+
+type AnyTransform = BatchTransform | RowTransform;
 
 class InputsLost extends Error {
   readonly inputs: number[];
@@ -53,6 +54,7 @@ export class AttemptRunner {
   readonly #host: AttemptHost;
   #source: Source | undefined;
   #sink: Sink | undefined;
+  #transforms: AnyTransform[] = [];
 
   constructor(host: AttemptHost, attempt: Attempt) {
     this.scope = new AttemptScope(host, attempt);
@@ -61,6 +63,11 @@ export class AttemptRunner {
 
   abort(): void {
     this.scope.stop(STOPPED);
+  }
+
+  /** A higher `concurrency` need not wait for a call to end. */
+  onSettingsChanged(): void {
+    for (const transform of this.#transforms) transform.wake();
   }
 
   /** Fetches at once, and computes after `turn`. A stop ends it even if a user's call never returns. */
@@ -108,6 +115,7 @@ export class AttemptRunner {
         ? (this.#sink = new Sink(scope, last))
         : new Output(scope, this.#host.store, this.#source?.history);
     const { head, transforms } = buildChain(scope, functions, end);
+    this.#transforms = transforms;
     const { host, attempt } = scope;
     const report = (calls?: CallRange) => host.report({ kind: "computing", attempt: attempt.id, calls });
     host.monitor.track(transforms, report, attempt.crashedCalls.length > 0);
@@ -187,10 +195,10 @@ function buildChain(
   scope: AttemptScope,
   functions: Map<string, StageFunction>,
   end: Operator,
-): { head: Operator; transforms: MonitoredStep[] } {
+): { head: Operator; transforms: AnyTransform[] } {
   const { steps } = scope.stage;
   const meters = scope.meter.steps;
-  const transforms: MonitoredStep[] = [];
+  const transforms: AnyTransform[] = [];
   let head = steps.at(-1)!.kind === "write" ? end : metered(end, meters.at(-1), undefined);
   for (let index = steps.length - 1; index >= 0; index--) {
     const step = steps[index]!;

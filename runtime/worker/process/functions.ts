@@ -60,6 +60,10 @@ export class Functions {
     return getOrInsert(this.#stages, stage.id, () => this.#setUp(stage));
   }
 
+  onSettingsChanged(): void {
+    for (const [, fn] of this.#open) fn.onSettingsChanged?.();
+  }
+
   /** Frees what an instance's built-ins hold, in a worker that goes on to other tasks. */
   async unload(): Promise<void> {
     this.#stages.clear();

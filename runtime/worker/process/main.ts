@@ -4,7 +4,8 @@
 import { writeSync } from "node:fs";
 import * as nodeModule from "node:module";
 import { Socket } from "node:net";
-import type { PhysicalStage } from "../../protocol/plan.ts";
+import type { PhysicalStage, Plan } from "../../protocol/plan.ts";
+import { settingsOf } from "../../protocol/settings.ts";
 import type { Attempt, RunContext } from "../../protocol/work.ts";
 import {
   COMMAND_FD,
@@ -60,6 +61,8 @@ class Worker implements AttemptHost {
 
   handle(command: Exclude<WorkerCommand, { kind: "join" }>): void {
     switch (command.kind) {
+      case "settings":
+        return this.#applySettings(command.plan);
       case "setup":
         return void this.#setUp(command.stage, command.devices);
       case "start":
@@ -73,6 +76,15 @@ class Worker implements AttemptHost {
       case "close":
         return void this.#close();
     }
+  }
+
+  /** The steps change in place, since operators and loaded functions hold them, and read a setting each time they need it. */
+  #applySettings({ stages }: Plan): void {
+    for (const { id, steps } of this.context.plan.stages)
+      for (const [at, step] of steps.entries()) Object.assign(step, settingsOf(stages[id]!.steps[at]!));
+    monitor.onTimeoutsChanged();
+    this.functions.onSettingsChanged();
+    for (const runner of this.#attempts.values()) runner.onSettingsChanged();
   }
 
   #useStage(id: number): PhysicalStage {

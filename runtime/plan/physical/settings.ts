@@ -1,0 +1,38 @@
+// The plan of a running job whose live settings were edited. Its stages, edges and fusion stay as they are.
+import { isCompaction, type PhysicalStage, type Plan, type Step } from "../../protocol/plan.ts";
+import { settingsOf } from "../../protocol/settings.ts";
+import { BUILTINS } from "../../spec/builtins/catalog.ts";
+import { JobError } from "../../support/errors.ts";
+import { fusedInstances, hostOf } from "./resume.ts";
+
+/** `running`, with the settings that `edited` gives the steps of the same names. Nothing else is taken from it. */
+export function withSettings(running: Plan, edited: Plan): Plan {
+  const stages = running.stages.map((stage) => (isCompaction(stage) ? stage : editStage(stage, edited)));
+  return { ...running, stages };
+}
+
+function editStage(stage: PhysicalStage, edited: Plan): PhysicalStage {
+  const hosts = stage.steps.map((step) => hostOf(edited, step));
+  const steps = stage.steps.map((step, at) => {
+    const now = hosts[at]?.steps.find(({ name, kind }) => name === step.name && kind === step.kind);
+    if (now) return editStep(step, now);
+    throw new JobError(
+      "JobChanged",
+      `The new settings cannot be applied: the running job has a ${step.kind} stage "${step.name}", and the edited ` +
+        "one does not. Only retries, timeoutSeconds, concurrency, instances and onError can change while a job runs.",
+    );
+  });
+  return { ...stage, steps, instances: fusedInstances(hosts as PhysicalStage[]) };
+}
+
+function editStep(step: Step, now: Step): Step {
+  const edited = { ...step, ...settingsOf(now) };
+  const allowance = allowanceOf(step);
+  if (!allowance || !("args" in edited && "args" in now && allowance in now.args)) return edited;
+  return { ...edited, args: { ...edited.args, [allowance]: now.args[allowance] } };
+}
+
+/** The argument, if any, that holds one instance's part of an allowance for the whole job. */
+export function allowanceOf(step: Step): string | undefined {
+  return "fn" in step && "use" in step.fn ? BUILTINS[step.fn.use]?.allowance : undefined;
+}
