@@ -36,11 +36,12 @@ describe("after a crash, each row is written once by", () => {
     const job = await run([
       range(2000),
       { name: "ask", mapBatches: { ...fn("reorder"), batchSize: 300 } },
+      { name: "arrive", map: fn("arrive"), fuse: false },
       save,
     ]);
     expectEachOnce(job, 2000);
     expect(callsOf(job).filter((first) => first < 900)).toEqual([0, 300, 600]);
-    expect(job.status.stages!.map(({ rowsOut }) => rowsOut)).toEqual([2000, 2000, 2000]);
+    expect(job.status.stages!.map(({ rowsOut }) => rowsOut)).toEqual(Array(4).fill(2000));
   });
 
   test("a flatMap that makes ids, fused with batches that do not match its calls", async () => {

@@ -65,15 +65,19 @@ test.runIf(process.platform === "linux")(
 test("the rate limit holds across instances", async () => {
   const times: number[] = [];
   const origin = await serve((_, response) => {
-    times.push(performance.now());
+    times.push(Date.now());
     response.end(JSON.stringify({ choices: [{ message: { content: "yes" } }] }));
   });
   const { dir, status, stderr } = await runJob({
-    files: Object.fromEntries(
-      [0, 1, 2, 3].map((file) => [`in/${file}.jsonl`, jsonl(Array(10).fill({ prompt: "a" }))]),
-    ),
+    files: {
+      "stamp.mjs": "export default (row) => ({ ...row, at: Date.now() });",
+      ...Object.fromEntries(
+        [0, 1, 2, 3].map((file) => [`in/${file}.jsonl`, jsonl(Array(10).fill({ prompt: "a" }))]),
+      ),
+    },
     stages: [
       { name: "prompts", read: { format: "jsonl", path: "in", splits: 4 } },
+      { name: "stamp", map: { module: "stamp.mjs" }, instances: { min: 2, max: 2 } },
       {
         name: "ask",
         map: { use: "llm.chat", with: { url: origin, model: "m", requestsPerMinute: 600 } },
@@ -83,9 +87,11 @@ test("the rate limit holds across instances", async () => {
     ],
   });
   expect(status.phase, stderr).toBe("Succeeded");
-  expect(readJsonl(dir, "out")).toEqual(Array(40).fill({ response: "yes" }));
-  // 3.8 s at the limit, and 1.9 s if each instance had all of it. The first request may arrive late.
-  expect(times.at(-1)! - times[0]!).toBeGreaterThan(3000);
+  const rows = readJsonl<{ response: string; at: number }>(dir, "out");
+  expect(rows.map(({ response }) => response)).toEqual(Array(40).fill("yes"));
+  // 3.8 s at the limit, and 1.9 s if each instance had all of it. The first stamp precedes every request, so a slow
+  // machine can only add to this.
+  expect(times.at(-1)! - Math.min(...rows.map(({ at }) => at))).toBeGreaterThan(3700);
 });
 
 test("a job that needs ffmpeg is refused before any stage runs", async () => {

@@ -85,7 +85,9 @@ describe("workers", () => {
   test("log their users' output with job, stage and task", async () => {
     await connect();
     await runTask("talk");
-    await waitFor(() => driver.logs.length >= 3);
+    const hasLogged = (text: string) => driver.logs.some(({ message }) => message === text);
+    // They come through two pipes, in either order.
+    await waitFor(() => hasLogged("careful") && hasLogged("raw"));
     const at = { job: "scripted", task: 7 };
     expect(driver.logs).toEqual(
       expect.arrayContaining([
