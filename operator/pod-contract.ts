@@ -1,3 +1,4 @@
+import { createHmac } from "node:crypto";
 import type { Resources } from "../runtime/spec/resources.ts";
 import { type Failure, truncate } from "../runtime/support/errors.ts";
 
@@ -27,6 +28,8 @@ export interface DriverPodSettings {
   job: { namespace: string; name: string; uid: string };
   stateUrl: string;
   executorWaitSeconds: number;
+  /** The number of the job's revision. Absent if the job has none, and its spec is taken as it stands. */
+  restart?: number;
 }
 
 export interface ExecutorPodSettings {
@@ -37,6 +40,12 @@ export interface ExecutorPodSettings {
   driver: string;
   drainSeconds: number;
   fetchCode: boolean;
+  restart?: number;
+}
+
+/** Each restart has its own token, so an executor that outlives one, as on a silent node, cannot bring old code back. */
+export function tokenFor(secret: string, restart = 0): string {
+  return restart === 0 ? secret : createHmac("sha256", secret).update(`restart ${restart}`).digest("base64url");
 }
 
 export interface CleanupPodSettings {

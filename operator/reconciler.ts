@@ -2,19 +2,24 @@ import { randomBytes } from "node:crypto";
 import { truncate } from "../runtime/support/errors.ts";
 import type { Logger } from "../runtime/support/log.ts";
 import { type ApiClient, ApiError, ignoring } from "./api/client.ts";
-import { EVENT, JOB, type JobResource, type KubeObject, POD, type Pod, timestamp } from "./api/resources.ts";
+import { EVENT, JOB, type JobResource, type KubeObject, POD, type Pod, REVISION, timestamp } from "./api/resources.ts";
 import type { Store } from "./api/store.ts";
 import { baseName, LABEL } from "./objects/names.ts";
+import { pinnedOf } from "./objects/pinned.ts";
+import { restartCount } from "./objects/restart.ts";
+import { revisionIn, type RevisionObject, revisionReference } from "./objects/revision.ts";
 import { desiredState } from "./policy/desired-state.ts";
 import {
   type Creation,
   type Desired,
   earliest,
   type JobEvent,
+  type Observed,
   type ObservedApiError,
 } from "./policy/model.ts";
 import { isMalformed } from "./policy/pod-problems.ts";
 import { isDeleted, SLOW_START_MS, slowFrom, timeOf } from "./policy/pod-state.ts";
+import { hasNewSpec, isFinished, withoutDriverFields } from "./policy/status.ts";
 import type { Settings } from "./settings.ts";
 
 const FIELD_MANAGER = "headrace-operator";
@@ -32,9 +37,20 @@ interface JobState {
   warnings: Map<string, string>;
   warningsReadAt: number;
   statusWrittenAt: number;
+  /** Absent until it has been read. No watch tells of it. */
+  revision?: { of: string; found: Observed["revision"] };
 }
 
 type KubeletEvent = KubeObject & JobEvent & { lastTimestamp?: string };
+
+/** It is read again after a driver's crash, which its loss would cause. */
+function revisionKey(job: JobResource): string {
+  return `${restartCount(job)}/${job.status?.driverRestarts ?? 0}`;
+}
+
+function knownRevision(job: JobResource, object: RevisionObject | undefined): JobState["revision"] {
+  return { of: revisionKey(job), found: object && { object, content: revisionIn(object, restartCount(job)) } };
+}
 
 /** Observes one job, and makes the writes that `desiredState` asks for. */
 export class Reconciler {
@@ -63,18 +79,29 @@ export class Reconciler {
     const pods = all.filter(isOurs);
     const state = this.#stateOf(key, job);
     const warningsDueAt = await this.#readWarnings(pods, state);
+    await this.#readRevision(job, state);
+    const { revision } = state;
     const now = Date.now();
     const desired = desiredState(job, {
       now,
       settings: this.#settings,
       pods,
+      revision: revision?.found,
       apiErrors: [...state.apiErrors.values()],
       warnings: state.warnings,
       statusWrittenAt: state.statusWrittenAt,
       token: randomBytes(32).toString("base64url"),
     });
     const createdAll = await this.#write(job, desired, state, cache);
-    return createdAll ? Math.min(desired.wakeAt ?? Infinity, warningsDueAt) : now;
+    if (!createdAll || state.revision !== revision) return now;
+    return Math.min(desired.wakeAt ?? Infinity, warningsDueAt);
+  }
+
+  async #readRevision(job: JobResource, state: JobState): Promise<void> {
+    const isAtRest = isFinished(job.status) && !hasNewSpec(job) && !job.metadata.deletionTimestamp;
+    if (isAtRest || !pinnedOf(job)) return void (state.revision = undefined);
+    if (state.revision?.of === revisionKey(job)) return;
+    state.revision = knownRevision(job, await this.#api.get(revisionReference(job)).catch(ignoring(404)));
   }
 
   #stateOf(key: string, { metadata }: JobResource): JobState {
@@ -115,28 +142,37 @@ export class Reconciler {
       cache.jobs.written(await this.#api.merge(job, { metadata: { ...desired.metadata, resourceVersion } }));
     }
     for (const sequence of desired.create ?? []) {
-      if (!(await this.#create(sequence, state, cache))) createdAll = false;
+      if (!(await this.#create(job, sequence, state, cache))) createdAll = false;
     }
     if (desired.status) {
       const applied = { ...JOB, metadata: { namespace, name, uid }, status: desired.status };
       cache.jobs.written(await this.#api.apply(applied, FIELD_MANAGER, "status"));
       state.statusWrittenAt = Date.now();
     }
+    if (desired.clearDriverStatus) {
+      const patch = { metadata: { resourceVersion }, status: withoutDriverFields(job.status) };
+      cache.jobs.written(await this.#api.merge(job, patch, "status"));
+    }
     for (const pod of desired.stop ?? []) {
       if (pod.spec?.activeDeadlineSeconds === 1) continue;
       cache.pods.written(await this.#api.merge(pod, { spec: { activeDeadlineSeconds: 1 } }));
     }
-    for (const object of desired.remove ?? []) await this.#remove(object, cache);
+    for (const object of desired.remove ?? []) {
+      if (object.kind === REVISION.kind) state.revision = undefined;
+      await this.#remove(object, cache);
+    }
     for (const event of desired.events ?? []) await this.#recordEvent(job, event);
     return createdAll;
   }
 
-  async #create(sequence: Creation[], state: JobState, cache: Cache): Promise<boolean> {
+  async #create(job: JobResource, sequence: Creation[], state: JobState, cache: Cache): Promise<boolean> {
     for (const { subject, object, dryRun } of sequence) {
       state.apiErrors.delete(subject);
+      if (object.kind === REVISION.kind) state.revision = undefined;
       try {
         const created = await this.#api.create(object, { dryRun });
         if (created.kind === POD.kind && !dryRun) cache.pods.written(created);
+        if (created.kind === REVISION.kind) state.revision = knownRevision(job, created);
       } catch (error) {
         if (!(error instanceof ApiError)) throw error;
         const apiError = { subject, code: error.code, message: error.message, at: Date.now() };

@@ -119,13 +119,12 @@ export class ApiClient {
 
   /** Server-side apply: `manager` comes to own exactly the fields in `object`. */
   apply<T extends KubeObject>(object: KubeObject, manager: string, subresource?: "status"): Promise<T> {
-    const path = subresource ? `${objectPath(object)}/${subresource}` : objectPath(object);
     const query = { fieldManager: manager, force: "true" };
-    return this.#send("PATCH", path, query, object, "application/apply-patch+yaml");
+    return this.#send("PATCH", objectPath(object, subresource), query, object, "application/apply-patch+yaml");
   }
 
-  merge<T extends KubeObject>(object: T, patch: object): Promise<T> {
-    return this.#send("PATCH", objectPath(object), {}, patch, "application/merge-patch+json");
+  merge<T extends KubeObject>(object: T, patch: object, subresource?: "status"): Promise<T> {
+    return this.#send("PATCH", objectPath(object, subresource), {}, patch, "application/merge-patch+json");
   }
 
   /** Deletes this very object, never a later one of the same name. */

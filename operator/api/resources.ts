@@ -24,6 +24,7 @@ export type Kind = Pick<KubeObject, "apiVersion" | "kind">;
 
 export const JOB: Kind = { apiVersion: API_VERSION, kind: KIND };
 export const POD: Kind = { apiVersion: "v1", kind: "Pod" };
+export const REVISION: Kind = { apiVersion: "apps/v1", kind: "ControllerRevision" };
 export const EVENT: Kind = { apiVersion: "v1", kind: "Event" };
 
 /** The path of a kind's objects in a namespace, or in all of them. */
@@ -33,9 +34,10 @@ export function collectionPath({ apiVersion, kind }: Kind, namespace?: string): 
   return `/${root}/${apiVersion}${scope}/${kind.toLowerCase().replace(/y$/, "ie")}s`;
 }
 
-export function objectPath(object: KubeObject): string {
+export function objectPath(object: KubeObject, subresource?: "status"): string {
   const { namespace, name = "" } = object.metadata;
-  return `${collectionPath(object, namespace)}/${encodeURIComponent(name)}`;
+  const path = `${collectionPath(object, namespace)}/${encodeURIComponent(name)}`;
+  return subresource ? `${path}/${subresource}` : path;
 }
 
 /** Kubernetes keeps times to the second. */

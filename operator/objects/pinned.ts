@@ -3,6 +3,7 @@ import { GROUP } from "../../runtime/spec/schema/job.ts";
 import { joinUrl } from "../../runtime/storage/url.ts";
 import type { JobResource } from "../api/resources.ts";
 import type { Settings } from "../settings.ts";
+import { restartCount } from "./restart.ts";
 
 export const PINNED_ANNOTATION = `${GROUP}/pinned`;
 
@@ -10,13 +11,15 @@ const pinnedSchema = z.object({
   version: z.literal(1),
   /** A manifest saved from the cluster and applied again brings the old job's annotation with it. */
   uid: z.string(),
+  /** Absent if the job started under the first release, whose image it then still runs. */
+  restart: z.int().optional(),
   image: z.string(),
   gpuImage: z.string().optional(),
   stateUrl: z.string(),
   secretName: z.string().optional(),
 });
 
-/** What a job takes from the chart. It is fixed when the job starts, so an upgrade leaves the job alone. */
+/** What a job takes from the chart. It is fixed when the job starts or restarts, so an upgrade leaves the job alone. */
 export type Pinned = z.output<typeof pinnedSchema>;
 
 export function pinnedOf({ metadata }: JobResource): Pinned | undefined {
@@ -32,15 +35,26 @@ export function storageUrlOf(job: JobResource, { defaults }: Settings): string {
   return job.spec.storage?.url ?? defaults.storage.url ?? "";
 }
 
-export function pin(job: JobResource, settings: Settings): Pinned {
+export function stateUrlOf(job: JobResource, settings: Settings): string {
   const { namespace, name, uid } = job.metadata;
+  return joinUrl(storageUrlOf(job, settings), namespace, `${name.slice(0, 63)}-${uid}`);
+}
+
+/** Whether the job has been pinned since its last restart. */
+export function isPinCurrent(job: JobResource): boolean {
+  const pinned = pinnedOf(job);
+  return pinned !== undefined && (pinned.restart ?? 0) === restartCount(job);
+}
+
+/** What the job is pinned to, or is about to be. A restart takes the chart's images anew, but never leaves a journal. */
+export function pin(job: JobResource, settings: Settings): Pinned {
+  const earlier = pinnedOf(job);
+  if (earlier && isPinCurrent(job)) return earlier;
   const { image, gpuImage, storage } = settings.defaults;
-  return {
-    version: 1,
-    uid,
-    image,
-    gpuImage,
-    stateUrl: joinUrl(storageUrlOf(job, settings), namespace, `${name.slice(0, 63)}-${uid}`),
-    secretName: storage.secretName,
-  };
+  const { stateUrl, secretName } =
+    earlier && job.status?.restart?.hadJournal
+      ? earlier
+      : { stateUrl: stateUrlOf(job, settings), secretName: storage.secretName };
+  const { uid } = job.metadata;
+  return { version: 1, uid, restart: restartCount(job), image, gpuImage, stateUrl, secretName };
 }

@@ -34,7 +34,7 @@ export function driverPod(context: PodContext, number: number): Pod {
   const { namespace, name, uid } = job.metadata;
   const { driver = {} } = job.spec;
   const serviceAccountName = usersDriverAccount(job);
-  const mounts = driverMounts(job);
+  const mounts = driverMounts(context);
   return buildPod(context, {
     component: "driver",
     identity: { name: driverName(job, number) },
@@ -46,6 +46,7 @@ export function driverPod(context: PodContext, number: number): Pod {
       job: { namespace, name, uid },
       stateUrl: pinned.stateUrl,
       executorWaitSeconds: settings.executorWaitSeconds,
+      restart: pinned.restart,
     } satisfies DriverPodSettings,
     image: driver.image ?? imageWithModules(job.spec),
     runtimeImage: pinned.image,
@@ -78,7 +79,7 @@ function driverRequests({ spec }: JobResource): Record<string, string> {
   return { ...DRIVER_REQUESTS, ...podRequests(spec.driver?.resources) };
 }
 
-function driverMounts(job: JobResource): { volume: V1Volume; mount: V1VolumeMount }[] {
+function driverMounts({ job, pinned }: PodContext): { volume: V1Volume; mount: V1VolumeMount }[] {
   const { code } = job.spec;
   const at = (mountPath: string, volume: V1Volume) => ({
     volume,
@@ -87,9 +88,11 @@ function driverMounts(job: JobResource): { volume: V1Volume; mount: V1VolumeMoun
   // Naming the keys holds the pod back until Kubernetes has filled them in.
   const items = ["token", "ca.crt"].map((key) => ({ key, path: key }));
   const token = { name: "headrace-api", secret: { secretName: apiTokenName(job), items } };
+  // A driver that has opened the journal has also copied the code to the state folder.
+  const isCopied = pinned.restart !== undefined && job.status?.lineage !== undefined;
   return [
     ...(code?.configMap
-      ? [at(CONFIG_MAP_DIR, { name: "headrace-source", configMap: { name: code.configMap } })]
+      ? [at(CONFIG_MAP_DIR, { name: "headrace-source", configMap: { name: code.configMap, optional: isCopied } })]
       : []),
     ...(usersDriverAccount(job) ? [at(SERVICE_ACCOUNT_DIR, token)] : []),
   ];
@@ -121,6 +124,7 @@ export function executorPod(context: PodContext, pool: ClusterPool): Pod {
       driver: `${baseName(job)}:${HTTP_PORT}`,
       drainSeconds: Math.max(grace - HAND_BACK_SECONDS, grace / 2),
       fetchCode: job.spec.code !== undefined,
+      restart: pinned.restart,
     } satisfies ExecutorPodSettings,
     image: pool.image,
     runtimeImage: (needsCuda && pinned.gpuImage) || pinned.image,

@@ -7,18 +7,20 @@ import { HTTP_PORT } from "../pod-contract.ts";
 import type { Settings } from "../settings.ts";
 import { TOKEN_KEY } from "./base-pod.ts";
 import { apiTokenName, baseName, childMetadata, LABEL } from "./names.ts";
+import { restartCount } from "./restart.ts";
 
 const RBAC = "rbac.authorization.k8s.io";
 /** In the job's Secret. */
 const SERVE_TOKEN_KEY = "serveToken";
 
-function child(job: JobResource, apiVersion: string, kind: string, fields: object): KubeObject {
-  return { apiVersion, kind, metadata: { ...childMetadata(job), name: baseName(job) }, ...fields };
+function child(job: JobResource, apiVersion: string, kind: string, fields: object, name = baseName(job)): KubeObject {
+  return { apiVersion, kind, metadata: { ...childMetadata(job), name }, ...fields };
 }
 
 /** What must exist before a driver starts. None of it ever changes, so it is only created. */
 export function supportObjects(job: JobResource, settings: Settings, token: string): KubeObject[] {
-  const stringData = { [TOKEN_KEY]: token, ...(serves(job) && { [SERVE_TOKEN_KEY]: serveTokenOf(token) }) };
+  // A restart may add a `serve` stage.
+  const stringData = { [TOKEN_KEY]: token, [SERVE_TOKEN_KEY]: serveTokenOf(token) };
   return [
     ...driverAccess(job),
     child(job, "v1", "Secret", { immutable: true, stringData }),
@@ -42,9 +44,11 @@ export function usersDriverAccount({ spec }: JobResource): string | undefined {
   return typeof inTemplate === "string" ? inTemplate : spec.serviceAccountName;
 }
 
-/** An account that can read this job and write its status, and nothing else. */
+/** An account that can read this job and its revision and write its status, and nothing else. */
 function driverAccess(job: JobResource): KubeObject[] {
   const name = baseName(job);
+  // The first release's role has the account's name, and cannot read the revision.
+  const role = `${name}-driver`;
   const onThisJob = { apiGroups: [GROUP], resourceNames: [job.metadata.name] };
   return [
     child(job, "v1", "ServiceAccount", { automountServiceAccountToken: false }),
@@ -52,12 +56,13 @@ function driverAccess(job: JobResource): KubeObject[] {
       rules: [
         { ...onThisJob, resources: [PLURAL], verbs: ["get"] },
         { ...onThisJob, resources: [`${PLURAL}/status`], verbs: ["patch"] },
+        { apiGroups: ["apps"], resources: ["controllerrevisions"], resourceNames: [name], verbs: ["get"] },
       ],
-    }),
+    }, role),
     child(job, `${RBAC}/v1`, "RoleBinding", {
-      roleRef: { apiGroup: RBAC, kind: "Role", name },
+      roleRef: { apiGroup: RBAC, kind: "Role", name: role },
       subjects: [{ kind: "ServiceAccount", name, namespace: job.metadata.namespace }],
-    }),
+    }, role),
     ...(usersDriverAccount(job) ? [apiToken(job)] : []),
   ];
 }
@@ -78,13 +83,15 @@ function networkPolicy(job: JobResource, driverPeers: unknown[]): KubeObject {
   const fromPeers = driverPeers.length > 0 ? [{ from: driverPeers, ports: [{ port: HTTP_PORT }] }] : [];
   const labels = { [LABEL.consumerOf]: childMetadata(job).labels![LABEL.job] };
   const consumers = serves(job) ? [{ podSelector: { matchLabels: labels } }] : [];
+  // Policies add up, so a restart that brings a `serve` stage needs only a second one.
+  const name = serves(job) && restartCount(job) > 0 ? `${baseName(job)}-serve` : baseName(job);
   return child(job, "networking.k8s.io/v1", "NetworkPolicy", {
     spec: {
       podSelector,
       policyTypes: ["Ingress"],
       ingress: [{ from: [{ podSelector }, ...consumers] }, ...fromPeers],
     },
-  });
+  }, name);
 }
 
 export function serves({ spec }: JobResource): boolean {

@@ -14,6 +14,7 @@ import {
   type ExecutorPodSettings,
   POD_NAME_ENV,
   POD_SETTINGS_ENV,
+  tokenFor,
 } from "../pod-contract.ts";
 import { unpack } from "./code-bundle.ts";
 import { settingsFrom } from "./container.ts";
@@ -24,8 +25,9 @@ const WARN_EVERY_ATTEMPTS = 60;
 
 /** An executor's pod: gets the job's code from the driver, then becomes an executor. */
 export async function main(): Promise<number> {
-  const { driver, fetchCode, ...given } = settingsFrom<ExecutorPodSettings>(POD_SETTINGS_ENV);
+  const { driver, fetchCode, restart, ...given } = settingsFrom<ExecutorPodSettings>(POD_SETTINGS_ENV);
   const name = process.env[POD_NAME_ENV] ?? "";
+  process.env[TOKEN_ENV] = tokenFor(process.env[TOKEN_ENV] ?? "", restart);
   // A container's first process ignores the signals that it does not handle.
   const leave = () => process.exit(0);
   process.once("SIGTERM", leave);

@@ -1,25 +1,48 @@
 import { planJob } from "../../runtime/plan/planner.ts";
 import { CLUSTER_BUFFER_LIMIT, clusterPools } from "../../runtime/spec/pools.ts";
-import type { JobSpec } from "../../runtime/spec/schema/job.ts";
+import { API_VERSION, type JobSpec, KIND } from "../../runtime/spec/schema/job.ts";
 import { describeErrors, quote, valueAt } from "../../runtime/spec/validate/errors.ts";
 import { validateJob } from "../../runtime/spec/validate/validate.ts";
 import { hasScheme, isInside } from "../../runtime/storage/url.ts";
 import { type Failure, toFailure } from "../../runtime/support/errors.ts";
 import type { JobResource } from "../api/resources.ts";
-import { pinnedOf, storageUrlOf } from "../objects/pinned.ts";
+import { isPinCurrent, pin, pinnedOf, stateUrlOf, storageUrlOf } from "../objects/pinned.ts";
 import type { Settings } from "../settings.ts";
 
 /** What the CRD's own rules let through, but no driver could run. */
 export function specProblem(resource: JobResource, settings: Settings): Failure | undefined {
-  const { apiVersion, kind, metadata, spec } = resource;
+  const { spec } = resource;
+  const isFixed = isPinCurrent(resource) || resource.status?.restart?.hadJournal;
+  const fixedUrl = isFixed ? pinnedOf(resource)?.stateUrl : undefined;
   try {
-    const { job, errors } = validateJob({ apiVersion, kind, metadata: { name: metadata.name }, spec });
-    if (!job) return { reason: "InvalidSpec", message: describeErrors(errors) };
-    planJob(job.spec, { baseDir: "/", pools: clusterPools(job.spec), bufferLimit: CLUSTER_BUFFER_LIMIT });
-    return storageProblem(job.spec, pinnedOf(resource)?.stateUrl ?? storageUrlOf(resource, settings));
+    return (
+      planProblem(spec) ??
+      movedStorage(resource, settings) ??
+      storageProblem(spec, fixedUrl ?? storageUrlOf(resource, settings))
+    );
   } catch (error) {
     return toFailure(error, "InvalidSpec");
   }
+}
+
+/** What is wrong with a spec on any cluster. */
+export function planProblem(spec: JobSpec): Failure | undefined {
+  try {
+    const { job, errors } = validateJob({ apiVersion: API_VERSION, kind: KIND, metadata: { name: "job" }, spec });
+    if (!job) return { reason: "InvalidSpec", message: describeErrors(errors) };
+    planJob(job.spec, { baseDir: "/", pools: clusterPools(job.spec), bufferLimit: CLUSTER_BUFFER_LIMIT });
+    return undefined;
+  } catch (error) {
+    return toFailure(error, "InvalidSpec");
+  }
+}
+
+function movedStorage(job: JobResource, settings: Settings): Failure | undefined {
+  if (isPinCurrent(job) || job.spec.storage?.url === undefined) return undefined;
+  const { stateUrl } = pin(job, settings);
+  if (stateUrl === stateUrlOf(job, settings)) return undefined;
+  const message = `spec.storage.url cannot change, because the job's journal is in ${stateUrl}. Undo that edit, or create a new job.`;
+  return { reason: "InvalidSpec", message };
 }
 
 function storageProblem(spec: JobSpec, storageUrl: string): Failure | undefined {

@@ -1,20 +1,23 @@
-// The operator's decisions. A job is being deleted, finished, suspended, invalid, new or running, and each case gives
-// the writes that bring the cluster to match it.
+// The operator's decisions. A job is being deleted, restarted, finished, suspended, invalid, new or running, and each
+// case gives the writes that bring the cluster to match it.
 import { completionMessage } from "../../runtime/spec/schema/status.ts";
 import type { Failure } from "../../runtime/support/errors.ts";
 import { count } from "../../runtime/support/units.ts";
 import { type JobResource, timestamp } from "../api/resources.ts";
-import { FINALIZER } from "../objects/names.ts";
-import { pin, PINNED_ANNOTATION, pinnedOf } from "../objects/pinned.ts";
+import { pin } from "../objects/pinned.ts";
+import { isRestartDue, retryCommand } from "../objects/restart.ts";
 import { driverService } from "../objects/support.ts";
 import { specProblem } from "./admission.ts";
 import { deleting } from "./deletion.ts";
-import { driversOf, type DriverState, driverState, withoutPod } from "./driver.ts";
+import { driversOf, type DriverState, driverState, isFirstStart, withoutPod } from "./driver.ts";
+import { withEditCondition } from "./edit-condition.ts";
+import { specInForce } from "./edits.ts";
 import { type Desired, earliest, type Observed } from "./model.ts";
 import { creationProblem, isMalformed } from "./pod-problems.ts";
 import { hasEnded, hasRunningContainer, isDeleted, isRunning, timeOf } from "./pod-state.ts";
 import { running } from "./running.ts";
-import { blocked, type Condition, isFinished, nextStatus, statusEvents, writeDueAt } from "./status.ts";
+import { preparing, restarted } from "./starting.ts";
+import { blocked, type Condition, hasNewSpec, isFinished, nextStatus, statusEvents, writeDueAt } from "./status.ts";
 
 /** What to write so that the cluster matches a job. Pure: the same inputs give the same writes. */
 export function desiredState(job: JobResource, observed: Observed): Desired {
@@ -25,8 +28,21 @@ export function desiredState(job: JobResource, observed: Observed): Desired {
   return { ...desired, status, events: statusEvents(job.status, status) };
 }
 
-function decide(job: JobResource, observed: Observed): Desired {
-  if (job.metadata.deletionTimestamp) return deleting(job, observed);
+function decide(stored: JobResource, observed: Observed): Desired {
+  const started = observed.revision?.content?.spec;
+  if (stored.metadata.deletionTimestamp) {
+    // The clean-up needs the Secrets of the sinks that were written to.
+    const { stages } = started ?? stored.spec;
+    return deleting({ ...stored, spec: { ...stored.spec, stages } }, observed);
+  }
+  if (isRestartDue(stored)) return restarted(stored, observed);
+  const job = started ? { ...stored, spec: specInForce(started, stored.spec) } : stored;
+  const desired = advance(job, observed);
+  return { ...desired, status: desired.status && withEditCondition(desired.status, stored, job, observed) };
+}
+
+/** `job` has the spec that is in force, without any edit that waits. */
+function advance(job: JobResource, observed: Observed): Desired {
   // The outcome comes first: suspending or editing a finished job must not reopen it.
   if (isFinished(job.status)) return finished(job, observed);
   const driver = driverState(job, observed);
@@ -35,12 +51,11 @@ function decide(job: JobResource, observed: Observed): Desired {
   if (outcome) return ending(job, observed, driver, outcome);
   if (job.spec.suspend) return suspended(job, observed, driver);
 
-  const pinned = pinnedOf(job);
-  let desired: Desired;
+  const { settings } = observed;
   // A bad edit must not cost the work done so far.
-  if (problem) desired = frozen(job, observed, problem);
-  else if (!pinned || !job.metadata.finalizers?.includes(FINALIZER)) desired = admitted(job, observed);
-  else desired = running({ job, pinned, settings: observed.settings }, observed, driver);
+  const desired = problem
+    ? frozen(job, observed, problem)
+    : (preparing(job, observed) ?? running({ job, pinned: pin(job, settings), settings }, observed, driver));
   return { ...desired, wakeAt: earliest(observed.now, [desired.wakeAt, deadlineOf(job)]) };
 }
 
@@ -63,7 +78,7 @@ function outcomeOf(
     return { type: "Complete", holds: true, reason: "Succeeded", message };
   }
   if (report?.outcome === "Failed") return failed(report);
-  if (record.starts === 0) {
+  if (isFirstStart(job, record)) {
     const malformed = observed.apiErrors.find(isMalformed);
     const invalid = problem ?? (malformed && creationProblem(malformed));
     if (invalid) return failed(invalid);
@@ -80,7 +95,11 @@ function outcomeOf(
 
 function ending(job: JobResource, { now }: Observed, { record }: DriverState, outcome: Condition): Desired {
   const phase = outcome.type === "Complete" ? "Succeeded" : "Failed";
-  const over = blocked({ reason: phase, message: `The job has ${phase.toLowerCase()}.` });
+  const message =
+    phase === "Succeeded"
+      ? "The job has succeeded."
+      : `The job has failed, and keeps its progress. To resume it, mend the cause and run: ${retryCommand(job)}`;
+  const over = blocked({ reason: phase, message });
   return {
     status: nextStatus(job, now, { phase, completionTime: timestamp(now), driver: record }, [outcome, over]),
     // Finished jobs are kept, and each Service holds one of the cluster's addresses.
@@ -96,6 +115,7 @@ function finished(job: JobResource, observed: Observed): Desired {
   const present = observed.pods.filter((pod) => !isDeleted(pod));
   const kept = driversOf(present).find((pod) => isRunning(pod) || hasEnded(pod));
   return {
+    status: hasNewSpec(job) ? nextStatus(job, observed.now, {}, []) : undefined,
     stop: kept && hasRunningContainer(kept) ? [kept] : [],
     remove: present.filter((pod) => pod !== kept),
     wakeAt: expiresAt,
@@ -115,14 +135,4 @@ function frozen(job: JobResource, { now }: Observed, problem: Failure): Desired 
   const message = `The job's pods are left as they are until its spec is corrected. ${problem.message}`;
   const { executors } = job.status ?? {};
   return { status: nextStatus(job, now, { executors }, [blocked({ ...problem, message })]) };
-}
-
-/** Recorded before anything is made, so that whatever is made can be found and removed. */
-function admitted(job: JobResource, { settings }: Observed): Desired {
-  return {
-    metadata: {
-      finalizers: [...new Set([...(job.metadata.finalizers ?? []), FINALIZER])],
-      annotations: { [PINNED_ANNOTATION]: JSON.stringify(pinnedOf(job) ?? pin(job, settings)) },
-    },
-  };
 }

@@ -62,6 +62,11 @@ function causeOfDeath(pod: Pod): Failure {
   return ended && !reason ? crashOf(died.name, ended, DRIVER_SUBJECT) : podFailure(pod, DRIVER_SUBJECT);
 }
 
+/** No driver has been made since the job was created or restarted. */
+export function isFirstStart({ status }: JobResource, { starts }: DriverRecord): boolean {
+  return starts === (status?.restart?.earlierDrivers ?? 0);
+}
+
 export function withoutPod(record: DriverRecord): DriverRecord {
   return { ...record, pod: undefined };
 }

@@ -1,6 +1,7 @@
 // The input and the output of `desiredState`: what a pass observes, and the writes that it asks for.
 import type { JobStatus } from "../../runtime/spec/schema/status.ts";
 import type { KubeObject, Pod } from "../api/resources.ts";
+import type { Revision } from "../objects/revision.ts";
 import type { Settings } from "../settings.ts";
 
 /** The API server's error for an object that it would not create. */
@@ -18,6 +19,8 @@ export interface Observed {
   now: number;
   settings: Settings;
   pods: Pod[];
+  /** The job's ControllerRevision. It has no `content` if it is from before the last restart. */
+  revision?: { object: KubeObject; content?: Revision };
   /** The latest for each subject, since the spec last changed. */
   apiErrors: ObservedApiError[];
   /** The kubelet's latest warning about each pod that is slow to start, by pod name. */
@@ -51,6 +54,8 @@ export interface Desired {
   create?: Creation[][];
   /** The operator's fields, when they have changed. */
   status?: JobStatus;
+  /** Remove the driver's fields, which describe the time before a restart. */
+  clearDriverStatus?: true;
   /** Pods to kill but keep, for their logs. */
   stop?: Pod[];
   remove?: KubeObject[];

@@ -1,7 +1,6 @@
 import type { ClusterPool } from "../../runtime/spec/pools.ts";
-import type { JobStatus } from "../../runtime/spec/schema/status.ts";
 import type { Failure } from "../../runtime/support/errors.ts";
-import type { Pod } from "../api/resources.ts";
+import type { JobResource, Pod } from "../api/resources.ts";
 import { LABEL } from "../objects/names.ts";
 import { earliest, type Observed, poolSubject, RETRY_CREATION_MS } from "./model.ts";
 import { creationProblem, podProblem, RECENT_CRASH_MS } from "./pod-problems.ts";
@@ -26,11 +25,13 @@ export interface PoolPlan {
 }
 
 /** Brings one pool to the size that the driver wants. A running pod is deleted only when the driver has drained it. */
-export function planPool(pool: ClusterPool, status: JobStatus | undefined, observed: Observed): PoolPlan {
+export function planPool(pool: ClusterPool, { spec, status }: JobResource, observed: Observed): PoolPlan {
   const { now } = observed;
   const subject = poolSubject(pool.name);
   const asked = status?.executors?.find(({ name }) => name === pool.name);
-  const wanted = Math.max(pool.min, Math.min(pool.max, asked?.desired ?? 0));
+  // An incremental job may find nothing new, so it gets no pod until its driver asks for one.
+  const isIdle = !asked?.desired && spec.stages.some(({ write }) => write?.mode === "incremental");
+  const wanted = isIdle ? 0 : Math.max(pool.min, Math.min(pool.max, asked?.desired ?? 0));
   const surplus = new Set(asked?.surplus);
   const pods = observed.pods.filter(
     (pod) => pod.metadata.labels?.[LABEL.pool] === pool.name && !isDeleted(pod),

@@ -6,7 +6,7 @@ import type { PodContext } from "../objects/base-pod.ts";
 import { componentOf, LABEL } from "../objects/names.ts";
 import { driverPod, executorPod } from "../objects/pods.ts";
 import { supportObjects } from "../objects/support.ts";
-import { afterFailure, type DriverState, nextStartAt } from "./driver.ts";
+import { afterFailure, type DriverState, isFirstStart, nextStartAt } from "./driver.ts";
 import {
   type Creation,
   type Desired,
@@ -26,7 +26,7 @@ export function running(context: PodContext, observed: Observed, driver: DriverS
   const { job } = context;
   const { now } = observed;
   const { driverRestarts = 0 } = job.status ?? {};
-  const plans = clusterPools(job.spec).map((pool) => planPool(pool, job.status, observed));
+  const plans = clusterPools(job.spec).map((pool) => planPool(pool, job, observed));
   const changes: JobStatus = {
     phase: job.status?.phase === "Running" || (driver.pod && isRunning(driver.pod)) ? "Running" : "Pending",
     startTime: job.status?.startTime ?? timestamp(now),
@@ -74,14 +74,15 @@ function startDriver(
 ): { create: Creation[][]; at: number; condition: Condition } {
   const { job, settings } = context;
   const { starts, lastFailure } = driver.record;
+  const isFirst = isFirstStart(job, driver.record);
   // The first driver also waits for a dry run of every pool's pod, so that a bad template starts nothing.
-  const apiError = observed.apiErrors.find(({ subject }) => subject === DRIVER_SUBJECT || starts === 0);
+  const apiError = observed.apiErrors.find(({ subject }) => subject === DRIVER_SUBJECT || isFirst);
   const at = Math.max(
     nextStartAt(driver, job.status?.driverRestarts ?? 0),
     apiError ? apiError.at + RETRY_CREATION_MS : 0,
   );
   const creations = (): Creation[] => [
-    ...(starts === 0 ? plans : []).map((plan) => ({ ...executorCreation(context, plan), dryRun: true })),
+    ...(isFirst ? plans : []).map((plan) => ({ ...executorCreation(context, plan), dryRun: true })),
     ...[...supportObjects(job, settings, observed.token), driverPod(context, starts + 1)].map((object) => ({
       subject: DRIVER_SUBJECT,
       object,

@@ -10,7 +10,7 @@ import type { JobEvent, Observed } from "./model.ts";
 const MAX_MESSAGE_CHARS = 4096;
 /** A large pool's count of ready pods changes many times a second. */
 const COUNTS_GAP_MS = 2000;
-export const NORMAL_REASONS = new Set(["Starting", "Running", "Suspended", "Succeeded"]);
+export const NORMAL_REASONS = new Set(["Starting", "Restarting", "Running", "Suspended", "Succeeded"]);
 
 /** A condition as a policy decides it. `nextStatus` adds its time and generation. */
 export type Condition = Failure & { type: JobCondition["type"]; holds: boolean };
@@ -28,9 +28,16 @@ function ownFields(status: JobStatus = {}): JobStatus {
     .sort((a, b) => (a.name < b.name ? -1 : 1));
   const readyExecutors = sumOf(executors, ({ ready }) => ready);
   const job = { phase, conditions, startTime, completionTime, observedGeneration };
-  const pods = { driverRestarts, driver, executors, readyExecutors };
+  const pods = { restart: status.restart, driverRestarts, driver, executors, readyExecutors };
   // Drops the keys that are undefined.
   return JSON.parse(JSON.stringify({ ...job, ...pods })) as JobStatus;
+}
+
+/** A merge patch that leaves only the operator's fields, less the pools, which it shares with the driver. */
+export function withoutDriverFields(status: JobStatus = {}): Record<string, null> {
+  const own = ownFields(status);
+  const fields = Object.keys(status).filter((field) => !(field in own));
+  return Object.fromEntries([...fields, "executors"].map((field) => [field, null]));
 }
 
 /** The job's status with `changes` and the conditions in `updates` laid over it. Other conditions stay as they are. */
@@ -79,6 +86,11 @@ export function isFinished(status: JobStatus | undefined): boolean {
   return status?.phase === "Succeeded" || status?.phase === "Failed";
 }
 
+/** Whether the spec was edited after the operator last wrote the status. */
+export function hasNewSpec({ metadata, status }: JobResource): boolean {
+  return status?.observedGeneration !== metadata.generation;
+}
+
 export function conditionOf(
   status: JobStatus | undefined,
   type: JobCondition["type"],
@@ -103,6 +115,11 @@ export function statusEvents(previous: JobStatus | undefined, next: JobStatus): 
     const { reason, message } = conditionOf(next, "Failed") ?? progress;
     if (reason !== "Starting")
       events.push({ type: NORMAL_REASONS.has(reason) ? "Normal" : "Warning", reason, message });
+  }
+  const edit = conditionOf(next, "EditPending");
+  if (edit && edit.message !== conditionOf(previous, "EditPending")?.message) {
+    const type = edit.reason === "RetryNeeded" ? "Normal" : "Warning";
+    events.push({ type, reason: edit.type, message: edit.message });
   }
   return [...events, ...scalingEvents(previous, next)];
 }

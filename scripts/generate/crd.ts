@@ -4,6 +4,7 @@ import { type JsonSchema, jsonSchemaOf } from "../../runtime/spec/schema/json-sc
 import { statusSchema } from "../../runtime/spec/schema/status.ts";
 
 const ANY_VALUE = { "x-kubernetes-preserve-unknown-fields": true };
+const INT_OR_STRING = "x-kubernetes-int-or-string";
 
 const PRINTER_COLUMNS = [
   { name: "Phase", type: "string", jsonPath: ".status.phase" },
@@ -60,7 +61,8 @@ export function crdYaml(): string {
 /** The part of OpenAPI that Kubernetes accepts. The API server itself refuses or drops unknown fields. */
 function structural(schema: JsonSchema): JsonSchema {
   const { properties, items, additionalProperties: values, anyOf, propertyNames: _, ...rest } = schema;
-  // A union has no structural type, and int-or-string would refuse `cpu: 0.5`. The operator checks these.
+  if (INT_OR_STRING in rest) return rest;
+  // Any other union has no structural type, and int-or-string would refuse `cpu: 0.5`. The operator checks these.
   if (anyOf ?? Array.isArray(rest.type))
     return { ...(rest.description && { description: rest.description }), ...ANY_VALUE };
   if (items) return { ...rest, items: structural(items as JsonSchema) };

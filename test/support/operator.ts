@@ -1,7 +1,10 @@
-import { JOB, type JobResource, type Pod, timestamp } from "../../operator/api/resources.ts";
+import { JOB, type JobResource, type KubeObject, type Pod, REVISION, timestamp } from "../../operator/api/resources.ts";
+import { restartCount } from "../../operator/objects/restart.ts";
+import { revisionIn, type RevisionObject } from "../../operator/objects/revision.ts";
 import { formatReport, type Report } from "../../operator/pod-contract.ts";
 import { desiredState } from "../../operator/policy/desired-state.ts";
 import type { Desired, Observed, ObservedApiError } from "../../operator/policy/model.ts";
+import { withoutDriverFields } from "../../operator/policy/status.ts";
 import { parseSettings } from "../../operator/settings.ts";
 import { type JobSpecInput, jobSpecSchema } from "../../runtime/spec/schema/job.ts";
 import type { PoolStatus } from "../../runtime/spec/schema/status.ts";
@@ -23,6 +26,7 @@ export function jobResource(spec: Partial<JobSpecInput> = {}, name = "job", uid 
 export class World {
   job: JobResource;
   pods: Pod[] = [];
+  revision?: RevisionObject;
   now = Date.parse("2030-01-01T00:00:00Z");
   apiErrors: ObservedApiError[] = [];
   settings = parseSettings({
@@ -40,11 +44,12 @@ export class World {
   }
 
   desired(): Desired {
-    const { now, settings, pods, apiErrors } = this;
+    const { now, settings, pods, apiErrors, revision } = this;
     const observed: Observed = {
       now,
       settings,
       pods,
+      revision: revision && { object: revision, content: revisionIn(revision, restartCount(this.job)) },
       apiErrors,
       warnings: new Map(),
       statusWrittenAt: this.#statusWrittenAt,
@@ -55,19 +60,20 @@ export class World {
 
   /** Makes at most `limit` of a pass's writes, as an operator that is then stopped would. Returns their number. */
   pass(limit = Infinity): number {
-    const { metadata, create = [], status, stop = [], remove = [], events = [] } = this.desired();
-    const pods = create.flat().filter(({ object, dryRun }) => object.kind === "Pod" && !dryRun);
+    const { metadata, create = [], status, clearDriverStatus, stop = [], remove = [], events = [] } = this.desired();
+    const made = create.flat().filter(({ object, dryRun }) => ["Pod", REVISION.kind].includes(object.kind) && !dryRun);
     const writes = [
-      ...(metadata ? [() => Object.assign(this.job.metadata, metadata)] : []),
-      ...pods.map(
+      ...(metadata ? [() => this.#writeMetadata(metadata)] : []),
+      ...made.map(
         ({ object }) =>
           () =>
             this.#create(object),
       ),
       ...(status ? [() => this.#writeStatus(status)] : []),
+      ...(clearDriverStatus ? [() => this.#clearDriverStatus()] : []),
       ...stop.map((pod) => () => void (pod.status = { ...pod.status, phase: "Failed" })),
       ...remove.map(
-        (object) => () => void (object.metadata.deletionTimestamp = timestamp(this.now + 30_000)),
+        (object) => () => this.#delete(object),
       ),
       ...events.map(
         ({ reason }) =>
@@ -141,7 +147,30 @@ export class World {
     return this.job.status?.conditions?.find((condition) => condition.type === type);
   }
 
+  /** Replaces fields of the spec, as a user would. */
+  edit(spec: Partial<JobSpecInput>): this {
+    this.job.spec = JSON.parse(JSON.stringify({ ...this.job.spec, ...spec })) as JobResource["spec"];
+    this.job.metadata.generation!++;
+    return this;
+  }
+
+  #delete(object: KubeObject): void {
+    if (object === this.revision) this.revision = undefined;
+    else object.metadata.deletionTimestamp = timestamp(this.now + 30_000);
+  }
+
+  #writeMetadata(metadata: NonNullable<Desired["metadata"]>): void {
+    const annotations = { ...this.job.metadata.annotations, ...metadata.annotations };
+    Object.assign(this.job.metadata, metadata, { annotations });
+  }
+
+  #clearDriverStatus(): void {
+    for (const field of Object.keys(withoutDriverFields(this.job.status)))
+      Reflect.deleteProperty(this.job.status!, field);
+  }
+
   #create(object: Pod): void {
+    if (object.kind === REVISION.kind) return void (this.revision = object);
     const name = object.metadata.name ?? `${object.metadata.generateName}${++this.#made}`;
     if (this.pods.some(({ metadata }) => metadata.name === name)) throw new Error(`${name} exists.`);
     this.pods.push({
@@ -156,7 +185,8 @@ export class World {
       ...asked.find(({ name }) => name === pool.name),
       ...pool,
     }));
-    this.job.status = { ...status, executors };
+    const { lineage, configMapEdited } = this.job.status ?? {};
+    this.job.status = { ...(lineage && { lineage }), ...(configMapEdited && { configMapEdited }), ...status, executors };
     this.#statusWrittenAt = this.now;
     this.statusWrites++;
   }

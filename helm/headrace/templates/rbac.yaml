@@ -43,6 +43,8 @@ rules:
   - { apiGroups: [headrace.dev], resources: [streamingbatchjobs/status], verbs: [patch] }
   - { apiGroups: [headrace.dev], resources: [streamingbatchjobs/finalizers], verbs: [update] }
   - { apiGroups: [""], resources: [pods], verbs: [list, watch, create, patch, delete] }
+  # Each holds the spec that a job started with.
+  - { apiGroups: [apps], resources: [controllerrevisions], verbs: [get, create, delete] }
   - { apiGroups: [""], resources: [services], verbs: [create, delete] }
   - { apiGroups: [""], resources: [events], verbs: [list, create] }
   - { apiGroups: [""], resources: [secrets, serviceaccounts], verbs: [create] }

@@ -90,10 +90,9 @@ export const jobSpecSchema = z.strictObject({
           "self.exists(stage, has(stage.write) || has(stage.cache) || has(stage.serve))",
           "add a write or a serve stage: without one the job has no output",
         ],
-        ["self == oldSelf", "stages are immutable, because recovery replays them; create a new job"],
       ),
     )
-    .describe(`The pipeline, from sources to sinks: at most ${MAX_STAGES} stages. Immutable.`),
+    .describe(`The pipeline, from sources to sinks: at most ${MAX_STAGES} stages.`),
   code: code.optional().describe("Where pods get the stages' modules. By default they come from the image."),
   storage: storage.optional().describe("Where partitions and the journal are kept while the job runs."),
   executors: z
@@ -122,6 +121,14 @@ export const jobSpecSchema = z.strictObject({
         "new code. redo starts the changed stages and those below them again.",
     ),
   suspend: z.boolean().optional().describe("While true, the job has no pods and keeps its progress."),
+  restartNonce: z
+    .union([z.int(), z.string().max(253)], { error: "must be a whole number or a short text." })
+    .meta({ "x-kubernetes-int-or-string": true })
+    .optional()
+    .describe(
+      "On a cluster, any new value resumes a failed job, runs a successful one again, or makes a running one " +
+        "take up an edit. `headrace retry` sets it.",
+    ),
   backoffLimit: z
     .int()
     .min(0)
@@ -131,7 +138,7 @@ export const jobSpecSchema = z.strictObject({
     .int()
     .min(1)
     .optional()
-    .describe("The job fails when it has run this long. Suspending it resets the clock."),
+    .describe("The job fails when it has run this long. Suspending or retrying it resets the clock."),
   ttlSecondsAfterFinished: z
     .int()
     .min(0)
@@ -144,7 +151,15 @@ export const jobSchema = z.strictObject({
   kind: z.literal(KIND).describe("The kind of object."),
   metadata: z
     .looseObject({
-      name: objectName.describe("Names the job and its state folder."),
+      name: objectName.optional().describe("Names the job and its state folder. Set this or `generateName`."),
+      generateName: z
+        .string()
+        .max(253)
+        .optional()
+        .describe(
+          "Without `name`: a prefix from which a cluster makes a new name for each job. A local run takes it " +
+            "as the name, without the final dash.",
+        ),
       namespace: z.string().optional().describe("The namespace on a cluster."),
     })
     .describe("Standard Kubernetes metadata."),
@@ -153,7 +168,8 @@ export const jobSchema = z.strictObject({
   status: z.unknown().optional().describe("Written by Headrace, and ignored in a manifest."),
 });
 
-export type Job = z.output<typeof jobSchema>;
+/** A valid job, which has a name even if its manifest has only `generateName`. */
+export type Job = z.output<typeof jobSchema> & { metadata: { name: string } };
 export type JobSpec = z.output<typeof jobSpecSchema>;
 /** A spec as users write it, before defaults are filled in. */
 export type JobSpecInput = z.input<typeof jobSpecSchema>;

@@ -9,7 +9,7 @@ const time = (description: string) => z.string().meta({ description, format: "da
 const keyedBy = (key: string) => ({ "x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": [key] });
 
 const condition = z.object({
-  type: z.enum(["Complete", "Failed", "Suspended", "Progressing"]).describe("What the condition is about."),
+  type: z.enum(["Complete", "Failed", "Suspended", "Progressing", "EditPending"]).describe("What the condition is about."),
   status: z.enum(["True", "False", "Unknown"]).describe("Whether it holds."),
   reason: text("The cause, as a stable CamelCase word."),
   message: text("A readable explanation, with the fix."),
@@ -95,6 +95,14 @@ const driver = z.object({
     .describe("Why the previous driver was replaced."),
 });
 
+const restart = z.object({
+  count: number("How many times a new `restartNonce` has restarted the job."),
+  nonce: text("The `restartNonce` that the operator last acted on.").optional(),
+  earlierDrivers: number("How many of `driver.starts` came before the last restart.").optional(),
+  lastSuccess: number("The `count` at which the job last succeeded, before the last restart.").optional(),
+  hadJournal: z.boolean().optional().describe("Whether a driver wrote a journal before the last restart."),
+});
+
 const serve = z.object({
   endpoint: text("The URL that consumers connect to.").optional(),
   secretName: text("On a cluster: the Secret whose key `serveToken` holds their token.").optional(),
@@ -110,11 +118,15 @@ export const statusSchema = z
       .enum(["Pending", "Running", "Suspended", "Succeeded", "Failed"])
       .describe("A one-word summary of the job's state."),
     conditions: z.array(condition).meta(keyedBy("type")).describe("The job's state, with causes."),
-    startTime: time("When the job started, or was last resumed from suspension."),
+    startTime: time("When the job started, or was last retried or resumed from suspension."),
     completionTime: time("When the job ended."),
     observedGeneration: number("The generation of the spec that the operator last acted on."),
-    driverRestarts: number("How many times the driver has been replaced after a failure."),
+    driverRestarts: number("How many times the driver has been replaced after a failure, since the last retry."),
     driver: driver.describe("The driver's pod."),
+    restart: restart.describe("The job's retries. It is absent until the job has a `restartNonce`."),
+    configMapEdited: z
+      .boolean()
+      .describe("True while `code.configMap` holds other code than the job started with."),
     readyExecutors: number("Executor pods that are ready, in all pools."),
     progress: text("An estimate of the work done, such as 42%."),
     bottleneck: text("What limits the job's speed, and what to change."),

@@ -15,6 +15,7 @@ import {
 } from "./errors.ts";
 import { graphFindings } from "./graph.ts";
 import { jobFindings } from "./job.ts";
+import { nameFindings, nameOf } from "./name.ts";
 import { MAX_FINDINGS, meantPaths, shapeFindings } from "./shape.ts";
 import { stageFindings } from "./stage.ts";
 
@@ -43,10 +44,13 @@ export function validateJob(value: unknown): Validation {
   ];
   const findings = [
     ...invalid,
-    ...ruleFindings(spec, invalidPaths).filter((one) => !followsFrom(one, invalidPaths)),
+    ...[...nameFindings(draft), ...ruleFindings(spec, invalidPaths)].filter(
+      (one) => !followsFrom(one, invalidPaths),
+    ),
   ];
   if (findings.length > 0) return { errors: withFields(value, findings), draft: spec };
-  return { job: jobSchema.parse(draft), errors: [], draft: spec };
+  const job = jobSchema.parse(draft);
+  return { job: { ...job, metadata: { ...job.metadata, name: nameOf(job.metadata) } }, errors: [], draft: spec };
 }
 
 /** The job, or an `InvalidJobError` that lists its errors. */
