@@ -113,8 +113,8 @@ export class ApiClient {
   }
 
   /** Fails with 409 unless the object still has its `resourceVersion`. */
-  replace<T extends KubeObject>(object: T): Promise<T> {
-    return this.#send("PUT", objectPath(object), {}, object);
+  replace<T extends KubeObject>(object: T, { dryRun = false } = {}): Promise<T> {
+    return this.#send("PUT", objectPath(object), { dryRun: dryRun ? "All" : undefined }, object);
   }
 
   /** Server-side apply: `manager` comes to own exactly the fields in `object`. */

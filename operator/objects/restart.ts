@@ -1,12 +1,12 @@
 // How a restart is asked for: a new `restartNonce`, and an annotation with the options that are for it alone.
 import { z } from "zod";
-import { GROUP } from "../../runtime/spec/schema/job.ts";
+import { GROUP, ON_CHANGE } from "../../runtime/spec/schema/job.ts";
 import type { JobResource } from "../api/resources.ts";
 
 const RETRY_ANNOTATION = `${GROUP}/retry`;
 
 const optionsSchema = z.object({
-  onChange: z.enum(["refuse", "keep", "redo"]).optional(),
+  onChange: z.enum(ON_CHANGE).optional(),
   fresh: z.boolean().optional(),
 });
 const annotationSchema = z.object({

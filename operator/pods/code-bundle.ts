@@ -12,7 +12,6 @@ import { isInside } from "../../runtime/storage/url.ts";
 import { InvalidJobError, JobError, messageOf } from "../../runtime/support/errors.ts";
 import { isSameSecret } from "../../runtime/support/secrets.ts";
 import { formatBytes, MiB } from "../../runtime/support/units.ts";
-import { CODE_DIR, CONFIG_MAP_DIR } from "../pod-contract.ts";
 
 export const MAX_BUNDLE_BYTES = 64 * MiB;
 const MAX_UNPACKED_BYTES = 8 * MAX_BUNDLE_BYTES;
@@ -60,24 +59,24 @@ export async function writeFiles(files: Record<string, string | Uint8Array>, fol
 }
 
 /** The keys of a mounted ConfigMap, without the kubelet's own `..data` entries. */
-async function readConfigMap(folder: string): Promise<Record<string, Uint8Array>> {
+export async function readConfigMap(folder: string): Promise<Record<string, Uint8Array>> {
   const names = (await readdir(folder)).filter((name) => !name.startsWith(".."));
   return Object.fromEntries(
     await Promise.all(names.map(async (name) => [name, await readFile(join(folder, name))])),
   );
 }
 
-/** Fills the driver's `CODE_DIR`, and resolves to the same files as a bundle for executors. */
-export async function fetchCode({ files, url }: NonNullable<JobSpec["code"]>): Promise<Uint8Array> {
+/** Fills `codeDir`, and resolves to the same files as a bundle for executors. */
+export async function fetchCode({ files, url }: NonNullable<JobSpec["code"]>, { codeDir, configMapDir }: { codeDir: string; configMapDir: string }): Promise<Uint8Array> {
   if (url === undefined) {
-    await writeFiles(files ?? (await readConfigMap(CONFIG_MAP_DIR)), CODE_DIR);
-    return pack(CODE_DIR, await readdir(CODE_DIR));
+    await writeFiles(files ?? (await readConfigMap(configMapDir)), codeDir);
+    return pack(codeDir, await readdir(codeDir));
   }
   const storage = storageFor(url);
   const size = (await storage.stat(url))?.size ?? 0;
   if (size > MAX_BUNDLE_BYTES) throw tooLarge(size, MAX_BUNDLE_BYTES);
   const bundle = await storage.read(url);
-  await unpack(bundle, CODE_DIR);
+  await unpack(bundle, codeDir);
   return bundle;
 }
 

@@ -13,20 +13,26 @@ import { jsonSink, Logger } from "../../runtime/support/log.ts";
 import { ApiClient, serviceAccountConnection } from "../api/client.ts";
 import type { JobResource } from "../api/resources.ts";
 import { baseName } from "../objects/names.ts";
+import { restartCount } from "../objects/restart.ts";
 import { serveEndpoint, serves, serveTokenOf } from "../objects/support.ts";
 import {
   CODE_DIR,
   CODE_PATH,
+  CONFIG_MAP_DIR,
   type DriverPodSettings,
   HEALTH_PATH,
   HTTP_PORT,
   IMAGE_CODE_DIR,
   POD_SETTINGS_ENV,
   type Report,
+  tokenFor,
 } from "../pod-contract.ts";
-import { fetchCode, serveCode } from "./code-bundle.ts";
+import { serveCode } from "./code-bundle.ts";
 import { exitWith, settingsFrom } from "./container.ts";
-import { specOf, StatusReporter } from "./status-reporter.ts";
+import { applyEdit, startingSpec } from "./live-edits.ts";
+import { pinnedCode, watchConfigMap } from "./pinned-code.ts";
+import { restartOfSuccess, restartOptions } from "./restart-options.ts";
+import { StatusReporter } from "./status-reporter.ts";
 
 /** The Service must turn to this pod, and executors dial every two seconds at worst. */
 const REJOIN_SECONDS = 8;
@@ -68,28 +74,27 @@ async function drive(
 ): Promise<Report> {
   const reporter = new StatusReporter(new ApiClient(serviceAccountConnection()), settings.job, log);
   const job = await reporter.readJob();
-  const spec = specOf(job);
-  const bundle = spec.code && (await fetchCode(spec.code));
+  const { stateUrl, restart = 0 } = settings;
+  const revision =
+    settings.restart === undefined ? { spec: job.spec, options: {} } : await reporter.readRevision(job, restart);
+  if (!revision || restartCount(job) !== restart) return STOPPED;
+  const spec = startingSpec(job, revision.spec);
+  const places = { stateUrl, restart, codeDir: CODE_DIR, configMapDir: CONFIG_MAP_DIR };
+  const bundle = spec.code && (await pinnedCode(spec.code, places));
+  const isConfigMapEdited = spec.code?.configMap ? await watchConfigMap(places) : undefined;
   const codeDir = bundle ? CODE_DIR : IMAGE_CODE_DIR;
   const pools = clusterPools(spec);
-  const { stateUrl } = settings;
+  const succeededIn = restart > 0 ? await restartOfSuccess(stateUrl) : undefined;
+  const resuming = { ...restartOptions(job, revision.options, succeededIn), stateUrl, codeDir, log };
   const prepared = await prepareJob(spec, {
     codeDir,
     pools,
     bufferLimit: CLUSTER_BUFFER_LIMIT,
-    chooseCaches: (versions) =>
-      chooseCaches(spec, {
-        codeDir,
-        baseDir: codeDir,
-        versions,
-        onChange: spec.onChange,
-        stateUrl,
-        whenFinished: "report",
-        log,
-      }),
+    chooseCaches: (versions) => chooseCaches(spec, { ...resuming, baseDir: codeDir, versions }),
   });
 
-  const token = process.env[TOKEN_ENV]!;
+  const secret = process.env[TOKEN_ENV]!;
+  const token = tokenFor(secret, restart);
   const monitor = createMonitor({
     namespace: settings.job.namespace,
     lastScrapeSeconds: LAST_SCRAPE_SECONDS,
@@ -102,27 +107,24 @@ async function drive(
   }
   const driver = await startDriver({
     ...prepared,
+    ...resuming,
     job: settings.job.name,
     pools,
-    codeDir,
-    stateUrl,
-    whenFinished: "report",
-    onChange: spec.onChange,
-    hadJournal: job.status?.lineage !== undefined,
     // In an IPv6 cluster, nothing arrives on 0.0.0.0.
     listen: { host: process.env.KUBERNETES_SERVICE_HOST?.includes(":") ? "::" : "0.0.0.0", port: HTTP_PORT },
     token,
-    serve: serves(job) ? serveOptions(job, token) : undefined,
+    serve: serves({ ...job, spec }) ? serveOptions(job, secret) : undefined,
     onRequest,
     onSpan: monitor.onSpan,
     executorWaitSeconds: settings.executorWaitSeconds,
     rejoinSeconds: REJOIN_SECONDS,
-    log,
   });
   onStart(driver);
   monitor.attach(driver);
 
-  const outcome = await reporter.report(driver, job);
+  const started = { spec: revision.spec, plan: prepared.plan, codeDir };
+  const onEdit = (edited: JobResource) => applyEdit(driver, started, edited);
+  const outcome = await reporter.report(driver, job, { onEdit, isConfigMapEdited });
   if (outcome.kind !== "interrupted") await monitor.close();
   await driver.close();
   if (outcome.kind === "failed") return reportOfFailure(outcome.failure);

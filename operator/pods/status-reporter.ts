@@ -1,14 +1,12 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Driver, Outcome } from "../../runtime/driver/api.ts";
 import { driverStatus } from "../../runtime/driver/report/status.ts";
-import { planJob } from "../../runtime/plan/planner.ts";
-import { CLUSTER_BUFFER_LIMIT, clusterPools } from "../../runtime/spec/pools.ts";
-import type { JobSpec } from "../../runtime/spec/schema/job.ts";
-import { parseJob } from "../../runtime/spec/validate/validate.ts";
-import { messageOf } from "../../runtime/support/errors.ts";
+import { messageOf, truncate } from "../../runtime/support/errors.ts";
 import type { Logger } from "../../runtime/support/log.ts";
 import { type ApiClient, ApiError, hasCode } from "../api/client.ts";
-import { JOB, type JobResource } from "../api/resources.ts";
+import { JOB, type JobResource, type KubeObject } from "../api/resources.ts";
+import { isRestartDue } from "../objects/restart.ts";
+import { type Revision, revisionIn, revisionReference } from "../objects/revision.ts";
 import type { DriverPodSettings } from "../pod-contract.ts";
 
 const FIELD_MANAGER = "headrace-driver";
@@ -18,8 +16,16 @@ const GAP_MS = { pools: 500, counts: 3000 };
 const READ_ATTEMPTS = 20;
 const FINAL_STATUS_ATTEMPTS = 5;
 
+const MAX_ERROR_CHARS = 1024;
+
+export interface Edits {
+  /** Rejects if the edit cannot be applied. */
+  onEdit: (job: JobResource) => Promise<void>;
+  isConfigMapEdited?: () => Promise<boolean>;
+}
+
 /**
- * Writes the driver's half of the job's status, and passes edited pools on to the driver. The job goes on while the
+ * Writes the driver's half of the job's status, and passes edits on. The job goes on while the
  * API server is unreachable.
  */
 export class StatusReporter {
@@ -29,6 +35,7 @@ export class StatusReporter {
   #written = "";
   #lastError = "";
   #specGeneration?: number;
+  #editError?: string;
 
   constructor(api: ApiClient, job: DriverPodSettings["job"], log: Logger) {
     this.#api = api;
@@ -37,13 +44,22 @@ export class StatusReporter {
     this.#log = log;
   }
 
-  /** Tries for a while, since a new role takes a moment to reach every API server. */
   async readJob(): Promise<JobResource> {
+    const job = await this.#read<JobResource>(this.#job);
+    if (job.metadata.uid === this.#job.metadata.uid) return job;
+    throw new ApiError(404, "The job was deleted, and another has its name.");
+  }
+
+  /** Resolves to nothing if the job has been restarted again. */
+  async readRevision(job: JobResource, restart: number): Promise<Revision | undefined> {
+    return revisionIn(await this.#read(revisionReference(job)), restart);
+  }
+
+  /** Tries for a while, since a new role takes a moment to reach every API server. */
+  async #read<T extends KubeObject>(object: KubeObject): Promise<T> {
     for (let attempt = 1; ; attempt++) {
       try {
-        const job = await this.#api.get<JobResource>(this.#job);
-        if (job.metadata.uid === this.#job.metadata.uid) return job;
-        throw new ApiError(404, "The job was deleted, and another has its name.");
+        return await this.#api.get<T>(object);
       } catch (error) {
         if (attempt === READ_ATTEMPTS || hasCode(error, 404)) throw error;
         await sleep(attempt * 100);
@@ -52,38 +68,42 @@ export class StatusReporter {
   }
 
   /** Keeps the status of `job` current until the driver has ended, and then writes the final one. */
-  async report(driver: Driver, job: JobResource): Promise<Outcome> {
+  async report(driver: Driver, job: JobResource, edits: Edits): Promise<Outcome> {
     this.#specGeneration = job.metadata.generation;
     const ended = new AbortController();
-    const following = this.#follow(driver, ended.signal);
+    const following = this.#follow(driver, edits, ended.signal);
     const outcome = await driver.outcome;
     ended.abort();
     await following;
     for (let attempt = 1; attempt <= FINAL_STATUS_ATTEMPTS; attempt++) {
-      if ((await this.#sync(driver)) !== "failed" || outcome.kind === "interrupted") break;
+      if ((await this.#sync(driver, edits)) !== "failed" || outcome.kind === "interrupted") break;
       await sleep(attempt * 500);
     }
     return outcome;
   }
 
-  async #follow(driver: Driver, signal: AbortSignal): Promise<void> {
+  async #follow(driver: Driver, edits: Edits, signal: AbortSignal): Promise<void> {
     let last = { at: -Infinity, pools: "" };
     while (!signal.aborted) {
       const pools = JSON.stringify(driver.snapshot().pools.map(({ desired, surplus }) => [desired, surplus]));
       if (performance.now() - last.at >= (pools === last.pools ? GAP_MS.counts : GAP_MS.pools)) {
-        if ((await this.#sync(driver)) !== "idle") last = { at: performance.now(), pools };
+        if ((await this.#sync(driver, edits)) !== "idle") last = { at: performance.now(), pools };
       }
       await sleep(TICK_MS, undefined, { signal }).catch(() => {});
     }
   }
 
   /** Writes the status if it has changed, and otherwise only reads the job. */
-  async #sync(driver: Driver): Promise<"done" | "idle" | "failed"> {
+  async #sync(driver: Driver, edits: Edits): Promise<"done" | "idle" | "failed"> {
     try {
       const { snapshot, lineage } = await driver.committed();
       // Until it has read the journal, the driver knows less than the status that an earlier one left.
       if (!lineage) return "idle";
-      const status = driverStatus(snapshot, lineage);
+      const status = {
+        ...driverStatus(snapshot, lineage),
+        ...((await edits.isConfigMapEdited?.()) && { configMapEdited: true }),
+        ...(this.#editError && { editError: truncate(this.#editError, MAX_ERROR_CHARS) }),
+      };
       const text = JSON.stringify(status);
       const applied = { ...this.#job, status };
       const job = await (text === this.#written
@@ -91,7 +111,7 @@ export class StatusReporter {
         : this.#api.apply<JobResource>(applied, FIELD_MANAGER, "status"));
       this.#written = text;
       this.#lastError = "";
-      this.#applyEdits(driver, job);
+      await this.#applyEdit(job, edits);
       return "done";
     } catch (error) {
       const message = messageOf(error);
@@ -101,20 +121,11 @@ export class StatusReporter {
     }
   }
 
-  #applyEdits(driver: Driver, job: JobResource): void {
-    if (job.metadata.generation === this.#specGeneration) return;
+  async #applyEdit(job: JobResource, { onEdit }: Edits): Promise<void> {
+    // After a new nonce, the edit is for the next driver.
+    if (job.metadata.generation === this.#specGeneration || isRestartDue(job)) return;
     this.#specGeneration = job.metadata.generation;
-    try {
-      const spec = specOf(job);
-      const pools = clusterPools(spec);
-      planJob(spec, { baseDir: "/", pools, bufferLimit: CLUSTER_BUFFER_LIMIT });
-      driver.setPools(pools);
-    } catch (error) {
-      this.#log.warn(`The edit to the job is ignored: ${messageOf(error)}`);
-    }
+    this.#editError = await onEdit(job).then(() => undefined, messageOf);
+    if (this.#editError) this.#log.warn(`The edit to the job is ignored: ${this.#editError}`);
   }
-}
-
-export function specOf({ apiVersion, kind, metadata, spec }: JobResource): JobSpec {
-  return parseJob({ apiVersion, kind, metadata: { name: metadata.name }, spec }).spec;
 }

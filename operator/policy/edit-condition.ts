@@ -29,6 +29,11 @@ function editCondition(
   inForce: JobResource,
   { settings }: Observed,
 ): Condition | undefined {
+  const { editError } = stored.status ?? {};
+  if (editError && status.phase === "Running") {
+    const message = `The driver could not apply an edit. ${editError}`;
+    return { type: "EditPending", holds: true, reason: "NotApplied", message };
+  }
   const fields =
     inForce === stored
       ? []

@@ -1,7 +1,7 @@
 // Which edits reach a job that has started, and which wait for its next restart. The operator and the driver both go by
 // this, so that the pods and the plan agree.
 import { isDeepStrictEqual } from "node:util";
-import { withLiveSettings } from "../../runtime/spec/live.ts";
+import { withLiveSettings } from "../../runtime/spec/live-settings.ts";
 import type { JobSpec } from "../../runtime/spec/schema/job.ts";
 import type { PoolSpec } from "../../runtime/spec/schema/pods.ts";
 import { isMapping } from "../../runtime/spec/validate/errors.ts";
@@ -17,24 +17,26 @@ type PodFields = Pick<PoolSpec, "image" | "template">;
 export function specInForce(started: JobSpec, edited: JobSpec): JobSpec {
   const { suspend, backoffLimit, activeDeadlineSeconds, ttlSecondsAfterFinished, restartNonce, onChange } =
     edited;
-  const spec = {
-    ...withLiveSettings(started, edited),
-    ...{ suspend, backoffLimit, activeDeadlineSeconds, ttlSecondsAfterFinished, restartNonce, onChange },
-    driver: withProgramOf(started.driver ?? {}, edited.driver ?? {}, "driver"),
-  };
-  const startedPools = started.executors ?? [{ name: "" }];
+  const lifecycle = { suspend, backoffLimit, activeDeadlineSeconds, ttlSecondsAfterFinished, restartNonce, onChange };
+  const driver = withProgramOf(started.driver ?? {}, edited.driver ?? {}, "driver");
+  const least = { ...started, ...lifecycle, driver, executors: resized(started, edited) };
+  const withSettings = withLiveSettings(least, edited);
+  const most = { ...withSettings, executors: editedPools(started, edited) };
+  if (isDeepStrictEqual(most.stages, edited.stages)) return withoutBlanks(most);
+  // Pools and settings that were edited to suit other stages wait with those stages.
+  return withoutBlanks([most, withSettings].find((spec) => !planProblem(spec)) ?? least);
+}
+
+/** Pools may come, go and change, as long as each runs an image and variables that the job started with. */
+function editedPools(started: JobSpec, edited: JobSpec): JobSpec["executors"] {
+  const derived: PoolSpec[] = [{ name: "" }];
+  const before = started.executors ?? derived;
   const pools = edited.executors?.map((pool) => {
-    const before = startedPools.find(({ name }) => name === pool.name);
-    return before ? withProgramOf(before, pool, "executor") : pool;
+    const same = before.find(({ name }) => name === pool.name);
+    return same ? withProgramOf(same, pool, "executor") : pool;
   });
-  const hasNewProgram = (pools ?? [{}]).some(
-    (pool) => !startedPools.some((other) => isSameProgram(other, pool, "executor")),
-  );
-  const withPools = { ...spec, executors: pools };
-  const isForEditedStages = !isDeepStrictEqual(spec.stages, edited.stages) && planProblem(withPools);
-  return withoutBlanks(
-    hasNewProgram || isForEditedStages ? { ...spec, executors: resized(started, edited) } : withPools,
-  );
+  const isKnown = (pool: PoolSpec) => before.some((other) => isSameProgram(other, pool, "executor"));
+  return (pools ?? derived).every(isKnown) ? pools : resized(started, edited);
 }
 
 function resized(started: JobSpec, edited: JobSpec): JobSpec["executors"] {

@@ -17,6 +17,7 @@ const COMMANDS: Record<string, [load: Load, summary?: string]> = {
   lineage: [() => import("./commands/lineage.ts"), "Show where an output file came from"],
   submit: [() => import("./commands/submit.ts"), "Run a job on a cluster, with its local modules"],
   status: [() => import("./commands/status.ts"), "Show a job on a cluster"],
+  retry: [() => import("./commands/retry.ts"), "Resume a failed job on a cluster, or run one again"],
   operator: [() => import("../../operator/main.ts")],
   driver: [() => import("../../operator/pods/driver.ts")],
   "executor-pod": [() => import("../../operator/pods/executor.ts")],
@@ -26,7 +27,7 @@ const COMMANDS: Record<string, [load: Load, summary?: string]> = {
 
 /** The Kubernetes client does not load on an older Node. */
 const KUBERNETES_NODE = 22;
-const NEEDS_KUBERNETES = new Set(["submit", "status", "operator", "driver"]);
+const NEEDS_KUBERNETES = new Set(["submit", "status", "retry", "operator", "driver"]);
 
 const LISTED = Object.keys(COMMANDS).filter((name) => COMMANDS[name]![1]);
 

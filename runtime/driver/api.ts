@@ -28,6 +28,8 @@ export interface DriverOptions {
   fresh?: boolean;
   /** What to do when the journal says that the job has succeeded: a pod reports it, the command line reruns. */
   whenFinished: "report" | "runAgain";
+  /** On a cluster, how often the job has been retried. The journal records it with the run's success. */
+  restart?: number;
   /** The job's status says that an earlier driver wrote a journal, so a missing one has been lost. */
   hadJournal?: boolean;
   /** Where executors dial in. Port 0 picks a free one. */

@@ -142,7 +142,7 @@ class JobDriver implements Driver {
 
   #succeed(run: OpenRun): void {
     this.#end(async () => {
-      if (!run.succeeded) await finishRun(run, this.#options.log);
+      if (!run.succeeded) await finishRun(run, this.#options.log, this.#options.restart);
       return { kind: "succeeded" };
     });
   }

@@ -42,6 +42,7 @@ test("a failed job is described with its cause as plain text, and where its log 
     "job: Failed",
     "StageFailed: bad row",
     "The driver's log: kubectl logs -n team job-driver-1",
+    "To resume the job once the cause is mended: headrace retry job -n team",
   ]);
 });
 

@@ -1,4 +1,5 @@
 import type { JobResource } from "../../../operator/api/resources.ts";
+import { retryCommand } from "../../../operator/objects/restart.ts";
 import { conditionOf, NORMAL_REASONS } from "../../../operator/policy/status.ts";
 import type { JobStatus } from "../../spec/schema/status.ts";
 import { count, formatBytes, formatDuration } from "../../support/units.ts";
@@ -48,6 +49,7 @@ export function headline({ metadata, status = {} }: JobResource, now: number, pa
 export function describeJob(job: JobResource, now: number, width: number, paint: Paint): string[] {
   const { status = {}, metadata } = job;
   const { stages = [], executors = [], buffer, bottleneck, phase, driver } = status;
+  const edit = conditionOf(status, "EditPending");
   const isRunning = phase === "Running";
   const rows = stages.map(({ name, rowsIn, rowsOut, skippedRows, tasks, waiting }): TableRow => {
     const notes = [skippedRows && `skipped ${count(skippedRows, "row")}`, isRunning && waiting?.message];
@@ -67,11 +69,13 @@ export function describeJob(job: JobResource, now: number, width: number, paint:
     buffer &&
       `Buffer: ${formatBytes(buffer.bytes)} of ${formatBytes(buffer.limitBytes)}, at most ${formatBytes(buffer.peakBytes)}`,
     bottleneck && `Bottleneck: ${oneLine(bottleneck)}`,
+    edit && paint("yellow", oneLine(edit.message)),
     headline(job, now, paint),
     problemOf(job.status),
     phase === "Failed" &&
       driver?.pod &&
       `The driver's log: kubectl logs -n ${metadata.namespace} ${oneLine(driver.pod)}`,
+    phase === "Failed" && `To resume the job once the cause is mended: ${retryCommand(job)}`,
   ];
   return [
     ...(rows.length > 0 ? tableLines(COLUMNS, rows, width, paint) : []),

@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { hasCode } from "../../../operator/api/client.ts";
 import type { JobResource } from "../../../operator/api/resources.ts";
+import { isRestartDue } from "../../../operator/objects/restart.ts";
 import { isFinished } from "../../../operator/policy/status.ts";
 import { JobError } from "../../support/errors.ts";
 import { EXIT } from "../options.ts";
@@ -14,8 +15,14 @@ const PLAIN_LINE_MS = 15_000;
 /** The job goes on without this command, so it waits out an outage of the API server only for this long. */
 const MAX_FAILED_POLLS = 60;
 
+/** Until the operator has seen a new nonce, the status tells of the time before it, and so is no outcome. */
+function asOfNonce(job: JobResource): JobResource {
+  return isRestartDue(job) ? { ...job, status: undefined } : job;
+}
+
 /** Prints a job, and gives the exit code for its phase. */
-export function printJob(job: JobResource, json = false, output: Output = process.stdout): number {
+export function printJob(stored: JobResource, json = false, output: Output = process.stdout): number {
+  const job = asOfNonce(stored);
   const width = isTerminal(output) ? sizeOf(output).width : Infinity;
   if (json) process.stdout.write(`${JSON.stringify(job.status ?? {}, null, 2)}\n`);
   if (!json || output !== process.stdout)
@@ -29,13 +36,13 @@ export async function followJob(session: Session, start: JobResource, json = fal
   const display = isTerminal(process.stderr) ? liveDisplay(process.stderr) : plainDisplay(process.stderr);
   const interrupt = new AbortController();
   process.once("SIGINT", () => interrupt.abort());
-  let job = start;
+  let job = asOfNonce(start);
   let failures = 0;
   try {
     while (!isFinished(job.status) && !interrupt.signal.aborted) {
       await sleep(POLL_MS, undefined, { signal: interrupt.signal }).catch(() => {});
       const read = await reread(session, job, ++failures < MAX_FAILED_POLLS);
-      if (read) [job, failures] = [read, 0];
+      if (read) [job, failures] = [asOfNonce(read), 0];
       if (!isFinished(job.status)) display(job);
     }
   } finally {

@@ -1,5 +1,6 @@
 import { KubeConfig } from "@kubernetes/client-node";
-import { ApiClient, ApiError, kubeConfigConnection } from "../../../operator/api/client.ts";
+import { ApiClient, ApiError, hasCode, kubeConfigConnection } from "../../../operator/api/client.ts";
+import { JOB, type JobResource } from "../../../operator/api/resources.ts";
 import { JobError, messageOf } from "../../support/errors.ts";
 import { suggestion } from "../../support/suggest.ts";
 import { usageError } from "../options.ts";
@@ -42,6 +43,14 @@ export function openSession(context: string | undefined): Session {
   const connection = kubeConfigConnection(config);
   const namespace = config.getContextObject(config.getCurrentContext())?.namespace ?? "default";
   return { api: new ApiClient(connection), server: connection.server, namespace };
+}
+
+export function findJob(session: Session, name: string, namespace = session.namespace): Promise<JobResource> {
+  return session.api.get<JobResource>({ ...JOB, metadata: { name, namespace } }).catch((error: unknown) => {
+    if (!hasCode(error, 404) || !error.message.includes('"')) throw clusterError(error, session);
+    const message = `There is no job "${name}" in the namespace ${namespace}. List them: kubectl get sbj -A`;
+    throw new JobError("JobNotFound", message);
+  });
 }
 
 export function clusterError(error: unknown, { server }: Session): JobError {

@@ -1,20 +1,23 @@
 import { randomUUID } from "node:crypto";
 import { relative, resolve } from "node:path";
-import { hasCode } from "../../../operator/api/client.ts";
+import { hasCode, ignoring } from "../../../operator/api/client.ts";
 import type { JobResource, KubeObject } from "../../../operator/api/resources.ts";
+import { PINNED_ANNOTATION } from "../../../operator/objects/pinned.ts";
+import { nonceOf, retryAnnotation, type RetryOptions } from "../../../operator/objects/restart.ts";
 import { OWN_BUNDLE_ANNOTATION } from "../../../operator/pod-contract.ts";
 import { pack } from "../../../operator/pods/code-bundle.ts";
 import { scanCode } from "../../plan/code/scan.ts";
 import { OPERATIONS } from "../../spec/schema/stage.ts";
 import { isMapping, valueAt, withFields } from "../../spec/validate/errors.ts";
 import { isRemote, storageFor } from "../../storage/registry.ts";
-import { joinUrl } from "../../storage/url.ts";
-import { InvalidJobError } from "../../support/errors.ts";
+import { isInside, joinUrl } from "../../storage/url.ts";
+import { InvalidJobError, messageOf } from "../../support/errors.ts";
 import { count } from "../../support/units.ts";
 import { followJob, printJob } from "../cluster/follow.ts";
 import { collectCode, type LocalCode } from "../cluster/local-code.ts";
+import { replaceJob, retryNotice } from "../cluster/retry.ts";
 import { CLUSTER_OPTIONS, clusterError, openSession, type Session } from "../cluster/session.ts";
-import { type CheckedManifest, checkManifest, SET_OPTION } from "../job-input.ts";
+import { type CheckedManifest, checkManifest, ON_CHANGE_OPTION, onChangeOption, SET_OPTION } from "../job-input.ts";
 import { EXIT, parseCommand, usageError } from "../options.ts";
 
 const COMMAND = {
@@ -29,25 +32,41 @@ const COMMAND = {
       value: "PATH",
       help: "Send this file or folder with the modules. Repeatable",
     },
+    retry: {
+      type: "boolean",
+      help: "If the job exists, give it this manifest and code, and retry it",
+    },
+    ...ON_CHANGE_OPTION,
     detach: { type: "boolean", short: "d", help: "Return once the job is created" },
     ...CLUSTER_OPTIONS,
   },
 } as const;
 
 const COMPANION_KINDS = ["ConfigMap", "Secret", "ServiceAccount", "PersistentVolumeClaim"];
+const BUNDLE_NAME = /\/[-0-9a-f]{36}\.tar\.gz$/;
 
 export async function main(args: string[]): Promise<number> {
   const { values, operands } = parseCommand(COMMAND, args);
   const manifest = await checkManifest(operands[0]!, values.set, "never");
   const code = localCode(manifest, values.include ?? []);
   const companions = companionsOf(manifest);
+  const options = { onChange: onChangeOption(values) };
   const session = openSession(values.context);
   const namespace = values.namespace ?? manifest.job.metadata.namespace ?? session.namespace;
-  const job = await create(session, manifest, namespace, code, companions).catch((error: unknown) => {
-    throw creationError(error, session, manifest.job.metadata.name, namespace);
-  });
+  const wanted = resourceOf(manifest, namespace);
+  if (values.retry && !wanted.metadata.name)
+    throw usageError("--retry needs the job's name, and the manifest has generateName. Add --set metadata.name=NAME.");
+  if (code) moveModules(wanted, manifest.dir, code.root);
+  const explain = (error: unknown): never => {
+    throw creationError(error, session, wanted.metadata.name, namespace);
+  };
+  const existing = values.retry
+    ? await session.api.get<JobResource>(wanted).catch(ignoring(404)).catch(explain)
+    : undefined;
+  const job = await send(session, { job: wanted, code, companions, options, existing }).catch(explain);
   const sent = code ? `, with ${count(code.paths.length, "file")}` : "";
-  process.stderr.write(`Created ${job.metadata.name} in the namespace ${namespace}${sent}.\n`);
+  const done = existing ? retryNotice(job) : `Created ${job.metadata.name} in the namespace ${namespace}`;
+  process.stderr.write(`${done}${sent}.\n`);
   if (!values.detach) return followJob(session, job, values.json);
   return values.json ? printJob(job, true) : EXIT.done;
 }
@@ -80,17 +99,23 @@ function companionsOf({ others, file }: CheckedManifest): KubeObject[] {
   });
 }
 
-async function create(
-  { api }: Session,
-  manifest: CheckedManifest,
-  namespace: string,
-  code: LocalCode | undefined,
-  companions: KubeObject[],
-): Promise<JobResource> {
-  const job = resourceOf(manifest, namespace);
-  if (code) moveModules(job, manifest.dir, code.root);
+interface Submission {
+  job: JobResource;
+  code: LocalCode | undefined;
+  companions: KubeObject[];
+  options: RetryOptions;
+  /** The job of that name, if it is to be replaced. */
+  existing: JobResource | undefined;
+}
+
+async function send(session: Session, { job, code, companions, options, existing }: Submission): Promise<JobResource> {
+  const { api } = session;
+  const { namespace } = job.metadata;
+  const annotate = (more: object) => (job.metadata.annotations = { ...job.metadata.annotations, ...more });
+  const write = (how = {}) => (existing ? replaceJob(session, job, options, how) : api.create(job, how));
+  if (options.onChange) annotate(retryAnnotation(nonceOf(job), options));
   // Asked first, so that a refused job changes nothing.
-  await api.create(job, { dryRun: true });
+  await write({ dryRun: true });
   for (const object of companions) {
     await api.apply({ ...object, metadata: { ...object.metadata, namespace } }, "headrace-submit");
   }
@@ -98,16 +123,32 @@ async function create(
   else if (code) {
     const url = await upload(code, job);
     job.spec.code = { url };
-    job.metadata.annotations = { ...job.metadata.annotations, [OWN_BUNDLE_ANNOTATION]: url };
+    annotate({ [OWN_BUNDLE_ANNOTATION]: url });
   }
-  return api.create(job);
+  const sent = await write();
+  if (existing) await removeBundle(existing, sent);
+  return sent;
 }
 
-/** Without what the API server had added, if the manifest was saved from a cluster. */
+/** The bundle that an earlier `submit` uploaded for the job, now that nothing names it. */
+async function removeBundle({ metadata, spec }: JobResource, replacement: JobResource): Promise<void> {
+  const url = metadata.annotations?.[OWN_BUNDLE_ANNOTATION];
+  if (url === undefined || url !== spec.code?.url || url === replacement.spec.code?.url) return;
+  // Others may have edited the job, and this machine's credentials are for the user's own files.
+  const folder = replacement.spec.storage?.url;
+  if (!folder || !isRemote(folder) || !isInside(joinUrl(folder, metadata.namespace), url)) return;
+  if (!BUNDLE_NAME.test(url)) return;
+  await storageFor(url)
+    .remove([url])
+    .catch((error: unknown) => process.stderr.write(`The job's earlier code is left behind: ${messageOf(error)}\n`));
+}
+
+/** Without what the API server and Headrace had added, if the manifest was saved from a cluster. */
 function resourceOf({ source }: CheckedManifest, namespace: string): JobResource {
   const { apiVersion, kind, metadata, spec } = structuredClone(source) as JobResource;
-  const { name, labels, annotations } = metadata;
-  return { apiVersion, kind, metadata: { name, namespace, labels, annotations, uid: "" }, spec };
+  const { name, generateName, labels, annotations } = metadata;
+  delete annotations?.[PINNED_ANNOTATION];
+  return { apiVersion, kind, metadata: { name, generateName, namespace, labels, annotations, uid: "" }, spec };
 }
 
 /** Modules resolve against the bundle's root, which lies above the manifest if they import from there. */
@@ -139,6 +180,7 @@ function creationError(error: unknown, session: Session, name: string, namespace
   return new InvalidJobError(
     "JobExists",
     `The namespace ${namespace} already has a job ${name}. To follow it: headrace status ${name} -n ${namespace} --follow\n` +
-      `To run it anew: kubectl delete sbj ${name} -n ${namespace}`,
+      "To give it this manifest and code, and resume it or run it again: add --retry\n" +
+      `To discard it and its progress: kubectl delete sbj ${name} -n ${namespace}`,
   );
 }

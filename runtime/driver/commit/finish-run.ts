@@ -18,7 +18,7 @@ import { finalFiles, knownSchema, sinkStep } from "./results.ts";
 const cacheCommits = new WeakMap<StageProgress, Promise<void>>();
 
 /** Commits the results of a run whose tasks have all ended. The next driver repeats it if this one dies part-way. */
-export async function finishRun(opened: JournalledRun & { claims: Claims }, log: Logger): Promise<void> {
+export async function finishRun(opened: JournalledRun & { claims: Claims }, log: Logger, restart?: number): Promise<void> {
   const { journal, ledger, head, scratchUrl, lettersUrl, claims } = opened;
   const { stages } = ledger.plan;
   const caches = cacheFills(ledger.plan);
@@ -35,7 +35,7 @@ export async function finishRun(opened: JournalledRun & { claims: Claims }, log:
     ]);
   const cleanUp = await (ledger.plan.isRedrive ? commitRedrive : commitWithLetters)(opened, log, commit);
   journal.compacted = undefined;
-  journal.append({ kind: "succeeded" });
+  journal.append({ kind: "succeeded", restart });
   await journal.commit();
   // Only now, since a driver that repeats the commit reads them again.
   await storageFor(lettersUrl).removeFolder(lettersUrl);

@@ -22,7 +22,7 @@ export interface RunEntry {
 }
 
 /** `succeeded` comes last, once the sinks are committed. */
-export type Entry = RunEntry | LedgerRecord | { kind: "succeeded" };
+export type Entry = RunEntry | LedgerRecord | { kind: "succeeded"; restart?: number };
 
 /** A run, with its journal and the ledger that the journal's records add up to. */
 export interface JournalledRun {

@@ -127,6 +127,7 @@ export const statusSchema = z
     configMapEdited: z
       .boolean()
       .describe("True while `code.configMap` holds other code than the job started with."),
+    editError: text("Why the driver could not apply the last edit to its pools or live settings."),
     readyExecutors: number("Executor pods that are ready, in all pools."),
     progress: text("An estimate of the work done, such as 42%."),
     bottleneck: text("What limits the job's speed, and what to change."),

@@ -1,0 +1,43 @@
+// The driver's side of an edit: the spec that it starts from, and the edits that it takes up while it runs.
+import type { Driver } from "../../runtime/driver/api.ts";
+import { scanCode } from "../../runtime/plan/code/scan.ts";
+import { planJob } from "../../runtime/plan/planner.ts";
+import type { Plan } from "../../runtime/protocol/plan.ts";
+import { CLUSTER_BUFFER_LIMIT, clusterPools } from "../../runtime/spec/pools.ts";
+import type { JobSpec } from "../../runtime/spec/schema/job.ts";
+import { parseJob } from "../../runtime/spec/validate/validate.ts";
+import type { JobResource } from "../api/resources.ts";
+import { planProblem } from "../policy/admission.ts";
+import { specInForce } from "../policy/edits.ts";
+
+/** What a driver was started with. */
+export interface Started {
+  spec: JobSpec;
+  plan: Plan;
+  codeDir: string;
+}
+
+function parsed({ apiVersion, kind, metadata }: JobResource, spec: JobSpec): JobSpec {
+  return parseJob({ apiVersion, kind, metadata: { name: metadata.name }, spec }).spec;
+}
+
+/** The operator starts no driver while an edit is invalid, but one may come between that and this. */
+export function startingSpec(job: JobResource, started: JobSpec): JobSpec {
+  const spec = specInForce(started, job.spec);
+  return parsed(job, planProblem(spec) ? started : spec);
+}
+
+/** Passes on the pools and the live settings of an edited job. Rejects if they cannot be applied. */
+export async function applyEdit(
+  driver: Pick<Driver, "setPools" | "applySettings">,
+  { spec: started, plan, codeDir }: Started,
+  job: JobResource,
+): Promise<void> {
+  const spec = parsed(job, specInForce(started, job.spec));
+  const pools = clusterPools(spec);
+  const { classes } = scanCode(spec, codeDir);
+  const options = { baseDir: codeDir, pools, bufferLimit: CLUSTER_BUFFER_LIMIT, classes, caches: plan.caches };
+  const edited = planJob(spec, options);
+  driver.setPools(pools);
+  await driver.applySettings(edited);
+}
