@@ -1,21 +1,16 @@
 import { expect, test, vi } from "vitest";
 import type { Driver } from "../../runtime/driver/api.ts";
 import type { LineageHead } from "../../runtime/driver/snapshot.ts";
+import { planJob } from "../../runtime/plan/planner.ts";
 import type { Pool } from "../../runtime/protocol/plan.ts";
 import { Logger } from "../../runtime/support/log.ts";
 import { scriptedDriver, snapshot, stage } from "../../test/support/monitoring/snapshots.ts";
-import { jobResource } from "../../test/support/operator.ts";
+import { jobResource, LINEAGE } from "../../test/support/operator.ts";
 import { ApiClient } from "../api/client.ts";
 import type { JobResource } from "../api/resources.ts";
+import { applyEdit } from "./live-edits.ts";
 import { StatusReporter } from "./status-reporter.ts";
 
-const LINEAGE: LineageHead = {
-  epoch: 1,
-  journal: { url: "s3://scratch/journal", position: 2 },
-  sources: [],
-  liveTasks: 0,
-  tasks: [],
-};
 
 /** Starts a reporter whose API server answers each request with `stored`. It sends nothing over the network. */
 function startReporter(stored: JobResource, lineage: LineageHead | undefined) {
@@ -38,7 +33,9 @@ function startReporter(stored: JobResource, lineage: LineageHead | undefined) {
   const warnings: string[] = [];
   const log = new Logger(({ message }) => void warnings.push(message));
   const job = jobResource();
-  const outcome = new StatusReporter(api, job.metadata, log).report(driver, job);
+  const started = { spec: job.spec, plan: planJob(job.spec, { baseDir: "/", bufferLimit: 1e9 }), codeDir: "/" };
+  const onEdit = (now: JobResource) => applyEdit(driver, started, now);
+  const outcome = new StatusReporter(api, job.metadata, log).report(driver, job, { onEdit });
   function end() {
     scripted.end({ kind: "succeeded" });
     return outcome;
@@ -78,9 +75,17 @@ test("edited pools reach the driver once, and an unchanged status is written onc
   expect(apply).toHaveBeenCalledOnce();
 });
 
-test("an invalid edit is ignored, with one warning", async () => {
-  const { setPools, warnings, end } = startReporter(edited({ stages: [] }), LINEAGE);
+test("an invalid edit is ignored, with one warning and a note in the status", async () => {
+  const executors = [{ name: "cpu", resources: { memory: "lots" } }];
+  const { apply, setPools, warnings, end } = startReporter(edited({ executors }), LINEAGE);
   await end();
+  expect(apply.mock.lastCall![0]).toMatchObject({ status: { editError: expect.stringContaining("memory") } });
   expect(setPools).not.toHaveBeenCalled();
   expect(warnings).toEqual([expect.stringMatching(/^The edit to the job is ignored/)]);
+});
+
+test("an edit that comes with a new nonce is left to the next driver", async () => {
+  const { setPools, end } = startReporter(edited({ restartNonce: 1, executors: [{ name: "new" }] }), LINEAGE);
+  await end();
+  expect(setPools).not.toHaveBeenCalled();
 });

@@ -31,7 +31,7 @@ beforeAll(async () => {
 
 afterAll(() => kubectl(["delete", `crd/${resource}`, "--wait=false"]));
 
-test("a job comes back from the API server as it was written, and only its stages are fixed", async () => {
+test("a job comes back from the API server as it was written, and its stages can be edited", async () => {
   const template = { spec: { nodeSelector: { zone: "a" } } };
   const spec = {
     stages: [read, model, write],
@@ -43,12 +43,9 @@ test("a job comes back from the API server as it was written, and only its stage
   expect(parseJob(asOurs).spec).toEqual(parseJob({ ...asOurs, spec }).spec);
 
   expect(await apply("kept", { ...spec, suspend: true })).toContain("configured");
-  for (const stages of [
-    [read, { ...model, mapBatches: { module: "m.py", with: { any: [] } } }, write],
-    [{ ...read, read: { format: "csv", path: "a.csv" } }, model, write],
-  ]) {
-    await expect(apply("kept", { ...spec, stages })).rejects.toThrow("stages are immutable");
-  }
+  for (const restartNonce of [2, "again"])
+    expect(await apply("kept", { ...spec, stages: [read, write], restartNonce })).toContain("configured");
+  await expect(apply("kept", { ...spec, restartNonce: {} })).rejects.toThrow("spec.restartNonce");
   expect(await kubectl(["get", resource])).toMatch(/^NAME +PHASE +PROGRESS +EXECUTORS +AGE\n/);
 });
 

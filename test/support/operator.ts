@@ -6,6 +6,7 @@ import { desiredState } from "../../operator/policy/desired-state.ts";
 import type { Desired, Observed, ObservedApiError } from "../../operator/policy/model.ts";
 import { withoutDriverFields } from "../../operator/policy/status.ts";
 import { parseSettings } from "../../operator/settings.ts";
+import type { LineageHead } from "../../runtime/driver/snapshot.ts";
 import { type JobSpecInput, jobSpecSchema } from "../../runtime/spec/schema/job.ts";
 import type { PoolStatus } from "../../runtime/spec/schema/status.ts";
 
@@ -13,6 +14,14 @@ const STAGES: JobSpecInput["stages"] = [
   { name: "numbers", read: { format: "range", count: 3 } },
   { name: "save", write: { format: "jsonl", path: "s3://bucket/out" } },
 ];
+
+export const LINEAGE: LineageHead = {
+  epoch: 1,
+  journal: { url: "s3://scratch/journal", position: 2 },
+  sources: [],
+  liveTasks: 0,
+  tasks: [],
+};
 
 export function jobResource(spec: Partial<JobSpecInput> = {}, name = "job", uid = "uid-1"): JobResource {
   return {

@@ -213,3 +213,18 @@ test("any value in any field gives a job or errors, and never an exception", asy
   });
   await fc.assert(property, { seed: 1, numRuns: 1000 });
 });
+
+test.each([
+  [{ generateName: "nightly-" }, "nightly"],
+  [{ generateName: "nightly-", name: "nightly-x7k2p" }, "nightly-x7k2p"],
+  [{ generateName: "../up-" }, "metadata.generateName"],
+  [{ name: "Bad", generateName: "nightly-" }, "metadata.name"],
+  [{}, "metadata.name"],
+])("the metadata %j gives the name or the one error %s", (metadata, expected) => {
+  const stages = [
+    { name: "in", read: { format: "range", count: 1 } },
+    { name: "out", write: { format: "jsonl", path: "out" } },
+  ];
+  const { job, errors } = validateJob({ apiVersion: API_VERSION, kind: KIND, metadata, spec: { stages } });
+  expect(job?.metadata.name ?? errors.map(({ field }) => field).join()).toBe(expected);
+});
