@@ -35,5 +35,5 @@ test.each<[string, Partial<JobSpecInput>, string[]]>([
 test("derived pools follow the stages that the job started with", () => {
   const edited = jobResource({ stages: withWork({ resources: { gpu: 1 } }) }).spec;
   const { spec } = jobResource({ stages: withWork({}) });
-  expect(specInForce(spec, edited)).toEqual({ ...spec, driver: {} });
+  expect(specInForce(spec, edited)).toEqual(spec);
 });

@@ -18,7 +18,7 @@ export function specInForce(started: JobSpec, edited: JobSpec): JobSpec {
   const { suspend, backoffLimit, activeDeadlineSeconds, ttlSecondsAfterFinished, restartNonce, onChange } =
     edited;
   const lifecycle = { suspend, backoffLimit, activeDeadlineSeconds, ttlSecondsAfterFinished, restartNonce, onChange };
-  const driver = withProgramOf(started.driver ?? {}, edited.driver ?? {}, "driver");
+  const driver = (started.driver ?? edited.driver) && withProgramOf(started.driver ?? {}, edited.driver ?? {}, "driver");
   const least = { ...started, ...lifecycle, driver, executors: resized(started, edited) };
   const withSettings = withLiveSettings(least, edited);
   const most = { ...withSettings, executors: editedPools(started, edited) };
@@ -70,7 +70,7 @@ function withoutBlanks(spec: JobSpec): JobSpec {
 
 /** The paths of the fields in which an edited spec differs from the one in force. */
 export function waitingFields(inForce: JobSpec, edited: JobSpec): string[] {
-  return differingPaths(inForce, { driver: {}, ...edited }, "", 0);
+  return differingPaths({ driver: {}, ...inForce }, { driver: {}, ...edited }, "", 0);
 }
 
 function differingPaths(a: unknown, b: unknown, path: string, depth: number): string[] {

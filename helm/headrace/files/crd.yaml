@@ -68,9 +68,7 @@ spec:
                       message: the first stage must be a read
                     - rule: self.exists(stage, has(stage.write) || has(stage.cache) || has(stage.serve))
                       message: "add a write or a serve stage: without one the job has no output"
-                    - rule: self == oldSelf
-                      message: stages are immutable, because recovery replays them; create a new job
-                  description: "The pipeline, from sources to sinks: at most 64 stages. Immutable."
+                  description: "The pipeline, from sources to sinks: at most 64 stages."
                   items:
                     type: object
                     required:
@@ -842,13 +840,17 @@ spec:
                 suspend:
                   description: While true, the job has no pods and keeps its progress.
                   type: boolean
+                restartNonce:
+                  description: On a cluster, any new value resumes a failed job, runs a successful one again, or makes a running
+                    one take up an edit. `headrace retry` sets it.
+                  x-kubernetes-int-or-string: true
                 backoffLimit:
                   default: 6
                   description: The number of times that the driver may be restarted before the job fails.
                   type: integer
                   minimum: 0
                 activeDeadlineSeconds:
-                  description: The job fails when it has run this long. Suspending it resets the clock.
+                  description: The job fails when it has run this long. Suspending or retrying it resets the clock.
                   type: integer
                   minimum: 1
                 ttlSecondsAfterFinished:
@@ -890,6 +892,7 @@ spec:
                           - Failed
                           - Suspended
                           - Progressing
+                          - EditPending
                         description: What the condition is about.
                       status:
                         type: string
@@ -913,7 +916,7 @@ spec:
                         description: The generation of the spec that it was computed from.
                 startTime:
                   type: string
-                  description: When the job started, or was last resumed from suspension.
+                  description: When the job started, or was last retried or resumed from suspension.
                   format: date-time
                 completionTime:
                   type: string
@@ -924,7 +927,7 @@ spec:
                   description: The generation of the spec that the operator last acted on.
                 driverRestarts:
                   type: integer
-                  description: How many times the driver has been replaced after a failure.
+                  description: How many times the driver has been replaced after a failure, since the last retry.
                 driver:
                   type: object
                   required:
@@ -955,6 +958,33 @@ spec:
                           type: string
                           description: When the operator observed the failure.
                           format: date-time
+                restart:
+                  type: object
+                  required:
+                    - count
+                  description: The job's retries. It is absent until the job has a `restartNonce`.
+                  properties:
+                    count:
+                      type: integer
+                      description: How many times a new `restartNonce` has restarted the job.
+                    nonce:
+                      type: string
+                      description: The `restartNonce` that the operator last acted on.
+                    earlierDrivers:
+                      type: integer
+                      description: How many of `driver.starts` came before the last restart.
+                    lastSuccess:
+                      type: integer
+                      description: The `count` at which the job last succeeded, before the last restart.
+                    hadJournal:
+                      description: Whether a driver wrote a journal before the last restart.
+                      type: boolean
+                configMapEdited:
+                  type: boolean
+                  description: True while `code.configMap` holds other code than the job started with.
+                editError:
+                  type: string
+                  description: Why the driver could not apply the last edit to its pools or live settings.
                 readyExecutors:
                   type: integer
                   description: Executor pods that are ready, in all pools.

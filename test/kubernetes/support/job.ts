@@ -78,6 +78,17 @@ export class ClusterJob {
     await api.merge(this.#object, { spec });
   }
 
+  /** Edits the job and its nonce, and waits until the status no longer tells of the time before. */
+  async retry(spec: object): Promise<void> {
+    const restartNonce = Date.now() % 2 ** 31;
+    await this.edit({ ...spec, restartNonce });
+    await this.until("the restart", async () => (await this.read()).status?.restart?.nonce === `${restartNonce}`);
+  }
+
+  waitingEdit(): Promise<JobCondition> {
+    return this.until("a waiting edit", async () => conditionOf((await this.read()).status, "EditPending"));
+  }
+
   async stateUrl(): Promise<string> {
     return pinnedOf(await this.read())!.stateUrl;
   }

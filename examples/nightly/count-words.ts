@@ -1,0 +1,3 @@
+export default function countWords({ path, text }: { path: string; text: string }) {
+  return { path, words: text.split(/\s+/).filter(Boolean).length };
+}
