@@ -43,7 +43,7 @@ export function encodeSegment(header: Header, lines: string[]): Promise<Uint8Arr
 }
 
 export function damaged(url: string, what: string, cause?: unknown): JobError {
-  const message = `The journal cannot be resumed: ${url} ${what}. Start again with --fresh, or as a new job.`;
+  const message = `The journal cannot be resumed: ${url} ${what}. Start again with --fresh.`;
   return new JobError("JournalDamaged", message, { cause });
 }
 

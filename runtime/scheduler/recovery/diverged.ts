@@ -21,8 +21,7 @@ export function onDiverged(job: Job, attempt: Attempt, failure: AttemptFailure &
       "ReplayDiverged",
       `Stage "${stage.spec.name}" gave ${failure.difference} when task ${task.id} ran again after a failure, and ` +
         `rows of its earlier attempt have already gone on. Set deterministic: false on ${culpritOf(stage)} and run ` +
-        "the job again: it resumes, and does again what came of those rows or was written together with them. On a " +
-        "cluster, make that change in a new job.",
+        "the job again: it resumes, and does again what came of those rows or was written together with them.",
     );
   }
   if ((task.redoRange?.depth ?? 0) >= MAX_LOSSES) return failAlwaysLost(job, group[0]!.ref.location);
