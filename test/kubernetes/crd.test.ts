@@ -2,7 +2,7 @@ import { afterAll, beforeAll, expect, test } from "vitest";
 import { GROUP, KIND, PLURAL, VERSION } from "../../runtime/spec/schema/job.ts";
 import { parseJob } from "../../runtime/spec/validate/validate.ts";
 import { currentText } from "../../scripts/generate/files.ts";
-import { kubectl } from "./support/cluster.ts";
+import { kubectl, until } from "./support/cluster.ts";
 
 // A copy under another group, so that the chart's CRD is left alone and no operator acts on these jobs.
 const group = `copy.${GROUP}`;
@@ -26,7 +26,9 @@ function apply(name: string, spec: object, ...flags: string[]): Promise<string> 
 
 beforeAll(async () => {
   await kubectl(["apply", "--filename", "-"], crd);
-  await kubectl(["wait", "--for=condition=Established", `crd/${resource}`]);
+  // `kubectl wait` fails if it looks before the CRD has any condition.
+  const established = '--output=jsonpath={.status.conditions[?(@.type=="Established")].status}';
+  await until("the CRD", async () => (await kubectl(["get", `crd/${resource}`, established]).catch(String)) === "True");
 });
 
 afterAll(() => kubectl(["delete", `crd/${resource}`, "--wait=false"]));
