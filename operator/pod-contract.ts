@@ -45,7 +45,9 @@ export interface ExecutorPodSettings {
 
 /** Each restart has its own token, so an executor that outlives one, as on a silent node, cannot bring old code back. */
 export function tokenFor(secret: string, restart = 0): string {
-  return restart === 0 ? secret : createHmac("sha256", secret).update(`restart ${restart}`).digest("base64url");
+  return restart === 0
+    ? secret
+    : createHmac("sha256", secret).update(`restart ${restart}`).digest("base64url");
 }
 
 export interface CleanupPodSettings {

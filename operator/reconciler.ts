@@ -2,7 +2,16 @@ import { randomBytes } from "node:crypto";
 import { truncate } from "../runtime/support/errors.ts";
 import type { Logger } from "../runtime/support/log.ts";
 import { type ApiClient, ApiError, ignoring } from "./api/client.ts";
-import { EVENT, JOB, type JobResource, type KubeObject, POD, type Pod, REVISION, timestamp } from "./api/resources.ts";
+import {
+  EVENT,
+  JOB,
+  type JobResource,
+  type KubeObject,
+  POD,
+  type Pod,
+  REVISION,
+  timestamp,
+} from "./api/resources.ts";
 import type { Store } from "./api/store.ts";
 import { baseName, LABEL } from "./objects/names.ts";
 import { pinnedOf } from "./objects/pinned.ts";
@@ -49,7 +58,10 @@ function revisionKey(job: JobResource): string {
 }
 
 function knownRevision(job: JobResource, object: RevisionObject | undefined): JobState["revision"] {
-  return { of: revisionKey(job), found: object && { object, content: revisionIn(object, restartCount(job)) } };
+  return {
+    of: revisionKey(job),
+    found: object && { object, content: revisionIn(object, restartCount(job)) },
+  };
 }
 
 /** Observes one job, and makes the writes that `desiredState` asks for. */
@@ -99,7 +111,8 @@ export class Reconciler {
 
   async #readRevision(job: JobResource, state: JobState): Promise<void> {
     const isAtRest = isFinished(job.status) && !hasNewSpec(job) && !job.metadata.deletionTimestamp;
-    if (isAtRest || !pinnedOf(job)) return void (state.revision = undefined);
+    const isNew = !pinnedOf(job) && !job.status?.driver?.starts;
+    if (isAtRest || isNew) return void (state.revision = undefined);
     if (state.revision?.of === revisionKey(job)) return;
     state.revision = knownRevision(job, await this.#api.get(revisionReference(job)).catch(ignoring(404)));
   }

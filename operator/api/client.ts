@@ -120,7 +120,13 @@ export class ApiClient {
   /** Server-side apply: `manager` comes to own exactly the fields in `object`. */
   apply<T extends KubeObject>(object: KubeObject, manager: string, subresource?: "status"): Promise<T> {
     const query = { fieldManager: manager, force: "true" };
-    return this.#send("PATCH", objectPath(object, subresource), query, object, "application/apply-patch+yaml");
+    return this.#send(
+      "PATCH",
+      objectPath(object, subresource),
+      query,
+      object,
+      "application/apply-patch+yaml",
+    );
   }
 
   merge<T extends KubeObject>(object: T, patch: object, subresource?: "status"): Promise<T> {

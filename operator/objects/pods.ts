@@ -92,7 +92,12 @@ function driverMounts({ job, pinned }: PodContext): { volume: V1Volume; mount: V
   const isCopied = pinned.restart !== undefined && job.status?.lineage !== undefined;
   return [
     ...(code?.configMap
-      ? [at(CONFIG_MAP_DIR, { name: "headrace-source", configMap: { name: code.configMap, optional: isCopied } })]
+      ? [
+          at(CONFIG_MAP_DIR, {
+            name: "headrace-source",
+            configMap: { name: code.configMap, optional: isCopied },
+          }),
+        ]
       : []),
     ...(usersDriverAccount(job) ? [at(SERVICE_ACCOUNT_DIR, token)] : []),
   ];

@@ -11,6 +11,8 @@ const optionsSchema = z.object({
 });
 const annotationSchema = z.object({
   version: z.literal(1),
+  /** Absent on a job that was yet to be created. A manifest saved from the cluster brings the annotation with it. */
+  uid: z.string().optional(),
   nonce: z.string().optional(),
   options: optionsSchema,
 });
@@ -32,15 +34,22 @@ export function restartCount({ status }: JobResource): number {
   return status?.restart?.count ?? 0;
 }
 
-export function retryAnnotation(nonce: string | undefined, options: RetryOptions): Record<string, string> {
-  const value: z.input<typeof annotationSchema> = { version: 1, nonce, options };
+/** For a job that has its new nonce. */
+export function retryAnnotation(job: JobResource, options: RetryOptions): Record<string, string> {
+  const value: z.input<typeof annotationSchema> = {
+    version: 1,
+    uid: job.metadata.uid || undefined,
+    nonce: nonceOf(job),
+    options,
+  };
   return { [RETRY_ANNOTATION]: JSON.stringify(value) };
 }
 
 export function retryOptionsOf(job: JobResource): RetryOptions {
   try {
     const asked = annotationSchema.parse(JSON.parse(job.metadata.annotations?.[RETRY_ANNOTATION] ?? ""));
-    return asked.nonce === job.status?.restart?.nonce ? asked.options : {};
+    const isThisJob = (asked.uid ?? job.metadata.uid) === job.metadata.uid;
+    return isThisJob && asked.nonce === job.status?.restart?.nonce ? asked.options : {};
   } catch {
     return {};
   }

@@ -13,7 +13,13 @@ const RBAC = "rbac.authorization.k8s.io";
 /** In the job's Secret. */
 const SERVE_TOKEN_KEY = "serveToken";
 
-function child(job: JobResource, apiVersion: string, kind: string, fields: object, name = baseName(job)): KubeObject {
+function child(
+  job: JobResource,
+  apiVersion: string,
+  kind: string,
+  fields: object,
+  name = baseName(job),
+): KubeObject {
   return { apiVersion, kind, metadata: { ...childMetadata(job), name }, ...fields };
 }
 
@@ -52,17 +58,29 @@ function driverAccess(job: JobResource): KubeObject[] {
   const onThisJob = { apiGroups: [GROUP], resourceNames: [job.metadata.name] };
   return [
     child(job, "v1", "ServiceAccount", { automountServiceAccountToken: false }),
-    child(job, `${RBAC}/v1`, "Role", {
-      rules: [
-        { ...onThisJob, resources: [PLURAL], verbs: ["get"] },
-        { ...onThisJob, resources: [`${PLURAL}/status`], verbs: ["patch"] },
-        { apiGroups: ["apps"], resources: ["controllerrevisions"], resourceNames: [name], verbs: ["get"] },
-      ],
-    }, role),
-    child(job, `${RBAC}/v1`, "RoleBinding", {
-      roleRef: { apiGroup: RBAC, kind: "Role", name: role },
-      subjects: [{ kind: "ServiceAccount", name, namespace: job.metadata.namespace }],
-    }, role),
+    child(
+      job,
+      `${RBAC}/v1`,
+      "Role",
+      {
+        rules: [
+          { ...onThisJob, resources: [PLURAL], verbs: ["get"] },
+          { ...onThisJob, resources: [`${PLURAL}/status`], verbs: ["patch"] },
+          { apiGroups: ["apps"], resources: ["controllerrevisions"], resourceNames: [name], verbs: ["get"] },
+        ],
+      },
+      role,
+    ),
+    child(
+      job,
+      `${RBAC}/v1`,
+      "RoleBinding",
+      {
+        roleRef: { apiGroup: RBAC, kind: "Role", name: role },
+        subjects: [{ kind: "ServiceAccount", name, namespace: job.metadata.namespace }],
+      },
+      role,
+    ),
     ...(usersDriverAccount(job) ? [apiToken(job)] : []),
   ];
 }
@@ -85,13 +103,19 @@ function networkPolicy(job: JobResource, driverPeers: unknown[]): KubeObject {
   const consumers = serves(job) ? [{ podSelector: { matchLabels: labels } }] : [];
   // Policies add up, so a restart that brings a `serve` stage needs only a second one.
   const name = serves(job) && restartCount(job) > 0 ? `${baseName(job)}-serve` : baseName(job);
-  return child(job, "networking.k8s.io/v1", "NetworkPolicy", {
-    spec: {
-      podSelector,
-      policyTypes: ["Ingress"],
-      ingress: [{ from: [{ podSelector }, ...consumers] }, ...fromPeers],
+  return child(
+    job,
+    "networking.k8s.io/v1",
+    "NetworkPolicy",
+    {
+      spec: {
+        podSelector,
+        policyTypes: ["Ingress"],
+        ingress: [{ from: [{ podSelector }, ...consumers] }, ...fromPeers],
+      },
     },
-  }, name);
+    name,
+  );
 }
 
 export function serves({ spec }: JobResource): boolean {

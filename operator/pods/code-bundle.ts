@@ -67,7 +67,10 @@ export async function readConfigMap(folder: string): Promise<Record<string, Uint
 }
 
 /** Fills `codeDir`, and resolves to the same files as a bundle for executors. */
-export async function fetchCode({ files, url }: NonNullable<JobSpec["code"]>, { codeDir, configMapDir }: { codeDir: string; configMapDir: string }): Promise<Uint8Array> {
+export async function fetchCode(
+  { files, url }: NonNullable<JobSpec["code"]>,
+  { codeDir, configMapDir }: { codeDir: string; configMapDir: string },
+): Promise<Uint8Array> {
   if (url === undefined) {
     await writeFiles(files ?? (await readConfigMap(configMapDir)), codeDir);
     return pack(codeDir, await readdir(codeDir));

@@ -76,7 +76,9 @@ async function drive(
   const job = await reporter.readJob();
   const { stateUrl, restart = 0 } = settings;
   const revision =
-    settings.restart === undefined ? { spec: job.spec, options: {} } : await reporter.readRevision(job, restart);
+    settings.restart === undefined
+      ? { spec: job.spec, options: {} }
+      : await reporter.readRevision(job, restart);
   if (!revision || restartCount(job) !== restart) return STOPPED;
   const spec = startingSpec(job, revision.spec);
   const places = { stateUrl, restart, codeDir: CODE_DIR, configMapDir: CONFIG_MAP_DIR };

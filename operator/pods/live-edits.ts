@@ -36,7 +36,13 @@ export async function applyEdit(
   const spec = parsed(job, specInForce(started, job.spec));
   const pools = clusterPools(spec);
   const { classes } = scanCode(spec, codeDir);
-  const options = { baseDir: codeDir, pools, bufferLimit: CLUSTER_BUFFER_LIMIT, classes, caches: plan.caches };
+  const options = {
+    baseDir: codeDir,
+    pools,
+    bufferLimit: CLUSTER_BUFFER_LIMIT,
+    classes,
+    caches: plan.caches,
+  };
   const edited = planJob(spec, options);
   driver.setPools(pools);
   await driver.applySettings(edited);

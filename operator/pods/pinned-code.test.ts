@@ -18,7 +18,11 @@ test("a ConfigMap's edit is noticed, and reaches only the drivers after a restar
   writeFileSync(`${mounted}/a.ts`, "two");
   const [second, third] = [await start(0), await start(1)];
   expect([second.text, third.text]).toEqual(["one", "two"]);
-  expect(await Promise.all([first, second, third].map(({ isEdited }) => isEdited()))).toEqual([true, true, false]);
+  expect(await Promise.all([first, second, third].map(({ isEdited }) => isEdited()))).toEqual([
+    true,
+    true,
+    false,
+  ]);
   expect(readdirSync(`${state}/code`)).toEqual(["1.tar.gz"]);
 });
 

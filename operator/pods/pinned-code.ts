@@ -15,7 +15,10 @@ export interface CodePlaces {
 }
 
 /** Fills `codeDir` with the code that the job started with, and resolves to the same files as a bundle. */
-export async function pinnedCode(code: NonNullable<JobSpec["code"]>, places: CodePlaces): Promise<Uint8Array> {
+export async function pinnedCode(
+  code: NonNullable<JobSpec["code"]>,
+  places: CodePlaces,
+): Promise<Uint8Array> {
   // The revision holds inline files.
   if (code.files) return fetchCode(code, places);
   const storage = storageFor(places.stateUrl);

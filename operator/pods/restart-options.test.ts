@@ -8,8 +8,18 @@ const optionsOf = (status: JobStatus, succeededIn?: number) =>
   restartOptions({ ...jobResource({ onChange: "keep" }), status }, asked, succeededIn);
 
 test.each([
-  { when: "it was reported before this restart", restart: { count: 1, lastSuccess: 0 }, succeededIn: 0, is: "runAgain" },
-  { when: "a later restart reported it", restart: { count: 2, lastSuccess: 1 }, succeededIn: 0, is: "runAgain" },
+  {
+    when: "it was reported before this restart",
+    restart: { count: 1, lastSuccess: 0 },
+    succeededIn: 0,
+    is: "runAgain",
+  },
+  {
+    when: "a later restart reported it",
+    restart: { count: 2, lastSuccess: 1 },
+    succeededIn: 0,
+    is: "runAgain",
+  },
   { when: "it is this restart's own", restart: { count: 1, lastSuccess: 0 }, succeededIn: 1, is: "report" },
   { when: "the job failed or was retried just then", restart: { count: 1 }, succeededIn: 0, is: "report" },
 ])("a success in the journal means $is if $when", ({ restart, succeededIn, is }) => {

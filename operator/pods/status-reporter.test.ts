@@ -11,7 +11,6 @@ import type { JobResource } from "../api/resources.ts";
 import { applyEdit } from "./live-edits.ts";
 import { StatusReporter } from "./status-reporter.ts";
 
-
 /** Starts a reporter whose API server answers each request with `stored`. It sends nothing over the network. */
 function startReporter(stored: JobResource, lineage: LineageHead | undefined) {
   const api = new ApiClient({
@@ -33,7 +32,11 @@ function startReporter(stored: JobResource, lineage: LineageHead | undefined) {
   const warnings: string[] = [];
   const log = new Logger(({ message }) => void warnings.push(message));
   const job = jobResource();
-  const started = { spec: job.spec, plan: planJob(job.spec, { baseDir: "/", bufferLimit: 1e9 }), codeDir: "/" };
+  const started = {
+    spec: job.spec,
+    plan: planJob(job.spec, { baseDir: "/", bufferLimit: 1e9 }),
+    codeDir: "/",
+  };
   const onEdit = (now: JobResource) => applyEdit(driver, started, now);
   const outcome = new StatusReporter(api, job.metadata, log).report(driver, job, { onEdit });
   function end() {

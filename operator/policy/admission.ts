@@ -28,7 +28,12 @@ export function specProblem(resource: JobResource, settings: Settings): Failure 
 /** What is wrong with a spec on any cluster. */
 export function planProblem(spec: JobSpec): Failure | undefined {
   try {
-    const { job, errors } = validateJob({ apiVersion: API_VERSION, kind: KIND, metadata: { name: "job" }, spec });
+    const { job, errors } = validateJob({
+      apiVersion: API_VERSION,
+      kind: KIND,
+      metadata: { name: "job" },
+      spec,
+    });
     if (!job) return { reason: "InvalidSpec", message: describeErrors(errors) };
     planJob(job.spec, { baseDir: "/", pools: clusterPools(job.spec), bufferLimit: CLUSTER_BUFFER_LIMIT });
     return undefined;

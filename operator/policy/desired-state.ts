@@ -17,7 +17,15 @@ import { creationProblem, isMalformed } from "./pod-problems.ts";
 import { hasEnded, hasRunningContainer, isDeleted, isRunning, timeOf } from "./pod-state.ts";
 import { running } from "./running.ts";
 import { preparing, restarted } from "./starting.ts";
-import { blocked, type Condition, hasNewSpec, isFinished, nextStatus, statusEvents, writeDueAt } from "./status.ts";
+import {
+  blocked,
+  type Condition,
+  hasNewSpec,
+  isFinished,
+  nextStatus,
+  statusEvents,
+  writeDueAt,
+} from "./status.ts";
 
 /** What to write so that the cluster matches a job. Pure: the same inputs give the same writes. */
 export function desiredState(job: JobResource, observed: Observed): Desired {

@@ -17,8 +17,16 @@ type PodFields = Pick<PoolSpec, "image" | "template">;
 export function specInForce(started: JobSpec, edited: JobSpec): JobSpec {
   const { suspend, backoffLimit, activeDeadlineSeconds, ttlSecondsAfterFinished, restartNonce, onChange } =
     edited;
-  const lifecycle = { suspend, backoffLimit, activeDeadlineSeconds, ttlSecondsAfterFinished, restartNonce, onChange };
-  const driver = (started.driver ?? edited.driver) && withProgramOf(started.driver ?? {}, edited.driver ?? {}, "driver");
+  const lifecycle = {
+    suspend,
+    backoffLimit,
+    activeDeadlineSeconds,
+    ttlSecondsAfterFinished,
+    restartNonce,
+    onChange,
+  };
+  const driver =
+    (started.driver ?? edited.driver) && withProgramOf(started.driver ?? {}, edited.driver ?? {}, "driver");
   const least = { ...started, ...lifecycle, driver, executors: resized(started, edited) };
   const withSettings = withLiveSettings(least, edited);
   const most = { ...withSettings, executors: editedPools(started, edited) };
@@ -54,7 +62,8 @@ function programIn(template: PodFields["template"], container: string): unknown[
 
 function isSameProgram(a: PodFields, b: PodFields, container: string): boolean {
   return (
-    a.image === b.image && isDeepStrictEqual(programIn(a.template, container), programIn(b.template, container))
+    a.image === b.image &&
+    isDeepStrictEqual(programIn(a.template, container), programIn(b.template, container))
   );
 }
 

@@ -36,7 +36,11 @@ describe("a new nonce", () => {
     world.settings.defaults = { image: "headrace:2", storage: { url: "s3://elsewhere" } };
     const { status } = world.edit({ restartNonce: 2 }).settle(1).job;
     expect(status).toMatchObject({ phase: "Pending", driverRestarts: 0, driver: { starts: 3 } });
-    expect([status!.completionTime, status!.lineage, status!.driver!.lastFailure]).toEqual([undefined, undefined, undefined]);
+    expect([status!.completionTime, status!.lineage, status!.driver!.lastFailure]).toEqual([
+      undefined,
+      undefined,
+      undefined,
+    ]);
     expect(status!.conditions).toMatchObject([{ type: "Progressing", reason: "Starting" }]);
     expect([imageOf(world), pinnedOf(world.job)!.stateUrl]).toEqual(["headrace:2", stateUrl]);
     // What the last driver wanted is forgotten.
@@ -59,7 +63,10 @@ describe("a new nonce", () => {
   test("after a success is remembered as such, through a retry that fails", () => {
     const world = working();
     world.end(driverOf(world), { outcome: "Succeeded" }, "Succeeded");
-    world.settle().reap().edit({ restartNonce: 1, scheduling: { bufferLimit: "lots" } });
+    world
+      .settle()
+      .reap()
+      .edit({ restartNonce: 1, scheduling: { bufferLimit: "lots" } });
     expect(world.settle().condition("Failed")).toMatchObject({ reason: "InvalidSpec" });
     world.edit({ restartNonce: 2, scheduling: undefined }).settle();
     expect(world.job.status!.restart).toMatchObject({ count: 2, lastSuccess: 0, hadJournal: true });
@@ -102,8 +109,8 @@ describe("a new nonce", () => {
   });
 
   test("takes the options that were given for it, and not those for an earlier one", () => {
-    const world = failed();
-    Object.assign(world.job.metadata.annotations!, retryAnnotation("1", { onChange: "redo" }));
+    const world = failed().edit({ restartNonce: 1 });
+    Object.assign(world.job.metadata.annotations!, retryAnnotation(world.job, { onChange: "redo" }));
     const options = [1, 2].map((count) => {
       world.edit({ restartNonce: count }).settle().reap().settle();
       return revisionIn(world.revision, count)!.options;
@@ -111,10 +118,21 @@ describe("a new nonce", () => {
     expect(options).toEqual([{ onChange: "redo" }, {}]);
   });
 
+  test("is not acted on again when the job loses its annotations", () => {
+    const world = failed().edit({ restartNonce: 1 }).start();
+    const driver = driverOf(world);
+    world.job.metadata.annotations = {};
+    expect(driverOf(world.settle())).toBe(driver);
+  });
+
   test.each([1, 2, 3])("is acted on once by an operator that is stopped after every %i writes", (limit) => {
     const world = working().edit({ restartNonce: 1 });
     while (world.pass(limit) > 0) expect(world.reap().live("driver").length).toBeLessThan(2);
-    expect(world.job.status).toMatchObject({ restart: { count: 1 }, driver: { starts: 2 }, driverRestarts: 0 });
+    expect(world.job.status).toMatchObject({
+      restart: { count: 1 },
+      driver: { starts: 2 },
+      driverRestarts: 0,
+    });
   });
 });
 
@@ -129,7 +147,9 @@ describe("an edit without a nonce", () => {
     world.edit({ suspend: true }).settle().reap().edit({ suspend: false }).start();
     expect(JSON.stringify([world.pods, world.job.status])).not.toMatch(/hunter2|mine:2/);
     expect(world.eventReasons.filter((reason) => reason === "EditPending")).toHaveLength(1);
-    expect(world.edit({ env: undefined, driver: undefined }).settle().condition("EditPending")).toBeUndefined();
+    expect(
+      world.edit({ env: undefined, driver: undefined }).settle().condition("EditPending"),
+    ).toBeUndefined();
   });
 
   test("that is invalid is reported, and a lost driver is still replaced", () => {
@@ -169,6 +189,8 @@ test("an incremental job has no executor until its driver asks, whatever the poo
     ],
     executors: [{ name: "gpu", replicas: { min: 2 }, resources: { gpu: 1 } }],
   }).start();
-  const sizes = [undefined, 0, 1].map((desired) => world.ask({ name: "gpu", desired }).live("executor").length);
+  const sizes = [undefined, 0, 1].map(
+    (desired) => world.ask({ name: "gpu", desired }).live("executor").length,
+  );
   expect(sizes).toEqual([0, 0, 2]);
 });

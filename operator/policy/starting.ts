@@ -45,11 +45,12 @@ export function preparing(job: JobResource, observed: Observed): Desired | undef
 }
 
 /** Removes the pods from before a restart, and then what their driver asked for. Ended drivers stay for their logs. */
-function clearing(job: JobResource, { now, pods }: Observed): Desired | undefined {
+function clearing(job: JobResource, { now, pods, revision }: Observed): Desired | undefined {
+  // With a revision, this restart is under way, and only the annotation was lost, as to `kubectl replace`.
+  if (restartCount(job) === 0 || revision?.content) return undefined;
   const drivers = pods.filter((pod) => componentOf(pod) === "driver");
   const remove = pods.filter((pod) => !isDeleted(pod) && !(drivers.includes(pod) && hasEnded(pod)));
   const busyUntil = drivers.map(activeUntil).filter((until) => until > now);
-  if (restartCount(job) === 0) return undefined;
   if (remove.length > 0 || busyUntil.length > 0) return { remove, wakeAt: earliest(now, busyUntil) };
   return job.status?.lineage && { clearDriverStatus: true };
 }
@@ -73,6 +74,8 @@ function recording(job: JobResource, { now, revision, apiErrors }: Observed): De
   const wakeAt = apiError.at + RETRY_CREATION_MS;
   const message = `The ControllerRevision that keeps the job's spec cannot be created: ${apiError.message}`;
   const { phase = "Pending", executors } = job.status ?? {};
-  const status = nextStatus(job, now, { phase, executors }, [blocked({ reason: "CreationRefused", message })]);
+  const status = nextStatus(job, now, { phase, executors }, [
+    blocked({ reason: "CreationRefused", message }),
+  ]);
   return { create: now >= wakeAt ? create : [], status, wakeAt };
 }

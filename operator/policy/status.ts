@@ -116,12 +116,15 @@ export function statusEvents(previous: JobStatus | undefined, next: JobStatus): 
     if (reason !== "Starting")
       events.push({ type: NORMAL_REASONS.has(reason) ? "Normal" : "Warning", reason, message });
   }
+  return [...events, ...editEvents(previous, next), ...scalingEvents(previous, next)];
+}
+
+function editEvents(previous: JobStatus | undefined, next: JobStatus): JobEvent[] {
   const edit = conditionOf(next, "EditPending");
-  if (edit && edit.message !== conditionOf(previous, "EditPending")?.message) {
-    const type = edit.reason === "RetryNeeded" ? "Normal" : "Warning";
-    events.push({ type, reason: edit.type, message: edit.message });
-  }
-  return [...events, ...scalingEvents(previous, next)];
+  if (!edit || edit.message === conditionOf(previous, "EditPending")?.message) return [];
+  return [
+    { type: edit.reason === "RetryNeeded" ? "Normal" : "Warning", reason: edit.type, message: edit.message },
+  ];
 }
 
 /** Recorded only when a pool doubles or halves, so that a large one does not flood the namespace. */

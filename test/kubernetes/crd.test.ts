@@ -28,7 +28,10 @@ beforeAll(async () => {
   await kubectl(["apply", "--filename", "-"], crd);
   // `kubectl wait` fails if it looks before the CRD has any condition.
   const established = '--output=jsonpath={.status.conditions[?(@.type=="Established")].status}';
-  await until("the CRD", async () => (await kubectl(["get", `crd/${resource}`, established]).catch(String)) === "True");
+  await until(
+    "the CRD",
+    async () => (await kubectl(["get", `crd/${resource}`, established]).catch(String)) === "True",
+  );
 });
 
 afterAll(() => kubectl(["delete", `crd/${resource}`, "--wait=false"]));

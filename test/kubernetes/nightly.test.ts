@@ -19,17 +19,27 @@ test("the nightly example processes only what is new, and starts no executor whe
       .replace("timeZone:", "suspend: true\n  timeZone:");
   const copy = tempDir(Object.fromEntries(readdirSync(EXAMPLE).map((file) => [file, adapted(file)])));
   await kubectl(["apply", "--kustomize", copy]);
-  context.onTestFinished(async () => void (await kubectl(["delete", "--kustomize", copy, "--wait=false"])));
+  context.onTestFinished(async () => {
+    await kubectl(["delete", "--kustomize", copy, "--wait=false"]);
+  });
 
   async function night(name: string) {
     await kubectl(["create", "job", name, "--from", "cronjob/nightly"]);
     const ending = () => kubectl(["get", "job", name, "--output=jsonpath={.status.conditions[*].type}"]);
-    const [conditions, log] = [await until(`the end of ${name}`, ending), await kubectl(["logs", `job/${name}`])];
+    const [conditions, log] = [
+      await until(`the end of ${name}`, ending),
+      await kubectl(["logs", `job/${name}`]),
+    ];
     expect(conditions, log).toMatch(/Complete|SuccessCriteriaMet/);
     const [, created] = /^Created (nightly-\w{5}) /.exec(log)!;
     const job = await ClusterJob.of(context, { ...JOB, metadata: { name: created, namespace: NAMESPACE } });
     const { stages } = await job.succeeded();
-    const scheduled = await kubectl(["get", "events", "--field-selector=reason=Scheduled", "--output=jsonpath={.items[*].involvedObject.name}"]);
+    const scheduled = await kubectl([
+      "get",
+      "events",
+      "--field-selector=reason=Scheduled",
+      "--output=jsonpath={.items[*].involvedObject.name}",
+    ]);
     const hadExecutor = new RegExp(`${created}-\\w+-cpu-`).test(scheduled);
     return { counted: stages!.find((stage) => stage.name === "count")!.rowsIn, hadExecutor };
   }

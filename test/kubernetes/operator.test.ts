@@ -84,7 +84,7 @@ test("stopped after each of its writes in turn, the operator still makes one dri
   });
   const [stateUrl, { metadata }] = await Promise.all([job.stateUrl(), job.read()]);
   await job.delete();
-  const kinds = "pods,services,secrets,serviceaccounts,roles,rolebindings";
+  const kinds = "pods,services,secrets,serviceaccounts,roles,rolebindings,controllerrevisions";
   const children = () =>
     kubectl(["get", kinds, "-n", NAMESPACE, "-l", `${LABEL.uid}=${metadata.uid}`, "-o", "name"]);
   await until("the job's objects to go", async () => (await children()) === "", children);

@@ -1,4 +1,11 @@
-import { JOB, type JobResource, type KubeObject, type Pod, REVISION, timestamp } from "../../operator/api/resources.ts";
+import {
+  JOB,
+  type JobResource,
+  type KubeObject,
+  type Pod,
+  REVISION,
+  timestamp,
+} from "../../operator/api/resources.ts";
 import { restartCount } from "../../operator/objects/restart.ts";
 import { revisionIn, type RevisionObject } from "../../operator/objects/revision.ts";
 import { formatReport, type Report } from "../../operator/pod-contract.ts";
@@ -69,8 +76,18 @@ export class World {
 
   /** Makes at most `limit` of a pass's writes, as an operator that is then stopped would. Returns their number. */
   pass(limit = Infinity): number {
-    const { metadata, create = [], status, clearDriverStatus, stop = [], remove = [], events = [] } = this.desired();
-    const made = create.flat().filter(({ object, dryRun }) => ["Pod", REVISION.kind].includes(object.kind) && !dryRun);
+    const {
+      metadata,
+      create = [],
+      status,
+      clearDriverStatus,
+      stop = [],
+      remove = [],
+      events = [],
+    } = this.desired();
+    const made = create
+      .flat()
+      .filter(({ object, dryRun }) => ["Pod", REVISION.kind].includes(object.kind) && !dryRun);
     const writes = [
       ...(metadata ? [() => this.#writeMetadata(metadata)] : []),
       ...made.map(
@@ -81,9 +98,7 @@ export class World {
       ...(status ? [() => this.#writeStatus(status)] : []),
       ...(clearDriverStatus ? [() => this.#clearDriverStatus()] : []),
       ...stop.map((pod) => () => void (pod.status = { ...pod.status, phase: "Failed" })),
-      ...remove.map(
-        (object) => () => this.#delete(object),
-      ),
+      ...remove.map((object) => () => this.#delete(object)),
       ...events.map(
         ({ reason }) =>
           () =>
@@ -195,7 +210,12 @@ export class World {
       ...pool,
     }));
     const { lineage, configMapEdited } = this.job.status ?? {};
-    this.job.status = { ...(lineage && { lineage }), ...(configMapEdited && { configMapEdited }), ...status, executors };
+    this.job.status = {
+      ...(lineage && { lineage }),
+      ...(configMapEdited && { configMapEdited }),
+      ...status,
+      executors,
+    };
     this.#statusWrittenAt = this.now;
     this.statusWrites++;
   }

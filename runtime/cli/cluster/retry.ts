@@ -17,20 +17,28 @@ function renewed(job: JobResource, options: RetryOptions): JobResource {
   }
   if (job.metadata.deletionTimestamp)
     throw new JobError("JobDeleted", `The job ${job.metadata.name} is being deleted.`);
-  const restartNonce = new Date().toISOString();
-  const annotations = { ...job.metadata.annotations, ...retryAnnotation(restartNonce, options) };
-  return { ...job, metadata: { ...job.metadata, annotations }, spec: { ...job.spec, restartNonce } };
+  const next = { ...job, spec: { ...job.spec, restartNonce: new Date().toISOString() } };
+  const annotations = { ...job.metadata.annotations, ...retryAnnotation(next, options) };
+  return { ...next, metadata: { ...job.metadata, annotations } };
 }
 
 function acknowledged(job: JobResource): JobResource {
   if (job.spec.restartNonce !== undefined) return job;
-  throw new JobError("NotInstalled", "The cluster's Headrace is too old to retry a job. Upgrade its Helm chart.");
+  throw new JobError(
+    "NotInstalled",
+    "The cluster's Headrace is too old to retry a job. Upgrade its Helm chart.",
+  );
 }
 
 /** Restarts a job as it stands. */
-export async function retryJob({ api }: Session, job: JobResource, options: RetryOptions): Promise<JobResource> {
-  const { metadata, spec } = renewed(job, options);
-  const annotations = retryAnnotation(String(spec.restartNonce), options);
+export async function retryJob(
+  { api }: Session,
+  job: JobResource,
+  options: RetryOptions,
+): Promise<JobResource> {
+  const next = renewed(job, options);
+  const { metadata, spec } = next;
+  const annotations = retryAnnotation(next, options);
   const patch = { metadata: { uid: metadata.uid, annotations }, spec: { restartNonce: spec.restartNonce } };
   return acknowledged(await api.merge(job, patch));
 }

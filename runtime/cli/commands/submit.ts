@@ -3,7 +3,7 @@ import { relative, resolve } from "node:path";
 import { hasCode, ignoring } from "../../../operator/api/client.ts";
 import type { JobResource, KubeObject } from "../../../operator/api/resources.ts";
 import { PINNED_ANNOTATION } from "../../../operator/objects/pinned.ts";
-import { nonceOf, retryAnnotation, type RetryOptions } from "../../../operator/objects/restart.ts";
+import { retryAnnotation, type RetryOptions } from "../../../operator/objects/restart.ts";
 import { OWN_BUNDLE_ANNOTATION } from "../../../operator/pod-contract.ts";
 import { pack } from "../../../operator/pods/code-bundle.ts";
 import { scanCode } from "../../plan/code/scan.ts";
@@ -17,7 +17,13 @@ import { followJob, printJob } from "../cluster/follow.ts";
 import { collectCode, type LocalCode } from "../cluster/local-code.ts";
 import { replaceJob, retryNotice } from "../cluster/retry.ts";
 import { CLUSTER_OPTIONS, clusterError, openSession, type Session } from "../cluster/session.ts";
-import { type CheckedManifest, checkManifest, ON_CHANGE_OPTION, onChangeOption, SET_OPTION } from "../job-input.ts";
+import {
+  type CheckedManifest,
+  checkManifest,
+  ON_CHANGE_OPTION,
+  onChangeOption,
+  SET_OPTION,
+} from "../job-input.ts";
 import { EXIT, parseCommand, usageError } from "../options.ts";
 
 const COMMAND = {
@@ -55,7 +61,9 @@ export async function main(args: string[]): Promise<number> {
   const namespace = values.namespace ?? manifest.job.metadata.namespace ?? session.namespace;
   const wanted = resourceOf(manifest, namespace);
   if (values.retry && !wanted.metadata.name)
-    throw usageError("--retry needs the job's name, and the manifest has generateName. Add --set metadata.name=NAME.");
+    throw usageError(
+      "--retry needs the job's name, and the manifest has generateName. Add --set metadata.name=NAME.",
+    );
   if (code) moveModules(wanted, manifest.dir, code.root);
   const explain = (error: unknown): never => {
     throw creationError(error, session, wanted.metadata.name, namespace);
@@ -108,12 +116,15 @@ interface Submission {
   existing: JobResource | undefined;
 }
 
-async function send(session: Session, { job, code, companions, options, existing }: Submission): Promise<JobResource> {
+async function send(
+  session: Session,
+  { job, code, companions, options, existing }: Submission,
+): Promise<JobResource> {
   const { api } = session;
   const { namespace } = job.metadata;
   const annotate = (more: object) => (job.metadata.annotations = { ...job.metadata.annotations, ...more });
   const write = (how = {}) => (existing ? replaceJob(session, job, options, how) : api.create(job, how));
-  if (options.onChange) annotate(retryAnnotation(nonceOf(job), options));
+  if (options.onChange) annotate(retryAnnotation(job, options));
   // Asked first, so that a refused job changes nothing.
   await write({ dryRun: true });
   for (const object of companions) {
@@ -140,7 +151,9 @@ async function removeBundle({ metadata, spec }: JobResource, replacement: JobRes
   if (!BUNDLE_NAME.test(url)) return;
   await storageFor(url)
     .remove([url])
-    .catch((error: unknown) => process.stderr.write(`The job's earlier code is left behind: ${messageOf(error)}\n`));
+    .catch((error: unknown) =>
+      process.stderr.write(`The job's earlier code is left behind: ${messageOf(error)}\n`),
+    );
 }
 
 /** Without what the API server and Headrace had added, if the manifest was saved from a cluster. */
@@ -148,7 +161,12 @@ function resourceOf({ source }: CheckedManifest, namespace: string): JobResource
   const { apiVersion, kind, metadata, spec } = structuredClone(source) as JobResource;
   const { name, generateName, labels, annotations } = metadata;
   delete annotations?.[PINNED_ANNOTATION];
-  return { apiVersion, kind, metadata: { name, generateName, namespace, labels, annotations, uid: "" }, spec };
+  return {
+    apiVersion,
+    kind,
+    metadata: { name, generateName, namespace, labels, annotations, uid: "" },
+    spec,
+  };
 }
 
 /** Modules resolve against the bundle's root, which lies above the manifest if they import from there. */

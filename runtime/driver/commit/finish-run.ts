@@ -18,7 +18,11 @@ import { finalFiles, knownSchema, sinkStep } from "./results.ts";
 const cacheCommits = new WeakMap<StageProgress, Promise<void>>();
 
 /** Commits the results of a run whose tasks have all ended. The next driver repeats it if this one dies part-way. */
-export async function finishRun(opened: JournalledRun & { claims: Claims }, log: Logger, restart?: number): Promise<void> {
+export async function finishRun(
+  opened: JournalledRun & { claims: Claims },
+  log: Logger,
+  restart?: number,
+): Promise<void> {
   const { journal, ledger, head, scratchUrl, lettersUrl, claims } = opened;
   const { stages } = ledger.plan;
   const caches = cacheFills(ledger.plan);

@@ -9,7 +9,9 @@ const time = (description: string) => z.string().meta({ description, format: "da
 const keyedBy = (key: string) => ({ "x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": [key] });
 
 const condition = z.object({
-  type: z.enum(["Complete", "Failed", "Suspended", "Progressing", "EditPending"]).describe("What the condition is about."),
+  type: z
+    .enum(["Complete", "Failed", "Suspended", "Progressing", "EditPending"])
+    .describe("What the condition is about."),
   status: z.enum(["True", "False", "Unknown"]).describe("Whether it holds."),
   reason: text("The cause, as a stable CamelCase word."),
   message: text("A readable explanation, with the fix."),
@@ -121,7 +123,9 @@ export const statusSchema = z
     startTime: time("When the job started, or was last retried or resumed from suspension."),
     completionTime: time("When the job ended."),
     observedGeneration: number("The generation of the spec that the operator last acted on."),
-    driverRestarts: number("How many times the driver has been replaced after a failure, since the last retry."),
+    driverRestarts: number(
+      "How many times the driver has been replaced after a failure, since the last retry.",
+    ),
     driver: driver.describe("The driver's pod."),
     restart: restart.describe("The job's retries. It is absent until the job has a `restartNonce`."),
     configMapEdited: z

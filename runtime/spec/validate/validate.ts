@@ -50,7 +50,11 @@ export function validateJob(value: unknown): Validation {
   ];
   if (findings.length > 0) return { errors: withFields(value, findings), draft: spec };
   const job = jobSchema.parse(draft);
-  return { job: { ...job, metadata: { ...job.metadata, name: nameOf(job.metadata) } }, errors: [], draft: spec };
+  return {
+    job: { ...job, metadata: { ...job.metadata, name: nameOf(job.metadata) } },
+    errors: [],
+    draft: spec,
+  };
 }
 
 /** The job, or an `InvalidJobError` that lists its errors. */

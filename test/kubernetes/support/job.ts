@@ -82,7 +82,10 @@ export class ClusterJob {
   async retry(spec: object): Promise<void> {
     const restartNonce = Date.now() % 2 ** 31;
     await this.edit({ ...spec, restartNonce });
-    await this.until("the restart", async () => (await this.read()).status?.restart?.nonce === `${restartNonce}`);
+    await this.until(
+      "the restart",
+      async () => (await this.read()).status?.restart?.nonce === `${restartNonce}`,
+    );
   }
 
   waitingEdit(): Promise<JobCondition> {
