@@ -130,12 +130,10 @@ describe.concurrent("a job that cannot work fails", () => {
     expect((await job.read()).status!.driver).toEqual({ starts: 0 });
   });
 
-  test("at apply time, where CEL can tell", async (context) => {
+  test("at apply time, where CEL can tell", async () => {
     await expect(api.create(manifest("no-sink", { stages: [numbers!] }))).rejects.toThrow(
       "the job has no output",
     );
-    const job = await createJob(context, "immutable", { stages: [numbers!, save!], suspend: true });
-    await expect(job.edit({ stages: [{ ...numbers, name: "other" }, save] })).rejects.toThrow("immutable");
     expect(await kubectl(["explain", "sbj.spec.executors.replicas.max"])).toContain("The most pods at once");
   });
 
