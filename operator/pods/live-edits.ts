@@ -21,10 +21,22 @@ function parsed({ apiVersion, kind, metadata }: JobResource, spec: JobSpec): Job
   return parseJob({ apiVersion, kind, metadata: { name: metadata.name }, spec }).spec;
 }
 
-/** The operator starts no driver while an edit is invalid, but one may come between that and this. */
+/** The spec in force, without an edit that would fail the job. */
 export function startingSpec(job: JobResource, started: JobSpec): JobSpec {
   const spec = specInForce(started, job.spec);
-  return parsed(job, planProblem(spec) ? started : spec);
+  // The operator starts no driver while an edit is invalid, but one may have come since.
+  if (planProblem(spec)) return parsed(job, started);
+  return parsed(job, job.status?.editError ? withLetterFoldersOf(started, spec) : spec);
+}
+
+/** A valid edit that the last driver refused has a `deadLetter` that cannot be used, and would stop this one too. */
+function withLetterFoldersOf(started: JobSpec, spec: JobSpec): JobSpec {
+  const stages = spec.stages.map((stage, at) =>
+    stage.onError?.deadLetter === undefined
+      ? stage
+      : { ...stage, onError: { ...stage.onError, deadLetter: started.stages[at]!.onError?.deadLetter } },
+  );
+  return { ...spec, stages };
 }
 
 /** Passes on the pools and the live settings of an edited job. Rejects if they cannot be applied. */

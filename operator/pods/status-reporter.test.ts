@@ -26,6 +26,7 @@ function startReporter(stored: JobResource, lineage: LineageHead | undefined) {
     port: 0,
     committed: async () => ({ snapshot: scripted.now, lineage }),
     setPools,
+    async applySettings() {},
     interrupt() {},
     async close() {},
   };

@@ -69,7 +69,9 @@ export class StatusReporter {
 
   /** Keeps the status of `job` current until the driver has ended, and then writes the final one. */
   async report(driver: Driver, job: JobResource, edits: Edits): Promise<Outcome> {
-    this.#specGeneration = job.metadata.generation;
+    this.#editError = job.status?.editError;
+    // An edit that the last driver refused is tried again.
+    this.#specGeneration = this.#editError ? undefined : job.metadata.generation;
     const ended = new AbortController();
     const following = this.#follow(driver, edits, ended.signal);
     const outcome = await driver.outcome;
