@@ -121,7 +121,9 @@ describe.each([...READ_FORMATS.keys(), "module"] as const)("the source %s", (nam
       source.list(step, { codeDir: "/", slots: 4, partitionSize: 1, known }),
     );
     expect(again.flat()).toEqual([]);
-    expect((await source.changes?.(step, known, true)) ?? []).toEqual([]);
+    expect([undefined, { differences: [], added: 0 }]).toContainEqual(
+      await source.changes?.(step, known, true),
+    );
     expect(await versionsOf(step)).toEqual(await versionsOf(step));
   });
 
@@ -144,7 +146,7 @@ describe.each([...READ_FORMATS.keys()].filter((name) => "read" in formatOf(name)
       const changes = (complete: boolean) => sourceOf(step.read).changes!(step, known, complete);
 
       appendFileSync(url, "\n");
-      expect(await changes(true)).toEqual([`${url} has changed`]);
+      expect(await changes(true)).toEqual({ differences: [`${url} has changed`], added: 0 });
       expect(await versionsOf(step)).not.toEqual(versions);
       // A source that does not open its files can still give the rows that were listed.
       const after = await itemsOf(step, split).catch((error: JobError) => error.reason);
@@ -153,8 +155,8 @@ describe.each([...READ_FORMATS.keys()].filter((name) => "read" in formatOf(name)
       const added = `${step.read.path as string}/z${basename(url)}`;
       writeFileSync(added, "");
       rmSync(url);
-      expect(await changes(true)).toEqual([`${added} is new`, `${url} is gone`]);
-      expect(await changes(false)).toEqual([`${url} is gone`]);
+      expect(await changes(true)).toEqual({ differences: [`${url} is gone`], added: 1, firstAdded: added });
+      expect(await changes(false)).toEqual({ differences: [`${url} is gone`], added: 0 });
     });
   },
 );

@@ -60,6 +60,14 @@ export interface ReadOptions {
   context?: Context;
 }
 
+export interface InputChanges {
+  /** A few sentences on the inputs that have changed or are gone. Any of them keeps a run from resuming. */
+  differences: string[];
+  /** The number of new inputs, which are left for the next run. */
+  added: number;
+  firstAdded?: string;
+}
+
 /**
  * Where a `read` stage gets its rows. The driver lists splits and journals them, and a task reads one.
  *
@@ -73,11 +81,8 @@ export interface Source {
   read(step: ReadStep, split: Split, options: ReadOptions): AsyncIterable<SourceItem>;
   /** The identity and version of each input, as text, for a cache's key. Leave it out if the step alone decides the rows. */
   versions?(step: ReadStep, codeDir: string): AsyncIterable<string>;
-  /**
-   * How the input differs from the journal's splits, in a few sentences. Any difference keeps a run from resuming.
-   * New inputs count only if the listing was `complete`.
-   */
-  changes?(step: ReadStep, known: Sequence<Split>, complete: boolean): Promise<string[]>;
+  /** How the input differs from the journal's splits. New inputs count only if the listing was `complete`. */
+  changes?(step: ReadStep, known: Sequence<Split>, complete: boolean): Promise<InputChanges>;
   /** Turns a position that has `afterByte` into one that counts from the start of its file. */
   locate?(step: ReadStep, at: SourcePosition): Promise<SourcePosition>;
 }

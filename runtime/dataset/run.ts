@@ -13,6 +13,7 @@ export async function runResumable(pipeline: Pipeline): Promise<WriteResult> {
     return await resultOf(await launchResumable(built, name), built);
   } catch (error) {
     if (!(error instanceof JobError) || !cannotResume(error)) throw error;
+    if (error.reason === "JobChanged" && pipeline.job.onChange !== undefined) throw error;
     const [problem] = error.message.split(/ Undo the change| Run the job again/);
     // Files are committed only at the end, but a custom sink already has rows that it would get again.
     if (built.stages.at(-1)!.write?.module !== undefined)

@@ -30,6 +30,8 @@ export type LedgerRecord =
   | { kind: "reopened"; task: number; index: number }
   /** Drops all that descends from these splits, which are then read again. */
   | { kind: "rewound"; origins: Origins }
+  /** A task of an earlier revision makes a lost output again, under the present one. */
+  | { kind: "revised"; task: number }
   | { kind: "gaveUp"; stage: number; step: string }
   | { kind: "schema"; stage: number; schema: Columns }
   | { kind: "ended"; task: number; state: "finished" | "cancelled"; steps: StepCounts[]; files: StagedFile[] }
@@ -38,7 +40,7 @@ export type LedgerRecord =
   /** The stage's readers outside the job want no more rows. */
   | { kind: "stopped"; stage: number }
   // Only a snapshot has the rest.
-  | { kind: "totals"; stages: StageTotals[]; nextTask: number }
+  | { kind: "totals"; stages: StageTotals[]; nextTask: number; revision?: number }
   | { kind: "results"; stage: number; files: CommittedFile[]; rejects: Rejects[] }
   | { kind: "live"; task: Task };
 
@@ -61,6 +63,8 @@ export interface Task {
   /** Rows skipped after its last output do not count yet: its next attempt tries them again. */
   skipped: TaskSkip[];
   origins: Origins;
+  /** The revisions of the run under which it has made outputs. Absent means only 0. */
+  revisions?: Ranges;
   /** Present if it does a part of another task again. Its `inputs` are only that part. */
   redoRange?: RedoRange;
   /** The number of its outputs that are not settled. */

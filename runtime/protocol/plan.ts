@@ -131,6 +131,12 @@ export interface CacheChoice {
   folder: string;
   /** It held them all when the run began, so the stages above it do not run. */
   complete: boolean;
+  /** The versions of the files that the stages above name under `with`. Journal versions 1 to 3 have none. */
+  files?: Record<string, string>;
+  /** The stages below have started again, so they read it once it is full instead of taking rows as it fills. */
+  fillFirst?: boolean;
+  /** The code or the inputs changed while it was being filled, so no other run may read it. */
+  isPrivate?: boolean;
 }
 
 /** By the name of the `cache` stage. */

@@ -138,10 +138,18 @@ export interface StagedFile {
 /** The source splits that a file descends from: for each `read` stage, inclusive ranges of split numbers. */
 export type Origins = Record<string, [number, number][]>;
 
+/**
+ * For each stage of the manifest, the revisions of the run under which it may have made a file's rows. A run begins in
+ * revision 0, and each change that it takes up while keeping its rows begins the next.
+ */
+export type Revisions = Record<string, [number, number][]>;
+
 /** A staged file as the journal keeps it. */
 export interface CommittedFile extends StagedFile {
   task: number;
   origins: Origins;
+  /** Absent if it was finished in revision 0. */
+  revisions?: Revisions;
   /** For the result of a compaction: the number of the file group that it replaces, whose origins it has. */
   group?: number;
 }

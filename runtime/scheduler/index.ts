@@ -23,15 +23,18 @@ export {
 } from "./inspect/snapshot.ts";
 export { StallDetector } from "./inspect/stalls.ts";
 export { applyRecord } from "./ledger/apply.ts";
+export { carryOver } from "./ledger/carry-over.ts";
 export {
   createLedger,
   isListing,
   isWanted,
   type Ledger,
+  listingRecords,
   snapshotRecords,
   type StageProgress,
 } from "./ledger/ledger.ts";
 export { rejectsOf } from "./ledger/rejects.ts";
+export { beginRevision } from "./ledger/revisions.ts";
 export { planRewind } from "./ledger/rewind.ts";
 export type { Command, Event, Garbage, Span, WaitReason } from "./model/events.ts";
 export type { State } from "./state.ts";

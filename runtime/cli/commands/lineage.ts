@@ -1,5 +1,6 @@
 import { peekSuccess, streamSuccess, type SuccessFile } from "../../connectors/files/layout/success.ts";
 import { type LineageFile, readLineage } from "../../driver/commit/lineage-file.ts";
+import { type RunVersion, versionsOfFile } from "../../driver/commit/lineage-versions.ts";
 import { formatRanges, type Ranges } from "../../protocol/origins.ts";
 import type { Split } from "../../protocol/work.ts";
 import { relativeUrl, resolveUrl } from "../../storage/url.ts";
@@ -28,7 +29,9 @@ interface Provenance {
   job: string;
   run: string;
   stages: string[];
+  /** If two versions of a module made the file, this has the later. */
   code: Record<string, string>;
+  versions: Omit<RunVersion, "revisions">[];
   sources: { name: string; ranges: string; splits: Iterable<Split & { split: number }> }[];
 }
 
@@ -78,9 +81,10 @@ async function findSink(url: string): Promise<string> {
 
 function provenanceOf(
   folder: string,
-  { path, rows, bytes, run, origins }: SuccessFile,
-  { job, stages, code, sources }: LineageFile,
+  { path, rows, bytes, run, origins, revisions }: SuccessFile,
+  { job, stages, code, versions = [], sources }: LineageFile,
 ): Provenance {
+  const own = versionsOfFile(versions, revisions).map(({ revisions: _, ...version }) => version);
   return {
     file: `${folder}/${path}`,
     rows,
@@ -88,7 +92,8 @@ function provenanceOf(
     job,
     run,
     stages,
-    code,
+    code: Object.fromEntries([code, ...own.map((one) => one.code)].flatMap(Object.entries)),
+    versions: own,
     sources: Object.entries(origins).map(([name, ranges]) => ({
       name,
       ranges: formatRanges(ranges),
@@ -135,12 +140,16 @@ async function* asText(found: AsyncIterable<Provenance>): AsyncGenerator<string>
   }
 }
 
-function describe({ file, rows, bytes, job, run, stages, code, sources }: Provenance): string {
+function describe({ file, rows, bytes, job, run, stages, code, versions, sources }: Provenance): string {
+  const hashed = (files: Record<string, string>) =>
+    Object.entries(files).map(([name, digest]) => `${name} (${digest.slice(0, 12)})`);
+  const ofVersion = (one: Provenance["versions"][number]) =>
+    [`${one.stage}, version ${one.version}`, ...hashed({ ...one.code, ...one.files })].join(", ");
   const lines = [
     `${file}: ${count(rows, "row")}, ${formatBytes(bytes)}`,
     `  job     ${job}, run ${run}`,
     `  stages  ${stages.join(", ")}`,
-    ...Object.entries(code).map(([name, digest]) => `  code    ${name} (${digest.slice(0, 12)})`),
+    ...(versions.length > 0 ? versions.map(ofVersion) : hashed(code)).map((line) => `  code    ${line}`),
   ];
   for (const { name, ranges, splits } of sources) {
     const { shown, more } = firstInputs(splits);

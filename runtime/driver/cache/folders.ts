@@ -1,12 +1,23 @@
 import { randomBytes } from "node:crypto";
 import { peekSuccess, readSuccess, SUCCESS } from "../../connectors/files/layout/success.ts";
+import { fileChanges } from "../../plan/versions/changes.ts";
+import type { CacheChoice } from "../../protocol/plan.ts";
 import { storageFor } from "../../storage/registry.ts";
 import { baseName, joinUrl, relativeUrl } from "../../storage/url.ts";
+import type { Logger } from "../../support/log.ts";
+import { type Contents, readContents, writeContents } from "./contents.ts";
 
 /** Raise it when the folders' content or the meaning of a key changes. Caches of other versions are rebuilt. */
 const CACHE_VERSION = 1;
 /** The version, the key, and a part that keeps two jobs that fill at once apart. */
 const FOLDER = /^(v\d+-[\da-f]{32})-[\da-f]{8}$/;
+
+/** The rows that a job needs from the cache at `path`. */
+export interface Wanted {
+  path: string;
+  key: string;
+  files: Contents["files"];
+}
 
 export function newFolder(path: string, key: string): string {
   return joinUrl(path, `v${CACHE_VERSION}-${key}-${randomBytes(4).toString("hex")}`);
@@ -34,10 +45,25 @@ async function foldersIn(path: string): Promise<string[]> {
   return [...names].filter((name) => FOLDER.test(name)).map((name) => joinUrl(path, name));
 }
 
-export async function findComplete(path: string, key: string): Promise<string | undefined> {
-  for (const folder of await foldersIn(path))
-    if (hasKey(folder, key) && (await isComplete(folder))) return folder;
+export async function findComplete({ path, key, files }: Wanted, log: Logger): Promise<string | undefined> {
+  for (const folder of await foldersIn(path)) {
+    if (!hasKey(folder, key) || !(await isComplete(folder))) continue;
+    const contents = await readContents(folder);
+    if (contents && !isCurrent(contents, files)) continue;
+    if (!contents && Object.keys(files).length > 0) {
+      log.warn(
+        `An earlier release filled ${folder}. Delete it if ${Object.keys(files).join(" or ")} has changed since.`,
+      );
+      // A cache that cannot be written to can still be read, with this warning each time.
+      await writeContents(folder, { files }).catch(() => {});
+    }
+    return folder;
+  }
   return undefined;
+}
+
+function isCurrent(contents: Contents, files: Wanted["files"]): boolean {
+  return !contents.isPrivate && fileChanges(contents.files, files).length === 0;
 }
 
 /** Whether the folder was committed, and still has just the files that it had then. */
@@ -51,13 +77,16 @@ export async function isComplete(folder: string): Promise<boolean> {
 }
 
 /** Removes the folders that `current` replaces: those of other rows, and those of the same that are damaged. */
-export async function removeStale(current: string): Promise<void> {
-  const storage = storageFor(current);
-  for (const folder of await foldersIn(pathOf(current))) {
-    // With no _SUCCESS, a folder of the same rows may be another job's, which is still filling it.
-    const isSame = labelOf(folder) === labelOf(current);
-    if (isSame && (!(await peekSuccess(folder)) || (await isComplete(folder)))) continue;
-    await storage.remove([joinUrl(folder, SUCCESS)]);
-    await storage.removeFolder(folder);
-  }
+export async function removeStale({ folder: current, files = {} }: CacheChoice): Promise<void> {
+  // With no _SUCCESS, a folder of the same rows may be another job's, which is still filling it.
+  const isGood = async (folder: string) =>
+    !(await peekSuccess(folder)) ||
+    ((await isComplete(folder)) && isCurrent((await readContents(folder)) ?? { files }, files));
+  for (const folder of await foldersIn(pathOf(current)))
+    if (labelOf(folder) !== labelOf(current) || !(await isGood(folder))) await removeCache(folder);
+}
+
+export async function removeCache(folder: string): Promise<void> {
+  await storageFor(folder).remove([joinUrl(folder, SUCCESS)]);
+  await storageFor(folder).removeFolder(folder);
 }

@@ -6,7 +6,7 @@ import { hostname } from "node:os";
 import { resolve } from "node:path";
 import type { Claim, ClaimStore, WritingRun } from "../../connectors/sink.ts";
 import { checkSinks, sinkOf, writesOf } from "../../connectors/write.ts";
-import type { Plan } from "../../protocol/plan.ts";
+import type { PhysicalStage, Plan } from "../../protocol/plan.ts";
 import type { WriteSpec } from "../../spec/schema/io.ts";
 import { realUrl } from "../../storage/real-paths.ts";
 import { hasScheme, isInside } from "../../storage/url.ts";
@@ -115,6 +115,20 @@ export async function claimForStart(
     throw error;
   }
   return claims;
+}
+
+/** Removes what these stages of a run's journalled plan have written. Nothing is removed if a sink of its new plan refuses. */
+export async function abortStages(
+  options: DriverOptions,
+  { journal, head, ledger }: JournalledRun,
+  stages: PhysicalStage[],
+): Promise<void> {
+  await checkSinks(ledger.plan, { run: head.run, keep: ownFiles(options) });
+  const writer = writerOf(options, journal, head.run);
+  await removeEarlier(options, writer, {
+    head: { ...head, plan: { ...head.plan, stages } },
+    succeeded: false,
+  });
 }
 
 async function removeEarlier(

@@ -5,7 +5,8 @@ import type { StageProgress } from "../../scheduler/index.ts";
 import { storageFor } from "../../storage/registry.ts";
 import { allSettled } from "../../support/async.ts";
 import type { Logger } from "../../support/log.ts";
-import { removeStale } from "../cache/folders.ts";
+import { writeContents } from "../cache/contents.ts";
+import { removeCache, removeStale } from "../cache/folders.ts";
 import { cacheFills } from "../cache/reader.ts";
 import type { JournalledRun } from "../journal/entries.ts";
 import type { Claims } from "./claims.ts";
@@ -43,6 +44,8 @@ export async function finishRun(
   await journal.commit();
   // Only now, since a driver that repeats the commit reads them again.
   await storageFor(lettersUrl).removeFolder(lettersUrl);
+  for (const { folder, isPrivate } of Object.values(ledger.plan.caches ?? {}))
+    if (isPrivate) await removeCache(folder);
   // This must follow all else that a run needs: while a claim is left, the same command finishes this run, and does not start another.
   await allSettled([...claims.values()].map((claim) => claim.release()));
   await cleanUp?.();
@@ -68,10 +71,12 @@ export async function commitCache(opened: JournalledRun, stage: PhysicalStage): 
 function commitCacheOnce(opened: JournalledRun, stage: PhysicalStage): Promise<void> {
   const progress = opened.ledger.stages[stage.id]!;
   const { write } = sinkStep(stage)!;
-  const commit = () =>
-    commitSink(commitOf(opened, stage), () => opened.journal.checkFence()).then(() =>
-      removeStale(write.path!),
-    );
+  const choice = Object.values(opened.ledger.plan.caches!).find(({ folder }) => folder === write.path)!;
+  const commit = async () => {
+    await writeContents(choice.folder, { files: {}, ...choice });
+    await commitSink(commitOf(opened, stage), () => opened.journal.checkFence());
+    if (!choice.isPrivate) await removeStale(choice);
+  };
   if (!cacheCommits.has(progress)) cacheCommits.set(progress, commit());
   return cacheCommits.get(progress)!;
 }

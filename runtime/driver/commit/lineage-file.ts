@@ -8,6 +8,7 @@ import { checkVersion, JobError } from "../../support/errors.ts";
 import { PackedList } from "../../support/packed-list.ts";
 import { inPieces, linesOf } from "../../support/text-stream.ts";
 import type { RunEntry } from "../journal/entries.ts";
+import { type RunVersion, versionsAbove } from "./lineage-versions.ts";
 
 const LINEAGE_VERSION = 1;
 const OPENING = '"sources":{';
@@ -20,6 +21,8 @@ export interface LineageFile {
   code: Record<string, string>;
   /** The manifest's stages that lead to the sink, in order. */
   stages: string[];
+  /** Each version that a stage with a function had during the run. The first release wrote none. */
+  versions?: RunVersion[];
   sources: Record<string, PackedList<Split>>;
 }
 
@@ -30,9 +33,10 @@ interface Sink {
 
 export function describeLineage(
   { plan, stages: progress }: Ledger,
-  { job, run, code }: RunEntry,
+  head: RunEntry,
   sink: PhysicalStage,
 ): LineageFile {
+  const { job, run, code } = head;
   const above = new Set([sink.id]);
   for (const id of above) for (const input of producerIds(plan, id)) above.add(input);
   const stages = plan.stages.filter(({ id }) => above.has(id));
@@ -43,6 +47,7 @@ export function describeLineage(
     run,
     code,
     stages: stages.flatMap(({ steps }) => steps.map(({ name }) => name)),
+    versions: versionsAbove(head, sink.steps.at(-1)!.name),
     sources: Object.fromEntries(sources.map(({ id, steps }) => [steps[0]!.name, progress[id]!.splits])),
   };
 }

@@ -36,10 +36,11 @@ export function finalFiles({ plan, stages }: Ledger, sink: PhysicalStage): Commi
   if (!compaction) return files;
   const { fileGroups, files: results } = stages[compaction.to]!;
   const kept = new Map(files.map((file) => [file.url, file]));
-  const origins = fileGroups.map((group) => {
+  const descents = fileGroups.map((group) => {
     const replaced = group.files.map(({ url }) => kept.get(url)!);
     for (const { url } of replaced) kept.delete(url);
-    return mergeOrigins(replaced.map((file) => file.origins));
+    // Only files of the same revisions are merged.
+    return { origins: mergeOrigins(replaced.map((file) => file.origins)), revisions: replaced[0]?.revisions };
   });
-  return [...kept.values(), ...results.map(({ group, ...file }) => ({ ...file, origins: origins[group!]! }))];
+  return [...kept.values(), ...results.map(({ group, ...file }) => ({ ...file, ...descents[group!]! }))];
 }

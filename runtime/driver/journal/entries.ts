@@ -19,6 +19,8 @@ export interface RunEntry {
   code: Record<string, string>;
   /** Journal versions 1 to 3 have none. */
   versions?: StageVersions;
+  /** Those of each earlier revision of the run, from 0. */
+  earlierVersions?: StageVersions[];
 }
 
 /** `succeeded` comes last, once the sinks are committed. */

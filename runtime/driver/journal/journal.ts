@@ -85,11 +85,21 @@ export class Journal<Entry> {
   /** Replaces all that the journal holds, as the first generation of a new run. */
   reset(entries: Entry[]): Promise<void> {
     this.generation = 1;
+    return this.replace(entries);
+  }
+
+  /** Replaces all that the journal holds, in one step. */
+  replace(entries: Iterable<Entry>): Promise<void> {
     return this.#inTurn(() => {
       this.#kept = [];
       this.#takePending();
       return this.#writeSnapshot(this.#batchOf(entries));
     });
+  }
+
+  /** Replaces every entry but the lasting ones, in one step. */
+  snapshot(entries: Iterable<Entry>): Promise<void> {
+    return this.#inTurn(() => this.#compact(entries));
   }
 
   append(entry: Entry): void {

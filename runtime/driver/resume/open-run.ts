@@ -1,10 +1,7 @@
-// Decides how a driver starts: it resumes the run in the journal, begins a new one, or refuses because the job or its
-// inputs have changed.
+// Starts a driver's work: it fences earlier drivers, and then resumes the run in the journal or begins a new one.
 import { randomBytes } from "node:crypto";
-import { sourceOf } from "../../connectors/read.ts";
 import { sinkOf, writesOf } from "../../connectors/write.ts";
-import { resumedPlan } from "../../plan/physical/resume.ts";
-import { isCompaction, type Plan } from "../../protocol/plan.ts";
+import { isFusedAlike } from "../../plan/physical/resume.ts";
 import {
   applyRecord,
   createLedger,
@@ -23,13 +20,11 @@ import { InvalidJobError } from "../../support/errors.ts";
 import { sumOf } from "../../support/iterables.ts";
 import { count } from "../../support/units.ts";
 import type { DriverOptions } from "../api.ts";
-import { cacheOf } from "../cache/reader.ts";
 import {
   claimForResume,
   claimForStart,
   type Claims,
   type EarlierRun,
-  isUnreported,
   ownerOf,
   stopClaims,
 } from "../commit/claims.ts";
@@ -48,9 +43,9 @@ import {
 } from "../journal/entries.ts";
 import type { Journal } from "../journal/journal.ts";
 import { type History, NO_HISTORY } from "../journal/read.ts";
-import { differences } from "./differences.ts";
-
-const MAX_DIFFERENCES = 10;
+import { type Decision, decide } from "./decide.ts";
+import { canResumeInputs } from "./inputs.ts";
+import { prepareTakeUp, warnOfRedo } from "./take-up.ts";
 
 /** A run that this driver now owns. */
 export interface OpenRun extends JournalledRun {
@@ -67,7 +62,7 @@ export async function openRun(options: DriverOptions): Promise<OpenRun> {
   const journal = journalOf(stateUrl);
   // A run that will be refused should not stop a driver that is still at work.
   await Promise.all([
-    fresh || peekJournal(stateUrl).then((peeked) => resumable(options, peeked)),
+    fresh || peekJournal(stateUrl).then((peeked) => decide(options, peeked)),
     checkConditionalWrites(stateUrl),
   ]);
 
@@ -77,12 +72,11 @@ export async function openRun(options: DriverOptions): Promise<OpenRun> {
     if (fresh && hasReason(error, "JournalDamaged")) return NO_HISTORY;
     throw error;
   });
-  const [head, succeeded] = [runOf(entries), hasSucceeded(entries)];
-  const plan = fresh ? undefined : await resumable(options, entries);
+  const decision = fresh ? ({ kind: "begin" } as const) : await decide(options, entries);
+  const head = runOf(entries);
   const opened =
-    head && plan
-      ? await resume(options, journalled(options, journal, head, await ledgerOf(plan, entries)), succeeded)
-      : await begin(options, journal, head && { head, succeeded });
+    (head && (await goOn(options, journal, head, entries, decision))) ??
+    (await begin(options, journal, head && { head, succeeded: hasSucceeded(entries) }));
   journal.compacted = function* () {
     yield opened.head;
     yield* snapshotRecords(opened.ledger);
@@ -90,35 +84,25 @@ export async function openRun(options: DriverOptions): Promise<OpenRun> {
   return opened;
 }
 
-/** The plan to go on with, or nothing if there is no work worth keeping. */
-async function resumable(options: DriverOptions, entries: History<Entry>): Promise<Plan | undefined> {
-  const earlier = runOf(entries);
-  if (!earlier) return undefined;
-  if (hasSucceeded(entries) && options.whenFinished === "report") return earlier.plan;
-  const plan = resumedPlan(earlier.plan, options.plan);
-  const changes = differences(earlier, { plan, code: options.code });
-  if (hasSucceeded(entries))
-    return changes.length === 0 && (await isUnreported(earlier)) ? earlier.plan : undefined;
-  if (changes.length === 0 && plan === options.plan) return plan;
-  if (!hasResults(await ledgerOf(earlier.plan, entries))) return undefined;
-  if (changes.length > 0) throw cannotResume(options, "JobChanged", changes);
-  return plan;
-}
-
-function hasResults({ stages, tasks }: Ledger): boolean {
-  return (
-    stages.some(({ endedTasks }) => endedTasks > 0) ||
-    [...tasks.values()].some(({ outputs }) => outputs.length > 0)
-  );
-}
-
-function cannotResume({ job }: DriverOptions, reason: string, changes: string[]): InvalidJobError {
-  const more = changes.length > MAX_DIFFERENCES ? `; and ${changes.length - MAX_DIFFERENCES} more` : "";
-  return new InvalidJobError(
-    reason,
-    `Job "${job}" has an unfinished run, which cannot be resumed: ${changes.slice(0, MAX_DIFFERENCES).join("; ")}${more}. ` +
-      "Undo the change to resume it, or start again with --fresh (on a cluster, as a new job).",
-  );
+/** Gives nothing if the run must make way for a new one. */
+async function goOn(
+  options: DriverOptions,
+  journal: Journal<Entry>,
+  head: RunEntry,
+  entries: History<Entry>,
+  decision: Decision,
+): Promise<OpenRun | undefined> {
+  if (decision.kind === "report")
+    return report(journalled(options, journal, head, await ledgerOf(decision.plan, entries)));
+  if (decision.kind === "begin") {
+    if (decision.because)
+      warnOfRedo(options, decision.because, await ledgerOf(head.plan, entries), head.plan.stages);
+    return undefined;
+  }
+  const { ledger, takeUp } = await prepareTakeUp(options, head, entries, decision);
+  if (!(await canResumeInputs(options, ledger))) return undefined;
+  const run = journalled(options, journal, head, ledger);
+  return resume(options, { ...run, head: await takeUp(run) });
 }
 
 function journalled(options: DriverOptions, journal: Journal<Entry>, head: RunEntry, ledger: Ledger) {
@@ -126,39 +110,26 @@ function journalled(options: DriverOptions, journal: Journal<Entry>, head: RunEn
   return { head, journal, ledger, scratchUrl, lettersUrl: joinUrl(lettersUrl(options.stateUrl), head.run) };
 }
 
-async function resume(options: DriverOptions, run: JournalledRun, succeeded: boolean): Promise<OpenRun> {
-  const { head, journal, ledger } = run;
-  if (succeeded) {
-    await storageFor(run.lettersUrl).removeFolder(run.lettersUrl);
-    await Promise.all(
-      writesOf(head.plan).map(async (write) => sinkOf(write).claims?.release(write, head.run)),
-    );
-    return { ...run, stored: new Set(), claims: new Map(), succeeded };
-  }
-  const changes = await inputChanges(ledger);
-  if (changes.length > 0 && !hasResults(ledger)) return begin(options, journal, { head, succeeded });
-  if (changes.length > 0) throw cannotResume(options, "InputChanged", changes);
+async function report(run: JournalledRun): Promise<OpenRun> {
+  const { head } = run;
+  await storageFor(run.lettersUrl).removeFolder(run.lettersUrl);
+  await Promise.all(writesOf(head.plan).map(async (write) => sinkOf(write).claims?.release(write, head.run)));
+  return { ...run, stored: new Set(), claims: new Map(), succeeded: true };
+}
+
+async function resume(options: DriverOptions, run: JournalledRun): Promise<OpenRun | undefined> {
+  const { ledger } = run;
   const kept = await sweep(run);
   const rewound = await rewind(options, run, kept);
-  if (rewound === "everything") return begin(options, journal, { head, succeeded });
+  if (rewound === "everything") return undefined;
   const stored = rewound ? await sweep(run) : kept;
   const claims = await claimForResume(options, run);
   const finished = sumOf(ledger.stages, ({ endedTasks }) => endedTasks);
-  const fusion = ledger.plan === options.plan ? "" : " Its stages stay fused as they were when it began.";
+  const fusion = isFusedAlike(ledger.plan, options.plan)
+    ? ""
+    : " Its stages stay fused as they were when it began.";
   options.log.info(`Resuming from the journal, with ${count(finished, "task")} finished.${fusion}`);
-  return { ...run, stored, claims, succeeded };
-}
-
-async function inputChanges({ plan, stages }: Ledger): Promise<string[]> {
-  const compactions = plan.stages.filter(isCompaction);
-  // Once the sinks have every row, the inputs no longer matter, and a commit may be half done.
-  if (compactions.length > 0 && compactions.every(({ id }) => stages[id]!.listed)) return [];
-  const changes = plan.stages.map(async ({ id, steps: [first] }) =>
-    first?.kind === "read" && !cacheOf(plan, first)
-      ? (sourceOf(first.read).changes?.(first, stages[id]!.splits, stages[id]!.listed) ?? [])
-      : [],
-  );
-  return (await Promise.all(changes)).flat();
+  return { ...run, stored, claims, succeeded: false };
 }
 
 /** Deletes what earlier drivers stored but did not commit or did not get to delete, and returns the rest. */
@@ -191,7 +162,7 @@ async function rewind(
     throw new InvalidJobError(
       "CannotRewind",
       `Job "${job}" cannot be resumed: ${plan.why}, and the rows that stage "${plan.stage}" has delivered cannot be ` +
-        "taken back. Start again with --fresh (on a cluster, as a new job), which delivers them again.",
+        "taken back. Start again with --fresh, which delivers them again.",
     );
   }
   if (plan?.kind === "everything") log.warn(`Starting again from the beginning: ${plan.why}.`);

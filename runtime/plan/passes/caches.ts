@@ -55,7 +55,9 @@ function expand(graph: LogicalGraph, cacheStep: CacheStep, choice: CacheChoice):
     { ...read, inputs: [{ from: name, kind: "cache", storage: "durable" }] },
   );
   // A read that the rows bypass stays, with nothing to read: it stands for the cache in the status.
-  return canBypass(graph, cache) ? redirect(filled, cache.name, producersOf(cache)) : filled;
+  return !choice.fillFirst && canBypass(graph, cache)
+    ? redirect(filled, cache.name, producersOf(cache))
+    : filled;
 }
 
 /** Whether rows can go on while they are cached. Epochs repeat their source, which must then be the cache. */

@@ -21,7 +21,7 @@ test.each([
 ])(
   "a run keeps its stages and edges, with new settings, when the manifest $now",
   ({ journalled, current }) => {
-    const { stages, edges, partitionSize } = resumedPlan(journalled, current);
+    const { stages, edges, partitionSize } = resumedPlan(journalled, current)!;
     expect(stages.map(({ id, name }) => [id, name])).toEqual(
       journalled.stages.map(({ id, name }) => [id, name]),
     );
@@ -32,9 +32,21 @@ test.each([
 );
 
 test.each([
-  { when: "its stages are the same", current: planOf({ retries: 3 }) },
-  { when: "fused steps need different slots", current: planOf({ resources: { cpu: 2 } }) },
+  { resources: { cpu: 2 }, expected: { cpu: 2, gpu: 0, memory: 0 } },
+  { resources: { memory: "1Mi" }, expected: { cpu: 1, gpu: 0, memory: MiB } },
+  { resources: { gpu: 1 }, expected: { cpu: 0, gpu: 1, memory: 0 } },
+])("a fused stage takes the slots of a step that now asks for $resources", ({ resources, expected }) => {
+  const [fused] = resumedPlan(planOf({}), planOf({ resources }))!.stages;
+  expect(fused).toMatchObject({ name: "r+a+b+w", resources: expected });
+});
+
+test.each([
+  {
+    when: "no step's slots suit the others",
+    current: planOf({ resources: { cpu: 2 } }, { resources: { gpu: 1 } }),
+  },
+  { when: "fused steps name different pools", current: planOf({ pool: "x" }, { pool: "y" }) },
   { when: "its steps are connected differently", current: planOf({}, { inputs: ["r", "a"] }) },
-])("the current plan is left as it is when $when", ({ current }) => {
-  expect(resumedPlan(planOf({}), current)).toBe(current);
+])("there is no plan to resume with when $when", ({ current }) => {
+  expect(resumedPlan(planOf({}), current)).toBeUndefined();
 });

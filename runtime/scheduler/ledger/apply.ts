@@ -15,6 +15,7 @@ import {
 } from "./ledger.ts";
 import { checkpointBefore, historyOf, inputsBetween, replayGroup } from "./positions.ts";
 import { addSkips, isTentative, isWithin, removeSkips, summarise } from "./rejects.ts";
+import { joinRevision, madeBy } from "./revisions.ts";
 import { applyRewind } from "./rewind.ts";
 
 /** Hears of each partition that may no longer be wanted. */
@@ -39,6 +40,8 @@ export function applyRecord(ledger: Ledger, record: LedgerRecord, onRelease: OnR
       return reopen(ledger, ledger.tasks.get(record.task)!, record.index, onRelease);
     case "rewound":
       return applyRewind(ledger, record.origins);
+    case "revised":
+      return joinRevision(ledger, ledger.tasks.get(record.task)!);
     case "gaveUp":
       ledger.stages[record.stage]!.cannotRun = record.step;
       return;
@@ -56,6 +59,7 @@ export function applyRecord(ledger: Ledger, record: LedgerRecord, onRelease: OnR
     case "totals":
       for (const [stage, totals] of record.stages.entries()) Object.assign(ledger.stages[stage]!, totals);
       ledger.nextTask = record.nextTask;
+      ledger.revision = record.revision ?? 0;
       return;
     case "results":
       for (const file of record.files) addFile(ledger.stages[record.stage]!, file);
@@ -96,6 +100,7 @@ function createTask(ledger: Ledger, stage: number, inputs: Slice[], onRelease: O
 function addTask(ledger: Ledger, stage: number, inputs: Slice[], origins: Origins): Task {
   const id = ledger.nextTask++;
   const task: Task = { id, stage, state: "open", inputs, outputs: [], skipped: [], origins, holds: 0 };
+  if (ledger.revision > 0) task.revisions = [[ledger.revision, ledger.revision]];
   ledger.tasks.set(id, task);
   ledger.stages[stage]!.openTasks++;
   for (const slice of inputs) countReader(partitionOf(ledger, slice), 1);
@@ -125,7 +130,7 @@ function beginEpoch(ledger: Ledger): void {
   closeStages(ledger);
 }
 
-function closeAndSettle(ledger: Ledger, onRelease: OnRelease): void {
+export function closeAndSettle(ledger: Ledger, onRelease: OnRelease): void {
   closeStages(ledger);
   for (const task of ledger.tasks.values())
     for (const output of task.outputs) settle(ledger, output, onRelease);
@@ -174,7 +179,7 @@ function reopen(ledger: Ledger, task: Task, index: number, onRelease: OnRelease)
   }
 }
 
-function countReader(partition: Partition, change: 1 | -1): void {
+export function countReader(partition: Partition, change: 1 | -1): void {
   partition.readers += change;
   partition.children += change;
 }
@@ -193,7 +198,8 @@ function endTask(ledger: Ledger, record: LedgerRecord & { kind: "ended" }, onRel
     totals.retries += retries;
   }
   const { id, origins, group } = task;
-  for (const file of record.files) addFile(progress, { ...file, task: id, origins, group });
+  const revisions = record.files.length > 0 ? madeBy(ledger, task) : undefined;
+  for (const file of record.files) addFile(progress, { ...file, task: id, origins, group, revisions });
   for (const slice of task.inputs) {
     const partition = partitionOf(ledger, slice);
     partition.readers--;

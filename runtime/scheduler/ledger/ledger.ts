@@ -22,6 +22,8 @@ export interface Ledger {
   /** The tasks whose lineage is still needed, oldest first. */
   tasks: Map<number, Task>;
   nextTask: number;
+  /** The number of changes that the run has taken up while keeping its rows. */
+  revision: number;
 }
 
 export interface StageProgress extends StageTotals {
@@ -49,7 +51,7 @@ export function createLedger(plan: Plan): Ledger {
     steps: steps.map(() => ({ rowsIn: 0, rowsOut: 0, retries: 0, skipped: 0 })),
   }));
   const consumers = plan.stages.map(({ id }) => consumerIds(plan, id));
-  const ledger: Ledger = { plan, consumers, stages, tasks: new Map(), nextTask: 0 };
+  const ledger: Ledger = { plan, consumers, stages, tasks: new Map(), nextTask: 0, revision: 0 };
   closeStages(ledger);
   return ledger;
 }
@@ -100,11 +102,19 @@ export function isListing({ kind }: { kind: string }): boolean {
   return kind === "listed" || kind === "grouped";
 }
 
+/** The listings that the ledger holds, for a journal that is written anew. Its `totals` say whether they are complete. */
+export function* listingRecords({ stages }: Ledger): Generator<LedgerRecord> {
+  for (const [stage, { splits, fileGroups }] of stages.entries()) {
+    for (const split of splits) yield { kind: "listed", stage, splits: [split], last: false };
+    for (const group of fileGroups) yield { kind: "grouped", stage, groups: [group], last: false };
+  }
+}
+
 /**
  * Records that give this ledger again, when they follow its listings. They share its objects, so serialise them before
  * it changes.
  */
-export function* snapshotRecords({ stages, tasks, nextTask }: Ledger): Generator<LedgerRecord> {
+export function* snapshotRecords({ stages, tasks, nextTask, revision }: Ledger): Generator<LedgerRecord> {
   for (const [stage, { files, rejects }] of stages.entries()) {
     for (let at = 0; at < Math.max(files.length, rejects.length); at += RESULTS_PER_RECORD) {
       const end = at + RESULTS_PER_RECORD;
@@ -112,6 +122,6 @@ export function* snapshotRecords({ stages, tasks, nextTask }: Ledger): Generator
     }
   }
   const totals = stages.map(({ splits: _s, fileGroups: _g, files: _f, rejects: _r, ...rest }) => rest);
-  yield { kind: "totals", stages: totals, nextTask };
+  yield { kind: "totals", stages: totals, nextTask, revision };
   for (const task of tasks.values()) yield { kind: "live", task };
 }

@@ -3,6 +3,7 @@ import type { Partition, Slice, Task } from "../../protocol/journal.ts";
 import type { Attempt as Assignment } from "../../protocol/work.ts";
 import { partitionOf } from "../ledger/ledger.ts";
 import { checkpointBefore, historyOf, inputsBetween } from "../ledger/positions.ts";
+import { isOfEarlierRevision } from "../ledger/revisions.ts";
 import type { Span } from "../model/events.ts";
 import { addUsage, type Attempt, isForOpenTask, type Worker } from "../model/stage.ts";
 import { retractSkips } from "../recovery/skips.ts";
@@ -16,6 +17,7 @@ export function startAttempt(state: State, worker: Worker, task: Task, rebuild: 
   const { stage } = worker;
   const isReplay = rebuild.length > 0;
   if (!isReplay) retractSkips(job, task);
+  else if (isOfEarlierRevision(job.ledger, task)) job.record({ kind: "revised", task: task.id });
   const grants = rebuild
     .map(({ index, ref }) => ({ index, bytes: ref.bytes }))
     .sort((a, b) => a.index - b.index);

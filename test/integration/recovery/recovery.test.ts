@@ -131,8 +131,8 @@ describe("the driver", () => {
     expect(await refusal({ files: { "stages.mjs": `${HOLD + NUMBER}\n// edited` } })).toContain(
       "stages.mjs has changed",
     );
-    const files = { "stages.mjs": HOLD + NUMBER, "in/12.jsonl": '{"id": 112}\n' };
-    expect(await refusal({ files })).toMatch(/12\.jsonl is new.*--fresh/);
+    const files = { "stages.mjs": HOLD + NUMBER, "in/00.jsonl": '{"id": 100}\n{"id": 112}\n' };
+    expect(await refusal({ files })).toMatch(/00\.jsonl has changed.*--fresh/);
     expect((await runJob({ dir, args: ["--fresh"] })).code).toBe(0);
     expect(ids(dir)).toEqual([...ALL, 12]);
   });

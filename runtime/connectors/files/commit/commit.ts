@@ -172,8 +172,10 @@ async function markSuccess(
 }
 
 function* entriesOf(run: string, placements: Placement[]): Generator<SuccessFile> {
-  for (const { path, file } of placements)
-    yield { path, rows: file.rows, bytes: file.bytes, run, task: file.task, origins: file.origins };
+  for (const { path, file } of placements) {
+    const { rows, bytes, task, origins, revisions } = file;
+    yield { path, rows, bytes, run, task, origins, revisions };
+  }
 }
 
 function headOf(

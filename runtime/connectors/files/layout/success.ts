@@ -1,6 +1,6 @@
 // Reads `_SUCCESS`, the list of a committed folder's files. Caches and `headrace lineage` rely on it too.
 import type { Columns } from "../../../data/types/model.ts";
-import type { Origins } from "../../../protocol/work.ts";
+import type { Origins, Revisions } from "../../../protocol/work.ts";
 import { joinUrl } from "../../../storage/url.ts";
 import { checkVersion } from "../../../support/errors.ts";
 import { type ListPage, readList } from "./json-list.ts";
@@ -19,6 +19,8 @@ export interface SuccessFile {
   run: string;
   task: number;
   origins: Origins;
+  /** Present if the run took up a change before it finished the file. `_LINEAGE` has the versions of each. */
+  revisions?: Revisions;
 }
 
 /** All of `_SUCCESS` but its files. */

@@ -37,8 +37,8 @@ async function batchesOf(step: ReadStep, known: Split[]): Promise<Split[][]> {
   return batches;
 }
 
-function changedInputs(step: ReadStep, known: Split[], complete: boolean): Promise<string[]> {
-  return sourceOf(step.read).changes!(step, known, complete);
+async function changedInputs(step: ReadStep, known: Split[], complete: boolean): Promise<string[]> {
+  return (await sourceOf(step.read).changes!(step, known, complete)).differences;
 }
 
 function urls(splits: Split[]): string[] {

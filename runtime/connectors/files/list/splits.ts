@@ -7,7 +7,7 @@ import type { ObjectInfo } from "../../../storage/storage.ts";
 import { JobError } from "../../../support/errors.ts";
 import { PackedList, type Sequence } from "../../../support/packed-list.ts";
 import { count, formatBytes, MiB } from "../../../support/units.ts";
-import type { ListOptions } from "../../source.ts";
+import type { InputChanges, ListOptions } from "../../source.ts";
 import type { FilePart, ReadFormat } from "../format.ts";
 import { hiveColumns, hiveReader } from "../layout/hive.ts";
 import { isCompressedName } from "../layout/pattern.ts";
@@ -138,10 +138,11 @@ export async function changedInputs(
   step: ReadStep,
   known: Sequence<Split>,
   complete: boolean,
-): Promise<string[]> {
-  if (known.length === 0 && !complete) return [];
+): Promise<InputChanges> {
+  const changes: InputChanges = { differences: [], added: 0 };
+  if (known.length === 0 && !complete) return changes;
   const files = await KnownFiles.of(known);
-  const differences: string[] = [];
+  const { differences } = changes;
   let more = 0;
   const note = (difference: string) =>
     differences.length < MAX_DIFFERENCES ? differences.push(difference) : more++;
@@ -149,16 +150,18 @@ export async function changedInputs(
     for await (const page of listFiles(format, step)) {
       for (const file of page.files) {
         const state = files.see(file);
-        if (state === "new" && complete) note(`${file.url} is new`);
+        if (state === "new" && complete && changes.added++ === 0) changes.firstAdded = file.url;
         if (state === "changed") note(`${file.url} has changed`);
       }
     }
   } catch (error) {
-    if (error instanceof JobError && error.reason === "NoInputFiles") return [error.message];
+    if (error instanceof JobError && error.reason === "NoInputFiles")
+      return { differences: [error.message], added: 0 };
     throw error;
   }
   await files.forEachUnseen((url) => note(`${url} is gone`));
-  return more > 0 ? [...differences, `and ${more} more`] : differences;
+  if (more > 0) differences.push(`and ${more} more`);
+  return changes;
 }
 
 /** The size of the files' entries in a message. */

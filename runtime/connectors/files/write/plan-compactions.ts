@@ -63,9 +63,10 @@ export function planCompactions(
   if (files.length === 0)
     return schema.length > 0 || format.withoutColumns !== "nothing" ? [{ files: [], schema }] : [];
   checkPartitionKeys(write, schema);
-  const folders = new Map<string | undefined, StagedFile[]>();
-  for (const { task: _task, origins: _origins, ...file } of sorted)
-    getOrInsert(folders, file.folder, () => []).push(file);
+  // Files that different versions of the code made stay apart, so that lineage can tell them apart.
+  const folders = new Map<string, StagedFile[]>();
+  for (const { task: _task, origins: _origins, revisions, ...file } of sorted)
+    getOrInsert(folders, JSON.stringify([file.folder, revisions]), () => []).push(file);
   const stale = (file: StagedFile) => isStale(format, write, file, schema);
   return [...folders.values()]
     .flatMap((inFolder) => groupFiles(inFolder, targetFileBytes(write), stale, folders.size > 1))

@@ -1,0 +1,79 @@
+// Decides what becomes of the run in the journal. It changes nothing, so it can be asked while another driver is at work.
+import { isFusedAlike, resumedPlan } from "../../plan/physical/resume.ts";
+import { type Change, changedKeys } from "../../plan/versions/changes.ts";
+import { redonePlan } from "../../plan/versions/redo.ts";
+import { isCompaction, type Plan } from "../../protocol/plan.ts";
+import type { DriverOptions } from "../api.ts";
+import { isUnreported } from "../commit/claims.ts";
+import { type Entry, hasSucceeded, ledgerOf, runOf } from "../journal/entries.ts";
+import type { History } from "../journal/read.ts";
+import { compareWithRun, type Comparison, hasResults } from "../journal/compare.ts";
+import { refusal } from "./refusal.ts";
+
+export type Decision =
+  /** There is no work worth keeping. `because` is set if there was some. */
+  | { kind: "begin"; because?: Comparison }
+  /** The run has succeeded, and it only remains to say so. */
+  | { kind: "report"; plan: Plan }
+  /** If there are changes, the finished rows stay and the rest get the new versions. */
+  | { kind: "resume"; plan: Plan; comparison: Comparison }
+  /** Only the physical stages in `kept` keep their progress. */
+  | { kind: "redo"; plan: Plan; comparison: Comparison; kept: Set<string> };
+
+const CHOICES = {
+  keep: "keep the finished rows, and give the rest the new version",
+  redo: "start the changed stages again, from the nearest cache above them or else from the source",
+};
+
+export async function decide(options: DriverOptions, entries: History<Entry>): Promise<Decision> {
+  const { plan: current, onChange } = options;
+  const head = runOf(entries);
+  if (!head) return { kind: "begin" };
+  if (hasSucceeded(entries) && options.whenFinished === "report") return { kind: "report", plan: head.plan };
+  const steps = current.stages.flatMap((stage) => stage.steps);
+  const compared = compareWithRun(head, options.versions, steps);
+  const plan = resumedPlan(head.plan, current);
+  // These bring another plan with them, which is then no news.
+  const isStated =
+    compared.changes.some(({ canKeep }) => !canKeep) || (onChange === "redo" && compared.outdated.size > 0);
+  const changes = [...compared.changes, ...(isStated ? [] : conflicts(head.plan, current, plan))];
+  const comparison = { ...compared, changes };
+  if (hasSucceeded(entries))
+    return changes.length === 0 && (await isUnreported(head))
+      ? { kind: "report", plan: head.plan }
+      : { kind: "begin" };
+
+  const isRedo = onChange === "redo" && changes.length + comparison.outdated.size > 0;
+  if (plan && changes.length === 0 && !isRedo && isFusedAlike(plan, current))
+    return { kind: "resume", plan, comparison };
+  if (!hasResults(await ledgerOf(head.plan, entries))) return { kind: "begin" };
+  if (isRedo) {
+    const redone = redonePlan(head.plan, current, comparison.outdated);
+    return redone.kept.size > 0
+      ? { kind: "redo", ...redone, comparison }
+      : { kind: "begin", because: comparison };
+  }
+  if (plan && changes.every(({ canKeep }) => canKeep && onChange === "keep"))
+    return { kind: "resume", plan, comparison };
+  throw refusal(options, `Job "${options.job}" has an unfinished run, and since then`, changes, CHOICES);
+}
+
+/** Why the journalled stages cannot run, although the manifest asks for the same rows. */
+function conflicts(journalled: Plan, current: Plan, resumed: Plan | undefined): Change[] {
+  const places = ({ caches = {} }: Plan) =>
+    Object.fromEntries(
+      Object.entries(caches).map(([name, { folder, complete }]) => [name, [folder, complete]]),
+    );
+  const caches = changedKeys(places(journalled), places(current));
+  if (caches.length > 0)
+    return caches.map((stage) => ({
+      stage,
+      what: `the cache "${stage}" was removed or changed`,
+      canKeep: false,
+    }));
+  if (resumed) return [];
+  const names = ({ stages }: Plan) =>
+    stages.flatMap((stage) => (isCompaction(stage) ? [] : stage.name)).join(", ");
+  const what = `the stages ${names(journalled)} have become ${names(current)}, with other inputs, resources or pools`;
+  return [{ stage: "", what, canKeep: false }];
+}

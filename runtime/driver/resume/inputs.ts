@@ -1,0 +1,52 @@
+// Compares a resumed run's inputs with those that it listed.
+import { sourceOf } from "../../connectors/read.ts";
+import { isCompaction } from "../../protocol/plan.ts";
+import type { Ledger } from "../../scheduler/index.ts";
+import { InvalidJobError } from "../../support/errors.ts";
+import { count } from "../../support/units.ts";
+import type { DriverOptions } from "../api.ts";
+import { cacheOf } from "../cache/reader.ts";
+import { hasResults } from "../journal/compare.ts";
+import { listChanges } from "./refusal.ts";
+
+/** Whether the run can go on with the inputs that it has listed. Otherwise it must begin again, or this refuses it. */
+export async function canResumeInputs(options: DriverOptions, ledger: Ledger): Promise<boolean> {
+  const { job, log, onChange, commandFor } = options;
+  const sources = await inputChanges(ledger);
+  const changed = sources.flatMap(({ differences }) => differences);
+  const added = sources.filter((source) => source.added > 0);
+  if (changed.length + added.length > 0 && !hasResults(ledger)) return false;
+  if (changed.length === 0) {
+    for (const source of added) {
+      const files = count(source.added, "new file");
+      log.warn(
+        `Leaving ${files} for the next run, such as ${source.firstAdded}. This run has listed its input already.`,
+        {
+          stage: source.stage,
+        },
+      );
+    }
+    return true;
+  }
+  if (onChange === "redo") {
+    log.warn(`Starting again from the beginning: ${listChanges(changed)}.`);
+    return false;
+  }
+  throw new InvalidJobError(
+    "InputChanged",
+    `Job "${job}" has an unfinished run, which cannot be resumed: ${listChanges(changed)}. ` +
+      `Undo the change to resume it, or start again with --fresh${commandFor ? `, or with:\n  ${commandFor("redo")}` : "."}`,
+  );
+}
+
+async function inputChanges({ plan, stages }: Ledger) {
+  const compactions = plan.stages.filter(isCompaction);
+  // Once the sinks have every row, the inputs no longer matter, and a commit may be half done.
+  if (compactions.length > 0 && compactions.every(({ id }) => stages[id]!.listed)) return [];
+  const changes = plan.stages.map(async ({ id, steps: [first] }) => {
+    if (first?.kind !== "read" || cacheOf(plan, first)) return [];
+    const found = await sourceOf(first.read).changes?.(first, stages[id]!.splits, stages[id]!.listed);
+    return found ? [{ ...found, stage: first.name }] : [];
+  });
+  return (await Promise.all(changes)).flat();
+}
