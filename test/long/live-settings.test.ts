@@ -1,11 +1,14 @@
 // Settings that change while a job runs. A test holds a row and raises `concurrency` along with its edit: when a later
 // row is called, the worker has the edit.
-import { existsSync, readdirSync } from "node:fs";
+import { existsSync, readdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
+import { json } from "node:stream/consumers";
 import { describe, expect, test } from "vitest";
 import { discardRun } from "../../runtime/driver/commit/discard.ts";
+import { deferred } from "../../runtime/support/async.ts";
 import { isAlive, readJsonl, waitFor, writeFiles } from "../support/jobs.ts";
 import { startLiveJob } from "../support/live-job.ts";
+import { serve } from "../support/models/builtins.ts";
 
 const SUCCEEDED = { kind: "succeeded" };
 const ids = (count: number, splits = 1) => ({ name: "ids", read: { format: "range", count, splits } });
@@ -70,6 +73,48 @@ test("instances follow min and max, though the edited stages would be fused othe
   expect([job.ids(), job.numbersIn("calls").length]).toEqual([all, 12]);
 });
 
+test("a server that waits for its consumers takes up a shorter timeoutSeconds", async () => {
+  const job = await startLiveJob({
+    stages: (settings) => [ids(10), { name: "feed", serve: {}, ...settings }],
+  });
+  await waitFor(() => job.stage("feed").steps[0]!.rowsIn > 0);
+  await job.apply({ timeoutSeconds: 1 });
+  expect(await job.outcome).toMatchObject({ failure: { message: expect.stringContaining("for 1 s") } });
+});
+
+test("a rate limit is shared out anew by new instances, and the next driver accepts that", async () => {
+  const held = deferred();
+  let requests = 0;
+  const origin = await serve((request, response) => {
+    requests++;
+    void Promise.all([json(request), held.promise]).then(() =>
+      response.end(JSON.stringify({ choices: [{ message: { content: "yes" }, finish_reason: "stop" }] })),
+    );
+  });
+  const args = { url: `${origin}/v1`, model: "any", requestsPerMinute: 60_000 };
+  const stages = (settings: object) => [
+    ids(8, 4),
+    { name: "prompt", map: { module: "stages.mjs", export: "prompt" } },
+    { name: "work", map: { use: "llm.chat", with: args }, ...settings },
+    { name: "keep", cache: { path: "cache" } },
+    { name: "last", map: { module: "stages.mjs", export: "Closed" }, resources: { gpu: 1 } },
+    save,
+  ];
+  const settings = { instances: { min: 2, max: 2 } };
+  const first = await startLiveJob({ stages });
+  await waitFor(() => requests > 0);
+  await first.apply(settings);
+  expect(first.stage("work").instances).toBe(1);
+  held.resolve();
+  await waitFor(() => first.stage("work").done);
+  await first.interrupt();
+
+  writeFiles(first.dir, { open: "" });
+  const second = await startLiveJob({ stages, settings, dir: first.dir });
+  expect(await second.outcome).toEqual(SUCCEEDED);
+  expect([second.ids(), requests]).toEqual([upTo(8), 8]);
+});
+
 describe("onError", () => {
   const skipped = (job: Awaited<ReturnType<typeof startLiveJob>>) =>
     job.stage("work").steps.find(({ name }) => name === "work")!.skippedRows;
@@ -127,6 +172,37 @@ describe("onError", () => {
     await discardRun(join(job.dir, ".headrace/test"));
     expect(readdirSync(join(job.dir, "letters"))).toEqual([]);
   });
+
+  test.each([
+    { change: "off", before: { onError: skip() }, after: {} },
+    { change: "on", before: {}, after: { onError: skip() } },
+  ])(
+    "turned $change above a cache, the next driver resumes and replays the same rows",
+    async ({ change, before, after }) => {
+      const bad = change === "off" ? [1] : [7];
+      const stages = (settings: object) => [
+        ids(10),
+        gated({ gates: [5], bad }, settings),
+        { name: "keep", cache: { path: "cache" } },
+        { name: "last", map: { module: "stages.mjs", export: "Closed" }, resources: { gpu: 1 } },
+        save,
+      ];
+      const first = await startLiveJob({ stages, settings: before });
+      await first.reaches(5);
+      await first.apply({ ...after, concurrency: 2 });
+      await first.reaches(6);
+      first.release(5);
+      await waitFor(() => first.stage("work").done);
+      await first.interrupt();
+
+      rmSync(join(first.dir, ".headrace/test/partitions"), { recursive: true });
+      writeFiles(first.dir, { open: "" });
+      const second = await startLiveJob({ stages, settings: { ...after, concurrency: 2 }, dir: first.dir });
+      expect(await second.outcome).toEqual(SUCCEEDED);
+      expect([second.ids(), second.driver.snapshot().generation]).toEqual([upTo(10, bad), 2]);
+      expect(second.stage("work").tasks.replayed).toBeGreaterThan(0);
+    },
+  );
 
   test("turned off, the next bad row fails the job", async () => {
     const stages = (settings: object) => [ids(10), gated({ gates: [5], bad: [1, 7] }, settings), save];

@@ -33,6 +33,6 @@ function editStep(step: Step, now: Step): Step {
 }
 
 /** The argument, if any, that holds one instance's part of an allowance for the whole job. */
-export function allowanceOf(step: Step): string | undefined {
+function allowanceOf(step: Step): string | undefined {
   return "fn" in step && "use" in step.fn ? BUILTINS[step.fn.use]?.allowance : undefined;
 }

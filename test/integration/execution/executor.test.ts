@@ -25,6 +25,7 @@ export function held(row) {
   return row;
 }
 export const slow = (row) => (block(4500), row);
+export function refuses() { throw new Error("no"); }
 export function talk(row, ctx) {
   console.log("two\\nlines", 1);
   ctx.log.warn("careful");
@@ -33,7 +34,7 @@ export function talk(row, ctx) {
 }
 `;
 
-const names = ["pid", "Model", "Broken", "held", "slow", "talk"];
+const names = ["pid", "Model", "Broken", "held", "slow", "talk", "refuses"];
 const plan = planOf(...names.map((name) => ({ steps: [rangeStep, transformStep({ kind: "map", name })] })));
 const stage = (name: string) => names.indexOf(name);
 
@@ -141,6 +142,21 @@ describe("instances", () => {
     driver.send({ kind: "stopInstance", instance: "m" });
     expect(await driver.next("instanceEnded")).toEqual({ kind: "instanceEnded", instance: "m" });
     expect(existsSync(join(driver.context.codeDir, "closed"))).toBe(true);
+  });
+
+  test("take up a new driver's settings, and close if their arguments are no longer the stage's", async () => {
+    await connect();
+    driver.send({ kind: "startInstance", instance: "r", stage: stage("refuses"), gpus: [] });
+    await driver.next("instanceReady");
+    await startModel();
+    driver.context.plan = structuredClone(plan);
+    const stepOf = (name: string) => driver.context.plan.stages[stage(name)]!.steps[1]!;
+    Object.assign(stepOf("refuses"), { skip: { maxRows: 1 } });
+    Object.assign(stepOf("Model"), { args: { requestsPerMinute: 1 } });
+    driver.socket!.terminate();
+    expect(await driver.next("instanceEnded")).toEqual({ kind: "instanceEnded", instance: "m" });
+    await runTask("refuses", "r");
+    expect(await driver.next("skipped")).toMatchObject({ rows: [{ stage: "refuses" }] });
   });
 
   test("compute a second attempt while the first waits to publish", async () => {
