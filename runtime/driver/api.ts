@@ -6,6 +6,7 @@ import type { JobSpec } from "../spec/schema/job.ts";
 import { environment } from "../support/environment.ts";
 import type { Failure } from "../support/errors.ts";
 import type { Logger } from "../support/log.ts";
+import type { Warning } from "../support/warnings.ts";
 import type { AttemptSpan, LineageHead, Snapshot } from "./snapshot.ts";
 
 export interface DriverOptions {
@@ -45,6 +46,12 @@ export interface DriverOptions {
   /** For executors that outlive a driver: how long the next waits for the partitions in their memory. */
   rejoinSeconds?: number;
   log: Logger;
+}
+
+/** What the driver adds for the opening of its run. */
+export interface OpenOptions extends DriverOptions {
+  /** These go into the status and the final summary. */
+  onWarnings: (warnings: Warning[]) => void;
 }
 
 export type Outcome =

@@ -14,6 +14,7 @@ import { FencedError } from "./journal/journal.ts";
 import { prepareSettings } from "./live-settings.ts";
 import { Counters } from "./report/counters.ts";
 import { lineageHead, serveProgress } from "./report/from-ledger.ts";
+import { namedFileWarnings } from "./report/named-files.ts";
 import { type OpenRun, openRun } from "./resume/open-run.ts";
 import type { AttemptSpan, LineageHead, Snapshot } from "./snapshot.ts";
 import { ExecutorServer } from "./transport/server.ts";
@@ -53,7 +54,10 @@ class JobDriver implements Driver {
 
   async start(): Promise<void> {
     this.port = await this.#server.listen();
-    this.#settled = openRun(this.#options)
+    this.#settled = openRun({
+      ...this.#options,
+      onWarnings: (warnings) => this.#counters.addWarnings(warnings),
+    })
       .then((run) => this.#startEventLoop(run))
       .catch((error: unknown) => this.#fail(error));
   }
@@ -142,7 +146,9 @@ class JobDriver implements Driver {
 
   #succeed(run: OpenRun): void {
     this.#end(async () => {
-      if (!run.succeeded) await finishRun(run, this.#options.log, this.#options.restart);
+      if (run.succeeded) return { kind: "succeeded" };
+      this.#counters.addWarnings(await namedFileWarnings(this.#options));
+      await finishRun(run, this.#options.log, this.#options.restart);
       return { kind: "succeeded" };
     });
   }

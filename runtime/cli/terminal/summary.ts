@@ -1,6 +1,7 @@
 import type { Outcome } from "../../driver/api.ts";
 import { diagnose } from "../../driver/report/bottleneck.ts";
 import { elapsedSeconds, manifestSteps, type Snapshot } from "../../driver/snapshot.ts";
+import type { Failure } from "../../support/errors.ts";
 import { sumOf } from "../../support/iterables.ts";
 import { count, formatBytes, formatDuration } from "../../support/units.ts";
 import { describeWarning } from "../../support/warnings.ts";
@@ -13,6 +14,10 @@ const COLUMNS: Column[] = [
   { title: "ROWS OUT", align: "right" },
   { title: "COMPUTE", align: "right", dropOrder: 1 },
 ];
+
+const FAULTS_OF_CODE = new Set(["StageFailed", "SetupFailed", "WorkerCrashed", "PythonCrashed"]);
+const CONTINUE =
+  "The finished work is saved. If you fix the code, run it again with --on-change keep or redo.";
 
 /** What stays on the screen when the job has ended. The outcome comes last, where it is seen first. */
 export function summaryLines(snapshot: Snapshot, outcome: Outcome, width: number, paint: Paint): string[] {
@@ -54,6 +59,7 @@ function ending(snapshot: Snapshot, outcome: Outcome, paint: Paint): string[] {
       return [
         `${paint("red", `${job} failed`)} after ${elapsed} (${oneLine(outcome.failure.reason)}):`,
         printable(outcome.failure.message),
+        ...(canContinue(snapshot, outcome.failure) ? [CONTINUE] : []),
       ];
     case "interrupted":
       return [
@@ -63,6 +69,10 @@ function ending(snapshot: Snapshot, outcome: Outcome, paint: Paint): string[] {
     case "fenced":
       return [`${paint("yellow", `${job} was taken over`)} by a newer run with the same state folder.`];
   }
+}
+
+function canContinue({ stages }: Snapshot, { reason }: Failure): boolean {
+  return FAULTS_OF_CODE.has(reason) && stages.some(({ tasks }) => tasks.finished > 0);
 }
 
 function footnotes({ buffer, stages }: Snapshot): string {

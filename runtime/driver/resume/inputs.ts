@@ -3,29 +3,30 @@ import { sourceOf } from "../../connectors/read.ts";
 import { isCompaction } from "../../protocol/plan.ts";
 import type { Ledger } from "../../scheduler/index.ts";
 import { InvalidJobError } from "../../support/errors.ts";
-import { count } from "../../support/units.ts";
-import type { DriverOptions } from "../api.ts";
+import type { OpenOptions } from "../api.ts";
 import { cacheOf } from "../cache/reader.ts";
 import { hasResults } from "../journal/compare.ts";
 import { listChanges } from "./refusal.ts";
 
+const LEFT = "left for the next run, since this run had listed its input before.";
+
 /** Whether the run can go on with the inputs that it has listed. Otherwise it must begin again, or this refuses it. */
-export async function canResumeInputs(options: DriverOptions, ledger: Ledger): Promise<boolean> {
+export async function canResumeInputs(options: OpenOptions, ledger: Ledger): Promise<boolean> {
   const { job, log, onChange, commandFor } = options;
   const sources = await inputChanges(ledger);
   const changed = sources.flatMap(({ differences }) => differences);
   const added = sources.filter((source) => source.added > 0);
   if (changed.length + added.length > 0 && !hasResults(ledger)) return false;
   if (changed.length === 0) {
-    for (const source of added) {
-      const files = count(source.added, "new file");
-      log.warn(
-        `Leaving ${files} for the next run, such as ${source.firstAdded}. This run has listed its input already.`,
-        {
-          stage: source.stage,
-        },
-      );
-    }
+    options.onWarnings(
+      added.map(({ stage, added: count, firstAdded }) => ({
+        stage,
+        count,
+        unit: "new file",
+        message: LEFT,
+        examples: [firstAdded!],
+      })),
+    );
     return true;
   }
   if (onChange === "redo") {

@@ -19,7 +19,7 @@ import { baseName, joinUrl } from "../../storage/url.ts";
 import { InvalidJobError } from "../../support/errors.ts";
 import { sumOf } from "../../support/iterables.ts";
 import { count } from "../../support/units.ts";
-import type { DriverOptions } from "../api.ts";
+import type { DriverOptions, OpenOptions } from "../api.ts";
 import {
   claimForResume,
   claimForStart,
@@ -57,7 +57,7 @@ export interface OpenRun extends JournalledRun {
 }
 
 /** Fences any earlier driver, then resumes its run or begins a new one. */
-export async function openRun(options: DriverOptions): Promise<OpenRun> {
+export async function openRun(options: OpenOptions): Promise<OpenRun> {
   const { stateUrl, fresh } = options;
   const journal = journalOf(stateUrl);
   // A run that will be refused should not stop a driver that is still at work.
@@ -86,7 +86,7 @@ export async function openRun(options: DriverOptions): Promise<OpenRun> {
 
 /** Gives nothing if the run must make way for a new one. */
 async function goOn(
-  options: DriverOptions,
+  options: OpenOptions,
   journal: Journal<Entry>,
   head: RunEntry,
   entries: History<Entry>,

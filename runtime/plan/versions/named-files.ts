@@ -10,7 +10,7 @@ import { MiB } from "../../support/units.ts";
 import { UNKNOWN_VERSION } from "./changes.ts";
 
 /** Local files are hashed up to this many bytes for each stage. The rest go by size and modification time. */
-const HASHED_BYTES = 64 * MiB;
+const HASHED_BYTES = 16 * MiB;
 const MAX_FOLDER_FILES = 1000;
 const MAX_NAME_CHARS = 1024;
 const LOOKUPS_IN_FLIGHT = 32;
@@ -53,6 +53,14 @@ export async function namedFiles(args: object, codeDir: string): Promise<Record<
     ended.abort();
   }
   return Object.fromEntries(versions);
+}
+
+/** The present versions of the files that `namedFiles` has found. */
+export function sameFilesNow(
+  files: Record<string, string>,
+  codeDir: string,
+): Promise<Record<string, string>> {
+  return namedFiles({ model: Object.keys(files) }, codeDir);
 }
 
 /** In the order of the keys, which the API server does not keep. */

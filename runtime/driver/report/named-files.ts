@@ -1,0 +1,25 @@
+import { fileChanges, UNKNOWN_VERSION } from "../../plan/versions/changes.ts";
+import { sameFilesNow } from "../../plan/versions/named-files.ts";
+import type { Warning } from "../../support/warnings.ts";
+import type { DriverOptions } from "../api.ts";
+
+const CHANGED = "under `with` changed while the job ran, so the rows may come from either version.";
+const UNKNOWN = "under `with` could not be looked up by the driver, so a change there goes unnoticed.";
+
+/** For the end of a run. Each instance loads a file when it starts, and nothing keeps the file still until then. */
+export async function namedFileWarnings({ plan, versions, codeDir }: DriverOptions): Promise<Warning[]> {
+  const running = new Set(plan.stages.flatMap(({ steps }) => steps.map(({ name }) => name)));
+  const stages = Object.entries(versions).filter(([stage]) => running.has(stage));
+  const found = stages.map(async ([stage, { files }]) => {
+    const known = Object.fromEntries(
+      Object.entries(files).filter(([, version]) => version !== UNKNOWN_VERSION),
+    );
+    const examples = fileChanges(known, await sameFilesNow(known, codeDir));
+    const unknown = Object.keys(files).length - Object.keys(known).length;
+    return [
+      { stage, count: examples.length, unit: "file", message: CHANGED, examples },
+      { stage, count: unknown, unit: "URL", message: UNKNOWN },
+    ];
+  });
+  return (await Promise.all(found)).flat().filter(({ count }) => count > 0);
+}
