@@ -1060,6 +1060,27 @@ spec:
                           message:
                             type: string
                             description: A readable explanation.
+                inputs:
+                  type: object
+                  required:
+                    - new
+                    - changed
+                    - removed
+                    - unchanged
+                  description: "For an incremental job: its input files, once they are listed."
+                  properties:
+                    new:
+                      type: integer
+                      description: Files that a sink did not hold.
+                    changed:
+                      type: integer
+                      description: Files that are processed again, since they or the code have changed.
+                    removed:
+                      type: integer
+                      description: Files that are gone, and whose rows are removed.
+                    unchanged:
+                      type: integer
+                      description: Files that are not read.
                 warnings:
                   type: array
                   description: Data that stages have dropped or changed since the driver started. At most 20 kinds are listed.

@@ -73,6 +73,24 @@ export interface Commit {
   claim?: Claim;
   /** Stores the run's `_LINEAGE` under `write.path`. A sink that keeps one calls this before any row is visible. */
   writeLineage?: () => Promise<void>;
+  /** Present under `mode: incremental`. */
+  increment?: {
+    /** The run that had committed last when this one began. The commit is refused if another has since. */
+    base: string | undefined;
+    /** Gives nothing if the run changes nothing. It is not called once the run has committed. */
+    revise(): Promise<Revision | undefined>;
+  };
+}
+
+/** What a commit does to an incremental sink. */
+export interface Revision {
+  /** Those of `Commit.files` that go in. */
+  files: CommittedFile[];
+  schema: Columns;
+  /** The committed files that go, relative to the sink. */
+  replaced: Set<string>;
+  /** The sink's new list of inputs, given where each file is put. */
+  describe(placed: { file: CommittedFile; path: string }[]): AsyncIterable<Uint8Array>;
 }
 
 /** The run on whose behalf a process changes a sink. */

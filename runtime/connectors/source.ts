@@ -4,6 +4,7 @@ import type { Columns, Row } from "../data/types/model.ts";
 import type { ReadStep } from "../protocol/plan.ts";
 import type { Context } from "../protocol/stage-function.ts";
 import type { Split } from "../protocol/work.ts";
+import type { ObjectInfo } from "../storage/storage.ts";
 import type { Sequence } from "../support/packed-list.ts";
 import type { Warning } from "../support/warnings.ts";
 
@@ -47,8 +48,20 @@ export interface ListOptions {
   partitionSize: number;
   /** The splits that an interrupted listing had given. They must not be given again. */
   known: Sequence<Split>;
+  /** Without it, every file is read. Only a source of files takes one. */
+  selector?: FileSelector;
   signal?: AbortSignal;
   onWarnings?: (warnings: Warning[]) => void;
+}
+
+/** Chooses among a source's files. */
+export interface FileSelector {
+  /** A path that matches no file gives a warning in place of an error. */
+  readonly allowsNoFiles: boolean;
+  /** Called once for each file that is listed. */
+  wants(file: ObjectInfo): boolean;
+  /** A path has been listed to its end. `covers` picks the URLs that it would have given, had they been there. */
+  onSearched(covers: (url: string) => boolean): void;
 }
 
 export interface ReadOptions {

@@ -13,7 +13,10 @@ export async function runResumable(pipeline: Pipeline): Promise<WriteResult> {
     return await resultOf(await launchResumable(built, name), built);
   } catch (error) {
     if (!(error instanceof JobError) || !cannotResume(error)) throw error;
-    if (error.reason === "JobChanged" && pipeline.job.onChange !== undefined) throw error;
+    // A fresh run would find the same old rows in an incremental sink.
+    const needsChoice =
+      pipeline.job.onChange !== undefined || built.stages.at(-1)!.write?.mode === "incremental";
+    if (error.reason === "JobChanged" && needsChoice) throw error;
     const [problem] = error.message.split(/ Undo the change| Run the job again/);
     // Files are committed only at the end, but a custom sink already has rows that it would get again.
     if (built.stages.at(-1)!.write?.module !== undefined)
@@ -45,7 +48,8 @@ export async function countRows(pipeline: Pipeline): Promise<number> {
  */
 function defaultName({ stages, local }: BuiltJob): string {
   const { write, cache } = stages.at(-1)!;
-  const folder = cache?.path ?? (write?.mode === "append" ? undefined : write?.path);
+  const isShared = write?.mode === "append" || write?.mode === "overwritePartitions";
+  const folder = cache?.path ?? (isShared ? undefined : write?.path);
   return `dataset-${shortDigest(typeof folder === "string" ? resolveUrl(local.dir, folder) : JSON.stringify(stages))}`;
 }
 

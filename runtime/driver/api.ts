@@ -41,6 +41,8 @@ export interface DriverOptions {
   /** Serves every other request on that port: the page and the metrics. */
   onRequest?: (request: IncomingMessage, response: ServerResponse) => void;
   onSpan?: (span: AttemptSpan) => void;
+  /** Called once, when the run first has a task for an executor. An incremental run may never have one. */
+  onWork?: () => void;
   /** Fail when nothing has run for this long because no executor can take the next task. */
   executorWaitSeconds: number;
   /** For executors that outlive a driver: how long the next waits for the partitions in their memory. */

@@ -10,6 +10,8 @@ import { stopClaims } from "./commit/claims.ts";
 import { writeDeadLetters } from "./commit/dead-letters.ts";
 import { finishRun } from "./commit/finish-run.ts";
 import { EventLoop } from "./event-loop.ts";
+import { inputCounts } from "./incremental/counts.ts";
+import { Increments } from "./incremental/increments.ts";
 import { FencedError } from "./journal/journal.ts";
 import { prepareSettings } from "./live-settings.ts";
 import { Counters } from "./report/counters.ts";
@@ -76,6 +78,7 @@ class JobDriver implements Driver {
       at: Date.now(),
       generation: this.#run?.journal.generation ?? 0,
       progress: this.#progress,
+      inputs: this.#run && inputCounts(this.#run.ledger),
       serve: served && { endpoint, secretName, ...served },
     };
     return this.#phase === "Succeeded" ? asSucceeded(snapshot) : snapshot;
@@ -134,21 +137,22 @@ class JobDriver implements Driver {
     if (this.#isEnding) return void stopClaims(run.claims);
     this.#run = run;
     this.#phase = "Running";
-    this.#loop = new EventLoop(this.#options, run, this.#server, this.#counters, {
+    const increments = new Increments(this.#options, run);
+    this.#loop = new EventLoop(this.#options, { ...run, increments }, this.#server, this.#counters, {
       onListening: ({ host, port, key }, isAlive) =>
         this.#discovery?.announce({ run: run.head.run, host, port, key }, isAlive),
-      onFinish: () => this.#succeed(run),
+      onFinish: () => this.#succeed(run, increments),
       onError: (error) => this.#fail(error),
     });
-    if (run.succeeded) this.#succeed(run);
+    if (run.succeeded) this.#succeed(run, increments);
     else this.#loop.start();
   }
 
-  #succeed(run: OpenRun): void {
+  #succeed(run: OpenRun, increments: Increments): void {
     this.#end(async () => {
       if (run.succeeded) return { kind: "succeeded" };
       this.#counters.addWarnings(await namedFileWarnings(this.#options));
-      await finishRun(run, this.#options.log, this.#options.restart);
+      await finishRun({ ...run, increments }, this.#options.log, this.#options.restart);
       return { kind: "succeeded" };
     });
   }

@@ -1,5 +1,6 @@
 import { sourceOf } from "../connectors/read.ts";
 import { planCompactions } from "../connectors/write.ts";
+import type { FileGroup } from "../protocol/journal.ts";
 import type { DriverMessage, ExecutorMessage } from "../protocol/messages.ts";
 import { deliversRows, type Edge, edgesInto, type ReadStep } from "../protocol/plan.ts";
 import {
@@ -27,6 +28,7 @@ import type { DriverOptions } from "./api.ts";
 import { cacheOf, fillOf, listCache } from "./cache/reader.ts";
 import { commitCache } from "./commit/finish-run.ts";
 import { knownSchema, sinkStep } from "./commit/results.ts";
+import type { Increments } from "./incremental/increments.ts";
 import type { Counters } from "./report/counters.ts";
 import type { OpenRun } from "./resume/open-run.ts";
 import type { AttemptSpan } from "./snapshot.ts";
@@ -49,7 +51,7 @@ interface Hooks {
 export class EventLoop implements ExecutorHandler {
   readonly #state: State;
   readonly #options: DriverOptions;
-  readonly #run: OpenRun;
+  readonly #run: OpenRun & { increments: Increments };
   readonly #server: ExecutorServer;
   readonly #counters: Counters;
   readonly #hooks: Hooks;
@@ -66,10 +68,11 @@ export class EventLoop implements ExecutorHandler {
   #isCollecting = false;
   #ticker?: NodeJS.Timeout;
   #isStopped = false;
+  #hasWork = false;
 
   constructor(
     options: DriverOptions,
-    run: OpenRun,
+    run: OpenRun & { increments: Increments },
     server: ExecutorServer,
     counters: Counters,
     hooks: Hooks,
@@ -109,6 +112,7 @@ export class EventLoop implements ExecutorHandler {
       if (this.#isStopped) return;
       const { journal } = this.#run;
       this.#watch(this.#collect());
+      this.#watch(this.#run.increments.checkFirstValues());
       this.#watch(++ticks % TICKS_PER_FENCE_CHECK === 0 ? journal.checkFence() : journal.commit());
       if (ticks % TICKS_PER_STALL_CHECK !== 0) return;
       // Counted in ticks, so that time in which the machine slept is not held against a call.
@@ -173,11 +177,19 @@ export class EventLoop implements ExecutorHandler {
       for (const command of commands) this.#execute(command);
       // This may feed the next event, so it comes after all the commands of this one.
       for (const command of commands) if (command.kind === "prepareInput") this.#prepareInput(command.edge);
+      if (!this.#hasWork) this.#lookForWork();
       // Deletes wait for the next tick's commit, unless their bytes are wanted sooner.
       if (this.#garbage.length > 0 && awaitsDeletes(this.#state)) this.#watch(this.#collect());
     } catch (error) {
       this.#hooks.onError(error);
     }
+  }
+
+  #lookForWork(): void {
+    this.#hasWork = this.#run.ledger.stages.some(
+      ({ splits, fileGroups }) => splits.length + fileGroups.length > 0,
+    );
+    if (this.#hasWork && !this.#isStopped) this.#options.onWork?.();
   }
 
   #execute(command: Command): void {
@@ -239,11 +251,13 @@ export class EventLoop implements ExecutorHandler {
     const { signal } = this.#listings[stage]!;
     if (stages[stage]!.listed || signal.aborted) return;
     const read = plan.stages[stage]!.steps[0] as ReadStep;
+    const listing = await this.#run.increments.listing(stage);
     const options = {
       codeDir: this.#options.codeDir,
       slots: mostSlots(this.#state),
       partitionSize: plan.partitionSize,
       known: stages[stage]!.splits,
+      selector: listing?.selector,
       signal,
       onWarnings: (warnings: Warning[]) => this.#counters.addWarnings(warnings),
     };
@@ -253,10 +267,17 @@ export class EventLoop implements ExecutorHandler {
         ? listCache(plan, stage, cache, options)
         : sourceOf(read.read).list(read, options)) {
         if (signal.aborted) return;
+        listing?.check(splits);
         this.feed({ kind: "listed", stage, splits, last: false });
         await this.#run.journal.keepUp();
       }
-      this.feed({ kind: "listed", stage, splits: [], last: true });
+      this.feed({
+        kind: "listed",
+        stage,
+        splits: [],
+        last: true,
+        ...(listing && { delta: listing.finish() }),
+      });
     } catch (error) {
       if (!signal.aborted) throw error;
     }
@@ -269,12 +290,11 @@ export class EventLoop implements ExecutorHandler {
     if (edge.kind === "cache")
       return this.#watch(commitCache(this.#run, fillOf(ledger.plan, edge)).then(() => this.#list(edge.to)));
     const sink = ledger.plan.stages[edge.from]!;
-    const groups = planCompactions(
-      sinkStep(sink)!.write,
-      ledger.stages[sink.id]!.files,
-      knownSchema(ledger, sink),
-    );
-    this.feed({ kind: "grouped", stage: edge.to, groups, last: true });
+    const [{ files }, schema] = [ledger.stages[sink.id]!, knownSchema(ledger, sink)];
+    const feed = (groups: FileGroup[]) => this.feed({ kind: "grouped", stage: edge.to, groups, last: true });
+    const planning = this.#run.increments.planCompactions(sink.id, { files, schema });
+    if (planning) this.#watch(planning.then(feed));
+    else feed(planCompactions(sinkStep(sink)!.write, files, schema));
   }
 
   /** Seconds on the scheduler's clock. */

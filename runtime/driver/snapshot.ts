@@ -1,5 +1,6 @@
 // What the driver tells the outside about a job: a snapshot of its state, the attempts that have ended, and the head
 // of its lineage. The status, the metrics, the terminal and the page are all derived from these.
+import type { InputCounts } from "../protocol/journal.ts";
 import type { SchedulerSnapshot, Span, StageSnapshot, StepSnapshot, WaitReason } from "../scheduler/index.ts";
 import type { JobStatus } from "../spec/schema/status.ts";
 import type { StorageUsage } from "../storage/usage.ts";
@@ -18,6 +19,8 @@ export interface Snapshot extends SchedulerSnapshot {
   /** 1 for a run's first driver, and one more for each that took over. */
   generation: number;
   serve?: JobStatus["serve"];
+  /** For an incremental job, once a source has been listed. */
+  inputs?: InputCounts;
   /** Totals since this driver started. */
   storage: StorageUsage[];
   /** What stages have left out or changed since this driver started. */

@@ -9,7 +9,7 @@ import { findProgram } from "../builtins/programs.ts";
 import type { Driver, DriverOptions, Outcome } from "../driver/api.ts";
 import type { Redrive } from "../plan/passes/redrive.ts";
 import { prepareJob } from "../plan/prepare.ts";
-import { type Plan, servingStage } from "../protocol/plan.ts";
+import { isIncremental, type Plan, servingStage } from "../protocol/plan.ts";
 import { BUILTINS } from "../spec/builtins/catalog.ts";
 import type { Job, JobSpec } from "../spec/schema/job.ts";
 import { isRemote } from "../storage/registry.ts";
@@ -132,8 +132,11 @@ async function start(job: Job, options: LocalOptions): Promise<LocalRun> {
     undo.push(release);
     const token = randomBytes(32).toString("hex");
     const shared = { driverUrl: `ws://${LOOPBACK}:${port}`, token, env, log, onCrashLoop };
-    for (const [index, executor] of local.executors.entries())
-      executors.push(new ExecutorProcess({ ...shared, ...executor, name: `local-${index + 1}` }));
+    const startExecutors = () => {
+      for (const [index, executor] of local.executors.entries())
+        executors.push(new ExecutorProcess({ ...shared, ...executor, name: `local-${index + 1}` }));
+    };
+    if (!isIncremental(plan)) startExecutors();
     if (local.notice) log.info(local.notice);
 
     if (servingStage(plan)) endpoint = localEndpoint(`http://${LOOPBACK}:${port}`, serveFile(job, options));
@@ -160,6 +163,7 @@ async function start(job: Job, options: LocalOptions): Promise<LocalRun> {
       fresh,
       onRequest,
       onSpan,
+      onWork: isIncremental(plan) ? startExecutors : undefined,
       log,
     });
     endpoint?.publish();

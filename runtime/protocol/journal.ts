@@ -16,7 +16,8 @@ import type {
 } from "./work.ts";
 
 export type LedgerRecord =
-  | { kind: "listed"; stage: number; splits: Split[]; last: boolean }
+  /** The last record of a source that feeds incremental sinks has its `delta`. */
+  | { kind: "listed"; stage: number; splits: Split[]; last: boolean; delta?: Delta }
   /** A sink's staged files, in the groups that the stage's tasks will merge. */
   | { kind: "grouped"; stage: number; groups: FileGroup[]; last: boolean }
   /** A task with no inputs takes the stage's next split or file group. If the stage has neither, it ends an epoch. */
@@ -45,6 +46,21 @@ export type LedgerRecord =
   | { kind: "live"; task: Task };
 
 export type FileGroup = Compaction;
+
+/** How a source's files compare with those that its incremental sinks hold. */
+export interface Delta {
+  counts: InputCounts;
+  /** By the sink's name: the held inputs whose rows are to be removed, numbered as the sink lists them. */
+  gone: Record<string, Ranges>;
+}
+
+export interface InputCounts {
+  new: number;
+  /** These include the inputs that `onChange: redo` processes again. */
+  changed: number;
+  removed: number;
+  unchanged: number;
+}
 
 /** Rows in, rows out and retries. */
 export type StepCounts = [number, number, number];
@@ -109,6 +125,7 @@ export interface Partition {
 export interface StageTotals {
   /** No more splits or file groups will come. */
   listed: boolean;
+  delta?: Delta;
   nextSplit: number;
   finishedSplits: Ranges;
   /** Splits before `nextSplit` that were rewound, and have no task yet. */

@@ -62,6 +62,13 @@ export interface LettersInput {
 export interface WriteStep extends StepBase {
   kind: "write";
   write: WriteSpec;
+  /** Present under `mode: incremental`, where `write.sourceColumn` is filled in too. */
+  incremental?: {
+    /** The `read` stages whose files the sink holds. With none, the run only adds rows to inputs that it holds already. */
+    sources: string[];
+    /** No stage above can reorder or mix rows, so each row's origin is its own input. */
+    isExact: boolean;
+  };
 }
 
 /** Passes its input through. The scheduler hands it no more than `rows` rows. */
@@ -202,6 +209,11 @@ export function serveStep({ steps: [first] }: PhysicalStage): ServeStep | undefi
 /** A job has one at most. */
 export function servingStage({ stages }: Pick<Plan, "stages">): PhysicalStage | undefined {
   return stages.find(serveStep);
+}
+
+/** Whether the job may find that it has nothing to do, so that nothing should be started for it before there is work. */
+export function isIncremental({ stages }: Pick<Plan, "stages">): boolean {
+  return stages.some(({ steps }) => steps.some((step) => step.kind === "write" && step.incremental));
 }
 
 export function isCpuOnly({ gpu, memory, custom }: Resources): boolean {

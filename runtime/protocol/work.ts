@@ -133,6 +133,8 @@ export interface StagedFile {
   /** Where it will be committed, relative to the sink: a Hive folder, or the file name that a row gave. */
   folder?: string;
   name?: string;
+  /** In an incremental sink: the distinct values of the source column, or the URL of a list of them if they are many. */
+  sources?: string[] | string;
 }
 
 /** The source splits that a file descends from: for each `read` stage, inclusive ranges of split numbers. */
@@ -156,7 +158,8 @@ export interface CommittedFile extends StagedFile {
 
 /** The input of a compaction task: it reads these files, and writes their rows again under `schema`. */
 export interface Compaction {
-  files: StagedFile[];
+  /** An incremental sink's committed files may be among them. `without` has digests of the sources whose rows go. */
+  files: (StagedFile & { without?: string })[];
   schema: Columns;
 }
 

@@ -41,7 +41,11 @@ export class PackedList<T extends object> implements Sequence<T> {
   }
 
   push(item: T): void {
-    const line = JSON.stringify(item);
+    this.pushLine(JSON.stringify(item));
+  }
+
+  /** Adds an item as its JSON text, which has no line feed. */
+  pushLine(line: string): void {
     this.#tail.push(line);
     this.#length++;
     if ((this.#tailChars += line.length) < BLOCK_CHARS) return;

@@ -104,6 +104,11 @@ export class Origins {
     return fanned ? { file, row, branch: branch + offset } : { file, row: row + offset, branch };
   }
 
+  /** Stretches of rows that come from one file, in order. */
+  spans(): readonly { file: OriginFile; start: number; count: number }[] {
+    return this.#runs;
+  }
+
   slice(from: number, to: number): Origins {
     return from === 0 && to === this.length ? this : new Origins().append(this, from, to);
   }

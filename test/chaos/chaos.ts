@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { between, seeded } from "../simulator/clock.ts";
 import { type JobOptions, type JobResult, startJob, tempDir } from "../support/jobs.ts";
-import { type Fault, FAULTS, inject, type Transport } from "./faults.ts";
+import { type Fault, FAULTS, hasOutput, inject, type Transport } from "./faults.ts";
 import type { Pipeline } from "./pipeline.ts";
 
 /** So little that partitions go both ways. */
@@ -54,13 +54,16 @@ export async function chaosRun(chaos: Chaos): Promise<Outcome> {
   const faults: Fault[] = [];
   const reruns: Outcome["reruns"] = [];
   for (let { stages } = pipeline; ;) {
-    const job = startJob({ ...jobOf({ ...pipeline, stages }, transport), dir });
+    const job = startJob({ ...nextStart({ ...pipeline, stages }, transport, faults.at(-1)), dir });
+    const earlier = faults.length;
     let isRunning = true;
     const done = job.done.finally(() => (isRunning = false));
     // Faults follow the job's progress and not the clock, so a slow machine gets as many as a fast one.
     for (let next = journalPosition(dir) + 3; isRunning && faults.length < most; await sleep(20)) {
       if (journalPosition(dir) < next) continue;
       const fault = kinds[(faults.length + seed) % kinds.length]!;
+      // Once the output shows, running the command again would be a new run.
+      if (fault === "driver" && !pipeline.isRepeatable && hasOutput(dir)) continue;
       if (!inject(fault, job, random)) continue;
       faults.push(fault);
       if (fault === "driver") break;
@@ -68,6 +71,7 @@ export async function chaosRun(chaos: Chaos): Promise<Outcome> {
     }
     const result = await done;
     const { code, stderr, status } = result;
+    if (code === null && !faults.includes("driver", earlier) && pipeline.beforeStart) faults.push("commit");
     appendFileSync(join(dir, "chaos.log"), `${stderr}Exit code ${code}, after ${faults.join(", ")}\n\n`);
     if (code === null) continue;
     if (code === 0) {
@@ -81,6 +85,12 @@ export async function chaosRun(chaos: Chaos): Promise<Outcome> {
     stages = advised;
     reruns.push({ reason: status.conditions![0]!.reason, after: faults.at(-1)! });
   }
+}
+
+function nextStart(pipeline: Pipeline, transport: Transport, lastFault: Fault | undefined): JobOptions {
+  const options = jobOf(pipeline, transport);
+  const { args = [], env } = pipeline.beforeStart?.(lastFault) ?? {};
+  return { ...options, args: [...options.args!, ...args], env };
 }
 
 /** The stages that the failure's message says to run next, if it gives advice that is not yet taken. */

@@ -11,7 +11,8 @@ export const FAULTS = {
 } as const;
 
 export type Transport = keyof typeof FAULTS;
-export type Fault = (typeof FAULTS)[Transport][number];
+/** `commit`: a driver that was set up for it has killed itself at a step of its commit. */
+export type Fault = (typeof FAULTS)[Transport][number] | "commit";
 export type Job = ReturnType<typeof startJob>;
 
 /** False if there was nothing to strike. */
@@ -22,8 +23,6 @@ export function inject(fault: Fault, job: Job, random: Random): boolean {
       fault === "driver"
         ? [job]
         : job.descendants().filter(({ depth }) => depth === (fault === "worker" ? 2 : 1));
-    // Once the output shows, running the command again would be a new run.
-    if (fault === "driver" && hasOutput(job.dir)) return false;
     const signal = fault === "drain" ? "SIGTERM" : "SIGKILL";
     return processes.length > 0 && process.kill(pick<{ pid: number }>(random, processes).pid, signal);
   } catch (error) {
@@ -46,6 +45,6 @@ function spoil(fault: "partitions" | "damage", dir: string, random: Random): boo
   return true;
 }
 
-function hasOutput(dir: string): boolean {
+export function hasOutput(dir: string): boolean {
   return readdirSync(dir).some((name) => existsSync(join(dir, name, "_SUCCESS")));
 }

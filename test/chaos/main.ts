@@ -6,10 +6,13 @@ import { join } from "node:path";
 import { chaosRun } from "./chaos.ts";
 import { erraticPipeline } from "./erratic.ts";
 import type { Fault, Transport } from "./faults.ts";
+import { nightlyChaos } from "./nightly.ts";
 import type { Pipeline } from "./pipeline.ts";
 import { steadyPipeline } from "./steady.ts";
 
 const IDS = 1000;
+const NIGHTS = 6;
+const INPUTS_A_NIGHT = 150;
 /** A new driver costs several times what any other fault does, so it is one in ten. */
 // prettier-ignore
 const MIXES = {
@@ -19,7 +22,12 @@ const MIXES = {
   "all direct faults": ["worker", "executor", "partitions", "worker", "drain", "partitions", "worker", "executor", "partitions", "driver"],
 } satisfies Record<string, Fault[]>;
 /** Seeds take these in turn. An erratic job that loses partitions soon has `deterministic: false`, so it gets fewer faults. */
-const RUNS: { name: "steady" | "erratic"; transport: Transport; mix: keyof typeof MIXES; most: number }[] = [
+const RUNS: {
+  name: "steady" | "erratic" | "nightly";
+  transport: Transport;
+  mix: keyof typeof MIXES;
+  most: number;
+}[] = [
   { name: "erratic", transport: "s3", mix: "worker kills", most: 40 },
   { name: "steady", transport: "s3", mix: "all s3 faults", most: 80 },
   { name: "erratic", transport: "direct", mix: "all direct faults", most: 15 },
@@ -27,6 +35,8 @@ const RUNS: { name: "steady" | "erratic"; transport: Transport; mix: keyof typeo
   { name: "steady", transport: "direct", mix: "all direct faults", most: 80 },
   { name: "erratic", transport: "s3", mix: "all s3 faults", most: 15 },
   { name: "erratic", transport: "direct", mix: "worker kills", most: 60 },
+  { name: "nightly", transport: "s3", mix: "all s3 faults", most: 5 },
+  { name: "nightly", transport: "direct", mix: "all direct faults", most: 5 },
 ];
 
 const [wanted = 300, firstSeed = 1, jobsAtOnce = 2] = process.argv.slice(2).map(Number);
@@ -59,11 +69,13 @@ if (failedSeeds.length > 0) process.exitCode = 1;
 
 async function runSeed(seed: number): Promise<void> {
   const { name, transport, mix, most } = RUNS[seed % RUNS.length]!;
-  const pipeline = name === "erratic" ? erraticPipeline(IDS, seed) : await (steady ??= steadyPipeline(IDS));
   const run = `${name} on ${transport} with ${mix}`;
   const dir = realpathSync(mkdtempSync(join(tmpdir(), "chaos-")));
   try {
-    const outcome = await chaosRun({ pipeline, transport, seed, most, kinds: MIXES[mix], dir });
+    const chaos = { transport, seed, most, kinds: MIXES[mix], dir };
+    const outcome = await (name === "nightly"
+      ? nightlyChaos({ ...chaos, nights: NIGHTS, inputs: INPUTS_A_NIGHT })
+      : chaosRun({ ...chaos, pipeline: await pipelineOf(name, seed) }));
     rmSync(dir, { recursive: true });
     faults.push(...outcome.faults.map((kind) => ({ kind, transport, pipeline: name, run })));
     reruns.push(...outcome.reruns.map(({ reason, after }) => ({ cause: `${reason} after ${after}`, run })));
@@ -74,6 +86,10 @@ async function runSeed(seed: number): Promise<void> {
     failedSeeds.push(seed);
     console.error(`seed ${seed}, ${run}: failed. Its files and chaos.log are in ${dir}\n`, error);
   }
+}
+
+async function pipelineOf(name: "steady" | "erratic", seed: number): Promise<Pipeline> {
+  return name === "erratic" ? erraticPipeline(IDS, seed) : (steady ??= steadyPipeline(IDS));
 }
 
 function totals<Item>(items: Item[], key: keyof Item): string {

@@ -1,6 +1,7 @@
 import { beforeAll, describe, expect, test } from "vitest";
 import { chaosRun } from "../chaos/chaos.ts";
 import { checkOutputs, erraticPipeline, type Outputs } from "../chaos/erratic.ts";
+import { nightlyChaos } from "../chaos/nightly.ts";
 import type { Pipeline } from "../chaos/pipeline.ts";
 import { steadyPipeline } from "../chaos/steady.ts";
 import { readJsonl, tempDir } from "../support/jobs.ts";
@@ -48,4 +49,12 @@ test("functions that never repeat themselves give each row once, by checks that 
   ];
   for (const [change, rule] of wrong)
     expect(() => checkOutputs(ids, { scores, labels, rejected, ...change })).toThrow(rule);
+});
+
+test("an incremental job shows a reader one night's rows or the next's, whatever is killed", async () => {
+  const kinds = ["worker", "driver"] as const;
+  const chaos = { transport: "s3", seed: 2, most: 2, kinds, dir: tempDir() } as const;
+  const { faults, reads } = await nightlyChaos({ ...chaos, nights: 2, inputs: 60 });
+  expect(faults).toContain("commit");
+  expect(reads).toBeGreaterThan(0);
 });

@@ -387,3 +387,27 @@ story(
         fail Stalled
   `,
 );
+
+const incremental = { name: "save", write: { format: "jsonl", path: "out", mode: "incremental" } };
+
+story(
+  "an incremental job wants no executor and starts no instance until its listing finds work",
+  { stages: [read, map("embed", { instances: { min: 1 } }), incremental], pool: { min: 2, max: 2 } },
+  `
+    > takeSnapshot
+        pool desired=0
+    > tick
+    > takeSnapshot
+        pool desired=0
+    # As one may that an earlier driver had.
+    > executorJoined e1 cpu=2
+    > listed read splits=1
+        record listed read splits=1
+        startInstance embed#0 on=e1
+        record created read0
+        start read0a on=e1 split=0
+    > tick now=1
+    > takeSnapshot
+        pool desired=2
+  `,
+);

@@ -1,5 +1,7 @@
+import { HeldInputs } from "../../connectors/files/incremental/held.ts";
 import { peekSuccess, streamSuccess, type SuccessFile } from "../../connectors/files/layout/success.ts";
 import { type LineageFile, readLineage } from "../../driver/commit/lineage-file.ts";
+import { inputsAsSplits, lineageOfFile } from "../../driver/commit/lineage-inputs.ts";
 import { type RunVersion, versionsOfFile } from "../../driver/commit/lineage-versions.ts";
 import { formatRanges, type Ranges } from "../../protocol/origins.ts";
 import type { Split } from "../../protocol/work.ts";
@@ -50,14 +52,20 @@ export async function main(args: string[]): Promise<number> {
 /** The sink's files at or below `path`. Those of one run are listed together, so one run's inputs are held at a time. */
 async function* trace(folder: string, path: string): AsyncGenerator<Provenance> {
   let lineage: LineageFile | undefined;
-  for await (const { files } of streamSuccess(folder)) {
+  let held: HeldInputs | undefined;
+  for await (const { head, files } of streamSuccess(folder)) {
     for (const file of files) {
       if (path !== "" && !`${file.path}/`.startsWith(`${path}/`)) continue;
+      if (head.incremental) {
+        held ??= await HeldInputs.load({ path: folder }, head.run);
+        yield heldProvenance(folder, file, held, head.job);
+        continue;
+      }
       if (lineage?.run !== file.run) lineage = await readLineage(folder, file.run);
       yield provenanceOf(folder, file, lineage);
     }
   }
-  if (lineage || path === "") return;
+  if (lineage || held || path === "") return;
   throw new JobError(
     "NotAnOutput",
     `${folder}/_SUCCESS does not list ${path}. Name one of the files that it lists.`,
@@ -102,7 +110,32 @@ function provenanceOf(
   };
 }
 
-function* splitsIn(all: Sequence<Split>, ranges: Ranges): Generator<Split & { split: number }> {
+/** The rows of a file of an incremental sink may be of many runs. `run` is the one that wrote the file. */
+function heldProvenance(
+  folder: string,
+  { path, rows, bytes, run }: SuccessFile,
+  held: HeldInputs,
+  lastJob: string,
+): Provenance {
+  const { stages, versions, origins } = lineageOfFile(held, path);
+  return {
+    file: `${folder}/${path}`,
+    rows,
+    bytes,
+    job: held.head!.runs.find((one) => one.run === run)?.job ?? lastJob,
+    run,
+    stages,
+    code: Object.fromEntries(versions.flatMap(({ code }) => Object.entries(code))),
+    versions: versions.map(({ revisions: _revisions, ...version }) => version),
+    sources: [...origins].map(([name, ranges]) => ({
+      name,
+      ranges: formatRanges(ranges),
+      splits: splitsIn(inputsAsSplits(held), ranges),
+    })),
+  };
+}
+
+function* splitsIn(all: Pick<Sequence<Split>, "at">, ranges: Ranges): Generator<Split & { split: number }> {
   for (const [from, to] of ranges)
     for (let split = from; split <= to; split++) yield { split, ...all.at(split)! };
 }

@@ -1,4 +1,5 @@
 import type { Outcome } from "../../driver/api.ts";
+import { describeCounts } from "../../driver/incremental/counts.ts";
 import { diagnose } from "../../driver/report/bottleneck.ts";
 import { elapsedSeconds, manifestSteps, type Snapshot } from "../../driver/snapshot.ts";
 import type { Failure } from "../../support/errors.ts";
@@ -30,7 +31,8 @@ export function summaryLines(snapshot: Snapshot, outcome: Outcome, width: number
   const warnings = snapshot.warnings.map((warning) =>
     paint("yellow", oneLine(`${warning.stage}: ${describeWarning(warning)}`)),
   );
-  return [...stageTable(snapshot, width, paint), ...warnings, ...ending(snapshot, outcome, paint)];
+  const inputs = snapshot.inputs ? [describeCounts(snapshot.inputs)] : [];
+  return [...stageTable(snapshot, width, paint), ...inputs, ...warnings, ...ending(snapshot, outcome, paint)];
 }
 
 function stageTable(snapshot: Snapshot, width: number, paint: Paint): string[] {

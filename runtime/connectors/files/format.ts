@@ -111,12 +111,21 @@ export interface FileEncoder {
   readonly takesOneTable?: boolean;
 }
 
-/** Stages the rows of `inputs` as one file. If it cannot, it gives false without having read any. */
+/** Stages the rows of `inputs` that `filters` keep as one file. If it cannot, it gives false without having read any. */
 export type Merger = (
   context: WriteContext,
   compaction: Compaction,
   inputs: AsyncIterable<Input>,
+  filters: (RowFilter | undefined)[],
 ) => Promise<boolean>;
+
+/** Picks the rows of one file that stay, by their text in a column. It must be asked once about each row. */
+export interface RowFilter {
+  readonly column: string;
+  keeps(value: string): boolean;
+  /** The rows that it has turned down. */
+  readonly dropped: number;
+}
 
 /** One attempt that writes files of rows. */
 export interface WriteContext {
@@ -125,6 +134,8 @@ export interface WriteContext {
   format: TableWriteFormat;
   openEncoder: OpenEncoder;
   staging: Staging;
+  /** Each file notes the distinct values that it has in this column. */
+  noted?: string;
 }
 
 /** For a format in which each row is one file. Such files have no schema, and are not compacted. */

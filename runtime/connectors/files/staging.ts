@@ -60,6 +60,13 @@ export class Staging {
       await this.#ending.shift()!.done;
   }
 
+  /** Stores something about a file beside it, which is never committed, and gives its URL. */
+  async attach({ url }: Upload, suffix: string, body: Body): Promise<string> {
+    const options = { durable: this.#durable, signal: this.#signal };
+    await storageFor(url, this.#write.secretName).write(url + suffix, body, options);
+    return url + suffix;
+  }
+
   async finish(): Promise<StagedFile[]> {
     for (const { done } of this.#ending.splice(0)) await done;
     this.#signal?.removeEventListener("abort", this.#stop);

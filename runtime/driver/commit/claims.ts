@@ -4,6 +4,7 @@ import { createHash } from "node:crypto";
 import { statSync } from "node:fs";
 import { hostname } from "node:os";
 import { resolve } from "node:path";
+import { hasCommitted } from "../../connectors/files/commit/standing.ts";
 import type { Claim, ClaimStore, WritingRun } from "../../connectors/sink.ts";
 import { checkSinks, sinkOf, writesOf } from "../../connectors/write.ts";
 import type { PhysicalStage, Plan } from "../../protocol/plan.ts";
@@ -14,6 +15,7 @@ import { allSettled } from "../../support/async.ts";
 import { messageOf } from "../../support/errors.ts";
 import { type DriverOptions, leaseSeconds } from "../api.ts";
 import { cacheFills } from "../cache/reader.ts";
+import { incrementalSinks } from "../incremental/sinks.ts";
 import type { Entry, JournalledRun, RunEntry } from "../journal/entries.ts";
 import type { Journal } from "../journal/journal.ts";
 import { removeDeadLetters, removeDeadLetterTemps } from "./dead-letters.ts";
@@ -78,6 +80,8 @@ export async function claimForStart(
   options: DriverOptions,
   { journal, head }: JournalledRun,
   earlier: EarlierRun | undefined,
+  /** Called when no other job can commit to the sinks, and before `head` is journalled. It may refuse the run. */
+  onAdmitted: () => Promise<void>,
 ): Promise<Claims> {
   const { plan, run } = head;
   const writer = writerOf(options, journal, run);
@@ -100,6 +104,7 @@ export async function claimForStart(
       }),
     );
     const others = admitted.flat();
+    await onAdmitted();
     // The journal comes last: until it is reset, it tells the next driver what is left to remove.
     if (earlier) await removeEarlier(options, writer, earlier);
     for (const { write, other } of others) {
@@ -149,10 +154,16 @@ async function removeEarlier(
       warnOfLeftovers(options, error);
     }
   });
-  await allSettled(succeeded ? removals : [...removals, removeLetters(options, head)]);
+  await allSettled(removals);
+  if (!succeeded) await removeLetters(options, head);
 }
 
 async function removeLetters(options: DriverOptions, head: RunEntry): Promise<void> {
+  // An incremental commit stands, and the next run will not meet its bad rows again.
+  const answers = incrementalSinks(head.plan).map(({ write }) =>
+    hasCommitted(write, head.run).catch(() => true),
+  );
+  if ((await Promise.all(answers)).includes(true)) return;
   const folders = await foldersToClear(head, options.stateUrl);
   await allSettled([removeDeadLetters(folders, head), removeDeadLetterTemps(folders, head.run)]).catch(
     (error: unknown) => warnOfLeftovers(options, error),
@@ -165,7 +176,11 @@ function warnOfLeftovers({ log }: DriverOptions, error: unknown): void {
 
 /** Whether the driver of a run that has succeeded was stopped before it could say so. */
 export async function isUnreported({ plan, run }: RunEntry): Promise<boolean> {
-  const answers = claimedSinks(plan).map(({ write, store }) => store.isCommitting(write, run));
+  // Another run repeats no row of an incremental sink, and takes up what has arrived since.
+  const repeatable = incrementalSinks(plan).flatMap(({ id, sources }) => (sources.length > 0 ? id : []));
+  const answers = claimedSinks(plan)
+    .filter(({ id }) => !repeatable.includes(id))
+    .map(({ write, store }) => store.isCommitting(write, run));
   return (await allSettled(answers)).includes(true);
 }
 

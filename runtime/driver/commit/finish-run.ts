@@ -8,6 +8,7 @@ import type { Logger } from "../../support/log.ts";
 import { writeContents } from "../cache/contents.ts";
 import { removeCache, removeStale } from "../cache/folders.ts";
 import { cacheFills } from "../cache/reader.ts";
+import type { Increments } from "../incremental/increments.ts";
 import type { JournalledRun } from "../journal/entries.ts";
 import type { Claims } from "./claims.ts";
 import { removeDeadLetterTemps, writeDeadLetters } from "./dead-letters.ts";
@@ -20,7 +21,7 @@ const cacheCommits = new WeakMap<StageProgress, Promise<void>>();
 
 /** Commits the results of a run whose tasks have all ended. The next driver repeats it if this one dies part-way. */
 export async function finishRun(
-  opened: JournalledRun & { claims: Claims },
+  opened: JournalledRun & { claims: Claims; increments: Increments },
   log: Logger,
   restart?: number,
 ): Promise<void> {
@@ -28,12 +29,17 @@ export async function finishRun(
   const { stages } = ledger.plan;
   const caches = cacheFills(ledger.plan);
   const outputs = stages.filter((stage) => sinkStep(stage) && !caches.includes(stage));
+  const commits = outputs.map((stage): Commit => {
+    const commit = commitOf(opened, stage);
+    const increment = opened.increments.commitOf(stage.id, commit.schema, commit.files);
+    return { ...commit, claim: claims.get(stage.id), increment };
+  });
   // Nothing may be committed before the journal has settled which files are the output.
   await journal.commit();
   await journal.checkFence();
   const commit = () =>
     allSettled([
-      commitSinks(outputs.map((stage) => ({ ...commitOf(opened, stage), claim: claims.get(stage.id) }))),
+      commitSinks(commits),
       ...caches.map((stage) => commitCacheOnce(opened, stage)),
       storageFor(scratchUrl).removeFolder(scratchUrl),
       foldersOfRun(opened).then((folders) => removeDeadLetterTemps(folders, head.run)),

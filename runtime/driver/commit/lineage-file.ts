@@ -74,9 +74,9 @@ function* encode({ sources, ...head }: LineageFile): Generator<string> {
   yield "\n}}\n";
 }
 
-export async function readLineage(folder: string, run: string): Promise<LineageFile> {
+export async function readLineage(folder: string, run: string, secretName?: string): Promise<LineageFile> {
   const url = joinUrl(folder, LINEAGE_PREFIX + run);
-  const lines = linesOf(storageFor(url).stream(url));
+  const lines = linesOf(storageFor(url, secretName).stream(url));
   try {
     const first = (await lines.next()).value ?? "";
     return await (first.endsWith(OPENING) ? decodeLines(url, first, lines) : decodeWhole(url, first, lines));

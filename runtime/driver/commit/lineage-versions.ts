@@ -32,7 +32,7 @@ export function versionsAbove(
     });
 }
 
-function distinctVersions(stage: string, history: StageVersion[]): RunVersion[] {
+export function distinctVersions(stage: string, history: StageVersion[]): RunVersion[] {
   const found = new Map<string, RunVersion>();
   for (const [revision, { fields, code, files }] of history.entries()) {
     if (fields["its function"] === undefined && Object.keys(code).length === 0) continue;

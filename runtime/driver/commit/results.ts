@@ -37,10 +37,11 @@ export function finalFiles({ plan, stages }: Ledger, sink: PhysicalStage): Commi
   const { fileGroups, files: results } = stages[compaction.to]!;
   const kept = new Map(files.map((file) => [file.url, file]));
   const descents = fileGroups.map((group) => {
-    const replaced = group.files.map(({ url }) => kept.get(url)!);
+    // An incremental sink's group may also have files that earlier runs committed.
+    const replaced = group.files.flatMap(({ url }) => kept.get(url) ?? []);
     for (const { url } of replaced) kept.delete(url);
     // Only files of the same revisions are merged.
     return { origins: mergeOrigins(replaced.map((file) => file.origins)), revisions: replaced[0]?.revisions };
   });
-  return [...kept.values(), ...results.map(({ group, ...file }) => ({ ...file, ...descents[group!]! }))];
+  return [...kept.values(), ...results.map((file) => ({ ...file, ...descents[file.group!]! }))];
 }

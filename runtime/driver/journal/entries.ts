@@ -21,6 +21,13 @@ export interface RunEntry {
   versions?: StageVersions;
   /** Those of each earlier revision of the run, from 0. */
   earlierVersions?: StageVersions[];
+  /** Present if the job has incremental sinks. */
+  increments?: {
+    /** By the sink's name: the run that had committed to it last. An empty sink has none. */
+    bases: [sink: string, run: string][];
+    /** Under `onChange: redo`, a digest of `versions`: inputs that other code has processed count as changed. */
+    redo?: string;
+  };
 }
 
 /** `succeeded` comes last, once the sinks are committed. */

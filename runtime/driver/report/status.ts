@@ -30,6 +30,7 @@ export function driverStatus(snapshot: Snapshot, lineage?: LineageHead): JobStat
             !isOver && { waiting: { ...waiting, message: truncate(waiting.message, MAX_MESSAGE_CHARS) } }),
         })),
       ),
+    ...(snapshot.inputs && { inputs: snapshot.inputs }),
     ...(snapshot.warnings.length > 0 && {
       warnings: snapshot.warnings.slice(0, MAX_WARNINGS).map((warning) => ({
         stage: warning.stage,

@@ -5,6 +5,7 @@ import type { Ledger } from "../../scheduler/index.ts";
 import { InvalidJobError } from "../../support/errors.ts";
 import type { OpenOptions } from "../api.ts";
 import { cacheOf } from "../cache/reader.ts";
+import { incrementalSinks } from "../incremental/sinks.ts";
 import { hasResults } from "../journal/compare.ts";
 import { listChanges } from "./refusal.ts";
 
@@ -41,11 +42,13 @@ export async function canResumeInputs(options: OpenOptions, ledger: Ledger): Pro
 }
 
 async function inputChanges({ plan, stages }: Ledger) {
+  // A source of incremental sinks has a check of its own.
+  const narrowed = incrementalSinks(plan).flatMap(({ sources }) => sources.map(({ id }) => id));
   const compactions = plan.stages.filter(isCompaction);
   // Once the sinks have every row, the inputs no longer matter, and a commit may be half done.
   if (compactions.length > 0 && compactions.every(({ id }) => stages[id]!.listed)) return [];
   const changes = plan.stages.map(async ({ id, steps: [first] }) => {
-    if (first?.kind !== "read" || cacheOf(plan, first)) return [];
+    if (first?.kind !== "read" || cacheOf(plan, first) || narrowed.includes(id)) return [];
     const found = await sourceOf(first.read).changes?.(first, stages[id]!.splits, stages[id]!.listed);
     return found ? [{ ...found, stage: first.name }] : [];
   });

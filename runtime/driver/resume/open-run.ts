@@ -44,6 +44,7 @@ import {
 import type { Journal } from "../journal/journal.ts";
 import { type History, NO_HISTORY } from "../journal/read.ts";
 import { type Decision, decide } from "./decide.ts";
+import { beginIncrements, canResumeIncrements } from "./increments.ts";
 import { canResumeInputs } from "./inputs.ts";
 import { prepareTakeUp, warnOfRedo } from "./take-up.ts";
 
@@ -99,8 +100,10 @@ async function goOn(
       warnOfRedo(options, decision.because, await ledgerOf(head.plan, entries), head.plan.stages);
     return undefined;
   }
+  const kept = decision.kind === "redo" ? decision.kept : undefined;
   const { ledger, takeUp } = await prepareTakeUp(options, head, entries, decision);
-  if (!(await canResumeInputs(options, ledger))) return undefined;
+  if (!(await canResumeIncrements(options, head, ledger, kept)) || !(await canResumeInputs(options, ledger)))
+    return undefined;
   const run = journalled(options, journal, head, ledger);
   return resume(options, { ...run, head: await takeUp(run) });
 }
@@ -192,7 +195,9 @@ async function begin(
   };
   const wasLost = !earlier && !options.fresh && (options.hadJournal || (await hasLeftovers(options)));
   const run = journalled(options, journal, head, createLedger(plan));
-  const claims = await claimForStart(options, run, earlier);
+  const claims = await claimForStart(options, run, earlier, async () => {
+    head.increments = await beginIncrements(options);
+  });
   if (wasLost)
     log.warn(`An earlier run's journal is gone from ${journal.url}. Starting again from the beginning.`);
   const folders = [partitionsUrl(stateUrl), lettersUrl(stateUrl)];

@@ -5,6 +5,7 @@ import { addCompaction } from "./compaction.ts";
 import { planEpochs } from "./epochs.ts";
 import { fuse } from "./fusion.ts";
 import { planRedrive, type Redrive } from "./redrive.ts";
+import { planIncremental } from "./incremental.ts";
 
 export interface PassOptions {
   /** A cache that has no choice here is planned as empty, which is the most that the job can need. */
@@ -16,7 +17,7 @@ export interface PassOptions {
 type Pass = (graph: LogicalGraph, options: PassOptions) => LogicalGraph;
 
 /** In the order in which they run. Those before `fuse` see one step in each node. */
-const PASSES: Pass[] = [planRedrive, expandCaches, fuse, addCompaction, planEpochs];
+const PASSES: Pass[] = [planIncremental, planRedrive, expandCaches, fuse, addCompaction, planEpochs];
 
 export function applyPasses(graph: LogicalGraph, options: PassOptions): LogicalGraph {
   return PASSES.reduce((current, pass) => pass(current, options), graph);

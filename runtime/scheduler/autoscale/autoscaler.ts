@@ -1,5 +1,6 @@
 import { isPlain, type Pool } from "../../protocol/plan.ts";
 import { sumOf } from "../../support/iterables.ts";
+import { awaitsInput } from "../ledger/ledger.ts";
 import type { ObjectStores } from "../memory/object-stores.ts";
 import type { Executor, Stage } from "../model/stage.ts";
 import { type Cluster, isIdle } from "../placement/cluster.ts";
@@ -50,9 +51,10 @@ export class Autoscaler {
   }
 
   onPoolsChanged(): void {
-    const { pools } = this.#parts.cluster;
+    const { pools, job } = this.#parts.cluster;
+    const first = ({ min }: Pool) => (awaitsInput(job.ledger) ? 0 : min);
     this.#targets = new Map(
-      pools.map(({ name, min }) => [name, { desired: this.#targets.get(name)?.desired ?? min }]),
+      pools.map((pool) => [pool.name, { desired: this.#targets.get(pool.name)?.desired ?? first(pool) }]),
     );
   }
 
@@ -72,7 +74,9 @@ export class Autoscaler {
       const hasFuture =
         stages.length > 0 ||
         cluster.job.stages.some((stage) => stage.state !== "done" && cluster.homePool(stage) === pool);
-      this.#setDesired(pool, stages.length > 0 ? Math.max(1, pods) : 0, hasFuture);
+      // A run that only removes rows has work for one pool, and a run with nothing new has none.
+      const min = stages.length === 0 && awaitsInput(cluster.job.ledger) ? 0 : pool.min;
+      this.#setDesired({ ...pool, min }, stages.length > 0 ? Math.max(1, pods) : 0, hasFuture);
       this.#drainSurplus(pool);
     }
   }
@@ -84,7 +88,8 @@ export class Autoscaler {
       rebuilds.hasWork(stage) ||
       stage.attempts.size > 0 ||
       (stage.state !== "done" &&
-        (stage.progress.endedTasks > 0 || (stage.isSource && !stage.input.isInternal)));
+        (stage.progress.endedTasks > 0 ||
+          (stage.isSource && !stage.input.isInternal && !awaitsInput(cluster.job.ledger))));
     return cluster.job.stages
       .filter(
         (stage) => isLive(stage) && stage.waiting !== "StageBarrier" && cluster.homePool(stage) === pool,

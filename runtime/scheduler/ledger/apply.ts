@@ -73,6 +73,7 @@ export function applyRecord(ledger: Ledger, record: LedgerRecord, onRelease: OnR
 function addInput(progress: StageProgress, record: LedgerRecord & { kind: "listed" | "grouped" }): void {
   if (record.kind === "listed") for (const split of record.splits) progress.splits.push(split);
   else for (const group of record.groups) progress.fileGroups.push(group);
+  if (record.kind === "listed" && record.delta) progress.delta = record.delta;
   progress.listed = record.last;
 }
 

@@ -10,7 +10,7 @@ import type {
   StageTotals,
   Task,
 } from "../../protocol/journal.ts";
-import { consumerIds, type PhysicalStage, type Plan } from "../../protocol/plan.ts";
+import { consumerIds, isIncremental, type PhysicalStage, type Plan } from "../../protocol/plan.ts";
 import type { CommittedFile, Split } from "../../protocol/work.ts";
 import { PackedList } from "../../support/packed-list.ts";
 
@@ -76,6 +76,11 @@ export function closeStages(ledger: Ledger): void {
 /** Whether the stage will run over its input again, once it has finished this epoch. */
 export function repeats({ stages }: Ledger, { id, epochs = 1 }: PhysicalStage): boolean {
   return (stages[id]!.epoch ?? 0) + 1 < epochs && !stages.some(({ stopped }) => stopped);
+}
+
+/** Whether a job that may have nothing to do has found no input to read yet. */
+export function awaitsInput({ plan, stages }: Ledger): boolean {
+  return stages.every(({ splits }) => splits.length === 0) && isIncremental(plan);
 }
 
 export function partitionOf(ledger: Ledger, { task, index }: Slice): Partition {

@@ -1,7 +1,7 @@
 // Starts a stage's work: chooses the next task, asks the policy, and finds it a place.
 import type { Partition, Task } from "../../protocol/journal.ts";
 import { firstOf } from "../../support/iterables.ts";
-import { partitionOf } from "../ledger/ledger.ts";
+import { awaitsInput, partitionOf } from "../ledger/ledger.ts";
 import { remainingInputs } from "../ledger/positions.ts";
 import type { WaitReason } from "../model/events.ts";
 import type { Executor, Stage, Worker } from "../model/stage.ts";
@@ -147,7 +147,7 @@ export function warmUp(state: State, stage: Stage): void {
   const { cluster, policy } = state;
   const { instances } = stage.spec;
   if (!instances || !stage.isOpen || stage.progress.closed || cluster.of(stage).wasEvicted) return;
-  if (!policy.isPipelined && policy.holdBack(state, stage)) return;
+  if (awaitsInput(state.job.ledger) || (!policy.isPipelined && policy.holdBack(state, stage))) return;
   while (cluster.of(stage).workers.size < Math.max(1, instances.min) && !atMaxInstances(cluster, stage)) {
     const executor = freeExecutor(cluster, stage);
     if (!executor || !mayTake(state, stage, executor)) return;

@@ -136,6 +136,14 @@ export const statusSchema = z
     progress: text("An estimate of the work done, such as 42%."),
     bottleneck: text("What limits the job's speed, and what to change."),
     stages: z.array(stage).describe("Each stage of the manifest."),
+    inputs: z
+      .object({
+        new: number("Files that a sink did not hold."),
+        changed: number("Files that are processed again, since they or the code have changed."),
+        removed: number("Files that are gone, and whose rows are removed."),
+        unchanged: number("Files that are not read."),
+      })
+      .describe("For an incremental job: its input files, once they are listed."),
     warnings: z
       .array(warning)
       .describe(

@@ -2,6 +2,7 @@ import { suggestion } from "../../support/suggest.ts";
 import { inputsOf, OPERATIONS, type StageSpec } from "../schema/stage.ts";
 import type { DraftStage } from "./draft.ts";
 import { type Finding, quote } from "./errors.ts";
+import { incrementalFindings } from "./incremental.ts";
 
 /** Checks how stages connect. `allKnown` is false when an invalid field has left some connection unknown. */
 export function graphFindings(stages: DraftStage[], allKnown: boolean): Finding[] {
@@ -16,7 +17,7 @@ export function graphFindings(stages: DraftStage[], allKnown: boolean): Finding[
   );
   if (!allKnown || !hasOperations || findings.length > 0) return findings;
   const connected = stages as StageSpec[];
-  return [...deadEnds(connected), ...serveFindings(connected)];
+  return [...deadEnds(connected), ...serveFindings(connected), ...incrementalFindings(connected)];
 }
 
 /** The operation of a stage that gives no rows. */

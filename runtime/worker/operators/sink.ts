@@ -17,6 +17,7 @@ import {
 } from "../chunk.ts";
 import { taskContext } from "./context.ts";
 import type { AttemptScope } from "./scope.ts";
+import { withSourceColumn } from "./source-column.ts";
 
 /** Rows reach the writer in blocks that do not depend on timing, so that a custom sink's batches do not. */
 const BLOCK_ROWS = 8192;
@@ -92,7 +93,7 @@ export class Sink implements Operator {
   }
 
   async #write(chunk: TableChunk): Promise<void> {
-    const table = declaredTableOf(chunk, this.#step);
+    const table = withSourceColumn(declaredTableOf(chunk, this.#step), chunk.origins, this.#step);
     const columns = columnsOf(table);
     this.schema = this.schema ? mergeColumns(this.schema, columns, this.#step.name) : columns;
     const writer = await (this.#writer ??= this.#open());

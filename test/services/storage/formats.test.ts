@@ -16,6 +16,7 @@ import {
   writeStep,
 } from "../../support/data/formats.ts";
 import { commitSuite } from "../../support/storage/commit-suite.ts";
+import { replaceSuite } from "../../support/storage/replace-suite.ts";
 import { type FaultProxy, firstTimes, startFaultProxy } from "../../support/storage/fault-proxy.ts";
 import { type S3Server, startS3 } from "../../support/storage/s3.ts";
 
@@ -135,6 +136,10 @@ test("the commit removes the unfinished upload of an attempt that died", async (
 
 describe("jobs that share a folder", () =>
   commitSuite(() => `${s3.bucket}/${randomBytes(8).toString("hex")}`));
+
+describe.each(["incremental", "overwritePartitions"] as const)("the commit in mode %s", (mode) =>
+  replaceSuite(() => `${s3.bucket}/${randomBytes(8).toString("hex")}`, mode),
+);
 
 test("the unfinished uploads of chosen objects are removed, and no others", async () => {
   const Bucket = s3.bucket.slice(5);

@@ -1,9 +1,10 @@
 import { mergeColumns } from "../../../data/types/merge.ts";
 import type { Columns } from "../../../data/types/model.ts";
+import { delimiterOf } from "../../../spec/schema/formats.ts";
 import { JobError, messageOf } from "../../../support/errors.ts";
 import type { WriteFormat } from "../format.ts";
 import type { FileSinkSpec } from "../layout/paths.ts";
-import type { SuccessHead, SuccessSummary } from "../layout/success.ts";
+import { SUCCESS, type SuccessHead, type SuccessSummary } from "../layout/success.ts";
 
 const FIX = "or write to another path, or use mode: overwrite.";
 
@@ -13,8 +14,46 @@ export function appendProblem(write: FileSinkSpec, earlier: SuccessHead): string
     `${format} files${keys.length > 0 ? ` partitioned by ${keys.join(", ")}` : ""}`;
   const was = describe(earlier.format, earlier.partitionBy);
   const now = describe(write.format, write.partitionBy);
-  if (was === now) return undefined;
-  return `Cannot append ${now} to ${write.path}, which holds ${was}. Match its format and partitionBy, ${FIX}`;
+  const verb = write.mode === "append" ? "append" : "add";
+  if (was !== now)
+    return `Cannot ${verb} ${now} to ${write.path}, which holds ${was}. Match its format and partitionBy, ${FIX}`;
+  if (write.mode === "incremental") return incrementProblem(write, earlier);
+  if (!earlier.incremental) return undefined;
+  return (
+    `${write.path} is an incremental sink, and rows written with mode: ${write.mode} would belong to none of its ` +
+    `inputs. Use mode: incremental, ${FIX}`
+  );
+}
+
+/** The fields that cannot change in an incremental sink, since later runs read and join its files. */
+export function sharedFields(
+  write: FileSinkSpec,
+  format: WriteFormat,
+): NonNullable<SuccessHead["incremental"]> {
+  return "encoder" in format && format.isText ? fieldsOf(write) : { sourceColumn: write.sourceColumn! };
+}
+
+function fieldsOf(write: FileSinkSpec) {
+  const { sourceColumn, compression = "none", escapeFormulas = false } = write;
+  return { sourceColumn: sourceColumn!, compression, delimiter: delimiterOf(write) ?? ",", escapeFormulas };
+}
+
+function incrementProblem(write: FileSinkSpec, { incremental }: SuccessHead): string | undefined {
+  if (!incremental) return unheldData(write, SUCCESS);
+  const now: Record<string, unknown> = fieldsOf(write);
+  const [field, value] = Object.entries(incremental).find(([name, stored]) => stored !== now[name]) ?? [];
+  return (
+    field &&
+    `${write.path} was written with write.${field}: ${JSON.stringify(value)}, which all its files must share. ` +
+      "Set that, or write to another path."
+  );
+}
+
+export function unheldData(write: FileSinkSpec, example: string): string {
+  return (
+    `${write.path} holds data that no incremental run wrote, such as ${example}, so its inputs are not known. ` +
+    "Delete the folder, or choose another path."
+  );
 }
 
 /** The sink's schema after an append. Columns may be added, but a stored type cannot change under its files. */
@@ -27,7 +66,7 @@ export function appendedSchema(
   const refuse = (cause: string) =>
     new JobError(
       "SchemaConflict",
-      `Cannot append to ${write.path}: ${cause} Give the column its stored type under "schema", ${FIX}`,
+      `Cannot ${write.mode === "append" ? "append" : "add"} to ${write.path}: ${cause} Give the column its stored type under "schema", ${FIX}`,
     );
   let merged: Columns;
   try {

@@ -3,16 +3,16 @@ import type { Plan, Step } from "../../../protocol/plan.ts";
 import { realUrl } from "../../../storage/real-paths.ts";
 import { storageFor, storeOf } from "../../../storage/registry.ts";
 import type { ObjectInfo } from "../../../storage/storage.ts";
-import { isInside, joinUrl, relativeUrl } from "../../../storage/url.ts";
+import { baseName, isInside, joinUrl, relativeUrl } from "../../../storage/url.ts";
 import { InvalidJobError } from "../../../support/errors.ts";
 import type { CheckOptions } from "../../sink.ts";
 import { extensionOf, type FileFormatLookup, type WriteFormat } from "../format.ts";
-import { commitMarker, type FileSinkSpec } from "../layout/paths.ts";
+import { commitMarker, type FileSinkSpec, partPrefix } from "../layout/paths.ts";
 import { isHidden, pathsOf, type Selection, selectionsOf } from "../layout/pattern.ts";
 import { peekSuccess, SUCCESS } from "../layout/success.ts";
-import { appendProblem } from "./append.ts";
+import { appendProblem, unheldData } from "./append.ts";
 import { unfinishedOverwrite } from "./other-runs.ts";
-import { listRecords } from "./record.ts";
+import { type CommitRecord, listRecords } from "./record.ts";
 
 /** A stage that writes files. */
 interface SinkStep {
@@ -90,13 +90,14 @@ async function checkSink(sink: SinkStep, inputs: Iterable<InputPath>, options: C
   ]);
   if (marker || earlier?.head.run === run || records.some((record) => record.run === run)) return;
   if (write.mode === "overwrite") return checkOverwrite(sink, inputs, keep);
+  if (write.mode === "overwritePartitions") await checkOverwrite(sink, inputs, keep);
   if (records.some(replaces)) return;
   for (const record of records) {
     const problem = await unfinishedOverwrite(write, record);
     if (problem) throw new InvalidJobError("SinkInUse", `Stage "${sink.name}": ${problem}`);
   }
-  if (write.mode === "append") {
-    const problem = earlier && appendProblem(write, earlier.head);
+  if (write.mode !== "errorIfExists") {
+    const problem = earlier ? appendProblem(write, earlier.head) : await strayData(write, records);
     if (problem) throw new InvalidJobError("OutputExists", `Stage "${sink.name}": ${problem}`);
     return;
   }
@@ -104,6 +105,17 @@ async function checkSink(sink: SinkStep, inputs: Iterable<InputPath>, options: C
     const problem = existingData(write, page);
     if (problem) throw new InvalidJobError("OutputExists", `Stage "${sink.name}": ${problem}`);
   }
+}
+
+/** An incremental sink starts empty, but for the files of commits that stopped half-way, which its own takes back. */
+async function strayData(write: FileSinkSpec, records: CommitRecord[]): Promise<string | undefined> {
+  if (write.mode !== "incremental") return undefined;
+  const isUncommitted = (url: string) => records.some(({ run }) => baseName(url).startsWith(partPrefix(run)));
+  for await (const page of storageFor(write.path, write.secretName).list(write.path)) {
+    const found = page.find(({ url }) => !isHidden(relativeUrl(write.path, url)) && !isUncommitted(url));
+    if (found) return unheldData(write, relativeUrl(write.path, found.url));
+  }
+  return undefined;
 }
 
 async function checkIsFolder({ name, write }: SinkStep): Promise<void> {

@@ -10,6 +10,7 @@ import { encodeList } from "../layout/json-list.ts";
 import { commitMarker, type FileSinkSpec, partPrefix, placeFiles, type Placement } from "../layout/paths.ts";
 import { isHidden } from "../layout/pattern.ts";
 import {
+  INPUTS_PREFIX,
   LINEAGE_PREFIX,
   listsRun,
   peekSuccess,
@@ -38,26 +39,14 @@ export async function prepareCommit(
   const byFiles = commit.files.some(({ rows }) => rows > 0);
   if (await listsRun(write, run, { byFiles })) return async () => {};
   if (write.mode !== "overwrite") await undoPartialCommits(lock);
-  const [found, staged, record] = await Promise.all([
-    peekSuccess(write.path, write.secretName),
-    listStaged(write, run),
-    storage.stat(recordUrl(write, run)),
-  ]);
+  const found = await peekSuccess(write.path, write.secretName);
   const earlier = write.mode === "append" ? found : undefined;
   // A file without rows only stands in for a schema, which files with rows give better.
   const isNeeded = ({ rows }: CommittedFile) => rows > 0 || !earlier?.hasFiles;
   const placements = placeFiles(extensionOf(format, write), run, commit.files.filter(isNeeded));
   checkDistinct(write.path, placements);
   const head = headOf(format, write, commit, earlier);
-  const isBegun = record !== undefined || staged.has(commitMarker(write, run));
-  const isStaged = ({ file }: Placement) => staged.get(file.url) === file.bytes;
-  const moves = placements.filter(isStaged);
-  checkContained(write, moves);
-  await checkMoved(
-    lock,
-    placements.filter((placement) => !isStaged(placement)),
-    isBegun,
-  );
+  const { moves, isBegun } = await movesLeft(lock, run, placements);
   if (!isBegun) await checkMode(lock, run, placements);
 
   return async () => {
@@ -68,15 +57,37 @@ export async function prepareCommit(
     );
     // This follows the run's own record, so that some record always says that the old data may be incomplete.
     if (write.mode === "overwrite") await undoPartialCommits(lock);
-    await storage.removeUnfinished(
-      write.path,
-      (name) => name === "" || name === SUCCESS || name.startsWith(LINEAGE_PREFIX),
-    );
+    await storage.removeUnfinished(write.path, isBookkeeping);
     await commit.writeLineage?.();
     await changeEach(lock, moves, ({ file, path }) => storage.move(file.url, joinUrl(write.path, path)));
     if (write.mode !== "append") await removeOld(lock, run, placements);
     await markSuccess(lock, head, placements, earlier);
   };
+}
+
+/** Picks the unfinished writes that a commit removes. */
+export function isBookkeeping(name: string): boolean {
+  return name === "" || name === SUCCESS || name.startsWith(LINEAGE_PREFIX) || name.startsWith(INPUTS_PREFIX);
+}
+
+/** The files that are still staged, once it is certain that the others are in their places. */
+export async function movesLeft(
+  lock: Lock,
+  run: string,
+  placements: Placement[],
+): Promise<{ moves: Placement[]; isBegun: boolean }> {
+  const { write, storage } = lock;
+  const [staged, record] = await Promise.all([listStaged(write, run), storage.stat(recordUrl(write, run))]);
+  const isBegun = record !== undefined || staged.has(commitMarker(write, run));
+  const isStaged = ({ file }: Placement) => staged.get(file.url) === file.bytes;
+  const moves = placements.filter(isStaged);
+  checkContained(write, moves);
+  await checkMoved(
+    lock,
+    placements.filter((placement) => !isStaged(placement)),
+    isBegun,
+  );
+  return { moves, isBegun };
 }
 
 function checkContained(write: FileSinkSpec, placements: Placement[]): void {
@@ -135,7 +146,7 @@ async function removeOld(lock: Lock, run: string, placements: Placement[]): Prom
   const isOld = (path: string) =>
     path.startsWith(LINEAGE_PREFIX)
       ? !path.startsWith(LINEAGE_PREFIX + run)
-      : !isHidden(path) && !kept.has(path);
+      : path.startsWith(INPUTS_PREFIX) || (!isHidden(path) && !kept.has(path));
   const isInside = containedIn(write.path);
   // The old list goes first, so that it never names a file that is gone.
   if (replaces) await removeFiles(lock, [joinUrl(write.path, SUCCESS)]);
@@ -171,14 +182,14 @@ async function markSuccess(
   await removeFiles(lock, unneeded.filter(containedIn(folder)));
 }
 
-function* entriesOf(run: string, placements: Placement[]): Generator<SuccessFile> {
+export function* entriesOf(run: string, placements: Placement[]): Generator<SuccessFile> {
   for (const { path, file } of placements) {
     const { rows, bytes, task, origins, revisions } = file;
     yield { path, rows, bytes, run, task, origins, revisions };
   }
 }
 
-function headOf(
+export function headOf(
   format: WriteFormat,
   write: FileSinkSpec,
   commit: Commit,

@@ -10,6 +10,8 @@ import { FileClaim, removeWriter } from "./claim.ts";
 import { prepareCommit } from "./commit.ts";
 import { breakLocks, withLocks } from "./lock.ts";
 import { removeAbandoned } from "./other-runs.ts";
+import { prepareReplacement } from "./replace.ts";
+import { replacesSome } from "./standing.ts";
 
 export { checkFileSinks } from "./check.ts";
 export { historyOf } from "./history.ts";
@@ -34,7 +36,10 @@ export async function commitAll(
   await withLocks(claims, async (locks) => {
     // No sink changes if another refuses.
     const prepared = await allSettled(
-      locks.map((lock, at) => prepareCommit(lock, formatOf(lock.write), commits[at]!)),
+      locks.map((lock, at) => {
+        const prepare = replacesSome(lock.write.mode) ? prepareReplacement : prepareCommit;
+        return prepare(lock, formatOf(lock.write), commits[at]!);
+      }),
     );
     await allSettled(prepared.map((apply) => apply()));
   });

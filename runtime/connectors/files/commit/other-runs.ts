@@ -14,7 +14,8 @@ import {
   removeWriter,
 } from "./claim.ts";
 import { changeEach, type Lock, removeFiles } from "./lock.ts";
-import { type CommitRecord, listRecords, recordedMoves, recordUrl } from "./record.ts";
+import { type CommitRecord, listRecords, recordedMoves, recordedRemovals, recordUrl } from "./record.ts";
+import { replacesSome } from "./standing.ts";
 
 const KEPT_DAYS = 7;
 const DAY_MS = 86_400_000;
@@ -41,11 +42,17 @@ export async function undoPartialCommits(lock: Lock): Promise<void> {
     if (problem) throw new JobError("SinkInUse", problem);
     const isComplete = await listsRun(write, record.run);
     if (!isComplete) await unstage(lock, record);
+    else if (replacesSome(record.mode)) await removeReplaced(lock, record.run);
     // A complete commit can still be rolled back, until an overwrite takes its paths.
-    if (isComplete && write.mode !== "overwrite") continue;
+    else if (write.mode !== "overwrite") continue;
     await lock.check();
     await storage.remove([recordUrl(write, record.run)]);
   }
+}
+
+/** The last step of a commit that `_SUCCESS` lists already. Any run may take it. */
+export async function removeReplaced(lock: Lock, run: string): Promise<void> {
+  for await (const urls of recordedRemovals(lock.write, run)) await removeFiles(lock, urls);
 }
 
 async function unstage(lock: Lock, { run, mode }: CommitRecord): Promise<void> {

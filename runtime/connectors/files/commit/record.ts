@@ -5,7 +5,7 @@ import { checkVersion } from "../../../support/errors.ts";
 import { encodeList, readList } from "../layout/json-list.ts";
 import { type FileSinkSpec, type Placement, stagingFolder } from "../layout/paths.ts";
 import { isHidden } from "../layout/pattern.ts";
-import type { SuccessHead } from "../layout/success.ts";
+import { INPUTS_PREFIX, LINEAGE_PREFIX, type SuccessHead } from "../layout/success.ts";
 import { listWriterFiles, writerFolder, WRITERS_VERSION } from "./claim.ts";
 
 /**
@@ -23,8 +23,9 @@ export interface CommitRecord {
   before?: SuccessHead;
 }
 
+/** A file to move into place or, without `staged`, one to remove once `_SUCCESS` lists the run. */
 interface Entry {
-  staged: string;
+  staged?: string;
   path: string;
 }
 
@@ -41,9 +42,11 @@ export function writeRecord(
   write: FileSinkSpec,
   record: Omit<CommitRecord, "version">,
   placements: Placement[],
+  replaced: Iterable<string> = [],
 ): Promise<void> {
   function* entries(): Generator<Entry> {
     for (const { file, path } of placements) yield { staged: baseName(file.url), path };
+    for (const path of replaced) yield { path };
   }
   const url = recordUrl(write, record.run);
   const body = encodeList({ version: WRITERS_VERSION, ...record }, [entries()]);
@@ -73,11 +76,24 @@ export async function* recordedMoves(write: FileSinkSpec, run: string): AsyncGen
   const [staging, isInside] = [stagingFolder(write, run), containedIn(write.path)];
   for await (const { files } of streamRecord(write, run)) {
     yield files
-      .filter(({ path }) => !isHidden(path))
+      .filter(({ staged, path }) => staged !== undefined && !isHidden(path))
       .map(({ staged, path }) => ({
-        from: joinUrl(staging, baseName(staged)),
+        from: joinUrl(staging, baseName(staged!)),
         to: joinUrl(write.path, path),
       }))
       .filter(({ to }) => isInside(to));
+  }
+}
+
+/** Pages of the URLs that a run's commit removes. They too lie in the sink, whatever the record says. */
+export async function* recordedRemovals(write: FileSinkSpec, run: string): AsyncGenerator<string[]> {
+  const isInside = containedIn(write.path);
+  const isRunFile = (path: string) =>
+    !path.includes("/") && [INPUTS_PREFIX, LINEAGE_PREFIX].some((prefix) => path.startsWith(prefix));
+  for await (const { files } of streamRecord(write, run)) {
+    yield files
+      .filter(({ staged, path }) => staged === undefined && (!isHidden(path) || isRunFile(path)))
+      .map(({ path }) => joinUrl(write.path, path))
+      .filter(isInside);
   }
 }

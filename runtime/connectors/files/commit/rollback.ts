@@ -3,10 +3,19 @@ import { baseName, joinUrl } from "../../../storage/url.ts";
 import type { AbortCause, WritingRun } from "../../sink.ts";
 import { encodeList } from "../layout/json-list.ts";
 import { commitMarker, type FileSinkSpec, partPrefix, stagingFolder } from "../layout/paths.ts";
-import { LINEAGE_PREFIX, listsRun, peekSuccess, streamSuccess, SUCCESS } from "../layout/success.ts";
+import {
+  INPUTS_PREFIX,
+  LINEAGE_PREFIX,
+  listsRun,
+  peekSuccess,
+  streamSuccess,
+  SUCCESS,
+} from "../layout/success.ts";
 import { FileClaim, removeWriter } from "./claim.ts";
 import { type Lock, removeFiles, withLocks } from "./lock.ts";
+import { removeReplaced } from "./other-runs.ts";
 import { type CommitRecord, readRecord, recordedMoves, recordUrl } from "./record.ts";
+import { replacesSome } from "./standing.ts";
 
 /** Removes a run that has not succeeded from a sink, with the rows that the next run would repeat. It can be repeated. */
 export async function rollBack(write: FileSinkSpec, writer: WritingRun, cause: AbortCause): Promise<void> {
@@ -22,8 +31,9 @@ export async function rollBack(write: FileSinkSpec, writer: WritingRun, cause: A
     // Another job may have moved files back meanwhile.
     await storage.removeFolder(stagingFolder(write, run));
   }
-  await storage.removeUnfinished(write.path, (name) => name.startsWith(LINEAGE_PREFIX + run));
-  for await (const page of storage.list(write.path, { namePrefix: LINEAGE_PREFIX + run }))
+  const namePrefix = (write.mode === "incremental" ? INPUTS_PREFIX : LINEAGE_PREFIX) + run;
+  await storage.removeUnfinished(write.path, (name) => name.startsWith(namePrefix));
+  for await (const page of storage.list(write.path, { namePrefix }))
     if (!(await listsRun(write, run))) await storage.remove(page.map(({ url }) => url));
   await removeWriter(write, run);
 }
@@ -34,7 +44,10 @@ async function undoCommit(lock: Lock, cause: AbortCause): Promise<void> {
   const record = await readRecord(write, run);
   if (!record) return;
   const isListed = await listsRun(write, run);
-  if (record.mode === "overwrite") {
+  if (isListed && replacesSome(record.mode)) {
+    // The rows that it replaced may be gone, so it is finished instead.
+    await removeReplaced(lock, run);
+  } else if (record.mode === "overwrite") {
     // While the old _SUCCESS is there, no old file has been removed. A file that a row named may have replaced one, so it stays.
     if (!isListed && (await peekSuccess(write.path, write.secretName)))
       await removeCommitted(lock, (url) => baseName(url).startsWith(partPrefix(run)));

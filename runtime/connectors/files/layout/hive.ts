@@ -10,6 +10,17 @@ export function hiveSegment(name: string, value: string | null): string {
   return `${escape(name)}=${value === null ? HIVE_NULL : escape(value)}`;
 }
 
+/** The text of a key in a folder that `hiveSegment`s make up. */
+export function hiveValue(folder: string, name: string): string {
+  const start = `${escape(name)}=`;
+  return unescape(
+    folder
+      .split("/")
+      .find((segment) => segment.startsWith(start))!
+      .slice(start.length),
+  );
+}
+
 function escape(text: string): string {
   return encodeURIComponent(text).replaceAll("*", "%2A");
 }

@@ -2,7 +2,7 @@ import { existsSync } from "node:fs";
 import { createRequire } from "node:module";
 import type picomatch from "picomatch";
 import type { ReadSpec } from "../../../spec/schema/io.ts";
-import { baseName, folderPrefix, hasScheme } from "../../../storage/url.ts";
+import { baseName, folderPrefix, hasScheme, isInside, relativeUrl } from "../../../storage/url.ts";
 
 /** The files that one path selects. */
 export interface Selection {
@@ -34,6 +34,10 @@ export function isCompressedName(url: string): boolean {
 /** Bookkeeping, such as `_SUCCESS`, `.DS_Store` or anything under `_temporary/`, and folder markers. */
 export function isHidden(relative: string): boolean {
   return /(^|\/)[_.]|(^|\/|_\$folder\$)$/.test(relative);
+}
+
+export function selects({ folder, matches }: Selection, url: string): boolean {
+  return isInside(folder, url) && matches(relativeUrl(folder, url));
 }
 
 function selectFolder(folder: string, extensions: string[] | undefined): Selection {

@@ -8,6 +8,7 @@ import type { FileSinkSpec } from "./paths.ts";
 
 export const SUCCESS = "_SUCCESS";
 export const LINEAGE_PREFIX = "_LINEAGE-";
+export const INPUTS_PREFIX = "_INPUTS-";
 export const SUCCESS_VERSION = 1;
 
 export interface SuccessFile {
@@ -21,6 +22,8 @@ export interface SuccessFile {
   origins: Origins;
   /** Present if the run took up a change before it finished the file. `_LINEAGE` has the versions of each. */
   revisions?: Revisions;
+  /** `overwritePartitions` has replaced other files of its run. */
+  partial?: true;
 }
 
 /** All of `_SUCCESS` but its files. */
@@ -31,6 +34,8 @@ export interface SuccessHead {
   format: string;
   partitionBy: string[];
   schema: Columns;
+  /** Present if the sink holds inputs, which `_INPUTS-RUN` lists: the fields of `write` that all its files must share. */
+  incremental?: Record<string, string | boolean>;
 }
 
 /** The content of `_SUCCESS`. */

@@ -5,8 +5,17 @@ import { isFolderUrl, isInside, relativeUrl } from "../../../storage/url.ts";
 import { mapOrdered } from "../../../support/async.ts";
 import { JobError } from "../../../support/errors.ts";
 import { type Warning, Warnings } from "../../../support/warnings.ts";
+import type { ListOptions } from "../../source.ts";
 import type { ReadFormat } from "../format.ts";
-import { hasExtension, isGlob, isHidden, pathsOf, type Selection, selectionsOf } from "../layout/pattern.ts";
+import {
+  hasExtension,
+  isGlob,
+  isHidden,
+  pathsOf,
+  type Selection,
+  selectionsOf,
+  selects,
+} from "../layout/pattern.ts";
 import { peekSuccess } from "../layout/success.ts";
 import { UrlMap } from "./url-map.ts";
 
@@ -16,6 +25,9 @@ const BOOKKEEPING =
   /(^|\/)(\.|_[^./]*$|_(staging-[^/]*|temporary|delta_log|spark_metadata|_MACOSX|_pycache__)\/)|(^|\/|_\$folder\$)$/;
 const UNREADABLE =
   "passed over as neither file nor folder, such as a link whose target is gone. Mend or remove each.";
+const NO_FILES = "matching no file. If there should be some, check read.path, and that its disk is mounted.";
+
+type Listening = Pick<ListOptions, "signal" | "selector">;
 
 interface ListedPage {
   files: ObjectInfo[];
@@ -29,7 +41,7 @@ interface ListedPage {
 export async function* listFiles(
   { extensions }: ReadFormat,
   step: ReadStep,
-  signal?: AbortSignal,
+  options: Listening = {},
 ): AsyncGenerator<ListedPage> {
   const paths = pathsOf(step.read);
   const seen = paths.length > 1 ? new UrlMap() : undefined;
@@ -42,7 +54,7 @@ export async function* listFiles(
   for await (const { path, file } of mapOrdered(paths, STATS_IN_FLIGHT, stat)) {
     const pages = file
       ? [{ files: [file], scanned: 1 }]
-      : listPath(step, extensions, path, isReadAnyway, signal);
+      : listPath(step, extensions, path, isReadAnyway, options);
     for await (const page of pages) yield { ...page, files: page.files.filter(isNew) };
   }
 }
@@ -58,9 +70,7 @@ function namedBy(paths: string[], extensions: string[] | undefined): (url: strin
         .filter((path) => isGlob(path) || path.includes("/_"))
         .map((path) => selectionsOf(path, extensions)[0]!),
     };
-    const selects = ({ folder, matches }: Selection) =>
-      isInside(folder, url) && matches(relativeUrl(folder, url));
-    return named.files.has(url) || named.selections.some(selects);
+    return named.files.has(url) || named.selections.some((selection) => selects(selection, url));
   };
 }
 
@@ -69,7 +79,7 @@ async function* listPath(
   extensions: string[] | undefined,
   path: string,
   isReadAnyway: (url: string) => boolean,
-  signal?: AbortSignal,
+  { signal, selector }: Listening,
 ): AsyncGenerator<ListedPage> {
   let found = false;
   let passedOver: string | undefined;
@@ -78,7 +88,9 @@ async function* listPath(
     const others = new Warnings();
     const warn = (url: string, unit: string, message: string) =>
       others.add({ stage: step.name, count: 1, unit, message, examples: [url] });
+    const unreadable = new Set<string>();
     const onUnreadable = (url: string) => {
+      unreadable.add(url);
       const relative = relativeUrl(folder, url);
       // Without an extension, it may have been a link to a folder of files that would match.
       const mayBeFolder = !isHidden(relative) && !/\.[^/]*$/.test(relative);
@@ -98,6 +110,8 @@ async function* listPath(
       yield { files, scanned: page.length };
     }
     if (!found) continue;
+    // A link to a disk that is not mounted does not show that anything behind it is gone.
+    selector?.onSearched((url) => selects(selection, url) && !liesBehind(unreadable, url));
     const warnings = others.take();
     if (warnings.length > 0) yield { files: [], scanned: 0, warnings };
     return;
@@ -105,7 +119,16 @@ async function* listPath(
   // A job without rows or a known schema leaves only its _SUCCESS, and the next job must not take that for a mistake.
   const isEmptyResult =
     passedOver !== undefined && (await peekSuccess(path, step.read.secretName))?.hasFiles === false;
-  if (!isEmptyResult) throw noMatch(step, path, isGlob(path) ? undefined : extensions, passedOver);
+  if (isEmptyResult) return selector?.onSearched((url) => isInside(path, url));
+  if (!selector?.allowsNoFiles) throw noMatch(step, path, isGlob(path) ? undefined : extensions, passedOver);
+  const warning = { stage: step.name, count: 1, unit: "path", message: NO_FILES, examples: [path] };
+  yield { files: [], scanned: 0, warnings: [warning] };
+}
+
+function liesBehind(links: Set<string>, url: string): boolean {
+  for (let end = url.length; links.size > 0 && end > 0; end = url.lastIndexOf("/", end - 1))
+    if (links.has(url.slice(0, end))) return true;
+  return false;
 }
 
 /** The warning for a file that a selection leaves out, if the user may well have meant it. */

@@ -57,20 +57,23 @@ async function* listFileSplits(
   const typesOf = typeSettler(format, step, options);
   const held: ObjectInfo[] = [];
   let total = 0;
-  let scanned = 0;
-  for await (const page of listFiles(format, step, options.signal)) {
-    if (page.warnings) options.onWarnings?.(page.warnings);
+  let [scanned, due] = [0, PAGE_OBJECTS];
+  const passedOver: ObjectInfo[] = [];
+  const sample = () => (passedOver.length > 0 ? [...passedOver, ...held] : held);
+  for await (const page of listWanted(format, step, options, passedOver)) {
     total += weightOf(page.files);
     scanned += page.scanned;
     for (const file of page.files) if (!known.has(file.url)) held.push(file);
-    if (scanned < PAGE_OBJECTS || held.length === 0) continue;
+    if (scanned < due || held.length === 0) continue;
     scanned = 0;
+    // A few wanted files on every page would otherwise make a tiny task each.
+    due = options.selector && held.length < PAGE_OBJECTS / 2 ? 2 * due : PAGE_OBJECTS;
     // The end may come at any page, so some files are held back to make the small splits of the tail.
-    const types = await typesOf(held);
+    const types = await typesOf(sample());
     const ready = held.splice(0, Math.max(Math.ceil(held.length / 2), held.length - MAX_HELD_FILES));
     yield withTypes(splitFiles(ready, Math.max(weightOf(held), total / 2), total, sizing), types);
   }
-  if (held.length > 0) yield withTypes(splitFiles(held, 0, total, sizing), await typesOf(held));
+  if (held.length > 0) yield withTypes(splitFiles(held, 0, total, sizing), await typesOf(sample()));
 }
 
 /** Under `read.splits`, the whole listing must be known before the first split. */
@@ -81,10 +84,15 @@ async function* listCountedSplits(
   options: ListOptions,
 ): AsyncGenerator<Split[]> {
   const wanted = Math.max(1, total - options.known.length);
-  const { files, bytes } = await listNewFiles(format, step, options);
+  const passedOver: ObjectInfo[] = [];
+  const { files, bytes } = await listNewFiles(format, step, options, passedOver);
   if (files.length === 0) return;
   checkListBytes(step, bytes / wanted);
-  const types = await typeSettler(format, step, options)(files);
+  const types = await typeSettler(
+    format,
+    step,
+    options,
+  )(passedOver.length > 0 ? PackedList.from(concat(passedOver, files)) : files);
   // That and the next step each walk all the files, and executors must hear from the driver in between.
   await setImmediate();
   for (const batch of batchesOf(splitFilesInto(files, wanted, cutter(format), files.drain()))) {
@@ -93,12 +101,40 @@ async function* listCountedSplits(
   }
 }
 
-async function listNewFiles(format: ReadFormat, step: ReadStep, options: ListOptions) {
+function* concat<T>(first: Iterable<T>, second: Iterable<T>): Generator<T> {
+  yield* first;
+  yield* second;
+}
+
+/** The first files that the selector turns down go into `passedOver`, so that a run of a few files gets the types of all. */
+async function* listWanted(
+  format: ReadFormat,
+  step: ReadStep,
+  options: ListOptions,
+  passedOver: ObjectInfo[],
+) {
+  const { selector } = options;
+  for await (const page of listFiles(format, step, options)) {
+    if (page.warnings) options.onWarnings?.(page.warnings);
+    const files = page.files.filter((file) => {
+      const isWanted = selector?.wants(file) ?? true;
+      if (!isWanted && passedOver.length < PAGE_OBJECTS) passedOver.push(file);
+      return isWanted;
+    });
+    yield { files, scanned: page.scanned };
+  }
+}
+
+async function listNewFiles(
+  format: ReadFormat,
+  step: ReadStep,
+  options: ListOptions,
+  passedOver: ObjectInfo[],
+) {
   const known = await KnownFiles.of(options.known);
   const files = new PackedList<ObjectInfo>();
   let bytes = 0;
-  for await (const page of listFiles(format, step, options.signal)) {
-    if (page.warnings) options.onWarnings?.(page.warnings);
+  for await (const page of listWanted(format, step, options, passedOver)) {
     const fresh = page.files.filter(({ url }) => !known.has(url));
     for (const file of fresh) files.push(file);
     bytes += listBytes(fresh);

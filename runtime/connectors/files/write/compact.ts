@@ -1,15 +1,19 @@
-import { rowsToTable } from "../../../data/convert/rows.ts";
+import type { Table } from "apache-arrow";
+import { columnValues, rowsToTable } from "../../../data/convert/rows.ts";
+import { takeRows } from "../../../data/convert/table.ts";
 import type { CompactStep } from "../../../protocol/plan.ts";
 import type { Compaction, StagedFile } from "../../../protocol/work.ts";
 import { JobError } from "../../../support/errors.ts";
+import { sumOf } from "../../../support/iterables.ts";
 import { MiB } from "../../../support/units.ts";
 import type { WriteOptions } from "../../sink.ts";
-import type { FileFormat, TableReadFormat, TableWriteFormat, WriteContext } from "../format.ts";
+import type { FileFormat, RowFilter, TableReadFormat, TableWriteFormat, WriteContext } from "../format.ts";
 import { type Input, openAhead } from "../input.ts";
 import { type FileSinkSpec, storedColumns } from "../layout/paths.ts";
 import { retype } from "../read/retype.ts";
 import { Staging } from "../staging.ts";
 import { FileSeries } from "./file-series.ts";
+import { SourceFilter } from "./sources.ts";
 
 /** Writes the rows of staged files again, together and under the sink's final schema. The old files stay for a retry. */
 export async function compactFiles(
@@ -25,10 +29,18 @@ export async function compactFiles(
   const files = compaction.files.map(({ url, bytes }) => ({ url, size: bytes }));
   const access = { secretName: write.secretName, signal: options.signal };
   const inputs = openAhead(files, access, async (input) => (input.size <= 8 * MiB ? input.load() : input));
+  const filters = compaction.files.map(({ without }) =>
+    without ? new SourceFilter(write, without) : undefined,
+  );
   try {
-    await copyRows(context, read, compaction, inputs);
+    await copyRows(context, read, compaction, inputs, filters);
     const written = await staging.finish();
-    checkRows(write, compaction.files, written);
+    checkRows(
+      write,
+      compaction.files,
+      written,
+      sumOf(filters, (filter) => filter?.dropped ?? 0),
+    );
     return written;
   } catch (error) {
     await staging.abort();
@@ -41,6 +53,7 @@ async function copyRows(
   readFormat: TableReadFormat,
   compaction: Compaction,
   inputs: AsyncIterable<Input>,
+  filters: (RowFilter | undefined)[],
 ): Promise<void> {
   const { write, stage, format } = context;
   const { files, schema } = compaction;
@@ -51,15 +64,18 @@ async function copyRows(
     return series.close();
   }
   const merge = await format.merger?.();
-  if (await merge?.(context, compaction, inputs)) return;
+  if (await merge?.(context, compaction, inputs, filters)) return;
   const read = await readFormat.reader();
   const stored = storedColumns(write, schema);
   const declared = Object.fromEntries(stored.map(({ name, type }) => [name, type]));
   const step = { kind: "read" as const, name: stage, read: {}, schema: {}, concurrency: 1, retries: 0 };
+  let index = 0;
   for await (const input of inputs) {
+    const filter = filters[index++];
+    const hold = (table: Table) => series.hold(filter ? keptRows(table, filter) : table);
     for await (const item of read(input, step, {})) {
-      if (item?.kind === "table") series.hold(retype(item.table, stored));
-      if (item?.kind === "rows") series.hold(rowsToTable(item.rows, { stage, declared }));
+      if (item?.kind === "table") hold(retype(item.table, stored));
+      if (item?.kind === "rows") hold(rowsToTable(item.rows, { stage, declared }));
       if (series.isFull) await series.flush(schema, false);
     }
   }
@@ -67,8 +83,14 @@ async function copyRows(
   await series.close();
 }
 
-function checkRows(write: FileSinkSpec, before: StagedFile[], after: StagedFile[]): void {
-  const [wanted, written] = [before, after].map((files) => files.reduce((sum, { rows }) => sum + rows, 0));
+function keptRows(table: Table, filter: RowFilter): Table {
+  const values = columnValues(table, filter.column) as string[];
+  const kept = [...values.keys()].filter((row) => filter.keeps(values[row]!));
+  return kept.length === table.numRows ? table : takeRows(table, kept);
+}
+
+function checkRows(write: FileSinkSpec, before: StagedFile[], after: StagedFile[], dropped: number): void {
+  const [wanted, written] = [sumOf(before, ({ rows }) => rows), sumOf(after, ({ rows }) => rows) + dropped];
   if (wanted === written) return;
   throw new JobError(
     "StagedFileLost",

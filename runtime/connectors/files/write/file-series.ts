@@ -1,4 +1,5 @@
 import type { Table } from "apache-arrow";
+import { columnValues } from "../../../data/convert/rows.ts";
 import { rowsWithin, tableBytes } from "../../../data/convert/size.ts";
 import { castTable, concatTables, sliceTable } from "../../../data/convert/table.ts";
 import { sameColumns } from "../../../data/types/merge.ts";
@@ -9,6 +10,7 @@ import type { FileEncoder, WriteContext } from "../format.ts";
 import { storedColumns } from "../layout/paths.ts";
 import type { Upload } from "../staging.ts";
 import { targetFileBytes } from "./plan-compactions.ts";
+import { noteSources } from "./sources.ts";
 
 /** A file this near its target is closed, rather than given a sliver of a row group. */
 const NEARLY_FULL = 0.9;
@@ -20,6 +22,7 @@ interface OpenFile {
   encoder: FileEncoder;
   schema: Columns;
   rows: number;
+  sources?: Set<string>;
 }
 
 /** The files that one attempt writes to one folder. A file ends at the target size, or when the schema widens. */
@@ -85,6 +88,7 @@ export class FileSeries {
       upload: staging.begin(),
       schema,
       rows: 0,
+      sources: this.#context.noted === undefined ? undefined : new Set<string>(),
     });
     await file.upload.push(file.encoder.start());
     return file;
@@ -92,10 +96,16 @@ export class FileSeries {
 
   async close(): Promise<void> {
     if (!this.#file) return;
-    const { upload, encoder, schema, rows } = this.#file;
+    const { upload, encoder, schema, rows, sources } = this.#file;
+    const { staging } = this.#context;
     this.#file = undefined;
     await upload.push(encoder.end());
-    await this.#context.staging.end(upload, { rows, schema, ...(this.#folder && { folder: this.#folder }) });
+    await staging.end(upload, {
+      rows,
+      schema,
+      ...(this.#folder && { folder: this.#folder }),
+      ...(sources && { sources: await noteSources(staging, upload, sources) }),
+    });
   }
 
   async #add(table: Table, schema: Columns, stored: Columns): Promise<void> {
@@ -103,6 +113,8 @@ export class FileSeries {
     const pieces = file.encoder.add(table);
     this.#ratio = (totalLength(pieces) + 1) / (tableBytes(table) + 1);
     file.rows += table.numRows;
+    if (file.sources)
+      for (const value of columnValues(table, this.#context.noted!)) file.sources.add(value as string);
     await file.upload.push(pieces);
     if (file.encoder.takesOneTable || file.upload.bytes >= NEARLY_FULL * this.#target) await this.close();
   }

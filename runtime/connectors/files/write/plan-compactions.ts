@@ -13,7 +13,7 @@ const DEFAULT_FILE_BYTES = 128 * MiB;
 /** Merging is a second pass at the job's end, which files of this size do not repay. */
 const SMALL_FILE_BYTES = 8 * MiB;
 /** A few small files are not worth a merge. */
-const TOLERATED_SMALL_FILES = 4;
+export const TOLERATED_SMALL_FILES = 4;
 /** Keeps each merge short, so that several slots share the tail. */
 const MAX_MERGE_BYTES = 32 * MiB;
 const MAX_MERGE_FILES = 1000;
@@ -74,7 +74,7 @@ export function planCompactions(
 }
 
 /** A key that only some rows have is null for the others, but one that no row has is a mistake. */
-function checkPartitionKeys(write: WriteSpec, schema: Columns): void {
+export function checkPartitionKeys(write: WriteSpec, schema: Columns): void {
   const names = schema.map(({ name }) => name);
   const missing = write.partitionBy?.find((key) => !names.includes(key));
   if (missing === undefined) return;
@@ -88,21 +88,25 @@ function groupFiles(
   stale: (file: StagedFile) => boolean,
   manyFolders: boolean,
 ): StagedFile[][] {
-  const isSmall = (file: StagedFile) => file.bytes < Math.min(SMALL_FILE_BYTES, target / 2);
-  const small = files.filter(isSmall);
+  const small = files.filter((file) => isSmall(file, target));
   const merges = small.length > (manyFolders ? 1 : TOLERATED_SMALL_FILES) || small.some(stale);
-  const groups = merges ? pack(small, Math.min(target, MAX_MERGE_BYTES)) : [];
-  const alone = files.filter((file) => !isSmall(file)).map((file) => [file]);
+  const groups = merges ? pack(small, target) : [];
+  const alone = files.filter((file) => !isSmall(file, target)).map((file) => [file]);
   return [...groups, ...alone].filter((group) => group.length > 1 || stale(group[0]!));
 }
 
-function pack(files: StagedFile[], capacity: number): StagedFile[][] {
-  const groups: StagedFile[][] = [];
+export function isSmall({ bytes }: StagedFile, target: number): boolean {
+  return bytes < Math.min(SMALL_FILE_BYTES, target / 2);
+}
+
+/** Groups small files, in their order, for merges. */
+export function pack<File extends StagedFile>(files: File[], target: number): File[][] {
+  const groups: File[][] = [];
   let left = -1;
   for (const file of files) {
     if (file.bytes > left || groups.at(-1)!.length === MAX_MERGE_FILES) {
       groups.push([]);
-      left = capacity;
+      left = Math.min(target, MAX_MERGE_BYTES);
     }
     groups.at(-1)!.push(file);
     left -= file.bytes;

@@ -17,13 +17,14 @@ import { peekSuccess } from "../layout/success.ts";
 import { Staging } from "../staging.ts";
 import { FileSeries } from "./file-series.ts";
 import { foldersOf, groupRows } from "./partition.ts";
+import { storedSourceColumn } from "./sources.ts";
 
 /** Rows are sorted into Hive folders this many bytes at a time, so that each folder gets few and large pieces. */
 const PARTITION_BYTES = 8 * MiB;
 const MAX_HELD_BYTES = 64 * MiB;
 const MAX_OPEN_FILES = 8;
 
-/** The schemas that sinks in `append` mode held when this worker first wrote to them. */
+/** The schemas that sinks held when this worker first wrote to them. */
 const earlierSchemas = new Map<string, Columns>();
 
 export async function openWriter(
@@ -37,12 +38,13 @@ export async function openWriter(
     return format.writeFiles(stage, write, new Staging(write, options, { durable: false }));
   const staging = new Staging(write, options);
   const [openEncoder, schema] = await Promise.all([format.encoder(), earlierSchema(write, options.run)]);
-  return new TableWriter({ stage, write, format, openEncoder, staging }, schema);
+  const noted = storedSourceColumn(write);
+  return new TableWriter({ stage, write, format, openEncoder, staging, noted }, schema);
 }
 
-/** Appended files take the columns, order and types of those already there. */
+/** Files that stand beside earlier ones take the columns, order and types of those already there. */
 async function earlierSchema(write: FileSinkSpec, run: string): Promise<Columns> {
-  if (write.mode !== "append") return [];
+  if (write.mode !== "append" && write.mode !== "overwritePartitions") return [];
   const key = `${run} ${write.path}`;
   if (!earlierSchemas.has(key))
     earlierSchemas.set(key, (await peekSuccess(write.path, write.secretName))?.head.schema ?? []);

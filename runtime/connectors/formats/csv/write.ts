@@ -95,3 +95,7 @@ export function csvLine(fields: (string | null)[], { delimiter, needsQuotes, lon
 function guardFormula(text: string): string {
   return /^(\s*[=+\-@＝＋－＠]|[\t\r\n])/.test(text) ? `'${text}` : text;
 }
+
+export function unguardFormula(field: string): string {
+  return guardFormula(field.slice(1)) === field ? field.slice(1) : field;
+}

@@ -10,6 +10,7 @@ import { type Struct, structsAt } from "./thrift.ts";
 const MIN_GROUP_BYTES = 512 * KiB;
 
 function canMerge({ files, schema }: Compaction): boolean {
+  if (files.some(({ without }) => without)) return false;
   const bytes = files.reduce((sum, file) => sum + file.bytes, 0);
   return bytes >= files.length * MIN_GROUP_BYTES && files.every((file) => sameColumns(file.schema, schema));
 }

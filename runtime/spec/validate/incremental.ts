@@ -1,0 +1,41 @@
+import { READ_FORMATS } from "../schema/formats.ts";
+import { inputsOf, type StageSpec } from "../schema/stage.ts";
+import { type Finding, quote } from "./errors.ts";
+
+/** A source above an incremental sink gives only its new and changed files, so all that it feeds must cope with that. */
+export function incrementalFindings(stages: StageSpec[]): Finding[] {
+  /** By each stage's name: the reads whose rows reach it. */
+  const sources = new Map<string, Set<StageSpec>>();
+  for (const [index, stage] of stages.entries()) {
+    const above = inputsOf(stages, index).flatMap((input) => [...sources.get(input)!]);
+    sources.set(stage.name, new Set(stage.read ? [stage] : above));
+  }
+  const sinks = stages.filter(({ write }) => write?.mode === "incremental");
+  const used = new Set(stages.flatMap((_, index) => inputsOf(stages, index)));
+  return stages.flatMap((stage, index): Finding[] => {
+    for (const source of sources.get(stage.name)!) {
+      const sink = sinks.find(({ name }) => sources.get(name)!.has(source));
+      const finding = sink && findingOf(stage, quote(source.name), quote(sink.name), used.has(stage.name));
+      if (finding) return [{ ...finding, path: [index, ...finding.path] }];
+    }
+    return [];
+  });
+}
+
+function findingOf(stage: StageSpec, source: string, sink: string, isUsed: boolean): Finding | undefined {
+  const { read, write, limit, serve, cache } = stage;
+  if (read && !(read.format && READ_FORMATS.get(read.format)!.options.includes("path"))) {
+    const message = `reads no files, so the incremental ${sink} cannot tell what is new. Read files, or give that write another mode.`;
+    return { path: ["read"], message };
+  }
+  const delta = `would get only the new and changed files of ${source}, which also feeds the incremental ${sink}.`;
+  if (limit) {
+    const message = `would leave out rows of files that the incremental ${sink} then counts as done. Remove it, or narrow read.path.`;
+    return { path: ["limit"], message };
+  }
+  if (write && write.mode !== "incremental")
+    return { path: ["write"], message: `${delta} Make it incremental too, or give it a read of its own.` };
+  if (serve || (cache && !isUsed))
+    return { path: [serve ? "serve" : "cache"], message: `${delta} Give it a read of its own.` };
+  return undefined;
+}
