@@ -264,7 +264,7 @@ export class EventLoop implements ExecutorHandler {
     const cache = cacheOf(plan, read);
     try {
       for await (const splits of cache
-        ? listCache(plan, stage, cache, options)
+        ? listCache(this.#run.ledger, stage, cache, options)
         : sourceOf(read.read).list(read, options)) {
         if (signal.aborted) return;
         listing?.check(splits);

@@ -3,6 +3,8 @@
 import type { Resources } from "../spec/resources.ts";
 import type { ReadSpec, WriteSpec } from "../spec/schema/io.ts";
 import type { ServeSpec } from "../spec/schema/serve.ts";
+import type { ObjectInfo } from "../storage/storage.ts";
+import type { Warning } from "../support/warnings.ts";
 import type { Split } from "./split.ts";
 
 export type { Resources };
@@ -28,12 +30,11 @@ export interface StepBase {
   retries: number;
   timeoutSeconds?: number;
   /** Present when bad rows are skipped instead of failing the job. */
-  skip?: {
-    maxRows: number;
-    deadLetter?: string;
-    /** Its rows have been skipped before, so it is no sign of a broken stage if all fail. */
-    isRetry?: boolean;
-  };
+  skip?: { maxRows: number; deadLetter?: string };
+  /** A cache below it stores the rows that it skips, so it makes letters of them even without a `deadLetter`. */
+  keepsSkipped?: boolean;
+  /** It gets only rows that were skipped before, so it is no sign of a broken stage if all fail. */
+  isRetry?: boolean;
 }
 
 export interface TransformStep extends StepBase {
@@ -144,6 +145,22 @@ export interface CacheChoice {
   fillFirst?: boolean;
   /** The code or the inputs changed while it was being filled, so no other run may read it. */
   isPrivate?: boolean;
+  /** Complete folders that hold the cache's other rows. `folder` has only rows that those had skipped. */
+  below?: string[];
+  /** Journal versions 1 to 3 have none. */
+  skips?: CacheSkips;
+}
+
+/** The rows that the stages above a cache have skipped. Each record is by the name of such a stage. */
+export interface CacheSkips {
+  /** The name of its file of dead letters, in any folder of the cache. */
+  names: Record<string, string>;
+  /** Those files in the newest folder that was complete when the run began. */
+  stored: Record<string, ObjectInfo>;
+  /** The lines of them that this run tries again. */
+  retried: Record<string, Split[]>;
+  /** Tells of the rest. */
+  missing: Warning[];
 }
 
 /** By the name of the `cache` stage. */

@@ -107,7 +107,7 @@ export interface SkippedRow extends Skip {
   error: string;
   /** It ended the process that ran it. */
   crashed?: boolean;
-  /** Present if the stage has a `deadLetter`. */
+  /** Present if the stage has a `deadLetter`, or a cache below it. */
   letter?: StoredLetter;
 }
 

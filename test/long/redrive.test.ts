@@ -165,6 +165,34 @@ test("letters of a failed run wait for it, and those of an overwritten run are n
   expect(idsIn(dir, "out")).toEqual([0, 1, 2, 3]);
 });
 
+test("without onError a row that fails again fails the redrive, which loses nothing and can be mended", async () => {
+  const { dir } = await succeed({
+    stages: [rowsUpTo(80), failing("a"), save()],
+    env: { FAIL_A: [...Array(70).keys()].join() },
+  });
+  const before = readFileSync(letterFile(dir), "utf8");
+  const stages = [rowsUpTo(80), { ...failing("a", {}), name: "renamed" }, save()];
+  const args = ["--stage", "a=renamed", "--cpus", "1"];
+  const failed = await redrive(dir, { stages, args, env: { FAIL_A: "69" } });
+  expect([failed.code, failed.stderr]).toEqual([
+    1,
+    expect.stringContaining('"renamed" failed on row 69 of rows'),
+  ]);
+  expect(readFileSync(letterFile(dir), "utf8")).toBe(before);
+
+  appendFileSync(join(dir, "stages.mjs"), "\n// Mended.");
+  rmSync(join(dir, "calls.log"));
+  const refused = await redrive(dir, { args });
+  expect([refused.code, refused.stderr]).toEqual([
+    2,
+    expect.stringMatching(/headrace redrive .* --on-change keep/),
+  ]);
+  const kept = await redrive(dir, { args: [...args, "--on-change", "keep"] });
+  expect(kept.report, kept.stderr).toMatchObject({ recoveredRows: 70, stayingRows: 0 });
+  expect(readFileSync(join(dir, "calls.log"), "utf8")).not.toContain("A 0\n");
+  expect(idsIn(dir, "out")).toEqual([...Array(80).keys()]);
+});
+
 describe("a redrive that is killed in its commit", () => {
   const env = { FAIL_A: "3", HEADRACE_LEASE_SECONDS: "1" };
   let template: string;
@@ -174,38 +202,27 @@ describe("a redrive that is killed in its commit", () => {
     appendFileSync(letterFile(template), '{"stage":"old","source":"s","row":7}\n');
   });
 
-  const points: [from: string, after: number, recovery: string][] = process.env.EVERY_STEP
-    ? ["resume", "--fresh", "lost journal", "another machine"].flatMap((recovery) =>
-        [...Array(Number(process.env.EVERY_STEP)).keys()].map((after): [string, number, string] => [
-          "/_redrive-",
-          after,
-          recovery,
-        ]),
-      )
-    : [
-        ["/_SUCCESS$", 1, "resume"],
-        ["/_SUCCESS$", 1, "another machine"],
-        ["\\.outcome$", 0, "--fresh"],
-        ["/rejected/a-[^/]+$", 1, "lost journal"],
-      ];
-  test.each(points)(
-    "at %s and %i more changes loses and doubles no row after %s",
-    async (from, after, recovery) => {
-      const dir = copyOf(template);
-      const killed = await redrive(dir, { env: { ...env, ...killAt(from, after) } });
-      expect(killed.code).toBeNull();
-      if (recovery === "lost journal") rmSync(join(dir, ".headrace"), { recursive: true });
-      const args = { "--fresh": ["--fresh"], "another machine": ["--state-dir", "elsewhere"] }[recovery];
-      const { code, stderr } = await redrive(dir, { args, env });
-      expect(code, stderr).toBe(0);
-      expect([idsIn(dir, "x"), idsIn(dir, "y")]).toEqual([
-        [0, 1, 2],
-        [0, 1, 2],
-      ]);
-      expect(lettersIn(dir)).toEqual(["a 3", "old 7"]);
-      expect(leftoversIn(dir)).toEqual([]);
-    },
-  );
+  test.each([
+    ["/_SUCCESS$", 1, "resume"],
+    ["/_SUCCESS$", 1, "another machine"],
+    ["\\.outcome$", 0, "--fresh"],
+    ["/rejected/_a-", 0, "lost journal"],
+    ["/rejected/a-[^/]+$", 1, "lost journal"],
+  ])("at %s and %i more changes loses and doubles no row after %s", async (from, after, recovery) => {
+    const dir = copyOf(template);
+    const killed = await redrive(dir, { env: { ...env, ...killAt(from, after) } });
+    expect(killed.code).toBeNull();
+    if (recovery === "lost journal") rmSync(join(dir, ".headrace"), { recursive: true });
+    const args = { "--fresh": ["--fresh"], "another machine": ["--state-dir", "elsewhere"] }[recovery];
+    const { code, stderr } = await redrive(dir, { args, env });
+    expect(code, stderr).toBe(0);
+    expect([idsIn(dir, "x"), idsIn(dir, "y")]).toEqual([
+      [0, 1, 2],
+      [0, 1, 2],
+    ]);
+    expect(lettersIn(dir)).toEqual(["a 3", "old 7"]);
+    expect(leftoversIn(dir)).toEqual([]);
+  });
 });
 
 test("of two redrives at once, only one appends", async () => {

@@ -31,8 +31,8 @@ export function failing(name: "a" | "b" | "c", more: object = { onError: SKIP })
   return { name, map: { module: "stages.mjs", export: name }, ...more };
 }
 
-export function rowsUpTo(count: number) {
-  return { name: "rows", read: { format: "range", count, splits: 1 } } as const;
+export function rowsUpTo(count: number, splits = 1) {
+  return { name: "rows", read: { format: "range", count, splits } } as const;
 }
 
 export function idsIn(...path: string[]): number[] {

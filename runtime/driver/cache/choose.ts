@@ -6,15 +6,24 @@ import { type LogicalGraph, stepOfKind, upstreamOf } from "../../plan/logical/gr
 import { neededNodes } from "../../plan/passes/caches.ts";
 import { cachesLeftOut, planIncremental } from "../../plan/passes/incremental.ts";
 import { fileChanges } from "../../plan/versions/changes.ts";
-import type { CacheChoice, CacheChoices, ReadStep, Step, TransformStep } from "../../protocol/plan.ts";
+import type {
+  CacheChoice,
+  CacheChoices,
+  CacheSkips,
+  ReadStep,
+  Step,
+  TransformStep,
+} from "../../protocol/plan.ts";
 import type { JobSpec } from "../../spec/schema/job.ts";
 import { findStore, storageFor } from "../../storage/registry.ts";
 import { folderPrefix, resolveUrl } from "../../storage/url.ts";
 import type { Logger } from "../../support/log.ts";
+import { count } from "../../support/units.ts";
 import type { DriverOptions } from "../api.ts";
 import { hasSucceeded, peekJournal, runOf } from "../journal/entries.ts";
 import { NO_HISTORY } from "../journal/read.ts";
-import { findComplete, hasKey, isComplete, newFolder, pathOf, type Wanted } from "./folders.ts";
+import { findComplete, type Found, hasKey, isComplete, newFolder, pathOf, type Wanted } from "./folders.ts";
+import { letterNames, retriedRows, sortSkipped } from "./skipped.ts";
 import { type Unfinished, unfinishedCaches } from "./unfinished.ts";
 
 /** The arguments of built-ins that name a file. */
@@ -44,43 +53,83 @@ export async function chooseCaches({ stages }: JobSpec, options: ChooseOptions):
   const versionOnce = (step: Step) =>
     versions.get(step.name) ?? versions.set(step.name, versionOf(step, options)).get(step.name)!;
   const choices: CacheChoices = {};
+  const outdated = new Set<string>();
   for (const { name, path } of graph.flatMap((node) => stepOfKind(node, "cache") ?? []).toReversed()) {
     if (!neededNodes(graph, choices).some((node) => node.name === name)) continue;
     const wanted = {
       path,
       key: await cacheKey(graph, name, versionOnce),
+      firstKey: await cacheKey(graph, name, versionOnce, 1),
       files: filesAbove(graph, name, options),
+      names: await letterNames(graph, name, versionOnce),
     };
     const stageLog = log.with({ stage: name });
     choices[name] =
-      (await goOnWith(name, wanted, unfinished, stageLog)) ?? (await chooseAnew(wanted, stageLog));
+      (await goOnWith(name, wanted, unfinished, stageLog)) ??
+      (await chooseAnew(graph, name, wanted, stageLog));
+    if (choices[name].isPrivate || !suits(choices[name], wanted)) outdated.add(name);
   }
+  // A cache that is filled from an outdated one does not hold what its key says.
+  for (const [name, choice] of Object.entries(choices))
+    if (
+      !choice.complete &&
+      upstreamOf(neededNodes(graph, choices), [name]).some((node) => outdated.has(node.name))
+    )
+      choices[name] = { ...choice, isPrivate: true };
   return choices;
 }
 
-async function chooseAnew(wanted: Wanted, log: Logger): Promise<CacheChoice> {
-  const { path, key, files } = wanted;
+async function chooseAnew(
+  graph: LogicalGraph,
+  cache: string,
+  wanted: Wanted & Pick<CacheSkips, "names">,
+  log: Logger,
+): Promise<CacheChoice> {
+  const { path, files, names } = wanted;
   const found = await findComplete(wanted, log);
-  log.info(
-    found
-      ? `Reading the cache in ${path}.`
-      : `Filling the cache in ${path}: it holds nothing for these stages, this code and these inputs.`,
-  );
-  return { folder: found ?? newFolder(path, key), complete: found !== undefined, files };
+  const stored = storedLetters(names, found);
+  const sorted = await sortSkipped(graph, cache, stored);
+  const filling = { folder: newFolder(wanted), complete: false, files };
+  if (!found || !sorted) {
+    const why = found
+      ? "it lacks rows that a stage no longer skips"
+      : "it holds nothing for these stages, this code and these inputs";
+    log.info(`Filling the cache in ${path}: ${why}.`);
+    return { ...filling, skips: { names, stored: {}, retried: {}, missing: [] } };
+  }
+  log.info(`Reading the cache in ${path}.`);
+  const { folder, below, letters } = found;
+  if (!letters && upstreamOf(graph, [cache]).some(({ steps }) => steps[0]!.skip))
+    log.warn(
+      `An earlier release filled ${folder}, and did not note skipped rows. Delete it if it lacks any.`,
+    );
+  const skips = { names, stored, ...sorted };
+  if (retriedRows(skips) === 0) return { folder, complete: true, files, below, skips };
+  const stages = Object.keys(skips.retried)
+    .map((stage) => `"${stage}"`)
+    .join(" and ");
+  log.warn(`The cache lacks ${count(retriedRows(skips), "row")} that ${stages} skipped. Trying those again.`);
+  return { ...filling, below: [...below, folder], skips };
+}
+
+function storedLetters(names: CacheSkips["names"], found: Found | undefined): CacheSkips["stored"] {
+  const files = Object.entries(names).map(([stage, name]) => [stage, found?.letters?.get(name)]);
+  return Object.fromEntries(files.filter(([, file]) => file));
 }
 
 /** The unfinished run's choice, if it stands. It may outlast a change, since the run's finished rows came from it. */
 async function goOnWith(
   name: string,
-  { path, key, files }: Wanted,
+  wanted: Wanted,
   unfinished: Unfinished,
   log: Logger,
 ): Promise<CacheChoice | undefined> {
+  const { path, files } = wanted;
   const earlier = unfinished.choices.get(name);
   if (!earlier || pathOf(earlier.folder) !== folderPrefix(path)) return undefined;
-  if (earlier.complete && !(await isComplete(earlier.folder))) return undefined;
+  if (!(await isIntact(earlier))) return undefined;
   const choice = { files, ...earlier };
-  if (hasKey(choice.folder, key) && fileChanges(choice.files, files).length === 0) {
+  if (suits(choice, wanted)) {
     log.info(`${choice.complete ? "Reading" : "Going on with"} the cache in ${path}.`);
     return choice;
   }
@@ -92,6 +141,18 @@ async function goOnWith(
     );
   }
   return choice.complete ? choice : { ...choice, isPrivate: true };
+}
+
+function suits({ folder, files = {} }: CacheChoice, wanted: Wanted): boolean {
+  return hasKey(folder, wanted) && fileChanges(files, wanted.files).length === 0;
+}
+
+/** Whether what was complete when the choice was made is still as it was. */
+async function isIntact({ folder, complete, below = [], skips }: CacheChoice): Promise<boolean> {
+  for (const one of complete ? [...below, folder] : below) if (!(await isComplete(one))) return false;
+  for (const { url, version } of Object.values(skips?.stored ?? {}))
+    if ((await storageFor(url).stat(url))?.version !== version) return false;
+  return true;
 }
 
 /** They are not in the key, since a file that appears later is no change. */

@@ -7,10 +7,15 @@ import { checkVersion, orUndefined } from "../../support/errors.ts";
 const CONTENTS = "_CONTENTS";
 const CONTENTS_VERSION = 1;
 
-export type Contents = Required<Pick<CacheChoice, "files">> & Pick<CacheChoice, "isPrivate">;
+export interface Contents extends Required<Pick<CacheChoice, "files">>, Pick<CacheChoice, "isPrivate"> {
+  /** The names of the folders beside it that hold the cache's other rows. */
+  below?: string[];
+  /** The size of each file of skipped rows, by its name. */
+  letters?: Record<string, number>;
+}
 
-export function writeContents(folder: string, { files, isPrivate }: Contents): Promise<void> {
-  const text = JSON.stringify({ version: CONTENTS_VERSION, files, isPrivate });
+export function writeContents(folder: string, contents: Contents): Promise<void> {
+  const text = JSON.stringify({ version: CONTENTS_VERSION, ...contents });
   return storageFor(folder).write(joinUrl(folder, CONTENTS), Buffer.from(text), { durable: true });
 }
 

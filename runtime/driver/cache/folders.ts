@@ -3,12 +3,14 @@ import { peekSuccess, readSuccess, SUCCESS } from "../../connectors/files/layout
 import { fileChanges } from "../../plan/versions/changes.ts";
 import type { CacheChoice } from "../../protocol/plan.ts";
 import { storageFor } from "../../storage/registry.ts";
+import type { ObjectInfo } from "../../storage/storage.ts";
 import { baseName, joinUrl, relativeUrl } from "../../storage/url.ts";
+import { getOrInsert } from "../../support/iterables.ts";
 import type { Logger } from "../../support/log.ts";
 import { type Contents, readContents, writeContents } from "./contents.ts";
 
-/** Raise it when the folders' content or the meaning of a key changes. Caches of other versions are rebuilt. */
-const CACHE_VERSION = 1;
+/** Raise it when the folders' content or the meaning of a key changes. Version 1, without skipped rows, is still read. */
+const CACHE_VERSION = 2;
 /** The version, the key, and a part that keeps two jobs that fill at once apart. */
 const FOLDER = /^(v\d+-[\da-f]{32})-[\da-f]{8}$/;
 
@@ -16,15 +18,17 @@ const FOLDER = /^(v\d+-[\da-f]{32})-[\da-f]{8}$/;
 export interface Wanted {
   path: string;
   key: string;
+  /** The key in version 1. */
+  firstKey: string;
   files: Contents["files"];
 }
 
-export function newFolder(path: string, key: string): string {
+export function newFolder({ path, key }: Wanted): string {
   return joinUrl(path, `v${CACHE_VERSION}-${key}-${randomBytes(4).toString("hex")}`);
 }
 
-export function hasKey(folder: string, key: string): boolean {
-  return labelOf(folder) === `v${CACHE_VERSION}-${key}`;
+export function hasKey(folder: string, { key, firstKey }: Wanted): boolean {
+  return [`v${CACHE_VERSION}-${key}`, `v1-${firstKey}`].includes(labelOf(folder)!);
 }
 
 /** The same for folders that hold the same rows. */
@@ -45,21 +49,59 @@ async function foldersIn(path: string): Promise<string[]> {
   return [...names].filter((name) => FOLDER.test(name)).map((name) => joinUrl(path, name));
 }
 
-export async function findComplete({ path, key, files }: Wanted, log: Logger): Promise<string | undefined> {
+/** A complete folder, with all that it builds on. */
+export interface Found {
+  folder: string;
+  below: string[];
+  /** Its files of skipped rows, by name. Absent in version 1. */
+  letters?: Map<string, ObjectInfo>;
+}
+
+/** A folder that lacks no row, or else the one that has had rows added most often. */
+export async function findComplete(wanted: Wanted, log: Logger): Promise<Found | undefined> {
+  const { path, files } = wanted;
+  const isWhole = once(isComplete);
+  const all: Found[] = [];
   for (const folder of await foldersIn(path)) {
-    if (!hasKey(folder, key) || !(await isComplete(folder))) continue;
-    const contents = await readContents(folder);
-    if (contents && !isCurrent(contents, files)) continue;
-    if (!contents && Object.keys(files).length > 0) {
-      log.warn(
-        `An earlier release filled ${folder}. Delete it if ${Object.keys(files).join(" or ")} has changed since.`,
-      );
-      // A cache that cannot be written to can still be read, with this warning each time.
-      await writeContents(folder, { files }).catch(() => {});
-    }
-    return folder;
+    const found = hasKey(folder, wanted) && (await inspect(folder, files, isWhole));
+    if (found) all.push(found);
   }
-  return undefined;
+  const rank = ({ below, letters }: Found) => (letters?.size === 0 ? Number.MAX_SAFE_INTEGER : below.length);
+  const [best] = all.sort((a, b) => rank(b) - rank(a));
+  if (best && Object.keys(files).length > 0 && !(await readContents(best.folder))) {
+    log.warn(
+      `An earlier release filled ${best.folder}. Delete it if ${Object.keys(files).join(" or ")} has changed since.`,
+    );
+    // A cache that cannot be written to can still be read, with this warning each time.
+    await writeContents(best.folder, { files }).catch(() => {});
+  }
+  return best;
+}
+
+function once(check: (folder: string) => Promise<boolean>): typeof check {
+  const answers = new Map<string, Promise<boolean>>();
+  return (folder) => getOrInsert(answers, folder, () => check(folder));
+}
+
+async function inspect(
+  folder: string,
+  files: Wanted["files"],
+  isWhole: typeof isComplete,
+): Promise<Found | undefined> {
+  if (!(await isWhole(folder))) return undefined;
+  const contents = await readContents(folder);
+  if (contents && !isCurrent(contents, files)) return undefined;
+  if (baseName(folder).startsWith("v1-")) return { folder, below: [] };
+  if (!contents) return undefined;
+  const below = (contents.below ?? []).map((name) => joinUrl(pathOf(folder), baseName(name)));
+  for (const other of below) if (!(await isWhole(other))) return undefined;
+  const letters = new Map<string, ObjectInfo>();
+  for (const [name, size] of Object.entries(contents.letters ?? {})) {
+    const file = await storageFor(folder).stat(joinUrl(folder, baseName(name)));
+    if (file?.size !== size) return undefined;
+    letters.set(name, file);
+  }
+  return { folder, below, letters };
 }
 
 function isCurrent(contents: Contents, files: Wanted["files"]): boolean {
@@ -79,9 +121,9 @@ export async function isComplete(folder: string): Promise<boolean> {
 /** Removes the folders that `current` replaces: those of other rows, and those of the same that are damaged. */
 export async function removeStale({ folder: current, files = {} }: CacheChoice): Promise<void> {
   // With no _SUCCESS, a folder of the same rows may be another job's, which is still filling it.
+  const isWhole = once(isComplete);
   const isGood = async (folder: string) =>
-    !(await peekSuccess(folder)) ||
-    ((await isComplete(folder)) && isCurrent((await readContents(folder)) ?? { files }, files));
+    !(await peekSuccess(folder)) || (await inspect(folder, files, isWhole));
   for (const folder of await foldersIn(pathOf(current)))
     if (labelOf(folder) !== labelOf(current) || !(await isGood(folder))) await removeCache(folder);
 }

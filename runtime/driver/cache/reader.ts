@@ -1,5 +1,7 @@
 import { sourceOf } from "../../connectors/read.ts";
 import type { ListOptions } from "../../connectors/source.ts";
+import { manifestName } from "../../plan/passes/cache-retries.ts";
+import type { Rejects } from "../../protocol/journal.ts";
 import {
   type CacheChoice,
   consumerIds,
@@ -7,11 +9,16 @@ import {
   edgesInto,
   type PhysicalStage,
   type Plan,
+  producerIds,
   type ReadStep,
+  type WriteStep,
 } from "../../protocol/plan.ts";
 import type { Split } from "../../protocol/work.ts";
+import { type Ledger, rejectsOf } from "../../scheduler/index.ts";
 import { JobError } from "../../support/errors.ts";
+import { sumOf } from "../../support/iterables.ts";
 import { isComplete } from "./folders.ts";
+import { retriedRows } from "./skipped.ts";
 
 /** The choice that was made for a step, if it reads a cache. */
 export function cacheOf({ caches = {} }: Plan, { name }: ReadStep): CacheChoice | undefined {
@@ -28,22 +35,54 @@ export function cacheFills(plan: Plan): PhysicalStage[] {
   return plan.edges.filter(({ kind }) => kind === "cache").map((edge) => fillOf(plan, edge));
 }
 
+/** A stage and all whose partitions reach it. */
+export function stagesAbove(plan: Plan, stage: number): PhysicalStage[] {
+  const above = new Set([stage]);
+  for (const id of above) for (const input of producerIds(plan, id)) above.add(input);
+  return plan.stages.filter(({ id }) => above.has(id));
+}
+
+/** What this run has skipped on the way to the sink that fills a cache, under the names of the manifest's stages. */
+export function rejectsAbove(ledger: Ledger, fill: number): Rejects[] {
+  const { plan } = ledger;
+  return stagesAbove(plan, fill).flatMap(({ id }) => {
+    const own = rejectsOf(ledger, id).map((one) => ({ ...one, stage: manifestName(one.stage) }));
+    const cache = edgesInto(plan, id).find(({ kind }) => kind === "cache");
+    return cache ? [...own, ...rejectsAbove(ledger, fillOf(plan, cache).id)] : own;
+  });
+}
+
+/** Whether every row that was tried again has failed again. Its folder is then dropped, or each run would leave one. */
+export function addsNothing(ledger: Ledger, { folder, complete, below, skips }: CacheChoice): boolean {
+  if (complete || !below) return false;
+  const { id } = cacheFills(ledger.plan).find(
+    ({ steps }) => (steps.at(-1) as WriteStep).write.path === folder,
+  )!;
+  const skipped = sumOf(rejectsAbove(ledger, id), ({ rows }) => rows);
+  return skipped >= retriedRows(skips!) && ledger.stages[id]!.files.every(({ rows }) => rows === 0);
+}
+
 /** The splits of a committed cache. It fails rather than give a part of one. */
 export async function* listCache(
-  plan: Plan,
+  ledger: Ledger,
   stage: number,
-  { folder }: CacheChoice,
+  choice: CacheChoice,
   options: ListOptions,
 ): AsyncGenerator<Split[]> {
-  const { steps } = plan.stages[stage]!;
-  const read = steps[0] as ReadStep;
+  const { steps } = ledger.plan.stages[stage]!;
+  const step = steps[0] as ReadStep;
+  options.onWarnings?.(choice.skips?.missing ?? []);
   // Nothing reads it if the rows went on while they were being cached.
-  if (steps.length === 1 && consumerIds(plan, stage).length === 0) return;
-  yield* sourceOf(read.read).list(read, options);
-  if (await isComplete(folder)) return;
-  throw new JobError(
-    "CacheChanged",
-    `Stage "${read.name}": files of the cache in ${folder} were removed or changed while the job ran. ` +
-      "Give jobs with different stages or inputs a cache path each, and run this one again with --fresh.",
-  );
+  if (steps.length === 1 && consumerIds(ledger.plan, stage).length === 0) return;
+  const folders = [...(choice.below ?? []), ...(addsNothing(ledger, choice) ? [] : [choice.folder])];
+  const read = { ...step.read, path: folders };
+  yield* sourceOf(read).list({ ...step, read }, options);
+  for (const folder of folders) {
+    if (await isComplete(folder)) continue;
+    throw new JobError(
+      "CacheChanged",
+      `Stage "${step.name}": files of the cache in ${folder} were removed or changed while the job ran. ` +
+        "Give jobs with different stages or inputs a cache path each, and run this one again with --fresh.",
+    );
+  }
 }

@@ -1,4 +1,4 @@
-import type { Letter } from "../../protocol/journal.ts";
+import type { Letter, Rejects } from "../../protocol/journal.ts";
 import { rejectsOf } from "../../scheduler/index.ts";
 import { hasReason } from "../../storage/errors.ts";
 import { storageFor } from "../../storage/registry.ts";
@@ -64,7 +64,7 @@ export async function writeDeadLetters(run: JournalledRun, log: Logger): Promise
       const isWanted = skip?.deadLetter !== undefined || ledger.plan.isRedrive;
       await (isWanted ? writing : writing.catch(warn("Could not write the earlier dead letters")));
       await removeDeadLetters(own, head).catch(warn("Could not remove dead letters from an earlier folder"));
-      const unsaved = sumOf(rejects, (one) => (one.letters.length === 0 ? one.rows : (one.unsaved ?? 0)));
+      const unsaved = unsavedRows(rejects);
       if (unsaved === 0) continue;
       log.warn(`The dead letters lack ${count(unsaved, "row")} skipped while deadLetter was not set.`, {
         stage: name,
@@ -73,9 +73,19 @@ export async function writeDeadLetters(run: JournalledRun, log: Logger): Promise
   }
 }
 
+/** The lines that workers have stored. */
+export function readLetters(lettersUrl: string, letters: Letter[]): AsyncGenerator<Uint8Array> {
+  return mapOrdered(letters, READS_IN_FLIGHT, (letter) => readLetter(lettersUrl, letter));
+}
+
+/** The rows that were skipped without a letter. */
+export function unsavedRows(rejects: Rejects[]): number {
+  return sumOf(rejects, (one) => (one.letters.length === 0 ? one.rows : (one.unsaved ?? 0)));
+}
+
 async function writeLetters(url: string, letters: Letter[], lettersUrl: string): Promise<void> {
-  const lines = mapOrdered(letters, READS_IN_FLIGHT, (letter) => readLetter(lettersUrl, letter));
-  if (letters.length > 0) await storageFor(url).write(url, lines, { durable: true });
+  if (letters.length > 0)
+    await storageFor(url).write(url, readLetters(lettersUrl, letters), { durable: true });
   // A driver that failed may have written rows that have passed since.
   else if (await storageFor(url).stat(url)) await storageFor(url).remove([url]);
 }

@@ -1,15 +1,18 @@
+import { peekSuccess } from "../../connectors/files/layout/success.ts";
 import type { Commit } from "../../connectors/sink.ts";
 import { commitSink, commitSinks } from "../../connectors/write.ts";
 import type { PhysicalStage } from "../../protocol/plan.ts";
 import type { StageProgress } from "../../scheduler/index.ts";
 import { storageFor } from "../../storage/registry.ts";
+import { baseName } from "../../storage/url.ts";
 import { allSettled } from "../../support/async.ts";
 import type { Logger } from "../../support/log.ts";
 import { writeContents } from "../cache/contents.ts";
 import { removeCache, removeStale } from "../cache/folders.ts";
-import { cacheFills } from "../cache/reader.ts";
 import type { Increments } from "../incremental/increments.ts";
+import { addsNothing, cacheFills } from "../cache/reader.ts";
 import type { JournalledRun } from "../journal/entries.ts";
+import { writeCacheLetters } from "./cache-letters.ts";
 import type { Claims } from "./claims.ts";
 import { removeDeadLetterTemps, writeDeadLetters } from "./dead-letters.ts";
 import { foldersOfRun } from "./letter-folders.ts";
@@ -79,7 +82,13 @@ function commitCacheOnce(opened: JournalledRun, stage: PhysicalStage): Promise<v
   const { write } = sinkStep(stage)!;
   const choice = Object.values(opened.ledger.plan.caches!).find(({ folder }) => folder === write.path)!;
   const commit = async () => {
-    await writeContents(choice.folder, { files: {}, ...choice });
+    const { folder, files = {}, isPrivate } = choice;
+    if (addsNothing(opened.ledger, choice)) return removeCache(folder);
+    // Once it is committed, other jobs may be reading its letters.
+    if (!(await peekSuccess(folder))) {
+      const letters = isPrivate ? undefined : await writeCacheLetters(opened, stage.id, choice);
+      await writeContents(folder, { files, isPrivate, letters, below: choice.below?.map(baseName) });
+    }
     await commitSink(commitOf(opened, stage), () => opened.journal.checkFence());
     if (!choice.isPrivate) await removeStale(choice);
   };

@@ -85,6 +85,8 @@ export async function settle(record: RedriveRecord, outcome: Outcome): Promise<v
   } else {
     await allSettled(sinks.map(({ write }) => sinkOf(write).abort(write, { job, run }, "replaced")));
     for (const { from } of moves) await remove(from);
+    for (const folder of folders)
+      await storageFor(folder).removeUnfinished(folder, (name) => name.includes(run));
   }
   for (const folder of folders.toReversed()) await remove(recordUrl(folder, run));
   await remove(outcomeUrl(record));

@@ -1,17 +1,20 @@
 import { createHash } from "node:crypto";
 import type { Step } from "../../protocol/plan.ts";
+import { BUILTINS } from "../../spec/builtins/catalog.ts";
 import { isMapping } from "../../spec/validate/errors.ts";
 import { type LogicalGraph, producersOf, upstreamOf } from "./graph.ts";
 
 /**
  * A digest of all that decides a cache's rows, from the graph before any pass. `versionOf` stands for a step's code
  * and inputs. Names, resources and retries are left out, so another job that makes the same rows shares the cache.
+ * In `version` 2 so are `onError`, since the folder holds the skipped rows too, and an instance's share of a rate limit.
  * Keys name stored folders: a change to the fields of a step makes every cache below such a step stale.
  */
 export async function cacheKey(
   graph: LogicalGraph,
   cache: string,
   versionOf: (step: Step) => Promise<unknown>,
+  version: 1 | 2 = 2,
 ): Promise<string> {
   const keys = new Map<string, string>();
   for (const node of upstreamOf(graph, [cache])) {
@@ -24,10 +27,17 @@ export async function cacheKey(
       keys.set(node.name, inputs.length === 1 ? inputs[0]! : digest(inputs));
       continue;
     }
-    const blanked = { name: "", concurrency: 0, retries: 0, timeoutSeconds: 0, skip: Boolean(step.skip) };
+    const settings =
+      version === 1 ? { skip: Boolean(step.skip) } : { skip: false, ...withoutAllowance(step) };
+    const blanked = { name: "", concurrency: 0, retries: 0, timeoutSeconds: 0, ...settings };
     keys.set(node.name, digest([{ ...step, ...blanked }, await versionOf(step), inputs]));
   }
   return keys.get(cache)!;
+}
+
+function withoutAllowance(step: Step): object {
+  const allowance = "fn" in step && "use" in step.fn && BUILTINS[step.fn.use]?.allowance;
+  return allowance ? { args: { ...step.args, [allowance]: undefined } } : {};
 }
 
 /** The same for mappings whose keys come in another order, as they do from the API server. */

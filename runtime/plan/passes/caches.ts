@@ -13,12 +13,16 @@ import {
   stepOfKind,
   upstreamOf,
 } from "../logical/graph.ts";
+import { keepSkipped, withRetry } from "./cache-retries.ts";
 
 export function expandCaches(graph: LogicalGraph, { caches = {} }: { caches?: CacheChoices }): LogicalGraph {
   let expanded: LogicalGraph = neededNodes(graph, caches);
   for (const step of expanded.flatMap((node) => stepOfKind(node, "cache") ?? [])) {
-    const empty = { folder: joinUrl(step.path, "v1-…"), complete: false };
-    expanded = expand(expanded, step, choiceOf(caches, step.name) ?? empty);
+    const empty = { folder: joinUrl(step.path, "v2-…"), complete: false };
+    const choice: CacheChoice = choiceOf(caches, step.name) ?? empty;
+    if (isRetry(choice)) expanded = withRetry(expanded, graph, step.name, choice.skips!.retried);
+    if (!choice.complete) expanded = keepSkipped(expanded, step.name, choice);
+    expanded = expand(expanded, step, choice);
   }
   return expanded;
 }
@@ -26,12 +30,19 @@ export function expandCaches(graph: LogicalGraph, { caches = {} }: { caches?: Ca
 /** The graph without the nodes that only feed complete caches. */
 export function neededNodes(graph: LogicalGraph, caches: CacheChoices): LogicalGraph {
   const ends = graph.map(({ name }) => name).filter((name) => consumersOf(graph, name).length === 0);
-  const isComplete = (node: LogicalNode) =>
-    stepOfKind(node, "cache") && choiceOf(caches, node.name)?.complete;
+  const isComplete = (node: LogicalNode) => {
+    const choice = stepOfKind(node, "cache") && choiceOf(caches, node.name);
+    return choice && (choice.complete || isRetry(choice));
+  };
   return upstreamOf(
     graph.map((node) => (isComplete(node) ? { ...node, inputs: [] } : node)),
     ends,
   );
+}
+
+/** Whether the run adds to a cache that is full but for its skipped rows. */
+function isRetry({ complete, below }: CacheChoice): boolean {
+  return !complete && below !== undefined;
 }
 
 function choiceOf(caches: CacheChoices, name: string): CacheChoice | undefined {
@@ -43,7 +54,8 @@ function expand(graph: LogicalGraph, cacheStep: CacheStep, choice: CacheChoice):
   const at = graph.findIndex(({ name }) => name === step.name);
   const cache = graph[at]!;
   const files = { format: "arrow", path: choice.folder } as const;
-  const read: LogicalNode = { ...cache, steps: [{ ...step, kind: "read", read: files }] };
+  const path = choice.below?.length ? [...choice.below, choice.folder] : choice.folder;
+  const read: LogicalNode = { ...cache, steps: [{ ...step, kind: "read", read: { ...files, path } }] };
   if (choice.complete) return graph.with(at, read);
 
   const name = `${cache.name}:fill`;
@@ -55,7 +67,7 @@ function expand(graph: LogicalGraph, cacheStep: CacheStep, choice: CacheChoice):
     { ...read, inputs: [{ from: name, kind: "cache", storage: "durable" }] },
   );
   // A read that the rows bypass stays, with nothing to read: it stands for the cache in the status.
-  return !choice.fillFirst && canBypass(graph, cache)
+  return !choice.fillFirst && !isRetry(choice) && canBypass(graph, cache)
     ? redirect(filled, cache.name, producersOf(cache))
     : filled;
 }

@@ -33,5 +33,5 @@ function redrivenStep(step: LogicalStep, folder: string): LogicalStep {
   if (!step.skip) return step;
   // The letters of many runs together may be more than one run is allowed, and none of them is lost.
   const deadLetter = step.skip.deadLetter ?? folder;
-  return { ...step, skip: { maxRows: Number.MAX_SAFE_INTEGER, deadLetter, isRetry: true } };
+  return { ...step, skip: { maxRows: Number.MAX_SAFE_INTEGER, deadLetter }, isRetry: true };
 }

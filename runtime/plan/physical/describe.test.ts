@@ -19,11 +19,11 @@ test("every dependency is shown with its kind", () => {
 
     1. ids+keep:fill (1 CPU)
          ids        read range of 9 rows
-         keep:fill  write arrow to /jobs/cache/v1-… (overwrite)
+         keep:fill  write arrow to /jobs/cache/v2-… (overwrite)
 
     2. keep (1 CPU)
          <- keep:fill:rewrite (cache: the committed cache, once it has ended)
-         keep       read arrow /jobs/cache/v1-…
+         keep       read arrow /jobs/cache/v2-…
 
     3. model (1 GPU, on instances)
          <- keep (forward: partitions, as they are made)
@@ -50,12 +50,12 @@ test("a cache that the rows bypass is said to be idle", () => {
 
     2. keep:fill (1 CPU)
          <- ids (forward: partitions, as they are made)
-         keep:fill  write arrow to /jobs/cache/v1-… (overwrite)
+         keep:fill  write arrow to /jobs/cache/v2-… (overwrite)
          Not fused with its input, because its input branches.
 
     3. keep (1 CPU)
          <- keep:fill:rewrite (cache: the committed cache, once it has ended)
-         keep       read arrow /jobs/cache/v1-…
+         keep       read arrow /jobs/cache/v2-…
          Idle in a job that fills the cache. In later jobs it replaces the stages above the cache.
 
     4. save (1 CPU)

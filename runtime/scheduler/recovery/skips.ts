@@ -62,7 +62,7 @@ export function checkBudget(job: Job, { spec, progress }: Stage): void {
 function checkCrashes(job: Job, { task, worker: { stage } }: Attempt, crash: SkippedRow): void {
   const at = stepIndex(job.ledger, stage.id, crash.stage);
   const totals = stage.progress.steps[at]!;
-  if (totals.skipped < CRASHED_ROWS_LIMIT || stage.spec.steps[at]!.skip?.isRetry) return;
+  if (totals.skipped < CRASHED_ROWS_LIMIT || stage.spec.steps[at]!.isRetry) return;
   const skippedBefore = task.skipped.filter(
     (skip) => skip.stage === crash.stage && Number(skip.key) < Number(crash.key),
   );
@@ -78,7 +78,7 @@ function checkCrashes(job: Job, { task, worker: { stage } }: Attempt, crash: Ski
 /** Fails the job if a step has failed on all its rows. Call it when the stage has had all its input. */
 export function checkAnyPassed(job: Job, stage: Stage): void {
   for (const [at, { rowsIn, rowsOut, skipped, lastSkipped }] of stage.progress.steps.entries()) {
-    if (stage.spec.steps[at]!.skip?.isRetry) continue;
+    if (stage.spec.steps[at]!.isRetry) continue;
     const crashed = lastSkipped?.crashed === true;
     // A job of one row may well have a bad one.
     const passedNone = skipped >= (crashed ? 1 : 2) && skipped >= rowsIn && rowsOut === 0;

@@ -106,7 +106,7 @@ export class BadRows {
     };
     signal.throwIfAborted();
     this.recorded.set(key, emitted);
-    if (!skip.deadLetter) return skips.add(skipped);
+    if (!skip.deadLetter && !this.#step.keepsSkipped) return skips.add(skipped);
     const delivered = Math.max(emitted, deliveredBefore(origin, this.#step.name)) || undefined;
     const head = { ...skipped, emitted: delivered, job: host.context.job, run: origin.file.retried?.run };
     await skips.add(skipped, deadLetter(head, content));

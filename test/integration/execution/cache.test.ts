@@ -60,7 +60,7 @@ test("a cache is filled whole under a limit, read by the next job, and rebuilt w
     ),
   );
   expect(await run(dir)).toEqual({ ids: [0, 200, 300, 1100], calls: 4 });
-  expect(folders()).toEqual([expect.stringMatching(/^v1-/)]);
+  expect(folders()).toEqual([expect.stringMatching(/^v2-/)]);
   expect(existsSync(join(dir, "cache/notes.txt"))).toBe(true);
 });
 

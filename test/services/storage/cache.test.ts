@@ -1,7 +1,8 @@
+import { appendFileSync, existsSync, readFileSync, rmSync } from "node:fs";
 import { afterAll, beforeAll, expect, test, vi } from "vitest";
 import { Dataset, tensor } from "../../../runtime/index.ts";
 import { storageFor } from "../../../runtime/storage/registry.ts";
-import { tempDir } from "../../support/jobs.ts";
+import { tempDir, writeFiles } from "../../support/jobs.ts";
 import { startS3 } from "../../support/storage/s3.ts";
 
 let s3: Awaited<ReturnType<typeof startS3>>;
@@ -34,4 +35,32 @@ test("a cache in a bucket keeps its rows' types, and follows the versions of its
   const urls = (await Array.fromAsync(storage.list(bucket))).flat().map(({ url }) => url);
   expect(urls.filter((url) => url.endsWith("/_SUCCESS"))).toHaveLength(1);
   expect(urls.filter((url) => url.startsWith(`${bucket}/state`))).toEqual([]);
+});
+
+test("a cache in a bucket recovers its skipped rows once, before the epochs of a serve", async () => {
+  const bucket = await s3.createBucket();
+  const dir = tempDir({ outage: "", calls: "" });
+  const dataset = Dataset.range(6)
+    .configure({ dir, cpus: 2, storage: { url: `${bucket}/state` } })
+    .map(
+      ({ id }) => {
+        appendFileSync(`${dir}/calls`, String(id));
+        if (id % 3 === 0 && existsSync(`${dir}/outage`)) throw new Error("The server is down.");
+        return { id };
+      },
+      { onError: { action: "skip" } },
+    )
+    .withCache(`${bucket}/cache`);
+  expect(await dataset.count()).toBe(4);
+  rmSync(`${dir}/outage`);
+  writeFiles(dir, { calls: "" });
+  const splits = await dataset.iterSplit(1, { batchSize: 10, epochs: 2 });
+  for (const _ of [0, 1]) {
+    const ids = (await Array.fromAsync(splits[0]!)).flatMap((batch) =>
+      Array.from(batch.getChild("id")!, Number),
+    );
+    expect(ids.sort((a, b) => a - b)).toEqual([0, 1, 2, 3, 4, 5]);
+  }
+  await splits.done;
+  expect(readFileSync(`${dir}/calls`, "utf8").split("").sort()).toEqual(["0", "3"]);
 });
