@@ -1,8 +1,8 @@
-import { readFileSync, rmSync } from "node:fs";
+import { appendFileSync, readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { Consumer } from "../../runtime/index.ts";
-import { readJsonl, writeFiles } from "../support/jobs.ts";
+import { readJsonl, startJob, writeFiles } from "../support/jobs.ts";
 import { INPUTS, restore, unpack } from "./support/recording.ts";
 import {
   callsOf,
@@ -97,6 +97,15 @@ test.each(["kept", "lost"])("every format of source resumes with its partitions 
   const formats = ["arrow", "binary", "csv", "files", "json", "jsonl", "parquet", "text"];
   expect(readSinks(dir).all).toEqual(idsBelow(20).flatMap((id) => formats.map((from) => ({ id, from }))));
   expect(leftovers(dir)).toEqual([]);
+});
+
+test("a run is refused once its code has changed, and can keep its rows", async () => {
+  const dir = restore("sources");
+  appendFileSync(join(dir, "stages.mjs"), "\n// fixed\n");
+  expect((await start(dir, "sources").done).stderr).toContain("since then: stages.mjs has changed. Undo");
+  await succeeded(startJob({ dir, manifest: "sources.yaml", args: ["--on-change", "keep"] }));
+  expect(readSinks(dir).all).toHaveLength(160);
+  expect(Math.min(...callsOf(dir, "parquet"))).toBeGreaterThanOrEqual(10);
 });
 
 test("a job that serves goes on in its epoch, and then serves the next", async () => {

@@ -153,6 +153,20 @@ test("the guide to bad rows skips the two that it says, and recovers both", asyn
   expect(readJsonl(fromGit, "rejected")).toEqual([]);
 });
 
+test("the guide to reruns keeps the finished rows, and then indexes only what has changed", async () => {
+  const output = await shell(fromGit, `source .venv/bin/activate\n${scriptOf("docs/guides/rerun.md")}`);
+  const ids = readJsonl<{ id: number }>(fromGit, "scores").map(({ id }) => id);
+  expect(ids.sort((a, b) => a - b)).toEqual([...Array(400).keys()]);
+  // 301 rows had been scored at the failure.
+  expect(Number(/(\d+) scored\.log/.exec(output)![1])).toBeLessThan(600);
+  expect(new Set(output.match(/post, version \w+/g)).size).toBe(2);
+  expect(
+    readJsonl<{ text: string }>(fromGit, "index")
+      .map(({ text }) => text)
+      .sort(),
+  ).toEqual(["a, first draft", "b, second draft", "d, first draft", "e, first draft"]);
+});
+
 describe.each(projects)("installed from $from", ({ project }) => {
   const installed = (path: string) => join(project, "node_modules/headrace", path);
 

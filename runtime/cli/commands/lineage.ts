@@ -92,7 +92,12 @@ function provenanceOf(
   { path, rows, bytes, run, origins, revisions }: SuccessFile,
   { job, stages, code, versions = [], sources }: LineageFile,
 ): Provenance {
-  const own = versionsOfFile(versions, revisions).map(({ revisions: _, ...version }) => version);
+  const own = versionsOfFile(versions, revisions).map((one) => ({
+    stage: one.stage,
+    version: one.version,
+    code: one.code,
+    files: one.files,
+  }));
   return {
     file: `${folder}/${path}`,
     rows,

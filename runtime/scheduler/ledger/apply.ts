@@ -56,6 +56,14 @@ export function applyRecord(ledger: Ledger, record: LedgerRecord, onRelease: OnR
     case "stopped":
       ledger.stages[record.stage]!.stopped = true;
       return closeAndSettle(ledger, onRelease);
+    default:
+      return restore(ledger, record);
+  }
+}
+
+/** The records that only a snapshot has. */
+function restore(ledger: Ledger, record: LedgerRecord & { kind: "totals" | "results" | "live" }): void {
+  switch (record.kind) {
     case "totals":
       for (const [stage, totals] of record.stages.entries()) Object.assign(ledger.stages[stage]!, totals);
       ledger.nextTask = record.nextTask;

@@ -64,3 +64,19 @@ test("a cache in a bucket recovers its skipped rows once, before the epochs of a
   await splits.done;
   expect(readFileSync(`${dir}/calls`, "utf8").split("").sort()).toEqual(["0", "3"]);
 });
+
+test("a cache follows a model in a bucket that `with` names", async () => {
+  const bucket = await s3.createBucket();
+  const upload = (text: string) => storageFor(bucket).write(`${bucket}/bert/model.bin`, Buffer.from(text));
+  const dataset = Dataset.range(1)
+    .configure({ dir: tempDir(), cpus: 1 })
+    .map(() => ({ draw: crypto.randomUUID() }), { with: { from: `${bucket}/bert` } })
+    .withCache(`${bucket}/cache`);
+
+  await upload("first");
+  const first = await dataset.take();
+  await upload("first");
+  expect(await dataset.take()).toEqual(first);
+  await upload("retrained");
+  expect(await dataset.take()).not.toEqual(first);
+});
