@@ -49,7 +49,7 @@ test.each<[string, Partial<JobSpecInput>, string[]]>([
   [
     "pools that suit only the edited stages",
     { stages: withWork({ pool: "gpu" }), executors: [{ ...pool, name: "gpu", slots: { cpu: 0 } }] },
-    ["stages[work].pool", "executors[cpu]", "executors[gpu]"],
+    ["executors[cpu]", "executors[gpu]", "stages[work].pool"],
   ],
 ])("of an edit to %s, these fields wait: $2", (_, edit, waiting) => {
   const edited = jobResource({ ...started, ...edit }).spec;

@@ -79,7 +79,7 @@ function withoutBlanks(spec: JobSpec): JobSpec {
 
 /** The paths of the fields in which an edited spec differs from the one in force. */
 export function waitingFields(inForce: JobSpec, edited: JobSpec): string[] {
-  return differingPaths({ driver: {}, ...inForce }, { driver: {}, ...edited }, "", 0);
+  return differingPaths({ driver: {}, ...inForce }, { driver: {}, ...edited }, "", 0).sort();
 }
 
 function differingPaths(a: unknown, b: unknown, path: string, depth: number): string[] {

@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
 import type { JobSpecInput } from "../../runtime/spec/schema/job.ts";
+import { runCli } from "../support/jobs.ts";
 import { freshFolder, put, readRows } from "./support/bucket.ts";
 import { api, NAMESPACE } from "./support/cluster.ts";
 import { type ClusterJob, createJob, SMALL } from "./support/job.ts";
@@ -25,7 +26,7 @@ async function replaceDriver(job: ClusterJob): Promise<void> {
 }
 
 test.concurrent(
-  "a running job keeps its code, image and variables through new pods, until a nonce takes the edit up",
+  "a running job keeps its code, image and variables through new pods, until a retry takes the edit up",
   async (context) => {
     const folder = freshFolder("edited");
     const gates = `${gate(folder, 2)}; ${gate(folder, 4)}`;
@@ -37,7 +38,7 @@ test.concurrent(
     });
     await job.statusWhere("the first gate", hasFinished("work", 2));
     await job.edit({
-      code: { files: { "work.ts": work(2) } },
+      code: { files: { "work.ts": work(2, gate(folder, 6)) } },
       env: [{ name: "MODE", value: "new" }],
       driver: { image: "absent:1" },
     });
@@ -49,8 +50,22 @@ test.concurrent(
     await put(`${folder}/gate-2`, "");
     await job.statusWhere("the second gate", hasFinished("work", 4));
 
-    await job.retry({ onChange: "keep", driver: { image: null } });
-    expect(await job.succeeded()).toMatchObject({ driverRestarts: 0 });
+    await job.edit({ driver: { image: null } });
+    const { code, stderr } = await runCli([
+      "retry",
+      "edited",
+      "-n",
+      NAMESPACE,
+      "--on-change",
+      "keep",
+      "--detach",
+    ]);
+    expect(code, stderr).toBe(0);
+    await job.statusWhere("the new code's gate", hasFinished("work", 6));
+    // This driver is not told to keep anything, and has no need to be.
+    await replaceDriver(job);
+    await put(`${folder}/gate-6`, "");
+    expect(await job.succeeded()).toMatchObject({ driverRestarts: 1 });
     const made = (await rowsIn(`${folder}/out`)).map(({ version, mode }) => `${version}${mode}`);
     expect(made).toEqual(["1", "1", "1", "1", "2new", "2new", "2new", "2new"]);
   },

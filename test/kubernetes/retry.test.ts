@@ -86,7 +86,7 @@ test.concurrent(
     expect(new Set(rows.map(({ version }) => version))).toEqual(new Set([2]));
     expect(rows.filter(({ pod, modelPod }) => pod === modelPod).map(({ id }) => id)).toEqual([5, 6, 7]);
 
-    await job.retry({});
+    await job.retry();
     await job.succeeded();
     const both = await readRows<(typeof rows)[number]>(`${folder}/out`);
     expect(both).toHaveLength(2 * ROWS);

@@ -78,10 +78,10 @@ export class ClusterJob {
     await api.merge(this.#object, { spec });
   }
 
-  /** Edits the job and its nonce, and waits until the status no longer tells of the time before. */
-  async retry(spec: object): Promise<void> {
+  /** Changes the nonce, and waits until the status no longer tells of the time before. */
+  async retry(): Promise<void> {
     const restartNonce = Date.now() % 2 ** 31;
-    await this.edit({ ...spec, restartNonce });
+    await this.edit({ restartNonce });
     await this.until(
       "the restart",
       async () => (await this.read()).status?.restart?.nonce === `${restartNonce}`,
