@@ -271,13 +271,7 @@ export class EventLoop implements ExecutorHandler {
         this.feed({ kind: "listed", stage, splits, last: false });
         await this.#run.journal.keepUp();
       }
-      this.feed({
-        kind: "listed",
-        stage,
-        splits: [],
-        last: true,
-        ...(listing && { delta: listing.finish() }),
-      });
+      this.feed({ kind: "listed", stage, splits: [], last: true, delta: await listing?.finish() });
     } catch (error) {
       if (!signal.aborted) throw error;
     }

@@ -1,3 +1,5 @@
+const ITEMS_PER_TURN = 10_000;
+
 export interface Deferred<T> {
   promise: Promise<T>;
   resolve: (value: T) => void;
@@ -49,6 +51,15 @@ export async function forEachConcurrently<T>(
   call: (item: T) => Promise<unknown>,
 ): Promise<void> {
   for await (const _ of mapOrdered(items, width, call));
+}
+
+/** A walk over millions of items, which lets timers and messages through on the way. */
+export async function forEachInTurns<T>(items: Iterable<T>, visit: (item: T) => void): Promise<void> {
+  let visited = 0;
+  for (const item of items) {
+    visit(item);
+    if (++visited % ITEMS_PER_TURN === 0) await new Promise((resume) => setImmediate(resume));
+  }
 }
 
 /** Like `Promise.all`, but it throws the first failure only when nothing is still at work. */

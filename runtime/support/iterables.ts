@@ -32,3 +32,7 @@ export function firstIndexPast(length: number, isPast: (index: number) => boolea
   }
   return low;
 }
+
+export function* indexesOf(flags: Uint8Array, value: number): Generator<number> {
+  for (let at = flags.indexOf(value); at >= 0; at = flags.indexOf(value, at + 1)) yield at;
+}

@@ -156,11 +156,9 @@ test("changed code is refused, kept or redone, and the lineage of a merged file 
   expect(refused.code).toBe(2);
   expect(refused.stderr).toMatch(/m\.mjs has changed[^]*--on-change keep[^]*--on-change redo/);
   await job.succeed({ args: ["--on-change", "keep"] });
-  job.put({ d: "d", e: "e" });
-  await job.succeed({ stages: pipeline({}, { splits: 2 }) });
-  job.put({ f: "f" });
-  await job.succeed();
-  expect([job.texts(), job.calls()]).toEqual(["a b c2 d2 e2 f2", "a b c d e f"]);
+  job.put({ d: "d", e: "e", f: "f", g: "g" });
+  await job.succeed({ stages: pipeline({}, { splits: 4 }) });
+  expect([job.texts(), job.calls()]).toEqual(["a b c2 d2 e2 f2 g2", "a b c d e f g"]);
 
   const { stdout } = await runCli(["lineage", "out", "--json"], { cwd: job.dir });
   const [file, ...others] = JSON.parse(stdout) as {
@@ -168,14 +166,14 @@ test("changed code is refused, kept or redone, and the lineage of a merged file 
     sources: { splits: { files: { url: string }[] }[] }[];
   }[];
   expect(others).toEqual([]);
-  expect(file!.sources[0]!.splits.map(({ files }) => files[0]!.url.at(-1)).join("")).toBe("abcdef");
+  expect(file!.sources[0]!.splits.map(({ files }) => files[0]!.url.at(-1)).join("")).toBe("abcdefg");
   expect(
     new Set(file!.versions.filter(({ stage }) => stage === "work").map(({ code }) => JSON.stringify(code)))
       .size,
   ).toBe(2);
 
   await job.succeed({ args: ["--on-change", "redo"] });
-  expect([job.texts(), job.calls()]).toEqual(["a2 b2 c2 d2 e2 f2", "a b"]);
+  expect([job.texts(), job.calls()]).toEqual(["a2 b2 c2 d2 e2 f2 g2", "a b"]);
 });
 
 test("below a mapBatches, rows must bring their own source column", async () => {

@@ -24,7 +24,7 @@ export interface DeltaListing {
   selector: DeltaSelector;
   /** Call it with each batch before that is journalled. */
   check(splits: Iterable<Split>): void;
-  finish(): Delta;
+  finish(): Promise<Delta>;
 }
 
 /** What one driver knows of a run's incremental sinks: it narrows the listings, plans the merges and feeds the commit. */
@@ -55,8 +55,8 @@ export class Increments {
     return {
       selector,
       check: (splits) => this.#checkOverlap(source, splits),
-      finish: () => {
-        const { outside, ...delta } = selector.finish();
+      finish: async () => {
+        const { outside, ...delta } = await selector.finish();
         this.#report(stage, delta.counts, outside);
         return delta;
       },
@@ -143,7 +143,7 @@ export class Increments {
       const gone = sink.sources.map(
         ({ id }) => new Map(Object.entries(stages[id]!.delta!.gone)).get(sink.name) ?? [],
       );
-      const numbering = new Numbering(held, sources, mergeRanges(gone));
+      const numbering = await Numbering.of(held, sources, mergeRanges(gone));
       const hasNews =
         numbering.length > held.inputs.length || numbering.dropped > 0 || written.files.length > 0;
       // Under `keep`, new code is recorded even if it made no row, so that the next run is not refused again.

@@ -14,7 +14,9 @@ import { changesBetween } from "../../plan/versions/changes.ts";
 import type { ReadStep } from "../../protocol/plan.ts";
 import type { Split } from "../../protocol/work.ts";
 import type { Ledger } from "../../scheduler/index.ts";
+import { forEachInTurns } from "../../support/async.ts";
 import { InvalidJobError } from "../../support/errors.ts";
+import { indexesOf } from "../../support/iterables.ts";
 import { PackedList } from "../../support/packed-list.ts";
 import { count } from "../../support/units.ts";
 import type { DriverOptions } from "../api.ts";
@@ -107,6 +109,10 @@ export async function canResumeIncrements(
   if (kept && incrementalSinks(plan).some(({ id }) => !kept.has(plan.stages[id]!.name))) return false;
   const why = await whyStartAgain(options, head, ledger);
   if (why !== undefined) options.log.warn(`Starting the unfinished run again: ${why}.`);
+  else if (ledger.stages.some(({ delta }) => delta))
+    options.log.info(
+      "The unfinished run has listed its inputs. What has changed since is left for the next run.",
+    );
   return why === undefined;
 }
 
@@ -140,6 +146,6 @@ async function neededChanges({ stages, tasks }: Ledger, source: number, step: Re
   for (const [first, last] of finishedSplits) isNeeded.fill(0, first, last + 1);
   for (const split of live) isNeeded[split] = 1;
   const needed = new PackedList<Split>();
-  for (let at = isNeeded.indexOf(1); at >= 0; at = isNeeded.indexOf(1, at + 1)) needed.push(splits.at(at)!);
+  await forEachInTurns(indexesOf(isNeeded, 1), (split) => needed.push(splits.at(split)!));
   return (await sourceOf(step.read).changes!(step, needed, false)).differences;
 }

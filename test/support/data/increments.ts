@@ -32,7 +32,7 @@ export async function stageIncrement(
   const held = await HeldInputs.load(write, base);
   const splits = [{ files: Object.keys(inputs).map((url) => ({ url, size: 1, version: run })) }];
   const removed = mergeRanges(gone.map((url) => [[held.numberOf(url)!, held.numberOf(url)!]]));
-  const numbering = new Numbering(held, amends ? [] : [{ name: "source", splits }], removed);
+  const numbering = await Numbering.of(held, amends ? [] : [{ name: "source", splits }], removed);
   const rows = Object.values(inputs).flat();
   const staged = rows.length > 0 ? await stage(step, [rows], 0, run) : [];
   const increment = await Increment.open(write, numbering, { files: staged, schema: undefined });

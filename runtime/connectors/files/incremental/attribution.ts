@@ -2,7 +2,7 @@
 // removed by their values without touching another's.
 import { addToRanges, type Ranges } from "../../../protocol/origins.ts";
 import type { StagedFile } from "../../../protocol/work.ts";
-import { mapOrdered } from "../../../support/async.ts";
+import { forEachInTurns, mapOrdered } from "../../../support/async.ts";
 import { JobError, truncate } from "../../../support/errors.ts";
 import type { FileSinkSpec } from "../layout/paths.ts";
 import { UrlMap } from "../list/url-map.ts";
@@ -44,7 +44,7 @@ export async function attribute(
       lengths.add(Math.min(MAX_TAIL_PARTS, value.split("/").length));
     }
   }
-  if (named.length > 0) matchNames(write, numbering, names, lengths, tails);
+  if (named.length > 0) await matchNames(write, numbering, names, lengths, tails);
   for await (const { file, values } of valuesOf(named)) {
     const numbers = values.map((value) => numbering.numberOf(value) ?? names.get(value)!);
     if (numbers.includes(UNMATCHED)) throw namesNoInput(write, values[numbers.indexOf(UNMATCHED)]!);
@@ -54,7 +54,7 @@ export async function attribute(
 }
 
 /** Gives each of `names` the number of the input whose URL ends in it. */
-function matchNames(
+async function matchNames(
   write: FileSinkSpec,
   numbering: Numbering,
   names: UrlMap,
@@ -62,7 +62,7 @@ function matchNames(
   tails: Uint32Array,
 ) {
   const seen = new UrlMap();
-  for (const [input, url] of urlsOf(numbering)) {
+  await forEachInTurns(urlsOf(numbering), ([input, url]) => {
     for (const parts of lengths) {
       const name = tailOf(url, parts);
       if (name === undefined || names.get(name) === undefined) continue;
@@ -71,7 +71,7 @@ function matchNames(
       names.set(name, input);
       tails[input]! |= 1 << parts;
     }
-  }
+  });
 }
 
 /** The inputs that the sink will hold. */

@@ -11,7 +11,7 @@ import {
   streamInputs,
 } from "./inputs-file.ts";
 
-/** The inputs that an incremental sink held after one commit, at about 50 bytes each. They are numbered in their order. */
+/** The inputs that an incremental sink held after one commit, at about 55 bytes each. They are numbered in their order. */
 export class HeldInputs {
   /** The run that made that commit. It and `head` are absent for an empty sink. */
   run?: string;
@@ -19,8 +19,8 @@ export class HeldInputs {
   readonly inputs = new PackedList<HeldInput>();
   /** By path: the inputs whose rows each data file holds. */
   readonly files = new Map<string, Ranges>();
-  readonly #numbers = new UrlMap();
   readonly #records = new Map<number, RunRecord>();
+  #numbers = new UrlMap();
   #versions = new Float64Array();
   #runs = new Uint32Array();
 
@@ -57,6 +57,7 @@ export class HeldInputs {
 
   #begin(head: InputsHead): void {
     this.head = head;
+    this.#numbers = new UrlMap(head.inputs);
     this.#versions = new Float64Array(head.inputs);
     this.#runs = new Uint32Array(head.inputs);
     for (const record of head.runs) this.#records.set(record.id, record);

@@ -150,8 +150,8 @@ function mergedSchema({ path }: FileSinkSpec, stored: Columns, added: Columns): 
   } catch (cause) {
     throw new JobError(
       "SchemaConflict",
-      `The new rows do not fit those in ${path}. ${messageOf(cause)} If the code has changed, --on-change redo ` +
-        "replaces the old rows.",
+      `The new rows do not fit those in ${path}. ${messageOf(cause)} Mend the input or the code, and run with --fresh. ` +
+        "If the new type is the right one, --on-change redo replaces the rows of older code.",
       { cause },
     );
   }

@@ -1,6 +1,7 @@
 import { mergeRanges, type Ranges } from "../../../protocol/origins.ts";
 import type { Split } from "../../../protocol/work.ts";
 import type { ObjectInfo } from "../../../storage/storage.ts";
+import { forEachInTurns } from "../../../support/async.ts";
 import { JobError } from "../../../support/errors.ts";
 import { UrlMap } from "../list/url-map.ts";
 import { type HeldInputs, numbersIn } from "./held.ts";
@@ -25,28 +26,32 @@ export class Numbering {
   readonly sources: ListedSource[];
   /** How many inputs the run has from each source. */
   readonly counts: number[];
-  readonly length: number;
+  length: number;
   readonly #own = new UrlMap();
   /** For each held input, and one more: how many before it are dropped. */
   readonly #droppedBefore: Uint32Array;
 
-  /** A held input is dropped if it is `gone`, or if the run has it too. */
-  constructor(held: HeldInputs, sources: ListedSource[], gone: Ranges) {
+  private constructor(held: HeldInputs, sources: ListedSource[]) {
     this.held = held;
     this.sources = sources;
     this.counts = sources.map(() => 0);
-    const before = new Uint32Array(held.inputs.length + 1);
+    this.length = held.inputs.length;
+    this.#droppedBefore = new Uint32Array(held.inputs.length + 1);
+  }
+
+  /** A held input is dropped if it is `gone`, or if the run has it too. */
+  static async of(held: HeldInputs, sources: ListedSource[], gone: Ranges): Promise<Numbering> {
+    const numbering = new Numbering(held, sources);
+    const before = numbering.#droppedBefore;
     for (const input of numbersIn(gone)) before[input + 1] = 1;
-    let next = held.inputs.length;
-    for (const { file, source } of this.own()) {
-      if (this.#own.set(file.url, next++) !== undefined) throw readTwice(file.url);
-      this.counts[source]!++;
+    await forEachInTurns(numbering.own(), ({ file, source }) => {
+      if (numbering.#own.set(file.url, numbering.length++) !== undefined) throw readTwice(file.url);
+      numbering.counts[source]!++;
       const replaced = held.numberOf(file.url);
       if (replaced !== undefined) before[replaced + 1] = 1;
-    }
+    });
     for (let at = 1; at < before.length; at++) before[at]! += before[at - 1]!;
-    this.#droppedBefore = before;
-    this.length = next;
+    return numbering;
   }
 
   /** The run's inputs, in order. */

@@ -1,6 +1,8 @@
 import type { Delta, InputCounts } from "../../../protocol/journal.ts";
 import { addToRanges, type Ranges } from "../../../protocol/origins.ts";
 import type { ObjectInfo } from "../../../storage/storage.ts";
+import { forEachInTurns } from "../../../support/async.ts";
+import { indexesOf } from "../../../support/iterables.ts";
 import type { FileSelector } from "../../source.ts";
 import { UrlMap } from "../list/url-map.ts";
 import type { HeldInputs } from "./held.ts";
@@ -53,7 +55,7 @@ export class DeltaSelector implements FileSelector {
    * For a listing that has ended. A held input is gone only if the listing would have shown it. `outside` counts the
    * source's other held inputs, in the sinks that remove rows.
    */
-  finish(): Delta & { outside: number } {
+  async finish(): Promise<Delta & { outside: number }> {
     const removed = new UrlMap();
     const counts = { ...this.#counts };
     const gone: [string, Ranges][] = [];
@@ -61,13 +63,13 @@ export class DeltaSelector implements FileSelector {
     for (const { name, held, seen } of this.#sinks.filter(({ removes }) => removes)) {
       const ranges: Ranges = [];
       let unsearched = 0;
-      for (let input = seen.indexOf(0); input >= 0; input = seen.indexOf(0, input + 1)) {
+      await forEachInTurns(indexesOf(seen, 0), (input) => {
         const [url] = held.inputs.at(input)!;
         if (this.#searched.some((covers) => covers(url))) {
           addToRanges(ranges, input);
           if (removed.set(url, 0) === undefined) counts.removed++;
         } else if (held.runOf(input).source === this.#source) unsearched++;
-      }
+      });
       gone.push([name, ranges]);
       outside = Math.max(outside, unsearched);
     }
