@@ -68,7 +68,7 @@ export async function nightlyChaos({
       }
     };
     const reader = setInterval(look, 50);
-    const pipeline = pipelineOf(dir, expected, random, look);
+    const pipeline = pipelineOf(dir, expected, seeded(100 * seed + night), look);
     const { rows, faults } = await chaosRun({ ...chaos, pipeline, seed: seed + night }).finally(() =>
       clearInterval(reader),
     );
@@ -82,6 +82,7 @@ export async function nightlyChaos({
 function pipelineOf(dir: string, expected: string, random: Random, look: () => void): Pipeline {
   let isCommitKilled = false;
   let starts = 0;
+  const killAfter = String(between(random, 0, COMMIT_STEPS));
   return {
     name: "nightly",
     module,
@@ -98,7 +99,7 @@ function pipelineOf(dir: string, expected: string, random: Random, look: () => v
       const killer = {
         NODE_OPTIONS: `--import=${KILLER}`,
         KILL_FROM: "/_commit$",
-        KILL_AFTER: String(between(random, 0, COMMIT_STEPS)),
+        KILL_AFTER: killAfter,
       };
       // A run whose journal is lost holds its sinks for one lease.
       return {

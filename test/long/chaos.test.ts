@@ -52,7 +52,7 @@ test("functions that never repeat themselves give each row once, by checks that 
 });
 
 test("an incremental job shows a reader one night's rows or the next's, whatever is killed", async () => {
-  const kinds = ["worker", "driver"] as const;
+  const kinds = ["worker", "executor"] as const;
   const chaos = { transport: "s3", seed: 2, most: 2, kinds, dir: tempDir() } as const;
   const { faults, reads } = await nightlyChaos({ ...chaos, nights: 2, inputs: 60 });
   expect(faults).toContain("commit");
