@@ -36,8 +36,8 @@ export interface Sink {
   claims?: ClaimStore;
 }
 
-/** Whether the sink holds what a run made of one input. `replaced` also covers a run that never wrote there. */
-export type SinkHistory = (run: string, source: string) => Promise<Standing>;
+/** Whether the sink holds a run's output. `replaced` also covers a run that never wrote there. */
+export type SinkHistory = (run: string) => Promise<Standing>;
 
 export type Standing = "held" | "unfinished" | "replaced";
 

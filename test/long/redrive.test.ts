@@ -205,7 +205,7 @@ describe("a redrive that is killed in its commit", () => {
   test.each([
     ["/_SUCCESS$", 1, "resume"],
     ["/_SUCCESS$", 1, "another machine"],
-    ["\\.outcome$", 0, "--fresh"],
+    ["/rejected/a-[^/]+$", 0, "--fresh"],
     ["/rejected/_a-", 0, "lost journal"],
     ["/rejected/a-[^/]+$", 1, "lost journal"],
   ])("at %s and %i more changes loses and doubles no row after %s", async (from, after, recovery) => {

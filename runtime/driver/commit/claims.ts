@@ -87,8 +87,6 @@ export async function claimForStart(
   const writer = writerOf(options, journal, run);
   const keep = ownFiles(options);
   const replaced = earlier?.head.run;
-  // An earlier redrive that has taken its letters must not be rolled back.
-  if (plan.isRedrive) await endRedrives(redriverOf(head.job, [plan, earlier?.head.plan ?? plan]));
   await checkSinks(plan, {
     run,
     keep,
@@ -104,6 +102,8 @@ export async function claimForStart(
       }),
     );
     const others = admitted.flat();
+    // An earlier redrive that has taken its letters must not be rolled back.
+    if (plan.isRedrive) await endRedrives(redriverOf(head.job, [plan, earlier?.head.plan ?? plan]));
     await onAdmitted();
     // The journal comes last: until it is reset, it tells the next driver what is left to remove.
     if (earlier) await removeEarlier(options, writer, earlier);

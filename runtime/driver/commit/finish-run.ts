@@ -40,14 +40,14 @@ export async function finishRun(
   // Nothing may be committed before the journal has settled which files are the output.
   await journal.commit();
   await journal.checkFence();
-  const commit = () =>
-    allSettled([
-      commitSinks(commits),
-      ...caches.map((stage) => commitCacheOnce(opened, stage)),
-      storageFor(scratchUrl).removeFolder(scratchUrl),
-      foldersOfRun(opened).then((folders) => removeDeadLetterTemps(folders, head.run)),
-    ]);
-  const cleanUp = await (ledger.plan.isRedrive ? commitRedrive : commitWithLetters)(opened, log, commit);
+  const endRedrive = ledger.plan.isRedrive ? await commitRedrive(opened, commits, log) : undefined;
+  if (!endRedrive) await writeDeadLetters(opened, log);
+  await allSettled([
+    commitSinks(endRedrive ? [] : commits),
+    ...caches.map((stage) => commitCacheOnce(opened, stage)),
+    storageFor(scratchUrl).removeFolder(scratchUrl),
+    foldersOfRun(opened).then((folders) => removeDeadLetterTemps(folders, head.run)),
+  ]);
   journal.compacted = undefined;
   journal.append({ kind: "succeeded", restart });
   await journal.commit();
@@ -55,18 +55,9 @@ export async function finishRun(
   await storageFor(lettersUrl).removeFolder(lettersUrl);
   for (const { folder, isPrivate } of Object.values(ledger.plan.caches ?? {}))
     if (isPrivate) await removeCache(folder);
-  // This must follow all else that a run needs: while a claim is left, the same command finishes this run, and does not start another.
+  // While a claim is left, the same command finishes this run, and does not start another. So this comes after the rest.
   await allSettled([...claims.values()].map((claim) => claim.release()));
-  await cleanUp?.();
-}
-
-async function commitWithLetters(
-  opened: JournalledRun,
-  log: Logger,
-  commit: () => Promise<unknown>,
-): Promise<undefined> {
-  await writeDeadLetters(opened, log);
-  await commit();
+  await endRedrive?.();
 }
 
 /** Commits a cache as soon as it is full: its reader waits for that, and it outlives a failure further down. */

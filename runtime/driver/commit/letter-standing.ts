@@ -1,8 +1,10 @@
-// Whether a dead letter still lacks its rows, in a sink where a later run can replace some of an earlier run's.
+// Whether a sink still lacks the rows of a dead letter. A later run may have replaced all of its run's output, or a part.
+import { replacesSome } from "../../connectors/files/commit/standing.ts";
 import { HeldInputs } from "../../connectors/files/incremental/held.ts";
 import type { FileSinkSpec } from "../../connectors/files/layout/paths.ts";
 import { LINEAGE_PREFIX, peekSuccess, streamSuccess } from "../../connectors/files/layout/success.ts";
 import { UrlMap } from "../../connectors/files/list/url-map.ts";
+import { sinkOf } from "../../connectors/write.ts";
 import type { WriteStep } from "../../protocol/plan.ts";
 import { storageFor } from "../../storage/registry.ts";
 import { baseName } from "../../storage/url.ts";
@@ -15,6 +17,21 @@ type Standing = "current" | "replaced" | "unknown";
 /** Takes the run that skipped the row, and the URL of the row's input. */
 type LetterStanding = (run: string, source: string) => Promise<Standing>;
 
+export type LetterHistory = (run: string, source: string) => Promise<Standing | "unfinished">;
+
+/** For a sink of any mode. It gives nothing for one that cannot tell, such as a custom sink. */
+export async function letterHistory(step: WriteStep): Promise<LetterHistory | undefined> {
+  const ofRun = await sinkOf(step.write).history?.(step.write);
+  if (!ofRun) return undefined;
+  const ofInput = replacesSome(step.write.mode) ? await letterStanding(step) : undefined;
+  return async (run, source) => {
+    const standing = await ofRun(run);
+    if (standing === "unfinished") return standing;
+    return ofInput?.(run, source) ?? (standing === "held" ? "current" : "replaced");
+  };
+}
+
+/** For a mode that replaces only some rows. */
 export function letterStanding({ write, incremental }: WriteStep): Promise<LetterStanding> {
   const sink = write as FileSinkSpec;
   return incremental ? byInputs(sink, incremental.isExact) : byPartitions(sink);

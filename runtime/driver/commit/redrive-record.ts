@@ -1,8 +1,7 @@
 // A redrive adds rows to its sinks and takes letters out of their folders, and must do both or neither. Before it
 // changes a sink, it stores a record in each of those folders. A conditional create of one more file then decides the
 // outcome, so that any later redrive can finish or undo it, with or without the journal.
-import type { FileSinkSpec } from "../../connectors/files/layout/paths.ts";
-import { listsRun } from "../../connectors/files/layout/success.ts";
+import { hasCommitted } from "../../connectors/files/commit/standing.ts";
 import { sinkOf } from "../../connectors/write.ts";
 import type { WriteSpec } from "../../spec/schema/io.ts";
 import { hasReason } from "../../storage/errors.ts";
@@ -79,17 +78,26 @@ export async function replaceLetters({ moves, consumed }: RedriveRecord): Promis
 /** Carries out an outcome, and removes the record. It can be repeated. */
 export async function settle(record: RedriveRecord, outcome: Outcome): Promise<void> {
   const { job, run, sinks, moves, folders } = record;
-  if (outcome === "committed") {
+  const abort = (some: RedriveRecord["sinks"]) =>
+    allSettled(some.map(({ write }) => sinkOf(write).abort(write, { job, run }, "replaced")));
+  // Its driver may be alive, and may have reached an incremental sink since the outcome was decided.
+  if (outcome === "aborted") await abort(sinks.filter(isFinal));
+  if (outcome === "committed" || (await isIrrevocable(record))) {
     await replaceLetters(record);
     await allSettled(sinks.map(async ({ write }) => sinkOf(write).claims?.release(write, run)));
   } else {
-    await allSettled(sinks.map(({ write }) => sinkOf(write).abort(write, { job, run }, "replaced")));
+    await abort(sinks.filter((sink) => !isFinal(sink)));
     for (const { from } of moves) await remove(from);
     for (const folder of folders)
       await storageFor(folder).removeUnfinished(folder, (name) => name.includes(run));
   }
   for (const folder of folders.toReversed()) await remove(recordUrl(folder, run));
   await remove(outcomeUrl(record));
+}
+
+/** Undoes a redrive, unless it has committed. */
+export async function abandon(record: RedriveRecord): Promise<void> {
+  await settle(record, await decide(record, (await isIrrevocable(record)) ? "committed" : "aborted"));
 }
 
 /** Finishes the redrives whose rows have all reached their sinks. Any other may yet be resumed. */
@@ -101,14 +109,41 @@ export async function finishRedrives(redriver: Redriver): Promise<void> {
 
 /** Finishes or undoes every redrive that has begun its commit, but for that of `ownRun`. */
 export async function endRedrives(redriver: Redriver, ownRun?: string): Promise<void> {
-  for (const record of await recordsOf(redriver))
-    if (record.run !== ownRun) await settle(record, await decide(record, "aborted"));
+  for (const record of await recordsOf(redriver)) if (record.run !== ownRun) await abandon(record);
 }
 
-async function isDelivered({ sinks, run }: RedriveRecord): Promise<boolean> {
-  const filled = sinks.filter(({ hasRows }) => hasRows);
-  const answers = filled.map(({ write }) => listsRun(write as FileSinkSpec, run, { byFiles: true }));
-  return filled.length > 0 && (await Promise.all(answers)).every(Boolean);
+/** Such a sink cannot take a commit back. It is committed after the others. */
+function isFinal({ write }: { write: WriteSpec }): boolean {
+  return write.mode === "incremental";
+}
+
+/** The paths of the sinks that have their rows, and of those that still lack them. */
+async function progressOf(
+  run: string,
+  sinks: RedriveRecord["sinks"],
+): Promise<{ done: string[]; left: string[] }> {
+  const [done, left]: [string[], string[]] = [[], []];
+  for (const { write, hasRows } of sinks)
+    if (hasRows) ((await hasCommitted(write, run)) ? done : left).push(write.path!);
+  return { done, left };
+}
+
+async function isDelivered({ run, sinks }: RedriveRecord): Promise<boolean> {
+  const last = sinks.filter((sink) => isFinal(sink) && sink.hasRows);
+  const { done, left } = await progressOf(run, last.length > 0 ? last : sinks);
+  return done.length > 0 && left.length === 0;
+}
+
+/** Whether the incremental sinks have their rows. It throws if only some have, which nothing but a resume can mend. */
+async function isIrrevocable({ run, sinks, folders }: RedriveRecord): Promise<boolean> {
+  const { done, left } = await progressOf(run, sinks.filter(isFinal));
+  if (done.length === 0 || left.length === 0) return done.length > 0;
+  throw new JobError(
+    "RedrivePartlyCommitted",
+    `Redrive ${run} has added its rows to ${done.join(", ")}, which cannot take them back, but not to ${left.join(", ")}. ` +
+      "Resume it with its own command, without --fresh. If it cannot be resumed, have the job process the letters' inputs " +
+      `again, by writing those files anew, and delete ${PREFIX}${run}.json from ${folders.join(", ")}.`,
+  );
 }
 
 async function recordsOf({ job, sinks, folders }: Redriver): Promise<RedriveRecord[]> {

@@ -1,11 +1,10 @@
 // What a redrive does around the commit of its sinks. redrive-record.ts explains how the two are kept together.
 import { bytesIn, partOf, unreadRanges } from "../../connectors/letters/ranges.ts";
-import type { Claim } from "../../connectors/sink.ts";
-import { sinkOf, writesOf } from "../../connectors/write.ts";
-import { consumerIds, type Plan } from "../../protocol/plan.ts";
+import type { Claim, Commit } from "../../connectors/sink.ts";
+import { commitSinks, writesOf } from "../../connectors/write.ts";
+import { consumerIds, type Plan, type WriteStep } from "../../protocol/plan.ts";
 import type { Split } from "../../protocol/work.ts";
 import { rejectsOf } from "../../scheduler/index.ts";
-import type { WriteSpec } from "../../spec/schema/io.ts";
 import { storageFor } from "../../storage/registry.ts";
 import type { ObjectInfo } from "../../storage/storage.ts";
 import { baseName, joinUrl } from "../../storage/url.ts";
@@ -15,7 +14,9 @@ import type { Logger } from "../../support/log.ts";
 import type { JournalledRun } from "../journal/entries.ts";
 import { letterFile, writeDeadLetters } from "./dead-letters.ts";
 import { recordLetterFolders } from "./letter-folders.ts";
+import { letterHistory } from "./letter-standing.ts";
 import {
+  abandon,
   decide,
   endRedrives,
   RECORD_VERSION,
@@ -47,11 +48,11 @@ export function redriverOf(job: string, plans: Plan[]): Redriver {
   return { job, sinks: plans.flatMap(writesOf), folders: plans.flatMap(letterFolders) };
 }
 
-/** Runs `commitSinks`, and takes the letters that it has delivered out of their folders. It gives the last step. */
+/** Commits the sinks, and takes the delivered letters out of their folders. It gives the step that ends the run. */
 export async function commitRedrive(
   opened: JournalledRun & { claims: ReadonlyMap<number, Claim> },
+  commits: Commit[],
   log: Logger,
-  commitSinks: () => Promise<unknown>,
 ): Promise<() => Promise<void>> {
   const { ledger, head, journal } = opened;
   const splits = letterSplits(ledger.plan);
@@ -79,7 +80,9 @@ export async function commitRedrive(
   await writeDeadLetters(opened, log);
   for (const { file, ranges, staged } of kept)
     await storageFor(staged).write(staged, bytesIn(file, ranges), { durable: true });
-  await commitSinks();
+  // An incremental sink cannot take a commit back, so those come last.
+  await commitSinks(commits.filter(({ increment }) => !increment));
+  await commitSinks(commits.filter(({ increment }) => increment));
   if ((await decide(record, "committed")) === "aborted")
     throw await giveUp(record, opened.claims, "Another redrive has taken these dead letters over");
   await replaceLetters(record);
@@ -115,9 +118,9 @@ async function giveUp(
   claims: ReadonlyMap<number, Claim>,
   why: string,
 ): Promise<JobError> {
-  await settle(record, await decide(record, "aborted"));
+  await abandon(record);
   await allSettled([...claims.values()].map((claim) => claim.release()));
-  return new JobError("RedriveConflict", `${why}, so this redrive adds nothing. Run it again with --fresh.`);
+  return new JobError("RedriveConflict", `${why}, so this redrive stops. Run it again with --fresh.`);
 }
 
 async function changedFile(files: ObjectInfo[]): Promise<string | undefined> {
@@ -131,29 +134,29 @@ async function changedFile(files: ObjectInfo[]): Promise<string | undefined> {
 async function changedSink(plan: Plan): Promise<string | undefined> {
   for (const { id, steps } of plan.stages) {
     if (steps[0]!.kind !== "read") continue;
-    for (const write of writesBelow(plan, id)) {
-      const run = await replacedRun(write, steps[0]!.read.letters!);
-      if (run !== undefined) return `${write.path} no longer holds the output of run ${run}`;
+    for (const sink of writesBelow(plan, id)) {
+      const run = await replacedRun(sink, steps[0]!.read.letters!);
+      if (run !== undefined) return `${sink.write.path} no longer holds the output of run ${run}`;
     }
   }
   return undefined;
 }
 
-async function replacedRun(write: WriteSpec, splits: Split[]): Promise<string | undefined> {
-  const history = await sinkOf(write).history?.(write);
+async function replacedRun(sink: WriteStep, splits: Split[]): Promise<string | undefined> {
+  const history = await letterHistory(sink);
   if (!history) return undefined;
   const { lettersIn } = await import("../../connectors/letters/read.ts");
   for (const split of splits) {
     for await (const { letter } of lettersIn(split)) {
       const run = letter.run ?? partOf(split).run!;
-      if ((await history(run, letter.source)) !== "held") return run;
+      if ((await history(run, letter.source)) !== "current") return run;
     }
   }
   return undefined;
 }
 
-function writesBelow(plan: Plan, stage: number): WriteSpec[] {
+function writesBelow(plan: Plan, stage: number): WriteStep[] {
   const below = new Set([stage]);
   for (const id of below) for (const consumer of consumerIds(plan, id)) below.add(consumer);
-  return [...below].flatMap((id) => sinkStep(plan.stages[id]!)?.write ?? []);
+  return [...below].flatMap((id) => sinkStep(plan.stages[id]!) ?? []);
 }

@@ -2,7 +2,14 @@ import { FLAWS, type LetterFlaw } from "../../connectors/letters/flaws.ts";
 
 /** Why a redrive leaves a letter where it is. */
 export type StayReason =
-  LetterFlaw | "OtherJob" | "UnknownStage" | "NoSink" | "CacheBypassed" | "RunUnfinished" | "OutputReplaced";
+  | LetterFlaw
+  | "OtherJob"
+  | "UnknownStage"
+  | "NoSink"
+  | "CacheBypassed"
+  | "RunUnfinished"
+  | "OutputReplaced"
+  | "PartlyReplaced";
 
 /** `subject` is the job, stage, cache or sink that the reason is about. */
 export interface Stay {
@@ -25,6 +32,8 @@ export function describeStay({ reason, subject }: Stay): string {
       return "of a run that has not finished. Resume it first, and then redrive.";
     case "OutputReplaced":
       return `of a run whose output is not in ${subject}, or has been replaced there. Adding them could double rows.`;
+    case "PartlyReplaced":
+      return `of a run whose output in ${subject} has been replaced in part. It cannot be told whether they belong to that part.`;
     case "Damaged":
       return `${FLAWS[reason]}. Mend or delete it.`;
     case "NewVersion":

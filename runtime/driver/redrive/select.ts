@@ -2,8 +2,6 @@
 import { flawOfLetter, versionFlaw } from "../../connectors/letters/flaws.ts";
 import { type DeadLetter, letterLines } from "../../connectors/letters/letter.ts";
 import { LetterSplits } from "../../connectors/letters/ranges.ts";
-import type { SinkHistory } from "../../connectors/sink.ts";
-import { sinkOf } from "../../connectors/write.ts";
 import type { LogicalGraph } from "../../plan/logical/graph.ts";
 import { bypassedCache, type Letters } from "../../plan/logical/letters.ts";
 import { sinksBelow } from "../../plan/passes/redrive.ts";
@@ -11,6 +9,7 @@ import type { Step } from "../../protocol/plan.ts";
 import type { ObjectInfo } from "../../storage/storage.ts";
 import { getOrInsert } from "../../support/iterables.ts";
 import { runOfFile } from "../commit/dead-letters.ts";
+import { type LetterHistory, letterHistory } from "../commit/letter-standing.ts";
 import { describeStay, type Stay, type StayReason } from "./reasons.ts";
 
 export interface SelectOptions {
@@ -41,7 +40,7 @@ export interface Selection {
 interface Route {
   step: Step;
   deterministic: boolean;
-  sinks: { path: string; history: SinkHistory }[];
+  sinks: { path: string; history: LetterHistory }[];
   obstacle?: Stay;
 }
 
@@ -83,6 +82,7 @@ async function whyStays(
     const standing = await history(run, letter.source);
     if (standing === "unfinished") return { reason: "RunUnfinished" };
     if (standing === "replaced") return { reason: "OutputReplaced", subject: path };
+    if (standing === "unknown") return { reason: "PartlyReplaced", subject: path };
   }
   const flaw = flawOfLetter(letter, route.step, route.deterministic);
   return flaw && { reason: flaw };
@@ -94,9 +94,9 @@ async function routeOf(graph: LogicalGraph, stage: string): Promise<Route | unde
   if (!step || !(step.kind === "read" || "fn" in step)) return undefined;
   const writes = sinksBelow(graph, stage);
   const sinks: Route["sinks"] = [];
-  for (const { write } of writes) {
-    const history = await sinkOf(write).history?.(write);
-    if (history) sinks.push({ path: write.path!, history });
+  for (const sink of writes) {
+    const history = await letterHistory(sink);
+    if (history) sinks.push({ path: sink.write.path!, history });
   }
   const route = { step, deterministic: node.deterministic, sinks };
   if (writes.length === 0) return { ...route, obstacle: { reason: "NoSink", subject: stage } };

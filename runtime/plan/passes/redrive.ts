@@ -27,9 +27,13 @@ export function planRedrive(graph: LogicalGraph, { redrive }: { redrive?: Redriv
   return feedLetters(redriven, redrive.letters);
 }
 
+function appending(step: WriteStep): WriteStep {
+  if (step.incremental) return { ...step, incremental: { ...step.incremental, sources: [] } };
+  return step.write.format ? { ...step, write: { ...step.write, mode: "append" } } : step;
+}
+
 function redrivenStep(step: LogicalStep, folder: string): LogicalStep {
-  if (step.kind === "write" && step.write.format)
-    step = { ...step, write: { ...step.write, mode: "append" } };
+  if (step.kind === "write") step = appending(step);
   if (!step.skip) return step;
   // The letters of many runs together may be more than one run is allowed, and none of them is lost.
   const deadLetter = step.skip.deadLetter ?? folder;

@@ -1,10 +1,10 @@
 import { hasReason } from "../../../storage/errors.ts";
 import { pruneFolders } from "../../../storage/real-paths.ts";
 import { storageFor } from "../../../storage/registry.ts";
-import { relativeUrl } from "../../../storage/url.ts";
+import { joinUrl, relativeUrl } from "../../../storage/url.ts";
 import { JobError } from "../../../support/errors.ts";
 import { type FileSinkSpec, STAGING_PREFIX, stagingFolder } from "../layout/paths.ts";
-import { listsRun } from "../layout/success.ts";
+import { LINEAGE_PREFIX, listsRun } from "../layout/success.ts";
 import {
   describeWriter,
   type FileClaim,
@@ -97,6 +97,9 @@ export async function removeAbandoned({ write, writer }: FileClaim): Promise<voi
       );
       continue;
     }
+    // Without its claim, the lineage of a commit that stopped half-way would pass for that of a finished run.
+    const lineage = joinUrl(write.path, LINEAGE_PREFIX + run);
+    if (claim && !(await listsRun(write, run))) await storage.remove([lineage]);
     await storage.removeFolder(stagingFolder(write, run));
     await removeWriter(write, run);
   }
