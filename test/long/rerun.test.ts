@@ -172,6 +172,33 @@ describe("redo", () => {
     expect(staged(dir)).toEqual([]);
   });
 
+  test.each(["full", "partly filled"])("fills a %s cache anew if an input has changed", async (state) => {
+    const dir = await interrupted();
+    if (state === "full") {
+      await run(dir);
+      const source = `export default (row) => { if (row.id === 11) throw new Error("bug"); return row; };`;
+      const stages = STAGES.with(3, { ...STAGES[3]!, fuse: false });
+      expect((await runJob({ dir, stages, files: { "post.mjs": source } })).code).toBe(1);
+    }
+    await run(dir, onChange("redo", { "post.mjs": post("new"), "in/00.jsonl": '{"id":12}\n' }));
+    expect(labels(dir)).toEqual(ALL.map((id) => `${id + 1} old1 new`));
+    expect((await run(dir)).calls).toEqual([]);
+  });
+
+  test("keeps a partly filled cache if an input is new", async () => {
+    const dir = await interrupted();
+    const files = { "post.mjs": post("new"), "in/12.jsonl": '{"id":12}\n' };
+    expect((await run(dir, onChange("redo", files))).calls).toEqual(ALL.slice(STOP));
+  });
+
+  test("is offered if a partly filled cache was deleted", async () => {
+    const dir = await interrupted();
+    rmSync(join(dir, "cache"), { recursive: true });
+    expect((await runJob({ dir })).stderr).toMatch(/the cache "keep" was removed[^]*--on-change redo/);
+    await run(dir, onChange("redo", {}));
+    expect(labels(dir)).toEqual(ALL.map((id) => `${id} old1 old`));
+  });
+
   test("above the cache starts from the source, and later weights make the cache stale", async () => {
     const dir = await interrupted();
     expect((await run(dir, onChange("redo", { "weights.txt": "2" }))).calls).toEqual(ALL);

@@ -22,7 +22,16 @@ import { count } from "../../support/units.ts";
 import type { DriverOptions } from "../api.ts";
 import { hasSucceeded, peekJournal, runOf } from "../journal/entries.ts";
 import { NO_HISTORY } from "../journal/read.ts";
-import { findComplete, type Found, hasKey, isComplete, newFolder, pathOf, type Wanted } from "./folders.ts";
+import {
+  findComplete,
+  type Found,
+  hasKey,
+  isComplete,
+  isEmpty,
+  newFolder,
+  pathOf,
+  type Wanted,
+} from "./folders.ts";
 import { letterNames, retriedRows, sortSkipped } from "./skipped.ts";
 import { type Unfinished, unfinishedCaches } from "./unfinished.ts";
 
@@ -65,7 +74,7 @@ export async function chooseCaches({ stages }: JobSpec, options: ChooseOptions):
     };
     const stageLog = log.with({ stage: name });
     choices[name] =
-      (await goOnWith(name, wanted, unfinished, stageLog)) ??
+      (unfinished && (await goOnWith(name, wanted, unfinished, stageLog))) ??
       (await chooseAnew(graph, name, wanted, stageLog));
     if (choices[name].isPrivate || !suits(choices[name], wanted)) outdated.add(name);
   }
@@ -128,12 +137,14 @@ async function goOnWith(
   const earlier = unfinished.choices.get(name);
   if (!earlier || pathOf(earlier.folder) !== folderPrefix(path)) return undefined;
   if (!(await isIntact(earlier))) return undefined;
+  if (!earlier.complete && (await isEmpty(earlier.folder)) && (await unfinished.hasFilled(earlier.folder)))
+    return undefined;
   const choice = { files, ...earlier };
   if (suits(choice, wanted)) {
     log.info(`${choice.complete ? "Reading" : "Going on with"} the cache in ${path}.`);
     return choice;
   }
-  if (!(await unfinished.hasResults())) return undefined;
+  if (!(await unfinished.hasResults()) || (await unfinished.givesUp(name))) return undefined;
   if (!unfinished.willBeRefused) {
     const fate = choice.complete ? "as it is" : "and removes it at the end";
     log.warn(

@@ -118,6 +118,11 @@ export async function isComplete(folder: string): Promise<boolean> {
   return visible.length === files?.length && files.every(({ path, bytes }) => sizes.get(path) === bytes);
 }
 
+export async function isEmpty(folder: string): Promise<boolean> {
+  for await (const page of storageFor(folder).list(folder)) if (page.length > 0) return false;
+  return true;
+}
+
 /** Removes the folders that `current` replaces: those of other rows, and those of the same that are damaged. */
 export async function removeStale({ folder: current, files = {} }: CacheChoice): Promise<void> {
   // With no _SUCCESS, a folder of the same rows may be another job's, which is still filling it.

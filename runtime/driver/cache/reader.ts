@@ -35,6 +35,11 @@ export function cacheFills(plan: Plan): PhysicalStage[] {
   return plan.edges.filter(({ kind }) => kind === "cache").map((edge) => fillOf(plan, edge));
 }
 
+/** The sink that fills this folder of a cache. */
+export function fillInto(plan: Plan, folder: string): PhysicalStage {
+  return cacheFills(plan).find(({ steps }) => (steps.at(-1) as WriteStep).write.path === folder)!;
+}
+
 /** A stage and all whose partitions reach it. */
 export function stagesAbove(plan: Plan, stage: number): PhysicalStage[] {
   const above = new Set([stage]);
@@ -55,9 +60,7 @@ export function rejectsAbove(ledger: Ledger, fill: number): Rejects[] {
 /** Whether every row that was tried again has failed again. Its folder is then dropped, or each run would leave one. */
 export function addsNothing(ledger: Ledger, { folder, complete, below, skips }: CacheChoice): boolean {
   if (complete || !below) return false;
-  const { id } = cacheFills(ledger.plan).find(
-    ({ steps }) => (steps.at(-1) as WriteStep).write.path === folder,
-  )!;
+  const { id } = fillInto(ledger.plan, folder);
   const skipped = sumOf(rejectsAbove(ledger, id), ({ rows }) => rows);
   return skipped >= retriedRows(skips!) && ledger.stages[id]!.files.every(({ rows }) => rows === 0);
 }
