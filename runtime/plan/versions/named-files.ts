@@ -22,13 +22,17 @@ const MODEL_ARGUMENT = /model|weight|checkpoint|ckpt|tokenizer|adapter/i;
 const MODEL_FILE =
   /^(config\.json|(model|weights)\.[^/]+|[^/]+\.(safetensors|onnx|gguf|pt|pth|ckpt|pb|keras|tflite))$/i;
 
+/** Only the whole key, since a stage reads its `output_labels` or `cached_weights`. */
+const WRITTEN_ARGUMENT =
+  /^(out|output|dest|destination|log|cache|tmp|temp|scratch)[-_]?(dir|directory|folder|path|file|url|uri|db)?$/i;
+
 interface Named {
   /** The key that the text stands under. */
   argument: string;
   name: string;
 }
 
-/** By name, as the arguments spell it. Logs and empty files are left out, since a stage writes those. */
+/** By name, as the arguments spell it. Logs, outputs and empty files are left out, since a stage writes those. */
 export async function namedFiles(args: object, codeDir: string): Promise<Record<string, string>> {
   const versions = new Map<string, string>();
   const budget = { bytes: HASHED_BYTES };
@@ -65,6 +69,7 @@ export function sameFilesNow(
 
 /** In the order of the keys, which the API server does not keep. */
 function* namesIn(value: unknown, argument = ""): Generator<Named> {
+  if (typeof value === "string" && WRITTEN_ARGUMENT.test(argument)) return;
   if (typeof value === "string" && value.length <= MAX_NAME_CHARS) yield { argument, name: value };
   else if (Array.isArray(value)) for (const item of value) yield* namesIn(item, argument);
   else if (typeof value === "object" && value !== null)

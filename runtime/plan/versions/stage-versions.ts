@@ -26,7 +26,10 @@ export async function stageVersions(
         inputs: producersOf(node),
         fields: fieldsOf(node.steps[0]!, args),
         code: module === undefined ? {} : hashesOf(module),
-        files: await namedFiles(module === undefined ? withExternalData(args) : args, codeDir),
+        // The files that a custom sink is given are its output.
+        files: stage.write
+          ? {}
+          : await namedFiles(module === undefined ? withExternalData(args) : args, codeDir),
       },
     ];
   });

@@ -57,6 +57,14 @@ test.each([
   expect(found.map(({ stage, what, canKeep }) => [stage, what, canKeep])).toEqual(changes);
 });
 
+test("a custom sink's version leaves out the file that it writes", async () => {
+  const dir = tempDir({ ...CODE, "sink.mjs": "export default () => {};", "rows.db": "1" });
+  const edits = { w: { write: { module: "sink.mjs", with: { database: "rows.db" } } } };
+  const before = await versionsOf(dir, edits);
+  writeFiles(dir, { "rows.db": "12" });
+  expect(changesBetween(before, await versionsOf(dir, edits))).toEqual([]);
+});
+
 test("a version holds no value of an argument", async () => {
   expect(JSON.stringify(await versionsOf(tempDir(CODE)))).not.toContain("hunter2");
 });
@@ -75,6 +83,8 @@ describe("the files that arguments name", () => {
   test.each([
     [{ a: { b: ["w.bin"] } }, ["w.bin"]],
     [{ path: "bert", other: "mine", out: "thumbs" }, ["bert"]],
+    [{ output_dir: "bert", cache: "w.bin", logFile: ["w.bin"] }, []],
+    [{ output_labels: "w.bin", cache: { model: "bert" } }, ["bert", "w.bin"]],
     [{ modelDir: "mine" }, ["mine"]],
     [{ log: "calls.log", gate: "empty", model: ".", root: "/", text: "" }, []],
     [
