@@ -77,6 +77,13 @@ test("a key changes with the rows, and not with how they are made", async () => 
     keyOf([{ ...withArgs({ b: 2, a: 1 }), name: "other", retries: 3, resources: { gpu: 1 } }]),
     keyOf([withArgs({ a: 1, b: 2 }), { name: "early", cache: { path: "/early" } }]),
   ];
+  const limited = (max: number) => ({
+    name: "ask",
+    map: { use: "llm.chat", with: { url: "http://127.0.0.1", model: "m", requestsPerMinute: 60 } },
+    instances: { max },
+  });
+  expect(await keyOf([limited(2)])).toBe(await keyOf([limited(3)]));
+  expect(await keyOf([{ ...withArgs({ a: 1, b: 2 }), onError: { action: "skip" } }])).toBe(key);
   const others = [
     keyOf([withArgs({ a: 1, b: 3 })]),
     keyOf([withArgs({ a: 1, b: 2 })], 2),
