@@ -34,7 +34,7 @@ export {
   type StageProgress,
 } from "./ledger/ledger.ts";
 export { rejectsOf } from "./ledger/rejects.ts";
-export { beginRevision } from "./ledger/revisions.ts";
+export { beginRevision, firstRevision } from "./ledger/revisions.ts";
 export { planRewind } from "./ledger/rewind.ts";
 export type { Command, Event, Garbage, Span, WaitReason } from "./model/events.ts";
 export type { State } from "./state.ts";

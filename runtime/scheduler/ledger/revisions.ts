@@ -19,6 +19,10 @@ export function beginRevision(ledger: Ledger): void {
   }
 }
 
+export function firstRevision(task: Task): number {
+  return revisionsOf(task)[0]![0];
+}
+
 export function isOfEarlierRevision({ revision }: Ledger, task: Task): boolean {
   return revisionsOf(task).at(-1)![1] < revision;
 }

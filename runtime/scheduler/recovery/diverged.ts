@@ -5,9 +5,14 @@ import type { AttemptFailure } from "../../protocol/messages.ts";
 import { countsRows, deliversRows } from "../../protocol/plan.ts";
 import { sumOf } from "../../support/iterables.ts";
 import { reachOf, replayGroup } from "../ledger/positions.ts";
+import { firstRevision } from "../ledger/revisions.ts";
 import type { Job } from "../model/job.ts";
 import type { Attempt, Stage } from "../model/stage.ts";
 import { failAlwaysLost, MAX_LOSSES } from "./rebuilds.ts";
+
+const AFTER_KEEP =
+  " The task began before a change that the run has kept, so the cause may be the new version of this stage or of one " +
+  "above it. Then --on-change redo works too.";
 
 export function onDiverged(job: Job, attempt: Attempt, failure: AttemptFailure & { type: "diverged" }): void {
   const { task, isReplay } = attempt;
@@ -21,7 +26,8 @@ export function onDiverged(job: Job, attempt: Attempt, failure: AttemptFailure &
       "ReplayDiverged",
       `Stage "${stage.spec.name}" gave ${failure.difference} when task ${task.id} ran again after a failure, and ` +
         `rows of its earlier attempt have already gone on. Set deterministic: false on ${culpritOf(stage)} and run ` +
-        "the job again: it resumes, and does again what came of those rows or was written together with them.",
+        "the job again: it resumes, and does again what came of those rows or was written together with them." +
+        (firstRevision(task) < job.ledger.revision ? AFTER_KEEP : ""),
     );
   }
   if ((task.redoRange?.depth ?? 0) >= MAX_LOSSES) return failAlwaysLost(job, group[0]!.ref.location);
