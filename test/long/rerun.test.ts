@@ -120,6 +120,37 @@ describe("keep", () => {
     expect((await run(dir, { files: { "model.mjs": model("old") } })).calls).toEqual(ALL);
   });
 
+  test("takes a read's new schema, unless that changes which rows of a begun file were skipped", async () => {
+    const ids = [...Array(600).keys()];
+    const lines = ids.map((id) => JSON.stringify({ id, k: id === 5 ? "x" : 1, pad: "y".repeat(400) }));
+    const job = (k: string, action: "skip" | "fail", bad: number): JobOptions => ({
+      stages: [
+        {
+          name: "ids",
+          read: { format: "jsonl", path: "in.jsonl", splits: 1 },
+          schema: { k },
+          onError: { action },
+        },
+        { name: "post", map: { module: "post.mjs" }, fuse: false },
+        { name: "save", write: { format: "jsonl", path: "out" } },
+      ],
+      spec: { scheduling: { partitionSize: "16Ki", bufferLimit: "64Ki" } },
+      files: {
+        "post.mjs": `export default ({ id }) => { if (id === ${bad}) throw new Error("bug"); return { id }; };`,
+      },
+    });
+    const dir = tempDir({ "in.jsonl": lines.join("\n") });
+    expect((await runJob({ dir, ...job("int32", "skip", 300) })).code).toBe(1);
+    const refused = await runJob({ dir, ...job("string", "skip", -1), args: ["--on-change", "keep"] });
+    expect(refused.stderr).toContain('stage "ids" skips rows, and has begun a file under another schema');
+    const redone = await runJob({ dir, ...job("string", "fail", 300), args: ["--on-change", "redo"] });
+    expect(redone.code).toBe(1);
+    const widened = job("string", "fail", -1);
+    widened.stages![0]!.schema = { k: "string", pad: "string" };
+    expect((await run(dir, { ...widened, args: ["--on-change", "keep"] })).stderr).toContain("Resuming");
+    expect(rows(dir).map(({ id }) => id)).toEqual(ids);
+  });
+
   test("mends a Python function in the middle of a task", async () => {
     const source = (divisor: string) =>
       `def post(row):\n    return {**row, "inv": 1 / ${divisor}, "pad": "x" * 4000}\n`;

@@ -3,11 +3,13 @@ import { isFusedAlike, resumedPlan } from "../../plan/physical/resume.ts";
 import { type Change, changedKeys } from "../../plan/versions/changes.ts";
 import { redonePlan } from "../../plan/versions/redo.ts";
 import { isCompaction, type Plan } from "../../protocol/plan.ts";
+import { lazy } from "../../support/async.ts";
 import type { DriverOptions } from "../api.ts";
 import { isUnreported } from "../commit/claims.ts";
 import { type Entry, hasSucceeded, ledgerOf, runOf } from "../journal/entries.ts";
 import type { History } from "../journal/read.ts";
 import { compareWithRun, type Comparison, hasResults } from "../journal/compare.ts";
+import { partlyRead } from "./partly-read.ts";
 import { refusal } from "./refusal.ts";
 
 export type Decision =
@@ -36,7 +38,10 @@ export async function decide(options: DriverOptions, entries: History<Entry>): P
   // These bring another plan with them, which is then no news.
   const isStated =
     compared.changes.some(({ canKeep }) => !canKeep) || (onChange === "redo" && compared.outdated.size > 0);
+  const ledger = lazy(() => ledgerOf(head.plan, entries));
+  const history = [...(head.earlierVersions ?? []), compared.versions];
   const changes = [...compared.changes, ...(isStated ? [] : conflicts(head.plan, current, plan))];
+  if (plan && !isStated) changes.push(...(await partlyRead(plan, history, options.versions, ledger)));
   const comparison = { ...compared, changes };
   if (hasSucceeded(entries))
     return changes.length === 0 && (await isUnreported(head))
@@ -46,7 +51,7 @@ export async function decide(options: DriverOptions, entries: History<Entry>): P
   const isRedo = onChange === "redo" && changes.length + comparison.outdated.size > 0;
   if (plan && changes.length === 0 && !isRedo && isFusedAlike(plan, current))
     return { kind: "resume", plan, comparison };
-  if (!hasResults(await ledgerOf(head.plan, entries))) return { kind: "begin" };
+  if (!hasResults(await ledger())) return { kind: "begin" };
   if (isRedo) {
     const redone = redonePlan(head.plan, current, comparison.outdated);
     return redone.kept.size > 0
