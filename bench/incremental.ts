@@ -37,11 +37,11 @@ function seconds(...args: string[]): number {
   return (performance.now() - start) / 1000;
 }
 
-function run(source: string, sink: string, ms: number): number {
+function run(source: string, sink: string, ms: number, format = "parquet"): number {
   const stages = [
     { name: "docs", read: { format: "binary", path: source } },
     { name: "work", map: { module: "stage.mjs", with: { ms } } },
-    { name: "save", write: { format: "parquet", path: sink, mode: "incremental", onDelete: "remove" } },
+    { name: "save", write: { format, path: sink, mode: "incremental", onDelete: "remove" } },
   ];
   const job = {
     apiVersion: "headrace.dev/v1alpha1",
@@ -102,7 +102,7 @@ function nightly(): void {
       put("inbox", first - 1, 1);
       rmSync(join(dir, "inbox", "0", `document-${first - FILES_A_NIGHT}.txt`));
     }
-    times.push(run("inbox", "nightly", 0));
+    times.push(run("inbox", "nightly", 0, "jsonl"));
     if (night === 1 || night === nights - 1)
       console.log(`Night ${night + 1}: ${show(times[night]!)}; ${describe("nightly")}`);
   }

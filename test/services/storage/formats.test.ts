@@ -138,7 +138,7 @@ describe("jobs that share a folder", () =>
   commitSuite(() => `${s3.bucket}/${randomBytes(8).toString("hex")}`));
 
 describe.each(["incremental", "overwritePartitions"] as const)("the commit in mode %s", (mode) =>
-  replaceSuite(() => `${s3.bucket}/${randomBytes(8).toString("hex")}`, mode),
+  replaceSuite(() => `${s3.bucket}/${randomBytes(8).toString("hex")}`, mode, { hasTwoJobs: false }),
 );
 
 test("the unfinished uploads of chosen objects are removed, and no others", async () => {

@@ -1,6 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { afterAll, beforeAll, expect, onTestFinished, test, vi } from "vitest";
 import { storageFor } from "../../../runtime/storage/registry.ts";
+import { readAll } from "../../support/data/formats.ts";
 import { runJob, tempDir } from "../../support/jobs.ts";
 import {
   type FaultRule,
@@ -125,4 +126,34 @@ test("wrong keys end a job at once, and stay out of its output", async () => {
   expect(stdout + stderr).toContain("Check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY");
   expect(stdout + stderr).not.toMatch(new RegExp(`not-the-right-one|${s3.env.AWS_ACCESS_KEY_ID}`));
   expect(proxy.requests.length).toBeLessThan(8);
+});
+
+test("an incremental job goes by ETags, with its input and its sink in a bucket", async () => {
+  const root = `${s3.bucket}/${randomUUID()}`;
+  const storage = storageFor(root);
+  const put = (name: number, text: string) => storage.write(`${root}/in/${name}.txt`, Buffer.from(text));
+  const run = () =>
+    runJob({
+      env: s3.env,
+      stages: [
+        { name: "docs", read: { format: "text", path: `${root}/in`, splits: 1 } },
+        {
+          name: "save",
+          write: { format: "parquet", path: `${root}/out`, mode: "incremental", onDelete: "remove" },
+        },
+      ],
+    });
+  for (let name = 0; name < 10; name++) await put(name, String(name));
+  await run();
+  await Promise.all([put(0, "0"), put(1, "changed"), put(10, "new"), storage.remove([`${root}/in/2.txt`])]);
+  const { status, stderr } = await run();
+  expect(status.inputs, stderr).toEqual({ new: 1, changed: 1, removed: 1, unchanged: 8 });
+  const { rows } = await readAll({ format: "parquet", path: `${root}/out` });
+  expect(
+    rows
+      .map(({ text }) => text as string)
+      .sort()
+      .join(" "),
+  ).toBe("0 3 4 5 6 7 8 9 changed new");
+  expect(await listAll(`${root}/out`)).toHaveLength(4);
 });

@@ -28,7 +28,8 @@ function stageInputs(write: FileSinkSpec, run: string, texts: string[]): Promise
   return stageIncrement(write, run, Object.fromEntries(inputs));
 }
 
-export function replaceSuite(newPath: () => string, mode: Mode): void {
+/** The tests of two jobs take minutes of requests, and ask nothing of a store that `commitSuite` does not. */
+export function replaceSuite(newPath: () => string, mode: Mode, { hasTwoJobs = true } = {}): void {
   const format = "jsonl";
   beforeEach(() => watchChanges(newPath()));
   afterEach(() => vi.restoreAllMocks());
@@ -100,6 +101,8 @@ export function replaceSuite(newPath: () => string, mode: Mode): void {
       expect(await settled()).toBe(found);
       return crashed;
     }));
+
+  if (!hasTwoJobs) return;
 
   test("another job clears what a crash at any step has left, and the first then doubles nothing", () =>
     eachStep(async (step) => {
