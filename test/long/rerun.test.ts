@@ -2,6 +2,7 @@
 import { existsSync, readdirSync, readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
+import { writeRecord } from "../../runtime/connectors/files/commit/record.ts";
 import type { JobSpecInput } from "../../runtime/spec/schema/job.ts";
 import {
   type JobOptions,
@@ -240,6 +241,21 @@ describe("redo", () => {
     const stored = readdirSync(join(dir, "cache"), { recursive: true, encoding: "utf8" });
     expect(stored.filter((name) => name.endsWith("_SUCCESS"))).toHaveLength(1);
   });
+});
+
+test("a run that died before it reported its success does not append again, with a cache or under keep", async () => {
+  const write = { format: "jsonl", path: "out", mode: "append" } as const;
+  const dir = tempDir(FILES);
+  rmSync(join(dir, "gate"));
+  await run(dir, { stages: STAGES.with(-1, { name: "save", write }) });
+  const lineage = readdirSync(join(dir, "out")).find((name) => name.startsWith("_LINEAGE-"))!;
+  const record = { job: "test", run: lineage.slice("_LINEAGE-".length), mode: write.mode };
+  for (const options of [{}, onChange("keep", { "post.mjs": post("new") })]) {
+    // The last thing that a run removes.
+    await writeRecord({ ...write, path: join(dir, "out") }, record, []);
+    await run(dir, options);
+    expect(labels(dir)).toEqual(ALL.map((id) => `${id} old1 old`));
+  }
 });
 
 test("files that arrive during an interruption are counted, and left for the next run", async () => {

@@ -3,10 +3,11 @@ import { isFusedAlike, resumedPlan } from "../../plan/physical/resume.ts";
 import { type Change, changedKeys } from "../../plan/versions/changes.ts";
 import { redonePlan } from "../../plan/versions/redo.ts";
 import { isCompaction, type Plan } from "../../protocol/plan.ts";
+import type { Ledger } from "../../scheduler/index.ts";
 import { lazy } from "../../support/async.ts";
 import type { DriverOptions } from "../api.ts";
 import { isUnreported } from "../commit/claims.ts";
-import { type Entry, hasSucceeded, ledgerOf, runOf } from "../journal/entries.ts";
+import { type Entry, hasSucceeded, ledgerOf, type RunEntry, runOf } from "../journal/entries.ts";
 import type { History } from "../journal/read.ts";
 import { compareWithRun, type Comparison, hasResults } from "../journal/compare.ts";
 import { partlyRead } from "./partly-read.ts";
@@ -35,18 +36,11 @@ export async function decide(options: DriverOptions, entries: History<Entry>): P
   const steps = current.stages.flatMap((stage) => stage.steps);
   const compared = compareWithRun(head, options.versions, steps);
   const plan = resumedPlan(head.plan, current);
-  // These bring another plan with them, which is then no news.
-  const isStated =
-    compared.changes.some(({ canKeep }) => !canKeep) || (onChange === "redo" && compared.outdated.size > 0);
   const ledger = lazy(() => ledgerOf(head.plan, entries));
-  const history = [...(head.earlierVersions ?? []), compared.versions];
-  const changes = [...compared.changes, ...(isStated ? [] : conflicts(head.plan, current, plan))];
-  if (plan && !isStated) changes.push(...(await partlyRead(plan, history, options.versions, ledger)));
+  const changes = [...compared.changes, ...(await obstacles(options, head, compared, plan, ledger))];
   const comparison = { ...compared, changes };
-  if (hasSucceeded(entries))
-    return changes.length === 0 && (await isUnreported(head))
-      ? { kind: "report", plan: head.plan }
-      : { kind: "begin" };
+  // A cache that the run has filled is no change to it. Without versions, only the plans show a new stage.
+  if (hasSucceeded(entries)) return afterSuccess(head, head.versions ? compared.changes : changes, onChange);
 
   const isRedo = onChange === "redo" && changes.length + comparison.outdated.size > 0;
   if (plan && changes.length === 0 && !isRedo && isFusedAlike(plan, current))
@@ -58,9 +52,38 @@ export async function decide(options: DriverOptions, entries: History<Entry>): P
       ? { kind: "redo", ...redone, comparison }
       : { kind: "begin", because: comparison };
   }
-  if (plan && changes.every(({ canKeep }) => canKeep && onChange === "keep"))
-    return { kind: "resume", plan, comparison };
+  if (plan && areKept(changes, onChange)) return { kind: "resume", plan, comparison };
   throw refusal(options, `Job "${options.job}" has an unfinished run, and since then`, changes, CHOICES);
+}
+
+function areKept(changes: Change[], onChange: DriverOptions["onChange"]): boolean {
+  return changes.every(({ canKeep }) => canKeep && onChange === "keep");
+}
+
+/** To its user, a run that has not reported its success is unfinished. Another run would append its rows again. */
+async function afterSuccess(
+  head: RunEntry,
+  changes: Change[],
+  onChange: DriverOptions["onChange"],
+): Promise<Decision> {
+  const isSameRun = areKept(changes, onChange) && (await isUnreported(head));
+  return isSameRun ? { kind: "report", plan: head.plan } : { kind: "begin" };
+}
+
+/** What keeps the run from going on as it is, beyond the changes to its stages' versions. */
+async function obstacles(
+  { plan: current, versions, onChange }: DriverOptions,
+  head: RunEntry,
+  compared: Comparison,
+  resumed: Plan | undefined,
+  ledger: () => Promise<Ledger>,
+): Promise<Change[]> {
+  // These bring another plan with them, which is then no news.
+  if (compared.changes.some(({ canKeep }) => !canKeep)) return [];
+  if (onChange === "redo" && compared.outdated.size > 0) return [];
+  const history = [...(head.earlierVersions ?? []), compared.versions];
+  const reads = resumed ? await partlyRead(resumed, history, versions, ledger) : [];
+  return [...conflicts(head.plan, current, resumed), ...reads];
 }
 
 /** Why the journalled stages cannot run, although the manifest asks for the same rows. */
