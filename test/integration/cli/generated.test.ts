@@ -43,7 +43,9 @@ test("the CRD is structural, and keeps what Headrace passes on unread", () => {
   const isOpen = (schema: Schema) => schema["x-kubernetes-preserve-unknown-fields"] === true;
   const holdsNothing = ({ type, properties, additionalProperties }: Schema) =>
     type === undefined || (type === "object" && !properties && !additionalProperties);
-  expect(nodes.filter(([, schema]) => holdsNothing(schema) !== isOpen(schema))).toEqual([]);
+  // Kubernetes wants no type beside this mark.
+  const typed = nodes.filter(([, schema]) => !schema["x-kubernetes-int-or-string"]);
+  expect(typed.filter(([, schema]) => holdsNothing(schema) !== isOpen(schema))).toEqual([]);
   expect(JSON.stringify(crd)).not.toMatch(
     /"(anyOf|oneOf|\$ref|const|propertyNames)":|"additionalProperties":false/,
   );
