@@ -35,6 +35,11 @@ export function partPrefix(run: string): string {
   return `part-${run}-`;
 }
 
+/** Whether a file is named as a commit names them. */
+export function isPart(url: string): boolean {
+  return /\/part-\d{14}-[^/]*$/.test(url);
+}
+
 export interface Placement {
   file: CommittedFile;
   /** Relative to the sink. */

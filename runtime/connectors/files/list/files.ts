@@ -17,6 +17,7 @@ import {
   selects,
 } from "../layout/pattern.ts";
 import { peekSuccess } from "../layout/success.ts";
+import { listCommitted } from "./committed.ts";
 import { UrlMap } from "./url-map.ts";
 
 const STATS_IN_FLIGHT = 32;
@@ -25,6 +26,8 @@ const BOOKKEEPING =
   /(^|\/)(\.|_[^./]*$|_(staging-[^/]*|temporary|delta_log|spark_metadata|_MACOSX|_pycache__)\/)|(^|\/|_\$folder\$)$/;
 const UNREADABLE =
   "passed over as neither file nor folder, such as a link whose target is gone. Mend or remove each.";
+const UNCOMMITTED =
+  "passed over, since an incremental sink gives only the files that its _SUCCESS lists. A commit that is under way, or was cut short, leaves others.";
 const NO_FILES = "matching no file. If there should be some, check read.path, and that its disk is mounted.";
 
 type Listening = Pick<ListOptions, "signal" | "selector">;
@@ -84,7 +87,7 @@ async function* listPath(
   let found = false;
   let passedOver: string | undefined;
   for (const selection of selectionsOf(path, extensions)) {
-    const { folder, namePrefix } = selection;
+    const { folder } = selection;
     const others = new Warnings();
     const warn = (url: string, unit: string, message: string) =>
       others.add({ stage: step.name, count: 1, unit, message, examples: [url] });
@@ -96,8 +99,9 @@ async function* listPath(
       const mayBeFolder = !isHidden(relative) && !/\.[^/]*$/.test(relative);
       if (mayBeFolder || selection.matches(relative)) warn(url, "path", UNREADABLE);
     };
-    const options = { namePrefix, signal, onUnreadable };
-    for await (const page of storageFor(folder, step.read.secretName).list(folder, options)) {
+    const onUncommitted = (url: string) => warn(url, "file", UNCOMMITTED);
+    const options = { secretName: step.read.secretName, signal, onUnreadable, onUncommitted };
+    for await (const page of listCommitted(selection, options)) {
       const files = page.filter(({ url }) => {
         const relative = relativeUrl(folder, url);
         if (selection.matches(relative)) return true;
