@@ -94,8 +94,16 @@ export interface Source {
   read(step: ReadStep, split: Split, options: ReadOptions): AsyncIterable<SourceItem>;
   /** The identity and version of each input, as text, for a cache's key. Leave it out if the step alone decides the rows. */
   versions?(step: ReadStep, codeDir: string): AsyncIterable<string>;
-  /** How the input differs from the journal's splits. New inputs count only if the listing was `complete`. */
-  changes?(step: ReadStep, known: Sequence<Split>, complete: boolean): Promise<InputChanges>;
+  /**
+   * How the input differs from the journal's splits. New inputs count only if the listing was `complete`, and only those
+   * that `isLeft` picks, if it is given.
+   */
+  changes?(
+    step: ReadStep,
+    known: Sequence<Split>,
+    complete: boolean,
+    isLeft?: (file: ObjectInfo) => boolean,
+  ): Promise<InputChanges>;
   /** Turns a position that has `afterByte` into one that counts from the start of its file. */
   locate?(step: ReadStep, at: SourcePosition): Promise<SourcePosition>;
 }

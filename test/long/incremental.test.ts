@@ -226,13 +226,17 @@ describe("an interrupted run", () => {
   const inputs = { a: "a", b: "wait", c: "c" };
 
   test("goes on although a finished input has changed, which the next run takes up", async () => {
-    const job = nightly(stages, inputs);
-    await job.interrupt();
-    job.put({ a: "a2", d: "d" });
-    expect(await job.succeed()).toContain("Resuming");
-    expect([job.texts(), job.calls()]).toEqual(["a c wait", "c wait"]);
+    const job = nightly(stages, { x: "x", y: "y" });
     await job.succeed();
-    expect([job.texts(), job.calls()]).toEqual(["a2 c d wait", "a2 d"]);
+    job.put(inputs);
+    await job.interrupt();
+    job.put({ a: "a2", d: "d", y: "y2" });
+    const log = await job.succeed();
+    expect(log).toContain("Resuming");
+    expect(log).toContain("3 new or changed files left for the next run");
+    expect([job.texts(), job.calls()]).toEqual(["a c wait x y", "c wait"]);
+    await job.succeed();
+    expect([job.texts(), job.calls()]).toEqual(["a2 c d wait x y2", "a2 d y2"]);
   });
 
   test("starts again if an input that it still needs is gone", async () => {

@@ -19,7 +19,7 @@ export function fileSource(format: ReadFormat): Source {
     async *versions(step) {
       yield* (await listing()).listVersions(format, step);
     },
-    changes: async (step, known, complete) => (await listing()).changedInputs(format, step, known, complete),
+    changes: async (...args) => (await listing()).changedInputs(format, ...args),
     locate: async (step, at) => (await import("./locate.ts")).locate(format, step, at),
   };
 }

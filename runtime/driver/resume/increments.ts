@@ -1,5 +1,6 @@
 // Decides what a new run builds on in its incremental sinks, and whether a stopped one can still go on.
 import { hasCommitted } from "../../connectors/files/commit/standing.ts";
+import { HeldInputs } from "../../connectors/files/incremental/held.ts";
 import {
   type HeldInput,
   type InputsHead,
@@ -8,18 +9,21 @@ import {
 } from "../../connectors/files/incremental/inputs-file.ts";
 import { pathsOf, selectionsOf, selects } from "../../connectors/files/layout/pattern.ts";
 import { peekSuccess } from "../../connectors/files/layout/success.ts";
+import { KnownFiles } from "../../connectors/files/list/known-files.ts";
 import { sourceOf } from "../../connectors/read.ts";
+import type { InputChanges } from "../../connectors/source.ts";
 import { digest } from "../../plan/logical/cache-key.ts";
 import { changesBetween } from "../../plan/versions/changes.ts";
 import type { ReadStep } from "../../protocol/plan.ts";
 import type { Split } from "../../protocol/work.ts";
 import type { Ledger } from "../../scheduler/index.ts";
+import type { ObjectInfo } from "../../storage/storage.ts";
 import { forEachInTurns } from "../../support/async.ts";
 import { InvalidJobError } from "../../support/errors.ts";
 import { indexesOf } from "../../support/iterables.ts";
 import { PackedList } from "../../support/packed-list.ts";
 import { count } from "../../support/units.ts";
-import type { DriverOptions } from "../api.ts";
+import type { DriverOptions, OpenOptions } from "../api.ts";
 import {
   codeOf,
   type IncrementalSink,
@@ -28,6 +32,7 @@ import {
   pathsDigest,
 } from "../incremental/sinks.ts";
 import type { RunEntry } from "../journal/entries.ts";
+import { leftForNextRun } from "./inputs.ts";
 import { listChanges, refusal } from "./refusal.ts";
 
 /** Call it once no other job can commit. It refuses a job that differs from the one that filled a sink. */
@@ -99,7 +104,7 @@ async function checkPaths(options: DriverOptions, sink: IncrementalSink, base: s
  * Under `redo`, `kept` has the physical stages that keep their progress.
  */
 export async function canResumeIncrements(
-  options: DriverOptions,
+  options: OpenOptions,
   head: RunEntry,
   ledger: Ledger,
   kept?: ReadonlySet<string>,
@@ -107,13 +112,24 @@ export async function canResumeIncrements(
   // What a sink starts from is settled when a run begins, and the run may have committed there already.
   const { plan } = ledger;
   if (kept && incrementalSinks(plan).some(({ id }) => !kept.has(plan.stages[id]!.name))) return false;
+  const startAgain = (why: string) => {
+    options.log.warn(`Starting the unfinished run again: ${why}.`);
+    return false;
+  };
   const why = await whyStartAgain(options, head, ledger);
-  if (why !== undefined) options.log.warn(`Starting the unfinished run again: ${why}.`);
-  else if (ledger.stages.some(({ delta }) => delta))
-    options.log.info(
-      "The unfinished run has listed its inputs. What has changed since is left for the next run.",
-    );
-  return why === undefined;
+  if (why !== undefined) return startAgain(why);
+  const sinks = incrementalSinks(plan);
+  const sources = new Map(sinks.flatMap((sink) => sink.sources.map(({ id, step }) => [id, step])));
+  const changes = await Promise.all(
+    [...sources].map(async ([id, step]) => ({
+      ...(await changesOf(ledger, id, step, sinks)),
+      stage: step.name,
+    })),
+  );
+  const differences = changes.flatMap((source) => source.differences);
+  if (differences.length > 0) return startAgain(listChanges(differences));
+  options.onWarnings(leftForNextRun(changes, "new or changed file"));
+  return true;
 }
 
 async function whyStartAgain(
@@ -133,19 +149,43 @@ async function whyStartAgain(
     if (outdatedKeys(code, codeOf(options.versions, sink)).size > 0)
       return `${sink.write.path} has rows to redo that the stopped run had left out`;
   }
-  const sources = new Map(sinks.flatMap((sink) => sink.sources.map(({ id, step }) => [id, step])));
-  const changes = await Promise.all([...sources].map(([id, step]) => neededChanges(ledger, id, step)));
-  return changes.flat().length > 0 ? listChanges(changes.flat()) : undefined;
+  return undefined;
 }
 
-/** How the inputs differ that a task may still read, for the first time or in a replay. */
-async function neededChanges({ stages, tasks }: Ledger, source: number, step: ReadStep): Promise<string[]> {
-  const { splits, finishedSplits } = stages[source]!;
+/** How the inputs differ that a task may still read, for the first time or in a replay, and how many the run leaves. */
+async function changesOf(
+  { stages, tasks }: Ledger,
+  source: number,
+  step: ReadStep,
+  sinks: IncrementalSink[],
+): Promise<InputChanges> {
+  const { splits, finishedSplits, listed } = stages[source]!;
   const live = [...tasks.values()].flatMap(({ stage, split }) => (stage === source ? split! : []));
   const isNeeded = new Uint8Array(splits.length).fill(1);
   for (const [first, last] of finishedSplits) isNeeded.fill(0, first, last + 1);
   for (const split of live) isNeeded[split] = 1;
   const needed = new PackedList<Split>();
   await forEachInTurns(indexesOf(isNeeded, 1), (split) => needed.push(splits.at(split)!));
-  return (await sourceOf(step.read).changes!(step, needed, false)).differences;
+  const own = sinks.filter(({ sources }) => sources.some(({ id }) => id === source));
+  const isLeft = listed ? await lackedAfter(splits, own) : undefined;
+  const changes = await sourceOf(step.read).changes!(step, needed, listed, isLeft);
+  // A run that has read all its inputs may find their folder empty.
+  return needed.length > 0 ? changes : { ...changes, differences: [] };
+}
+
+/** Picks the files that one of the sinks will still lack once it has the rows of `splits`. */
+async function lackedAfter(
+  splits: Iterable<Split>,
+  sinks: IncrementalSink[],
+): Promise<(file: ObjectInfo) => boolean> {
+  const listed = await KnownFiles.of(splits);
+  const held = await Promise.all(sinks.map(async (sink) => HeldInputs.load(sink.write, await lastRun(sink))));
+  return (file) => {
+    const state = listed.see(file);
+    if (state !== "new") return state === "changed";
+    return held.some((inputs) => {
+      const input = inputs.numberOf(file.url);
+      return input === undefined || !inputs.hasVersion(input, file.version);
+    });
+  };
 }

@@ -1,8 +1,10 @@
 // Compares a resumed run's inputs with those that it listed.
 import { sourceOf } from "../../connectors/read.ts";
+import type { InputChanges } from "../../connectors/source.ts";
 import { isCompaction } from "../../protocol/plan.ts";
 import type { Ledger } from "../../scheduler/index.ts";
 import { InvalidJobError } from "../../support/errors.ts";
+import type { Warning } from "../../support/warnings.ts";
 import type { OpenOptions } from "../api.ts";
 import { cacheOf } from "../cache/reader.ts";
 import { incrementalSinks } from "../incremental/sinks.ts";
@@ -19,15 +21,7 @@ export async function canResumeInputs(options: OpenOptions, ledger: Ledger): Pro
   const added = sources.filter((source) => source.added > 0);
   if (changed.length + added.length > 0 && !hasResults(ledger)) return false;
   if (changed.length === 0) {
-    options.onWarnings(
-      added.map(({ stage, added: count, firstAdded }) => ({
-        stage,
-        count,
-        unit: "new file",
-        message: LEFT,
-        examples: [firstAdded!],
-      })),
-    );
+    options.onWarnings(leftForNextRun(sources, "new file"));
     return true;
   }
   if (onChange === "redo") {
@@ -39,6 +33,18 @@ export async function canResumeInputs(options: OpenOptions, ledger: Ledger): Pro
     `Job "${job}" has an unfinished run, which cannot be resumed: ${listChanges(changed)}. ` +
       `Undo the change to resume it, or start again with --fresh${commandFor ? `, or with:\n  ${commandFor("redo")}` : "."}`,
   );
+}
+
+export function leftForNextRun(sources: (InputChanges & { stage: string })[], unit: string): Warning[] {
+  return sources
+    .filter(({ added }) => added > 0)
+    .map(({ stage, added, firstAdded }) => ({
+      stage,
+      count: added,
+      unit,
+      message: LEFT,
+      examples: [firstAdded!],
+    }));
 }
 
 async function inputChanges({ plan, stages }: Ledger) {

@@ -174,6 +174,7 @@ export async function changedInputs(
   step: ReadStep,
   known: Sequence<Split>,
   complete: boolean,
+  isLeft?: (file: ObjectInfo) => boolean,
 ): Promise<InputChanges> {
   const changes: InputChanges = { differences: [], added: 0 };
   if (known.length === 0 && !complete) return changes;
@@ -186,7 +187,8 @@ export async function changedInputs(
     for await (const page of listFiles(format, step)) {
       for (const file of page.files) {
         const state = files.see(file);
-        if (state === "new" && complete && changes.added++ === 0) changes.firstAdded = file.url;
+        if (state === "new" && complete && (isLeft?.(file) ?? true) && changes.added++ === 0)
+          changes.firstAdded = file.url;
         if (state === "changed") note(`${file.url} has changed`);
       }
     }
