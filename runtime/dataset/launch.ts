@@ -57,7 +57,9 @@ async function launch(
   );
   const job = parseJob(assemble({ ...built, stages }, name));
   const stateUrl = localStateUrl(job, { dir, stateDir });
-  const run = await startLocal(job, { dir, cpus, gpus, stateDir, fresh, log }).catch((error: unknown) => {
+  const commandFor = (choice: string) => `configure({ onChange: "${choice}" })`;
+  const options = { dir, cpus, gpus, stateDir, fresh, log, commandFor };
+  const run = await startLocal(job, options).catch((error: unknown) => {
     if (error instanceof JobError) error.message = withoutFlags(error.message);
     throw error;
   });

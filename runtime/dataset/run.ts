@@ -13,10 +13,10 @@ export async function runResumable(pipeline: Pipeline): Promise<WriteResult> {
     return await resultOf(await launchResumable(built, name), built);
   } catch (error) {
     if (!(error instanceof JobError) || !cannotResume(error)) throw error;
+    // Whoever sets `onChange` wants no finished work discarded unasked.
+    if (pipeline.job.onChange !== undefined && error.reason !== "StagedFileLost") throw error;
     // A fresh run would find the same old rows in an incremental sink.
-    const needsChoice =
-      pipeline.job.onChange !== undefined || built.stages.at(-1)!.write?.mode === "incremental";
-    if (error.reason === "JobChanged" && needsChoice) throw error;
+    if (error.reason === "JobChanged" && built.stages.at(-1)!.write?.mode === "incremental") throw error;
     const [problem] = error.message.split(/ Undo the change| Run the job again/);
     // Files are committed only at the end, but a custom sink already has rows that it would get again.
     if (built.stages.at(-1)!.write?.module !== undefined)
