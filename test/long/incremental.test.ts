@@ -296,6 +296,27 @@ test("a run that fails is mended under keep, and its rows count as outdated for 
   expect([job.texts(), status.inputs]).toEqual(["a bad", { new: 0, changed: 2, removed: 0, unchanged: 0 }]);
 });
 
+test("an input whose type does not fit the sink is named, and the same command succeeds once it is mended", async () => {
+  const job = nightly(pipeline({}, { format: "jsonl" }), { "a.jsonl": '{"text":"a"}' });
+  await job.succeed();
+  job.put({ "b.jsonl": '{"text":1}' });
+  expect((await job.run()).stderr).toMatch(/SchemaConflict[^]*in\/b\.jsonl, do not fit .* Column "text"/);
+  job.put({ "b.jsonl": '{"text":"b"}' });
+  expect(await job.succeed()).toMatch(/Starting the unfinished run again: .*in\/b\.jsonl has changed/);
+  expect(job.texts()).toBe("a b");
+});
+
+test("the Dataset API keeps a failed run's work under onChange, although an input has changed", async () => {
+  const dir = tempDir({ "m.mjs": CODE, "in/a": "a", "in/b": "bad" });
+  const rows = Dataset.readText("in", { splits: 2 }).map({ module: "m.mjs" }).configure({ dir, cpus: 1 });
+  await expect(rows.writeJsonl("out")).rejects.toThrow("a bad row");
+  writeFiles(dir, { "in/b": "b" });
+  await expect(rows.configure({ onChange: "keep" }).writeJsonl("out")).rejects.toThrow(
+    /in\/b has changed.*configure\(\{ fresh: true \}\)/,
+  );
+  expect(await rows.writeJsonl("out")).toMatchObject({ rows: 2 });
+});
+
 test("the Dataset API writes in both modes", async () => {
   const dir = tempDir({ "in/a.jsonl": '{"day":1,"text":"a"}', "in/b.jsonl": '{"day":2,"text":"b"}' });
   const read = (path: string) => Dataset.readJsonl(path).configure({ dir, cpus: 1 });
@@ -314,6 +335,6 @@ test("the Dataset API writes in both modes", async () => {
     ).toEqual(["a", "b2"]);
   const changed = read("in").map((row) => row);
   await expect(changed.writeJsonl("all", incremental)).rejects.toThrow(
-    /another version of the job[^]*onChange: redo/,
+    /another version of the job[^]*configure\(\{ onChange: "redo" \}\)/,
   );
 });

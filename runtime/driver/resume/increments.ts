@@ -1,6 +1,7 @@
 // Decides what a new run builds on in its incremental sinks, and whether a stopped one can still go on.
 import { hasCommitted } from "../../connectors/files/commit/standing.ts";
 import { HeldInputs } from "../../connectors/files/incremental/held.ts";
+import { firstMisfit } from "../../connectors/files/incremental/increment.ts";
 import {
   type HeldInput,
   type InputsHead,
@@ -15,7 +16,7 @@ import type { InputChanges } from "../../connectors/source.ts";
 import { digest } from "../../plan/logical/cache-key.ts";
 import { changesBetween } from "../../plan/versions/changes.ts";
 import type { ReadStep } from "../../protocol/plan.ts";
-import type { Split } from "../../protocol/work.ts";
+import type { CommittedFile, Split } from "../../protocol/work.ts";
 import type { Ledger } from "../../scheduler/index.ts";
 import type { ObjectInfo } from "../../storage/storage.ts";
 import { forEachInTurns } from "../../support/async.ts";
@@ -100,7 +101,8 @@ async function checkPaths(options: DriverOptions, sink: IncrementalSink, base: s
 
 /**
  * Whether a stopped run can go on. If not, a new one is always right, since it replaces the rows of whatever it processes.
- * An input that has changed since its rows were staged is no obstacle: the next run will see that.
+ * An input that has changed since its rows were staged is no obstacle, since the next run will see that, unless the
+ * staged rows do not fit the sink: then it may be the fix, without which the run would fail each time.
  * Under `redo`, `kept` has the physical stages that keep their progress.
  */
 export async function canResumeIncrements(
@@ -162,15 +164,21 @@ async function changesOf(
   const { splits, finishedSplits, listed } = stages[source]!;
   const live = [...tasks.values()].flatMap(({ stage, split }) => (stage === source ? split! : []));
   const isNeeded = new Uint8Array(splits.length).fill(1);
-  for (const [first, last] of finishedSplits) isNeeded.fill(0, first, last + 1);
+  const own = sinks.filter(({ sources }) => sources.some(({ id }) => id === source));
+  const misfits = await Promise.all(own.map((sink) => hasMisfit(sink, stages[sink.id]!.files)));
+  if (!misfits.includes(true)) for (const [first, last] of finishedSplits) isNeeded.fill(0, first, last + 1);
   for (const split of live) isNeeded[split] = 1;
   const needed = new PackedList<Split>();
   await forEachInTurns(indexesOf(isNeeded, 1), (split) => needed.push(splits.at(split)!));
-  const own = sinks.filter(({ sources }) => sources.some(({ id }) => id === source));
   const isLeft = listed ? await lackedAfter(splits, own) : undefined;
   const changes = await sourceOf(step.read).changes!(step, needed, listed, isLeft);
   // A run that has read all its inputs may find their folder empty.
   return needed.length > 0 ? changes : { ...changes, differences: [] };
+}
+
+async function hasMisfit({ write }: IncrementalSink, staged: CommittedFile[]): Promise<boolean> {
+  const stored = (await peekSuccess(write.path, write.secretName))?.head.schema;
+  return stored !== undefined && firstMisfit(stored, staged) !== undefined;
 }
 
 /** Picks the files that one of the sinks will still lack once it has the rows of `splits`. */

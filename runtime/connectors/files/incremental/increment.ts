@@ -3,7 +3,7 @@ import type { Columns } from "../../../data/types/model.ts";
 import { mergeRanges, type Ranges } from "../../../protocol/origins.ts";
 import type { CommittedFile, Compaction } from "../../../protocol/work.ts";
 import { joinUrl, relativeUrl } from "../../../storage/url.ts";
-import { JobError, messageOf } from "../../../support/errors.ts";
+import { JobError, messageOf, orUndefined } from "../../../support/errors.ts";
 import { getOrInsert } from "../../../support/iterables.ts";
 import type { Revision } from "../../sink.ts";
 import type { TableWriteFormat } from "../format.ts";
@@ -48,7 +48,7 @@ export class Increment {
     const own = sinkSchema(written.files, written.schema);
     const startsAnew =
       this.#surviving.length === 0 && (written.files.length > 0 || committed.schema.length === 0);
-    this.#schema = startsAnew ? own : mergedSchema(write, committed.schema, own);
+    this.#schema = startsAnew ? own : mergedSchema(write, committed.schema, own, written.files);
   }
 
   static async open(write: FileSinkSpec, numbering: Numbering, written: Written): Promise<Increment> {
@@ -144,14 +144,29 @@ export class Increment {
   }
 }
 
-function mergedSchema({ path }: FileSinkSpec, stored: Columns, added: Columns): Columns {
+/** The first staged file whose rows cannot share a sink with those of the `stored` schema. */
+export function firstMisfit(stored: Columns, files: CommittedFile[]): CommittedFile | undefined {
+  const answers = new Map<Columns, boolean>();
+  const isMisfit = (schema: Columns) => !orUndefined(() => mergeColumns(stored, schema, ""));
+  return files.find(({ schema }) => getOrInsert(answers, schema, () => isMisfit(schema)));
+}
+
+function mergedSchema(
+  { path }: FileSinkSpec,
+  stored: Columns,
+  added: Columns,
+  files: CommittedFile[],
+): Columns {
   try {
-    return mergeColumns(stored, added, "write");
+    return mergeColumns(stored, added, "");
   } catch (cause) {
+    const sources = firstMisfit(stored, files)?.sources;
+    const from = Array.isArray(sources) ? `, such as those of ${sources.join(" or ")},` : "";
     throw new JobError(
       "SchemaConflict",
-      `The new rows do not fit those in ${path}. ${messageOf(cause)} Mend the input or the code, and run with --fresh. ` +
-        "If the new type is the right one, --on-change redo replaces the rows of older code.",
+      `The new rows${from} do not fit those in ${path}. ${messageOf(cause)} After you mend or remove an input, run the ` +
+        "job again. After you mend the code, run it with --fresh. If the new type is the right one, --on-change redo " +
+        "replaces the rows of older code.",
       { cause },
     );
   }
