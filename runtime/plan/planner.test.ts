@@ -290,3 +290,12 @@ test("any DAG keeps its stages and edges, and fits the pools derived for it", as
   });
   await fc.assert(property, { seed: 1, numRuns: 300 });
 });
+
+test("a rate limit without instances.max goes to one instance", () => {
+  const stageOf = (args: object) => plan([read, { ...chat(args), fuse: false }, write]).stages[1]!;
+  expect(stageOf({ requestsPerMinute: 60 })).toMatchObject({
+    instances: { max: 1 },
+    steps: [{ args: { requestsPerMinute: 60 } }],
+  });
+  expect(stageOf({}).instances?.max).toBeUndefined();
+});

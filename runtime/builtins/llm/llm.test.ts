@@ -2,7 +2,6 @@ import type { ServerResponse } from "node:http";
 import { json } from "node:stream/consumers";
 import { expect, test, vi } from "vitest";
 import { countedWarnings, openBuiltin, serve } from "../../../test/support/models/builtins.ts";
-import { BUILTINS } from "../../spec/builtins/catalog.ts";
 
 type Respond = (response: ServerResponse, number: number) => unknown;
 
@@ -80,19 +79,6 @@ test("the rate limit spaces calls that are all in flight", async () => {
   const startMs = performance.now();
   await Promise.all(Array.from({ length: 8 }, () => stage.map({ prompt: "a" })));
   requests.forEach(({ atMs }, index) => expect(atMs - startMs).toBeGreaterThan(index * 50 - 6));
-});
-
-test("the rate limit is divided among the instances", () => {
-  const { share } = BUILTINS["llm.chat"]!;
-  expect(share!({ requestsPerMinute: 600 }, 4)).toEqual({
-    args: { requestsPerMinute: 150 },
-    maxInstances: 4,
-  });
-  expect(share!({ requestsPerMinute: 600 }, undefined)).toEqual({
-    args: { requestsPerMinute: 600 },
-    maxInstances: 1,
-  });
-  expect(share!({}, undefined).maxInstances).toBeUndefined();
 });
 
 test("a refusal is quoted without the key, and not repeated", async () => {

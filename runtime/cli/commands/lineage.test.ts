@@ -46,6 +46,7 @@ test("--json gives every split of each file", async () => {
     job: "j",
     run,
     ...ABOUT,
+    versions: [],
     sources: [{ name: "in", ranges, splits: splits.map((split) => ({ split, ...SPLITS[split] })) }],
   });
   const expected = [file("a", "r1", "0-2", [0, 1, 2]), file("b", "r2", "1", [1])];

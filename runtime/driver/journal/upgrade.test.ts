@@ -97,8 +97,8 @@ describe("an older run that stopped during a compaction", () => {
 
     applyRecord(ledger, { kind: "ended", task: 3, state: "finished", steps: [], files: [file("ab")] });
     expect(finalFiles(ledger, plan.stages[0])).toEqual([
-      { ...file("c2"), task: 4, origins: { in: [[2, 2]] } },
-      { ...file("ab"), task: 3, origins: { in: [[0, 1]] } },
+      { ...file("c2"), task: 4, group: 1, origins: { in: [[2, 2]] } },
+      { ...file("ab"), task: 3, group: 0, origins: { in: [[0, 1]] } },
     ]);
   });
 });
