@@ -307,7 +307,9 @@ test("an input whose type does not fit the sink is named, and the same command s
 });
 
 test("the Dataset API keeps a failed run's work under onChange, although an input has changed", async () => {
-  const dir = tempDir({ "m.mjs": CODE, "in/a": "a", "in/b": "bad" });
+  const code =
+    'export default (row) => { if (row.text === "bad") throw new Error("a bad row"); return row; };';
+  const dir = tempDir({ "m.mjs": code, "in/a": "a", "in/b": "bad" });
   const rows = Dataset.readText("in", { splits: 2 }).map({ module: "m.mjs" }).configure({ dir, cpus: 1 });
   await expect(rows.writeJsonl("out")).rejects.toThrow("a bad row");
   writeFiles(dir, { "in/b": "b" });
