@@ -32,7 +32,8 @@ import {
   pathOf,
   type Wanted,
 } from "./folders.ts";
-import { letterNames, retriedRows, sortSkipped } from "./skipped.ts";
+import { retriedRows } from "./reader.ts";
+import { letterNames, sortSkipped } from "./skipped.ts";
 import { type Unfinished, unfinishedCaches } from "./unfinished.ts";
 
 /** The arguments of built-ins that name a file. */

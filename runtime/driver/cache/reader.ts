@@ -1,9 +1,11 @@
+import { partOf } from "../../connectors/letters/ranges.ts";
 import { sourceOf } from "../../connectors/read.ts";
 import type { ListOptions } from "../../connectors/source.ts";
 import { manifestName } from "../../plan/passes/cache-retries.ts";
 import type { Rejects } from "../../protocol/journal.ts";
 import {
   type CacheChoice,
+  type CacheSkips,
   consumerIds,
   type Edge,
   edgesInto,
@@ -18,7 +20,6 @@ import { type Ledger, rejectsOf } from "../../scheduler/index.ts";
 import { JobError } from "../../support/errors.ts";
 import { sumOf } from "../../support/iterables.ts";
 import { isComplete } from "./folders.ts";
-import { retriedRows } from "./skipped.ts";
 
 /** The choice that was made for a step, if it reads a cache. */
 export function cacheOf({ caches = {} }: Plan, { name }: ReadStep): CacheChoice | undefined {
@@ -88,4 +89,9 @@ export async function* listCache(
         "Give jobs with different stages or inputs a cache path each, and run this one again with --fresh.",
     );
   }
+}
+
+/** The skipped rows that a run feeds to their stages again. */
+export function retriedRows({ retried }: CacheSkips): number {
+  return sumOf(Object.values(retried).flat(), (split) => partOf(split).rows);
 }

@@ -3,14 +3,14 @@
 // the letters that remain. No folder changes once it is committed, so jobs that share a cache need no lock.
 import { FLAWS, flawOfLetter, versionFlaw } from "../../connectors/letters/flaws.ts";
 import { type DeadLetter, letterLines } from "../../connectors/letters/letter.ts";
-import { LetterSplits, partOf } from "../../connectors/letters/ranges.ts";
+import { LetterSplits } from "../../connectors/letters/ranges.ts";
 import { cacheKey } from "../../plan/logical/cache-key.ts";
 import { type LogicalGraph, type LogicalNode, upstreamOf } from "../../plan/logical/graph.ts";
 import { between, bypassedCache, withoutLimits } from "../../plan/logical/letters.ts";
 import { maySkip } from "../../plan/passes/cache-retries.ts";
 import type { CacheSkips, Step } from "../../protocol/plan.ts";
 import type { ObjectInfo } from "../../storage/storage.ts";
-import { getOrInsert, sumOf } from "../../support/iterables.ts";
+import { getOrInsert } from "../../support/iterables.ts";
 import type { Warning } from "../../support/warnings.ts";
 
 /** The name of the letter file of each stage above the cache that may skip rows. Like the cache's key, it holds no stage's name. */
@@ -58,10 +58,6 @@ export async function sortSkipped(
     retried: Object.fromEntries([...retried].map(([stage, { splits }]) => [stage, splits])),
     missing: [...missing.values()],
   };
-}
-
-export function retriedRows({ retried }: CacheSkips): number {
-  return sumOf(Object.values(retried).flat(), (split) => partOf(split).rows);
 }
 
 function obstacleOf(above: LogicalGraph, { name, steps }: LogicalNode, cache: string): string | undefined {
