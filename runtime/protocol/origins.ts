@@ -13,6 +13,10 @@ export function mergeRanges(all: Ranges[]): Ranges {
   return merged;
 }
 
+export function* numbersIn(ranges: Ranges): Generator<number> {
+  for (const [first, last] of ranges) for (let number = first; number <= last; number++) yield number;
+}
+
 /** Adds one number in place. It searches from the end, where numbers usually arrive. */
 export function addToRanges(ranges: Ranges, value: number): void {
   const at = ranges.findLastIndex(([from]) => from <= value);

@@ -210,6 +210,18 @@ export function consumerIds(plan: Pick<Plan, "edges">, stage: number): number[] 
   return edgesFrom(plan, stage).flatMap(({ to, storage }) => (storage === "buffer" ? to : []));
 }
 
+/** A stage and all whose partitions reach it. */
+export function stagesAbove(plan: Plan, stage: number): PhysicalStage[] {
+  const above = new Set([stage]);
+  for (const id of above) for (const input of producerIds(plan, id)) above.add(input);
+  return plan.stages.filter(({ id }) => above.has(id));
+}
+
+/** The names of the steps that run. A manifest's stage is missing if a cache or a redrive has made it needless. */
+export function stepNames({ stages }: Plan): Set<string> {
+  return new Set(stages.flatMap(({ steps }) => steps.map(({ name }) => name)));
+}
+
 /** Whether the planner added the stage after a file sink. All other stages come from the manifest. */
 export function isCompaction({ steps }: Pick<PhysicalStage, "steps">): boolean {
   return steps[0]!.kind === "compact";

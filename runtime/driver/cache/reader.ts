@@ -11,8 +11,8 @@ import {
   edgesInto,
   type PhysicalStage,
   type Plan,
-  producerIds,
   type ReadStep,
+  stagesAbove,
   type WriteStep,
 } from "../../protocol/plan.ts";
 import type { Split } from "../../protocol/work.ts";
@@ -39,13 +39,6 @@ export function cacheFills(plan: Plan): PhysicalStage[] {
 /** The sink that fills this folder of a cache. */
 export function fillInto(plan: Plan, folder: string): PhysicalStage {
   return cacheFills(plan).find(({ steps }) => (steps.at(-1) as WriteStep).write.path === folder)!;
-}
-
-/** A stage and all whose partitions reach it. */
-export function stagesAbove(plan: Plan, stage: number): PhysicalStage[] {
-  const above = new Set([stage]);
-  for (const id of above) for (const input of producerIds(plan, id)) above.add(input);
-  return plan.stages.filter(({ id }) => above.has(id));
 }
 
 /** What this run has skipped on the way to the sink that fills a cache, under the names of the manifest's stages. */

@@ -1,9 +1,9 @@
 // Stores, in a cache's folder, the rows that the stages above it have skipped. cache/skipped.ts reads them.
 import { bytesIn, unreadRanges } from "../../connectors/letters/ranges.ts";
-import type { CacheChoice } from "../../protocol/plan.ts";
+import { type CacheChoice, stagesAbove } from "../../protocol/plan.ts";
 import { storageFor } from "../../storage/registry.ts";
 import { joinUrl } from "../../storage/url.ts";
-import { rejectsAbove, stagesAbove } from "../cache/reader.ts";
+import { rejectsAbove } from "../cache/reader.ts";
 import type { JournalledRun } from "../journal/entries.ts";
 import { readLetters, unsavedRows } from "./dead-letters.ts";
 

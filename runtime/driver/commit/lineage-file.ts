@@ -1,5 +1,5 @@
 import { LINEAGE_PREFIX } from "../../connectors/files/layout/success.ts";
-import { type PhysicalStage, producerIds } from "../../protocol/plan.ts";
+import { type PhysicalStage, producerIds, stagesAbove } from "../../protocol/plan.ts";
 import type { Split } from "../../protocol/work.ts";
 import type { Ledger } from "../../scheduler/index.ts";
 import { storageFor } from "../../storage/registry.ts";
@@ -37,9 +37,7 @@ export function describeLineage(
   sink: PhysicalStage,
 ): LineageFile {
   const { job, run, code } = head;
-  const above = new Set([sink.id]);
-  for (const id of above) for (const input of producerIds(plan, id)) above.add(input);
-  const stages = plan.stages.filter(({ id }) => above.has(id));
+  const stages = stagesAbove(plan, sink.id);
   const sources = stages.filter(({ id }) => producerIds(plan, id).length === 0);
   return {
     version: LINEAGE_VERSION,

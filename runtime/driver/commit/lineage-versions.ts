@@ -2,6 +2,7 @@
 import { digest } from "../../plan/logical/cache-key.ts";
 import type { StageVersion } from "../../plan/versions/changes.ts";
 import { addToRanges, type Ranges } from "../../protocol/origins.ts";
+import { stepNames } from "../../protocol/plan.ts";
 import type { Revisions } from "../../protocol/work.ts";
 import { getOrInsert } from "../../support/iterables.ts";
 import type { RunEntry } from "../journal/entries.ts";
@@ -21,7 +22,7 @@ export function versionsAbove(
 ): RunVersion[] {
   const above = new Set([sink.replace(/:fill$/, "")]);
   for (const name of above) for (const input of versions[name]?.inputs ?? []) above.add(input);
-  const running = new Set(plan.stages.flatMap(({ steps }) => steps.map(({ name }) => name)));
+  const running = stepNames(plan);
   // The stages above a redrive's letters ran in another run, perhaps in other versions.
   return Object.keys(versions)
     .filter((stage) => above.has(stage) && (running.has(stage) || !plan.isRedrive))

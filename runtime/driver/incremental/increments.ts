@@ -10,7 +10,7 @@ import { formatOf } from "../../connectors/registry.ts";
 import type { Commit } from "../../connectors/sink.ts";
 import type { Delta, InputCounts } from "../../protocol/journal.ts";
 import { mergeRanges } from "../../protocol/origins.ts";
-import { edgesFrom } from "../../protocol/plan.ts";
+import { edgesFrom, stepNames } from "../../protocol/plan.ts";
 import type { CommittedFile, Compaction, Split } from "../../protocol/work.ts";
 import { getOrInsert } from "../../support/iterables.ts";
 import { count } from "../../support/units.ts";
@@ -79,7 +79,7 @@ export class Increments {
     const revise = async () => {
       const increment = await this.#open(sink, { files: ledger.stages[stage]!.files, schema });
       const { fileGroups } = ledger.stages[edgesFrom(ledger.plan, stage)[0]!.to]!;
-      const running = new Set(ledger.plan.stages.flatMap(({ steps }) => steps.map(({ name }) => name)));
+      const running = stepNames(ledger.plan);
       // A run that only adds rows has left out the stages above them.
       const code = [...(head.earlierVersions ?? []), this.#options.versions].map((versions) =>
         Object.fromEntries(Object.entries(codeOf(versions, sink)).filter(([name]) => running.has(name))),

@@ -1,5 +1,6 @@
 import { fileChanges, UNKNOWN_VERSION } from "../../plan/versions/changes.ts";
 import { sameFilesNow } from "../../plan/versions/named-files.ts";
+import { stepNames } from "../../protocol/plan.ts";
 import type { Warning } from "../../support/warnings.ts";
 import type { DriverOptions } from "../api.ts";
 
@@ -8,7 +9,7 @@ const UNKNOWN = "under `with` could not be looked up by the driver, so a change 
 
 /** For the end of a run. Each instance loads a file when it starts, and nothing keeps the file still until then. */
 export async function namedFileWarnings({ plan, versions, codeDir }: DriverOptions): Promise<Warning[]> {
-  const running = new Set(plan.stages.flatMap(({ steps }) => steps.map(({ name }) => name)));
+  const running = stepNames(plan);
   const stages = Object.entries(versions).filter(([stage]) => running.has(stage));
   const found = stages.map(async ([stage, { files }]) => {
     const known = Object.fromEntries(

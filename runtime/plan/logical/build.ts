@@ -1,6 +1,12 @@
 // Builds the logical graph from a valid spec, with every default filled in and every path made absolute.
 import { posix } from "node:path";
-import { type FunctionRef, isPython, type StepBase, type TransformStep } from "../../protocol/plan.ts";
+import {
+  type FunctionRef,
+  isPython,
+  type Step,
+  type StepBase,
+  type TransformStep,
+} from "../../protocol/plan.ts";
 import type { Builtin } from "../../spec/builtins/builtin.ts";
 import { BUILTINS } from "../../spec/builtins/catalog.ts";
 import { stageResources } from "../../spec/resources.ts";
@@ -47,6 +53,11 @@ export function logicalGraph(stages: StageSpec[], { baseDir, classes }: GraphOpt
 
 function builtinOf(fn: FunctionSpec | undefined): Builtin | undefined {
   return fn?.use === undefined ? undefined : BUILTINS[fn.use];
+}
+
+/** The argument, if any, that holds one instance's part of an allowance for the whole job. */
+export function allowanceOf(step: Step): string | undefined {
+  return "fn" in step && "use" in step.fn ? BUILTINS[step.fn.use]?.allowance : undefined;
 }
 
 /** The arguments of one instance. An allowance for the whole job is shared out, which bounds their number. */

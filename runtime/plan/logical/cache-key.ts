@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
 import type { Step } from "../../protocol/plan.ts";
-import { BUILTINS } from "../../spec/builtins/catalog.ts";
 import { isMapping } from "../../spec/validate/errors.ts";
+import { allowanceOf } from "./build.ts";
 import { type LogicalGraph, producersOf, upstreamOf } from "./graph.ts";
 
 /**
@@ -36,8 +36,8 @@ export async function cacheKey(
 }
 
 function withoutAllowance(step: Step): object {
-  const allowance = "fn" in step && "use" in step.fn && BUILTINS[step.fn.use]?.allowance;
-  return allowance ? { args: { ...step.args, [allowance]: undefined } } : {};
+  const allowance = allowanceOf(step);
+  return allowance && "args" in step ? { args: { ...step.args, [allowance]: undefined } } : {};
 }
 
 /** The same for mappings whose keys come in another order, as they do from the API server. */

@@ -1,8 +1,8 @@
 // The plan of a running job whose live settings were edited. Its stages, edges and fusion stay as they are.
 import { isCompaction, type PhysicalStage, type Plan, type Step } from "../../protocol/plan.ts";
 import { settingsOf } from "../../protocol/settings.ts";
-import { BUILTINS } from "../../spec/builtins/catalog.ts";
 import { JobError } from "../../support/errors.ts";
+import { allowanceOf } from "../logical/build.ts";
 import { fusedInstances, hostOf } from "./resume.ts";
 
 /** `running`, with the settings that `edited` gives the steps of the same names. Nothing else is taken from it. */
@@ -30,9 +30,4 @@ function editStep(step: Step, now: Step): Step {
   const allowance = allowanceOf(step);
   if (!allowance || !("args" in edited && "args" in now && allowance in now.args)) return edited;
   return { ...edited, args: { ...edited.args, [allowance]: now.args[allowance] } };
-}
-
-/** The argument, if any, that holds one instance's part of an allowance for the whole job. */
-function allowanceOf(step: Step): string | undefined {
-  return "fn" in step && "use" in step.fn ? BUILTINS[step.fn.use]?.allowance : undefined;
 }

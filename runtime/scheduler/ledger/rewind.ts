@@ -1,7 +1,7 @@
 // Rows that have gone on cannot be picked out of later partitions and files again. What is known is which splits each of
 // those descends from, so a run is rewound by whole splits: those at fault, and any that were mixed with them.
 import type { Partition, Task } from "../../protocol/journal.ts";
-import { addToRanges, mergeOrigins, type Ranges } from "../../protocol/origins.ts";
+import { addToRanges, mergeOrigins, numbersIn } from "../../protocol/origins.ts";
 import { countsRows, deliversRows, edgesFrom, type PhysicalStage } from "../../protocol/plan.ts";
 import type { Origins } from "../../protocol/work.ts";
 import type { Ledger } from "./ledger.ts";
@@ -32,7 +32,7 @@ export function planRewind(ledger: Ledger, isStored: (partition: Partition) => b
   const keepsAny = all.some((one) => Object.keys(one).length > 0 && !overlaps(one, origins));
   if (!keepsAny || affected.some((stage) => isBeyondRewind(ledger, stage)))
     return { kind: "everything", why };
-  return { kind: "splits", why, origins, splits: Object.values(origins).flatMap(numbersIn).length };
+  return { kind: "splits", why, origins, splits: splitsOf(origins).length };
 }
 
 function faultsOf(ledger: Ledger, isStored: (partition: Partition) => boolean): Fault[] {
@@ -60,13 +60,9 @@ function allOrigins({ stages, tasks }: Ledger): Origins[] {
   return [...new Set([...tasks.values(), ...results].map(({ origins = {} }) => origins))];
 }
 
-function numbersIn(ranges: Ranges): number[] {
-  return ranges.flatMap(([first, last]) => Array.from({ length: last - first + 1 }, (_, at) => first + at));
-}
-
 function splitsOf(origins: Origins): string[] {
   return Object.entries(origins).flatMap(([source, ranges]) =>
-    numbersIn(ranges).map((at) => `${at} ${source}`),
+    Array.from(numbersIn(ranges), (at) => `${at} ${source}`),
   );
 }
 
@@ -143,7 +139,7 @@ export function applyRewind(ledger: Ledger, origins: Origins): void {
     progress.rejects = progress.rejects.filter((one) => !overlaps(one.origins, origins));
     if (!isSourceOf(stage, origins)) continue;
     const redo = new Set(numbersIn(origins[stage.steps[0]!.name]!));
-    const finished = numbersIn(progress.finishedSplits);
+    const finished = [...numbersIn(progress.finishedSplits)];
     progress.finishedSplits = [];
     for (const split of finished) {
       if (redo.has(split)) progress.endedTasks--;

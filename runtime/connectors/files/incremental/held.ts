@@ -77,7 +77,3 @@ export class HeldInputs {
 function checksum(version: string): number {
   return mixText(1, version) * 2 ** 21 + (mixText(2, version) >>> 11);
 }
-
-export function* numbersIn(ranges: Ranges): Generator<number> {
-  for (const [first, last] of ranges) for (let number = first; number <= last; number++) yield number;
-}

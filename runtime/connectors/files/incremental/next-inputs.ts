@@ -1,9 +1,8 @@
 // The list of inputs that a commit leaves.
 import { digest } from "../../../plan/logical/cache-key.ts";
 import type { StageVersions } from "../../../plan/versions/changes.ts";
-import { mergeRanges } from "../../../protocol/origins.ts";
+import { mergeRanges, numbersIn } from "../../../protocol/origins.ts";
 import type { Attribution } from "./attribution.ts";
-import { numbersIn } from "./held.ts";
 import {
   encodeInputs,
   type HeldFile,

@@ -1,10 +1,10 @@
-import { mergeRanges, type Ranges } from "../../../protocol/origins.ts";
+import { mergeRanges, numbersIn, type Ranges } from "../../../protocol/origins.ts";
 import type { Split } from "../../../protocol/work.ts";
 import type { ObjectInfo } from "../../../storage/storage.ts";
 import { forEachInTurns } from "../../../support/async.ts";
 import { JobError } from "../../../support/errors.ts";
 import { UrlMap } from "../list/url-map.ts";
-import { type HeldInputs, numbersIn } from "./held.ts";
+import type { HeldInputs } from "./held.ts";
 
 /** A `read` stage, and what the run has listed for it. */
 export interface ListedSource {
